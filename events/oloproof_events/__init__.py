@@ -1,0 +1,1 @@
+"""The record: event types, content digests, the hash chain and its storage."""

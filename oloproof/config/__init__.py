@@ -1,0 +1,1 @@
+"""The project and its release policy, checked before anything runs."""

@@ -1,0 +1,1 @@
+"""Runs a suite and writes what happens to the log."""

@@ -1,0 +1,16 @@
+"""One case of a suite, whatever file it came from."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Row(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`input` is all that the system receives. `expected` is None when there is no reference."""
+
+    id: str
+    input: Any
+    expected: Any = None
+    metadata: dict[str, Any] = {}
+    group_id: str | None = None
+    time_order: str | None = None

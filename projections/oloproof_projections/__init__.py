@@ -1,0 +1,1 @@
+"""What the record means. Everything here is a deterministic function of the log."""

@@ -1,0 +1,1 @@
+"""The module path that the guides give for exporting schemas."""

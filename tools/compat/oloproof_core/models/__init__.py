@@ -1,0 +1,1 @@
+"""Holds `schema_export`."""
