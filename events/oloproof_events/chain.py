@@ -1,0 +1,100 @@
+"""The hash chain: digest[n] = SHA-256(digest[n-1] + bytes[n]), from the hash of the name."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from typing import Generic, TypeVar
+
+from msgspec import DecodeError, Struct, json
+
+from oloproof_events.content import Piece
+from oloproof_events.event import Event
+
+FORMAT_VERSION = 1
+CHECK_BYTES = 8
+"""This much of each digest is stored, to say where a chain breaks. The proof is the whole head."""
+
+BLOCK_BYTES = 1 << 18
+"""Writers cut a block at about this size, which bounds the cost of reading one event."""
+
+E = TypeVar("E", bound=Event)
+_encode = json.Encoder().encode
+
+
+class Unsound(Exception):
+    """Evidence that fails verification."""
+
+    def __init__(self, stream: str, seq: int | None, problem: str) -> None:
+        super().__init__(f"{stream}{'' if seq is None else f', event {seq}'}: {problem}")
+        self.stream, self.seq = stream, seq
+
+
+class Block(Struct, frozen=True):
+    """Consecutive events of one stream, as written, with the content that they name."""
+
+    first: int
+    lines: list[bytes]
+    checks: bytes
+    pieces: list[Piece]
+
+
+class Chain:
+    """The end of a stream, moved on by writing blocks or by checking them."""
+
+    def __init__(self, name: str, length: int = 0, head: bytes | None = None) -> None:
+        self.name = name
+        self.length = length
+        self.head = sha256(name.encode()).digest() if head is None else head
+
+    def _link(self, lines: list[bytes]) -> bytes:
+        head = self.head
+        checks = b"".join([(head := sha256(head + line).digest())[:CHECK_BYTES] for line in lines])
+        self.head = head
+        self.length += len(lines)
+        return checks
+
+    def write(self, events: Iterable[Event], pieces: Sequence[Piece] = ()) -> Block:
+        lines = [_encode(event) for event in events]
+        return Block(self.length + 1, lines, self._link(lines), list(pieces))
+
+    def check(self, block: Block) -> None:
+        first = self.length + 1
+        if block.first != first:
+            raise Unsound(self.name, first, "it is missing or out of place")
+        checks = self._link(block.lines)
+        if checks != block.checks:
+            same = next(
+                (at for at, (a, b) in enumerate(zip(checks, block.checks, strict=False)) if a != b),
+                min(len(checks), len(block.checks)),
+            )
+            raise Unsound(
+                self.name,
+                first + same // CHECK_BYTES,
+                "the hash chain breaks here: an event was changed, moved, added or removed",
+            )
+
+    def check_end(self, length: int, head: bytes) -> None:
+        if self.length != length:
+            raise Unsound(
+                self.name,
+                min(self.length, length) + 1,
+                f"the stream has {self.length} events, but {length} were recorded",
+            )
+        if self.head != head:
+            raise Unsound(self.name, length, "the chain does not end at the recorded head")
+
+
+class Reader(Generic[E]):
+    """Decodes the events of one kind of stream, refusing unknown types and fields."""
+
+    def __init__(self, kinds: object) -> None:
+        self._kinds = kinds
+        self._decoder: json.Decoder[E] | None = None
+
+    def events(self, stream: str, first: int, lines: Sequence[bytes]) -> list[E]:
+        self._decoder = self._decoder or json.Decoder(self._kinds)
+        events: list[E] = []
+        try:
+            events.extend(map(self._decoder.decode, lines))
+        except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise Unsound(stream, first + len(events), f"it is no valid event: {error}") from None
+        return events

@@ -1,0 +1,285 @@
+"""The events of one run, in the order in which they first appear in its stream."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from oloproof_events.content import Ref
+from oloproof_events.event import Event
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.results import Decision, Metric, MetricType
+from oloproof_events.trust import Trust
+from oloproof_events.vocabulary import (
+    Action,
+    CallStatus,
+    Exclusion,
+    Reason,
+    Record,
+    RunStatus,
+    StopCause,
+    ValueKind,
+)
+
+MAX_REPLICATES = 1000
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Amount = Annotated[float, Meta(ge=0)]
+RunId = Annotated[str, Meta(pattern=r"^run_[0-9A-Z]{26}\Z")]
+OnError = Literal["missing", "fail"]
+Stage = Literal["retrieve", "generate"]
+Measure = Literal[
+    "latency_ms", "input_tokens", "output_tokens", "cost_usd", "agent_steps", "agent_tool_calls"
+]
+Statistic = Literal["roc_auc", "average_precision"]
+DependencyKind = Literal["file", "folder", "package", "variable", "process"]
+
+
+class SystemInfo(Record, frozen=True, kw_only=True):
+    name: str
+    version: str | None = None
+    kind: Literal["callable", "http", "rag", "imported"]
+    identity: bytes
+    """The keyed digest of all that was declared about it."""
+
+
+class EvaluatorInfo(Record, frozen=True, kw_only=True):
+    criterion: str
+    type: str
+    version: str
+    kind: ValueKind = ValueKind.binary
+    range: tuple[float, float] | None = None
+    on_execution_error: OnError = "missing"
+    judge: bool = False
+    """Whether it must be validated against people before it may decide."""
+
+
+class MetricInfo(Record, frozen=True, kw_only=True):
+    id: str
+    type: MetricType
+    criteria: tuple[str, ...] = ()
+    on_execution_error: OnError = "missing"
+    source: Measure | None = None
+    quantile: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    cost_ceiling_usd: float | None = None
+    statistic: Statistic | None = None
+
+
+class Stopping(Record, frozen=True):
+    """Cases run in the order of SHA-256 of `seed:id`, with a look after each batch."""
+
+    seed: int
+    batch_size: int
+
+
+class Origin(Record, frozen=True):
+    """A sealed run, by id and head."""
+
+    run: RunId
+    head: bytes
+
+
+class Source(Record, frozen=True, array_like=True):
+    """The event whose result a cache hit, or a resumed run, repeats."""
+
+    run: str
+    seq: int
+
+
+class Usage(Record, frozen=True):
+    """None is unknown, never zero."""
+
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost_usd: Amount | None = None
+
+
+class ModelUse(Record, frozen=True, kw_only=True):
+    """What one stage of a judge spent on one case."""
+
+    stage: Count = 0
+    served_model: str | None = None
+    attempts: Count = 1
+    usage: Usage | None = None
+
+
+class RunStarted(Event, frozen=True, kw_only=True):
+    run: RunId
+    at: datetime
+    project: str
+    engine: str
+    key_id: str
+    system: SystemInfo
+    evaluators: tuple[EvaluatorInfo, ...]
+    metrics: tuple[MetricInfo, ...]
+    policy: ReleasePolicy
+    cases: Annotated[int, Meta(ge=1)]
+    declaration: Ref
+    """The settings of the system and the evaluators, and the project's folder."""
+    replicates: Annotated[int, Meta(ge=1, le=MAX_REPLICATES)] = 1
+    slices: tuple[str, ...] = ()
+    min_slice_support: int = 30
+    time_ordered: bool = False
+    stopping: Stopping | None = None
+    resumes: Origin | None = None
+    commit: str | None = None
+    branch: str | None = None
+
+
+class SliceListed(Event, frozen=True, kw_only=True):
+    """One value of a declared slice. Slices are numbered from 0 in the order of these events."""
+
+    dimension: Count
+    key: bytes
+    """The keyed digest of the value, which pairs it with the same slice of another run."""
+    value: Ref | None = None
+    public_value: str | None = None
+    """One of our own words, or a metadata value that enough cases share."""
+
+
+class CaseListed(Event, frozen=True):
+    """Cases are numbered from 0 in the order of these events, which is the dataset's."""
+
+    id: str
+    fingerprint: bytes
+    row: Ref | None = None
+    group: Count | None = None
+    slices: tuple[Count, ...] = ()
+    excluded: tuple[tuple[Count, Exclusion], ...] = ()
+    """The evaluators that the row alone makes inapplicable."""
+
+
+class DependencySeen(Event, frozen=True, kw_only=True):
+    """Something that the system was seen to use, and the keyed digest of its state."""
+
+    kind: DependencyKind
+    name: Ref
+    state: bytes | None
+    """None withdraws it: the system went on to write the file."""
+    stage: Stage | None = None
+    """Set when only that stage depends on it."""
+
+
+class StageExecuted(Event, frozen=True, kw_only=True):
+    case: Count
+    replicate: Count = 0
+    stage: Stage
+    output: Ref
+    latency_ms: Amount
+    attempts: Count = 1
+    usage: Usage | None = None
+    key: bytes | None = None
+    source: Source | None = None
+
+
+class CaseExecuted(Event, frozen=True):
+    case: Count
+    replicate: Count = 0
+    latency_ms: Amount | None = None
+    output: Ref | None = None
+    key: bytes | None = None
+    """Its cache key, if it may be reused."""
+    status: CallStatus = CallStatus.OK
+    attempts: Count = 1
+    usage: Usage | None = None
+    error: Ref | None = None
+    artifacts: Ref | None = None
+    span_names: Ref | None = None
+    """The tool and agent names, which the artifacts hold by position."""
+    agent_steps: Count | None = None
+    agent_tool_calls: Count | None = None
+    slices: tuple[Count, ...] = ()
+    source: Source | None = None
+    retried: bool = False
+    """An earlier run failed on this very call."""
+
+
+class CaseJudged(Event, frozen=True):
+    """Exactly one of `passed`, `score`, `ranked`, `excluded` and `error` is set."""
+
+    case: Count
+    evaluator: Count
+    replicate: Count = 0
+    passed: bool | None = None
+    score: float | None = None
+    ranked: Ref | None = None
+    """A score that copies the output, so it is content, as is the `truth` beside it."""
+    truth: Ref | None = None
+    excluded: Exclusion | None = None
+    error: Ref | None = None
+    explanation: Ref | None = None
+    probability: float | None = None
+    """A judge's share for passing, before any calibration."""
+    capped: bool = False
+    models: tuple[ModelUse, ...] = ()
+    key: bytes | None = None
+    source: Source | None = None
+
+
+class StoppedEarly(Event, frozen=True):
+    """Every rule was settled after this many cases of the seeded order."""
+
+    cases: Count
+
+
+class ScoresTallied(Event, frozen=True, kw_only=True):
+    """How many positive and negative cases share each score, from the lowest score up.
+
+    This is all that a ranking metric needs, and it names no score and no case.
+    """
+
+    evaluator: Count
+    slice: Count | None = None
+    positives: tuple[Count, ...]
+    negatives: tuple[Count, ...]
+
+
+class CacheMissed(Event, frozen=True):
+    count: Count
+    reason: Ref
+
+
+class TrustCited(Event, frozen=True):
+    """What the journal said of each criterion's evaluator when the run was decided."""
+
+    journal_head: bytes
+    trust: dict[str, Trust]
+
+
+class MetricComputed(Event, frozen=True):
+    result: Metric
+
+
+class RuleDecided(Event, frozen=True):
+    decision: Decision
+
+
+class GateDecided(Event, frozen=True):
+    release_action: Action
+    exit_code: int
+    reasons: tuple[Reason, ...] = ()
+
+
+class RunSealed(Event, frozen=True):
+    at: datetime
+    status: RunStatus
+    cause: StopCause | None = None
+    error: Ref | None = None
+
+
+Work = StageExecuted | CaseExecuted | CaseJudged
+RunEvent = (
+    RunStarted
+    | SliceListed
+    | CaseListed
+    | DependencySeen
+    | Work
+    | StoppedEarly
+    | ScoresTallied
+    | CacheMissed
+    | TrustCited
+    | MetricComputed
+    | RuleDecided
+    | GateDecided
+    | RunSealed
+)

@@ -1,0 +1,245 @@
+"""The log on disk: one SQLite file, which only apsw may open.
+
+Events are stored in blocks, one row for the events that were committed together, with their
+content in a row beside it.
+"""
+
+import secrets
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import apsw
+from msgspec import DecodeError, msgpack
+
+from oloproof_events.chain import FORMAT_VERSION, Block, Chain, Unsound
+from oloproof_events.content import Piece
+from oloproof_events.event import Event
+
+FILE_NAME = "store.sqlite"
+_BUSY_MS = 600_000
+
+_SCHEMA = f"""
+CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+CREATE TABLE streams (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, length INTEGER NOT NULL, head BLOB NOT NULL
+) STRICT;
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY, stream INTEGER NOT NULL, first INTEGER NOT NULL,
+    checks BLOB NOT NULL, lines BLOB NOT NULL, UNIQUE (stream, first)
+) STRICT;
+CREATE TABLE content (block INTEGER PRIMARY KEY, pieces BLOB NOT NULL) STRICT;
+CREATE TRIGGER events_never_change BEFORE UPDATE ON events
+    BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER events_never_go BEFORE DELETE ON events
+    BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER events_never_replaced BEFORE INSERT ON events
+    WHEN EXISTS (SELECT 1 FROM events WHERE stream = NEW.stream AND first = NEW.first)
+      OR EXISTS (SELECT 1 FROM events WHERE id = NEW.id)
+    BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+_STREAM = "(SELECT id FROM streams WHERE name = ?)"
+_BLOCK = (
+    "SELECT first, lines, checks, {} FROM events LEFT JOIN content ON block = id WHERE stream ="
+)
+_decode_pieces = msgpack.Decoder(list[bytes]).decode
+
+
+class StoreError(Exception):
+    """The store cannot be read or written. The message names the file and the remedy."""
+
+
+class Store:
+    """One connection. Threads may share it: each call, and each transaction, runs alone."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path = folder / FILE_NAME
+        self._lock = threading.RLock()
+        with self._explained():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._db = apsw.Connection(str(self.path))
+            self._db.set_busy_timeout(_BUSY_MS)
+            self._db.execute("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON").fetchall()
+            version = self._db.pragma("user_version") or self._create()
+            meta = dict(self.query("SELECT name, value FROM meta"))
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"{self.path} has format {version}, and this Oloproof reads up to "
+                f"{FORMAT_VERSION}. Upgrade Oloproof."
+            )
+        if not {"journal", "secret"} <= meta.keys():
+            raise self._damaged("its identity is gone")
+        self.journal: str = meta["journal"]
+        self.secret: str = meta["secret"]
+
+    def _create(self) -> int:
+        from filelock import FileLock
+
+        # SQLite does not wait for another process that is turning WAL on.
+        with FileLock(self.folder / "create.lock"):
+            if not self._db.pragma("user_version"):
+                (self.folder / ".gitignore").write_text("*\n", "utf-8")
+                self._db.pragma("journal_mode", "wal")
+                with self.transaction():
+                    self._db.execute(_SCHEMA)
+                    self._db.execute(
+                        "INSERT INTO meta VALUES ('journal', ?), ('secret', ?)",
+                        (f"journal_{secrets.token_hex(12)}", secrets.token_hex(32)),
+                    )
+        return FORMAT_VERSION
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _damaged(self, cause: object) -> StoreError:
+        return StoreError(
+            f"{self.path} is damaged ({cause}). Restore it from a backup, or move the folder "
+            f"{self.folder} aside to start a new store and `oloproof import` the runs you exported."
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (apsw.FullError, apsw.IOError) as error:
+            raise StoreError(
+                f"Cannot write {self.path} ({error}): the disk is probably full. Free some space, "
+                "or set OLOPROOF_HOME to another disk; `oloproof resume` keeps the finished work."
+            ) from None
+        except (apsw.CantOpenError, apsw.ReadOnlyError, PermissionError, FileExistsError) as error:
+            raise StoreError(
+                f"Cannot open {self.path} ({error}). Make its folder writable, or set "
+                "OLOPROOF_HOME to one that is."
+            ) from None
+        except apsw.BusyError:
+            raise StoreError(f"{self.path} stays locked. Stop the process that holds it.") from None
+        except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.ConstraintError) as error:
+            raise self._damaged(error) from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, and alone among writers. An inner transaction joins the outer one."""
+        with self._explained():
+            if self._db.in_transaction:
+                yield
+                return
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._db.execute("COMMIT")
+            finally:
+                if self._db.in_transaction:
+                    self._db.execute("ROLLBACK")
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        """For index tables and other tables that are no part of the log."""
+        with self._explained():
+            return self._db.execute(sql, values).fetchall()
+
+    def insert(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self.transaction():
+            self._db.executemany(sql, rows)
+
+    def streams(self) -> dict[str, int]:
+        """The row id of each stream, by name."""
+        return dict(self.query("SELECT name, id FROM streams"))
+
+    def end(self, stream: str) -> Chain:
+        """Where the stream ends, by its own account."""
+        found = self.query("SELECT length, head FROM streams WHERE name = ?", stream)
+        return Chain(stream, *found[0]) if found else Chain(stream)
+
+    def append(self, chain: Chain, block: Block) -> None:
+        """Store the block that has just brought `chain` to its present head."""
+        with self.transaction():
+            [(stream,)] = self.query(
+                "INSERT INTO streams (name, length, head) VALUES (?1, ?2, ?3)"
+                " ON CONFLICT (name) DO UPDATE SET length = ?2, head = ?3 RETURNING id",
+                chain.name,
+                chain.length,
+                chain.head,
+            )
+            self._db.execute(
+                "INSERT INTO events (stream, first, checks, lines) VALUES (?, ?, ?, ?)",
+                (stream, block.first, block.checks, b"\n".join(block.lines)),
+            )
+            if block.pieces:
+                self._db.execute(
+                    "INSERT OR REPLACE INTO content VALUES (last_insert_rowid(), ?)",
+                    (msgpack.encode(block.pieces),),
+                )
+
+    def record(self, *events: Event, pieces: Sequence[Piece] = ()) -> None:
+        """Append to the journal."""
+        with self.transaction():
+            chain = self.end(self.journal)
+            self.append(chain, chain.write(events, pieces))
+
+    def _block(self, stream: str, row: tuple[int, bytes, bytes, bytes | None]) -> Block:
+        first, lines, checks, pieces = row
+        try:
+            return Block(first, lines.split(b"\n"), checks, _decode_pieces(pieces or b"\x90"))
+        except DecodeError:
+            raise Unsound(stream, first, "the content stored from here on is damaged") from None
+
+    def blocks(self, stream: str, after: int = 0, *, content: bool = True) -> Iterator[Block]:
+        """The blocks that start after event `after`, unchecked. No lock is held between them."""
+        sql = _BLOCK.format("pieces" if content else "NULL")
+        sql += f" {_STREAM} AND first > ? ORDER BY first"
+        while True:
+            rows, size = [], 0
+            with self._explained():
+                cursor = self._db.execute(sql, (stream, after))
+                row: Any
+                for row in cursor:
+                    rows.append(row)
+                    size += len(row[1]) + len(row[3] or b"")
+                    if size > 1 << 20:
+                        break
+                cursor.close(force=True)
+            if not rows:
+                return
+            for row in rows:
+                yield self._block(stream, row)
+            after = rows[-1][0]
+
+    def block_at(self, stream: str, seq: int) -> Block:
+        """The block that holds event `seq`, unchecked."""
+        sql = f"{_BLOCK.format('pieces')} {_STREAM} AND first <= ? ORDER BY first DESC LIMIT 1"
+        for row in self.query(sql, stream, seq):
+            block = self._block(stream, row)
+            if seq < block.first + len(block.lines):
+                return block
+        raise Unsound(stream, seq, "there is no such event")
+
+    def replace_content(self, stream: str, first: int, pieces: Sequence[Piece]) -> None:
+        """Erase content from a block, or disclose more of it. Its events stay as they are."""
+        self.query(
+            "INSERT OR REPLACE INTO content"
+            f" SELECT id, ? FROM events WHERE stream = {_STREAM} AND first = ?",
+            msgpack.encode(pieces),
+            stream,
+            first,
+        )
+
+    def scrub(self) -> None:
+        """Leave no copy of replaced content in the write-ahead log."""
+        with self._explained():
+            self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+
+    def check_file(self) -> None:
+        [(verdict,), *_] = self.query("PRAGMA quick_check")
+        if verdict != "ok":
+            raise self._damaged(verdict)

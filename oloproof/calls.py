@@ -1,0 +1,73 @@
+"""How systems and judges ask the engine to run code that may hang.
+
+Their work is written as generators. Each yields a `Call` and is sent its result, or has its
+exception thrown in. A generator belongs to no thread, so when a call hangs the engine leaves the
+thread behind and carries on with the same generator in a new one, throwing in `CallTimeout`.
+"""
+
+import random
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from oloproof.errors import TransientError
+
+ATTEMPTS = 4
+MAX_RETRY_AFTER_S = 120
+
+T = TypeVar("T")
+_jitter = random.Random()  # our own, so that a system that seeds `random` stays repeatable
+
+
+class Call(Struct, gc=False):
+    """Run `function(*args)`, and await the result if it is awaitable."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    timeout_s: float
+    metered: bool = True
+    """Whether it counts against `budget.model_calls`."""
+
+
+class Wait(Struct, gc=False):
+    """Pause, unless the run stops first. A long wait is announced with its `cause`."""
+
+    seconds: float
+    cause: str = ""
+
+
+Steps = Generator[Call | Wait, Any, T]
+
+
+class CallTimeout(Exception):
+    def __init__(self, timeout_s: float) -> None:
+        super().__init__(f"no answer within {timeout_s:g} s")
+
+
+class Failure(Struct, frozen=True):
+    """An error as it is stored."""
+
+    type: str
+    message: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        try:
+            message = str(error)[:10_000]
+        except Exception:
+            message = "(its message cannot be printed)"
+        return cls(type(error).__name__, message.encode(errors="backslashreplace").decode())
+
+
+def retry_wait(error: BaseException, attempts: int) -> Wait:
+    """How long to wait after this many failed attempts. Raises when there is to be no other."""
+    if not (isinstance(error, TransientError) and error.retryable) or attempts >= ATTEMPTS:
+        raise error
+    asked = error.retry_after or 0
+    if asked > MAX_RETRY_AFTER_S:
+        raise TransientError(
+            f"{error}; asked to wait {asked:g} s, which is past the limit of {MAX_RETRY_AFTER_S} s",
+            status=error.status,
+        )
+    return Wait(max(_jitter.uniform(0, 0.25 * 2**attempts), asked), str(error))

@@ -1,0 +1,68 @@
+"""The seam between the engine and a system under test."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from oloproof.calls import Failure, Steps
+from oloproof_events.run_events import Stage, Usage
+from oloproof_events.vocabulary import CallStatus
+
+NO_USAGE = Usage()
+
+
+class Execution(Struct, gc=False):
+    """What came of calling a system, or one stage of it, on one case."""
+
+    output: Any = None
+    data: bytes = b""
+    """The output as it is stored."""
+    latency_ms: float = 0.0
+    attempts: int = 1
+    usage: Usage = NO_USAGE
+    artifacts: dict[str, list[Any]] = {}
+    """Plain JSON payloads, by kind."""
+    status: CallStatus = CallStatus.OK
+    error: Failure | None = None
+
+
+class Job(Protocol):
+    """One case and replicate, as a system sees it."""
+
+    replicate: int
+
+    def input(self) -> Any:
+        """A fresh copy, which the system may change."""
+
+    def stage(
+        self, name: Stage, depends_on: object, run: Callable[[], Steps[Execution]]
+    ) -> Steps[Execution]:
+        """A stage's result for this input and `depends_on`: from the cache, or else by `run`."""
+
+
+class System:
+    """`declaration` is everything declared that may change an output, and holds no secret."""
+
+    kind: Literal["callable", "http", "rag"]
+    name: str
+    version: str | None
+    declaration: dict[str, Any]
+    records: frozenset[str] = frozenset()
+    sources: Sequence[tuple[Path, Stage | None]] = ()
+    """Files known to hold its code, each with the one stage that it serves, if it serves one."""
+    not_reusable: str | None = None
+    """Why its outputs are never taken from the cache."""
+    runs_here: bool = True
+    """Whether its code runs in this process, where what it uses can be watched."""
+
+    def open(self, warn: Callable[[str], None]) -> None:
+        """Make ready for a run."""
+
+    def close(self) -> None:
+        """Release what the run held."""
+
+    def execute(self, job: Job) -> Steps[Execution]:
+        """A failed call is returned. Only a broken contract is raised, as a `ConfigError`."""
+        raise NotImplementedError
