@@ -1,0 +1,1 @@
+"""Intervals and sample sizes: pure, deterministic functions of counts and arrays."""
