@@ -139,7 +139,8 @@ def _refusal(kinds: list[type[Struct]], name: str) -> str | None:
     return next((table[name] for table in tables if name in table), None)
 
 
-def _struct(value: Any, kinds: list[type[Struct]], field: FieldPath) -> Struct:
+def _struct(value: Any, kinds: list[type[Struct]], field: FieldPath) -> Any:
+    kind: Any
     if isinstance(value, tuple(kinds)):
         kind = type(value)
         given = {

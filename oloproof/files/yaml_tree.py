@@ -4,6 +4,7 @@ The tree is built from the C parser's events. PyYAML's own composer recurses wit
 and its constructor drops duplicate keys and reads `no` as false.
 """
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,9 @@ def line_of(tree: Any, field: FieldPath) -> int:
     """The line of `field`, or of its nearest ancestor that the file has."""
     line = 1
     for part in field:
-        if (isinstance(tree, Block) and isinstance(part, str) and part in tree) or (isinstance(tree, Items) and isinstance(part, int) and 0 <= part < len(tree)):
+        try:
             line, tree = tree.lines[part], tree[part]
-        else:
+        except (AttributeError, LookupError, TypeError):
             break
     return line
 
@@ -84,7 +85,7 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
 
 class _Composer:
     def __init__(self, text: str, name: str) -> None:
-        self._next = _Loader(text).get_event
+        self._next: Callable[[], Any] = _Loader(text).get_event
         self._name = name
         self._size = len(text.encode())
         self._deepest = 0
@@ -107,20 +108,21 @@ class _Composer:
         return documents[0]
 
     def _node(self, event: Any, depth: int) -> Any:
-        if type(event) is yaml.AliasEvent:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
             return self._alias(event, depth)
         if event.tag and event.tag not in _TEXT_TAGS and event.tag not in _OTHER_TAGS:
             tag = shown(event.tag.replace(_STANDARD, "!!"))
             raise self._error(event, f"the tag {tag} is not supported. Remove it, or quote it.")
         size, deepest, self._deepest = self._size, self._deepest, depth
         node: Any
-        if type(event) is yaml.ScalarEvent:
+        if kind is yaml.ScalarEvent:
             quoted = event.tag in _TEXT_TAGS if event.tag else event.style
             node = event.value if quoted else Bare(event.value)
             self._end = event.end_mark.index
         else:
             self._reach(event, depth + 1)
-            is_mapping = type(event) is yaml.MappingStartEvent
+            is_mapping = kind is yaml.MappingStartEvent
             node = self._block(depth + 1) if is_mapping else self._items(depth + 1)
         if event.anchor:
             size = self._size - size + max(self._end - event.start_mark.index, 1)
@@ -147,20 +149,24 @@ class _Composer:
             )
         return node
 
+    def _until(self, end: type) -> Iterator[Any]:
+        while type(event := self._next()) is not end:
+            yield event
+        self._end = event.end_mark.index
+
     def _items(self, depth: int) -> Items:
         items = Items()
         items.lines = []
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
+        for event in self._until(yaml.SequenceEndEvent):
             items.lines.append(event.start_mark.line + 1)
             items.append(self._node(event, depth))
-        self._end = event.end_mark.index
         return items
 
     def _block(self, depth: int) -> Block:
         block = Block()
         block.lines = {}
         written: dict[str, int] = {}
-        while type(event := self._next()) is not yaml.MappingEndEvent:
+        for event in self._until(yaml.MappingEndEvent):
             key = self._node(event, depth)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text. Quote text that starts with '{'.")
@@ -176,7 +182,6 @@ class _Composer:
                 self._merge(block, value, event)
             else:
                 block[str(key)], block.lines[key] = value, written[key]
-        self._end = event.end_mark.index
         return block
 
     def _merge(self, block: Block, value: Any, event: Any) -> None:
