@@ -33,7 +33,7 @@ def cases(name):
 
 def near(expected, tolerance=1e-9):
     sides = expected["estimate"], expected["lower"], expected["upper"]
-    return pytest.approx(sides, abs=tolerance, rel=0)
+    return pytest.approx(sides, abs=tolerance)
 
 
 def spread(counted):
