@@ -100,7 +100,8 @@ def check_names(names: Collection[str], wanted: Collection[str]) -> None:
 class TableLayout:
     """Makes cases from the rows of a table. Its errors leave the place to the caller."""
 
-    def __init__(self, source: DatasetSource, columns: list[str]) -> None:
+    def __init__(self, source: DatasetSource, columns: list[str], delimiter: str = ",") -> None:
+        self._delimiter = delimiter
         self._links = declared_links(source)
         used = {link.column for link in self._links}
         open_parts = [part for part in PARTS if getattr(source, part) is None]
@@ -139,8 +140,8 @@ class TableLayout:
             else:
                 has_input = has_input or place[0] == "input"
                 if isinstance(value, str) and kind != "text":
-                    value = _typed(value, kind, column)
-                elif isinstance(value, str) and place[0] in ("id", "group_id", "time_order"):
+                    value = _typed(value, kind, column, self._delimiter)
+                elif isinstance(value, str) and column not in self._types and _trims(value, place):
                     value = value.strip()
             _put(case, place, value)
         if not has_input:
@@ -192,13 +193,18 @@ def _put(case: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
     case[place[-1]] = value
 
 
-def _typed(cell: str, kind: CellType, column: str) -> Any:
+def _trims(cell: str, place: tuple[str, ...]) -> bool:
+    """A space beside a label is a slip that nobody sees. In an input or a passage it is content."""
+    return place[0] != "input" and "\n" not in cell
+
+
+def _typed(cell: str, kind: CellType, column: str, delimiter: str) -> Any:
     try:
         if kind == "json":
             return from_json(cell.encode())
         if kind == "boolean":
             return parse_boolean(cell)
-        number = parse_number(cell)
+        number = parse_number(cell, delimiter)
         if kind == "integer" and number != int(number):
             raise ValueError(f"{shown(cell)} is not whole. Correct it, or declare a number.")
         return int(number) if kind == "integer" else number

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from oloproof.errors import ConfigError
 from oloproof.files.columns import (
@@ -22,7 +23,7 @@ from oloproof.files.row import Row
 from oloproof.files.tables import TABLE_SUFFIXES, MissingColumn, read_table
 from oloproof.files.values import NotJson, shown, to_json
 
-__all__ = ["Dataset", "DatasetSource", "read_dataset"]
+__all__ = ["Dataset", "DatasetSource", "content_id", "read_dataset"]
 
 _Records = Iterator[tuple[int, Any]]
 
@@ -48,6 +49,11 @@ def read_dataset(
             "DataFrame."
         )
     return Dataset(source, None, warn)
+
+
+def content_id(value: Any) -> str:
+    """An id for a case that has none: 16 hex digits that depend on the JSON `value` alone."""
+    return sha256(_sorted_json(value)).hexdigest()[:16]
 
 
 class Dataset:
@@ -78,8 +84,7 @@ class Dataset:
                 raise self._at(line, error) from None
             generated = not row.id
             if generated:
-                digest = sha256(_sorted_json(msgspec.structs.astuple(row))).hexdigest()
-                row = msgspec.structs.replace(row, id=digest[:16])
+                row = replace(row, id=content_id(astuple(row)))
                 if not warned:
                     warned = True
                     self._warn(
@@ -165,7 +170,7 @@ class Dataset:
                 "dataset: {path: FILE, input: COLUMN, expected: COLUMN}"
             ) from None
         try:
-            layout = TableLayout(source, table.columns)
+            layout = TableLayout(source, table.columns, table.delimiter)
         except ConfigError as error:
             raise self._at(table.line, error) from None
         return self._each(table, layout.case)

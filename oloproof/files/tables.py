@@ -23,6 +23,10 @@ _FORMULA = re.compile(r"'*(?:[\t\r]|[\s\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]*[
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
 
+class MissingColumn(ConfigError):
+    """The header lacks a required column."""
+
+
 class _Header(NamedTuple):
     line: int
     last_line: int
@@ -35,9 +39,10 @@ class Table:
     """Iterating once streams `(line, {column: text})`. `line` is the header's line."""
 
     def __init__(
-        self, line: int, columns: list[str], rows: Iterator[tuple[int, dict[str, str]]]
+        self, header: _Header, columns: list[str], rows: Iterator[tuple[int, dict[str, str]]]
     ) -> None:
-        self.line = line
+        self.line = header.line
+        self.delimiter = header.delimiter
         self.columns = columns
         self._rows = rows
 
@@ -79,7 +84,7 @@ def read_table(
         columns.pop()
     _check_header(f"{path.name}:{header.line}", columns, required)
     rows = _rows(path.name, chain(head[header.last_line :], lines), header, columns, unescape)
-    return Table(header.line, [column for column in columns if column], rows)
+    return Table(header, [column for column in columns if column], rows)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -132,8 +137,7 @@ class _Names:
             return cell
         if root != root.lower():
             # `Input.Question` was capitalised as a heading, whereas `input.userId` is meant.
-            parts = [p.lower() if p.isupper() or p[1:] == p[1:].lower() or p.istitle() else p
-                     for p in parts]  # fmt: skip
+            parts = [p.lower() if p in (p.upper(), p.title(), p.capitalize()) else p for p in parts]
         return ".".join((name, *parts))
 
     def fit(self, header: _Header) -> tuple[int, bool, int]:
@@ -182,10 +186,6 @@ def _check_header(where: str, columns: list[str], required: Collection[str]) -> 
                 f"{where}: columns {seen[column]} and {number} are both named {shown(column)}. "
                 "Rename or remove one."
             )
-
-
-class MissingColumn(ConfigError):
-    """The header lacks a required column."""
 
 
 def _rows(

@@ -37,9 +37,11 @@ def checked(text: str, name: str, line: int = 1) -> str:
     if fault < 0:
         return text
     line += text.count("\n", 0, fault)
+    cause = "this is not UTF-8 text"
+    if text[fault] == "\0":
+        cause = "this holds a NUL character, as UTF-16 and binary files do, so it is not UTF-8 text"
     raise ConfigError(
-        f"{name}:{line}: this is not UTF-8 text. Save the file with the encoding UTF-8 "
-        '(in Excel, as "CSV UTF-8").'
+        f'{name}:{line}: {cause}. Save the file with the encoding UTF-8 (in Excel, as "CSV UTF-8").'
     )
 
 

@@ -76,6 +76,8 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     written = "".join(text.split("\n", line)[line - 1 : line])
     if "\t" in written[: len(written) - len(written.lstrip())]:
         fix = "Indent with spaces, not tabs."
+    elif "\xa0" in written:
+        fix = "Replace the no-break space on this line with an ordinary one."
     elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
         fix = "Put text that holds a backslash in single quotes."
     else:
@@ -149,7 +151,7 @@ class _Composer:
             )
         return node
 
-    def _until(self, end: type) -> Iterator[Any]:
+    def _until(self, end: Any) -> Iterator[Any]:
         while type(event := self._next()) is not end:
             yield event
         self._end = event.end_mark.index

@@ -1,0 +1,1 @@
+"""Per-case results that were scored elsewhere."""
