@@ -19,6 +19,7 @@ from scipy.special import gammaln, ndtr, ndtri
 from oloproof_projections.stats.binomial import masses
 from oloproof_projections.stats.clusters import clustered_rate
 from oloproof_projections.stats.corrected import corrected_rate
+from oloproof_projections.stats.estimate import NO_ESTIMATE
 from oloproof_projections.stats.exact_score import exact_paired_score
 from oloproof_projections.stats.means import bounded_mean, counted_mean
 from oloproof_projections.stats.paired import conditional_exact
@@ -222,9 +223,19 @@ def grouped(random, groups, rate, correlation):
     sizes = random.binomial(random.integers(2, 9, groups), 0.9)
     weight = 1 / correlation - 1
     passes = random.binomial(sizes, random.beta(rate * weight, (1 - rate) * weight, groups))
+    return admitted_interval(passes, sizes), rate
+
+
+def rare_failing_groups(random, groups):
+    """Groups of 10 that pass 85% of cases, but for one group in twenty that fails them all."""
+    sizes = random.binomial(10, 0.9, groups)
+    passes = random.binomial(sizes, 0.85 * (random.random(groups) >= 0.05))
+    return admitted_interval(passes, sizes), 0.85 * 0.95
+
+
+def admitted_interval(passes, sizes):
     found = clustered_rate(passes, sizes, confidence=CONFIDENCE)
-    withheld = found.estimate._replace(lower=None, upper=None)
-    return found.estimate if found.admitted else withheld, rate
+    return found.estimate if found.admitted else NO_ESTIMATE
 
 
 def enumerated_rows(quick):
@@ -274,6 +285,10 @@ def simulated_rows(quick):
     for groups, rate, correlation in designs[:1] if quick else designs:
         trial = partial(grouped, groups=groups, rate=rate, correlation=correlation)
         setting = f"{groups} groups; rate {rate}; correlation {correlation}"
+        yield row("Clustered rate (approximate)", setting, [trial], 1500, exact=False)
+    for groups in () if quick else (20, 50, 200):
+        trial = partial(rare_failing_groups, groups=groups)
+        setting = f"{groups} groups; one in twenty fails whole"
         yield row("Clustered rate (approximate)", setting, [trial], 1500, exact=False)
 
 
