@@ -123,7 +123,7 @@ class TableLayout:
             if fold(name) not in folded:
                 raise ConfigError(
                     f"types names {shown(name)}, but there is no such column."
-                    + (nearest(name, columns) or " Remove it.")
+                    + (nearest(name, filter(str.isprintable, columns)) or " Remove it.")
                 )
             self._types[name if name in columns else folded[fold(name)]] = kind
 
@@ -182,7 +182,7 @@ class JsonLayout:
             elif place[0] == "input":
                 raise ConfigError(
                     f"the row has no {shown(column)}, which the dataset block names as input."
-                    + (nearest(column, row) or " Add it.")
+                    + (nearest(column, filter(str.isprintable, row)) or " Add it.")
                 )
         return case
 

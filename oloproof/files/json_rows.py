@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+import msgspec
+
 from oloproof.errors import ConfigError
 from oloproof.files.text import checked, open_bytes, open_text
 from oloproof.files.values import MAX_BYTES, TOO_BIG, TOO_DEEP, NotJson, from_json, to_json
@@ -95,11 +97,25 @@ class _Scanner:
         self._line += self._text.count("\n", self._at, end)
         self._at = end
 
+    def _read_rest_of_row(self) -> bool:
+        """Read on until the row ends, building nothing before its size is known to be allowed."""
+        grew = False
+        while self._read_more():
+            grew = True
+            try:
+                msgspec.json.decode(self._text.encode(), type=msgspec.Raw)
+            except (msgspec.DecodeError, RecursionError) as error:
+                if "truncated" in str(error):
+                    continue
+            break
+        return grew
+
     def _read_more(self) -> bool:
         rest = self._text[self._at :]
-        if len(rest) > MAX_BYTES:
+        size = len(rest.encode())
+        if size > MAX_BYTES:
             raise self._error(f"the row {TOO_BIG}. Shorten it.")
-        more = self._file.read(min(max(_CHUNK, 3 * len(rest)), MAX_BYTES + 1 - len(rest)))
+        more = self._file.read(min(max(_CHUNK, 3 * size), MAX_BYTES + 1 - size))
         if more:
             self._text = rest + checked(more, self._name, self._line + rest.count("\n"))
             self._at = 0
@@ -112,7 +128,7 @@ class _Scanner:
                 value = to_json(value, "row")[1]
             except json.JSONDecodeError as error:
                 near_end = error.pos > len(self._text) - 16 or "Unterminated" in error.msg
-                if near_end and self._read_more():
+                if near_end and self._read_rest_of_row():
                     continue
                 self._advance(error.pos)
                 cause = error.msg.removesuffix(" at").removesuffix(" starting")

@@ -15,6 +15,7 @@ from oloproof.files.values import MAX_BYTES, TOO_BIG, shown
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 
 _DELIMITERS = ",;\t|"
+_MAX_ROW_LINES = 1_000_000
 _HEAD_LINES = 50
 _HEAD_CHARACTERS = 1024 * 1024
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
@@ -123,7 +124,7 @@ class _Names:
 
     def __init__(self, known: list[str], unescape: bool) -> None:
         self._exact = set(known)
-        self._folded = {fold(name): name for name in known}
+        self._folded = {fold(name): name for name in reversed(known)}
         self._unescape = unescape
 
     def column(self, cell: str) -> str:
@@ -195,7 +196,12 @@ def _rows(
 
     def measured() -> Iterator[str]:
         nonlocal size
-        for text in lines:
+        for number, text in enumerate(lines, header.last_line + 1):
+            if number - line >= _MAX_ROW_LINES:
+                raise ConfigError(
+                    f"{name}:{line}: the row is longer than the limit of {_MAX_ROW_LINES:,} "
+                    "lines. Shorten it, or close its quotes."
+                )
             size += len(text) if text.isascii() else len(text.encode())
             if size > MAX_BYTES:
                 raise _too_big(name, line)

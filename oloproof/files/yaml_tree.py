@@ -71,6 +71,8 @@ def line_of(tree: Any, field: FieldPath) -> int:
 def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     cause = error.problem
+    if "nesting depth" in str(cause):
+        return f"{name}:{line}: the file {TOO_DEEP}. Flatten it."
     if error.context_mark and error.context_mark.line + 1 != line:
         cause = f"{cause} {error.context} that starts on line {error.context_mark.line + 1}"
     written = "".join(text.split("\n", line)[line - 1 : line])
@@ -136,8 +138,8 @@ class _Composer:
         if event.anchor not in self._anchors:
             raise self._error(
                 event,
-                f"*{event.anchor} names no anchor that ends above it. "
-                f"Define &{event.anchor} first, or quote the text.",
+                f"{shown('*' + event.anchor)} names no anchor that ends above it. "
+                "Define the anchor first, or quote the text.",
             )
         node, size, height = self._anchors[event.anchor]
         self._reach(event, depth + height)

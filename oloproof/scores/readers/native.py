@@ -31,7 +31,9 @@ def read_native(path: Path) -> Scores:
                 f"the criterion {shown(name)} cannot name a metric. "
                 "Use letters, digits, '_', '.' and '-', and start with a letter or digit."
             )
-        draft = drafts.get(name.lower()) or drafts.setdefault(name.lower(), _Draft(name, row))
+        # A slip in the name would split one criterion in two, so such names share a draft.
+        key = name.lower().rstrip("._-")
+        draft = drafts.get(key) or drafts.setdefault(key, _Draft(name, row))
         if case_id not in scores.cases:
             scores.cases[case_id] = Case([Replicate({})])
         scores.cases[case_id].replicates[0].values[name] = draft.add(case_id, row)
