@@ -1,0 +1,108 @@
+"""Does the evidence show that this version may be released?
+
+Names are imported on first use, so an app that only decorates a function loads little.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from oloproof.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from oloproof.config.project import ConcurrencyConfig
+    from oloproof.errors import ConfigError, GateWarning, TransientError
+    from oloproof.files.datasets import DatasetSource
+    from oloproof.sdk.evaluating import (
+        aevaluate,
+        aevaluate_comparison,
+        evaluate,
+        evaluate_comparison,
+    )
+    from oloproof.sdk.results import ComparisonEvaluationResult, EvaluationResult, assert_gate
+    from oloproof.sdk.rules import IntervalThresholdRule, ObservedCountRule
+    from oloproof.systems.artifacts import (
+        AgentCheckpoint,
+        AgentConstraintCheck,
+        AgentStep,
+        AgentTrajectory,
+        Citations,
+        Context,
+        ContextItem,
+        DroppedItem,
+        Passage,
+        Retrieval,
+        StageTimings,
+    )
+    from oloproof.systems.python import system
+    from oloproof.systems.rag import rag_system
+    from oloproof.systems.recording import ArtifactRef, current_case
+    from oloproof_events.policy import Family, ReleasePolicy, Rule
+    from oloproof_events.store import StoreError
+
+__all__ = [
+    "AgentCheckpoint",
+    "AgentConstraintCheck",
+    "AgentStep",
+    "AgentTrajectory",
+    "ArtifactRef",
+    "Citations",
+    "ComparisonEvaluationResult",
+    "ConcurrencyConfig",
+    "ConfigError",
+    "Context",
+    "ContextItem",
+    "DatasetSource",
+    "DroppedItem",
+    "EvaluationResult",
+    "Family",
+    "GateWarning",
+    "IntervalThresholdRule",
+    "ObservedCountRule",
+    "Passage",
+    "ReleasePolicy",
+    "Retrieval",
+    "Rule",
+    "StageTimings",
+    "StoreError",
+    "TransientError",
+    "__version__",
+    "aevaluate",
+    "aevaluate_comparison",
+    "assert_gate",
+    "current_case",
+    "evaluate",
+    "evaluate_comparison",
+    "rag_system",
+    "system",
+]
+
+_LIGHTEST_FIRST = (
+    "oloproof.errors",
+    "oloproof.systems.artifacts",
+    "oloproof.systems.recording",
+    "oloproof.systems.python",
+    "oloproof.systems.rag",
+    "oloproof_events.policy",
+    "oloproof_events.store",
+    "oloproof.files.datasets",
+    "oloproof.config.project",
+    "oloproof.sdk.rules",
+    "oloproof.sdk.results",
+    "oloproof.sdk.evaluating",
+)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "evaluators":
+            return import_module("oloproof.evaluators")
+        for module in _LIGHTEST_FIRST if name in __all__ else ():
+            if found := getattr(import_module(module), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'oloproof' has no attribute {name!r}")

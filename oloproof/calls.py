@@ -5,7 +5,9 @@ exception thrown in. A generator belongs to no thread, so when a call hangs the 
 thread behind and carries on with the same generator in a new one, throwing in `CallTimeout`.
 """
 
+import os
 import random
+import re
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
@@ -17,6 +19,7 @@ ATTEMPTS = 4
 MAX_RETRY_AFTER_S = 120
 
 T = TypeVar("T")
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _jitter = random.Random()  # our own, so that a system that seeds `random` stays repeatable
 
 
@@ -46,7 +49,7 @@ class CallTimeout(Exception):
 
 
 class Failure(Struct, frozen=True):
-    """An error as it is stored."""
+    """An error as it is stored: without the value of any variable that is named like a secret."""
 
     type: str
     message: str
@@ -54,20 +57,26 @@ class Failure(Struct, frozen=True):
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         try:
-            message = str(error)[:10_000]
+            message = str(error)
         except Exception:
             message = "(its message cannot be printed)"
-        return cls(type(error).__name__, message.encode(errors="backslashreplace").decode())
+        for name, value in os.environ.copy().items():
+            if len(value) >= 8 and value in message and _SECRET_NAME.search(name):
+                message = message.replace(value, f"${{{name}}}")
+        return cls(
+            type(error).__name__, message[:10_000].encode(errors="backslashreplace").decode()
+        )
 
 
-def retry_wait(error: BaseException, attempts: int) -> Wait:
+def retry_wait(error: BaseException, attempts: int, *, timeouts: bool = False) -> Wait:
     """How long to wait after this many failed attempts. Raises when there is to be no other."""
-    if not (isinstance(error, TransientError) and error.retryable) or attempts >= ATTEMPTS:
+    transient = isinstance(error, TransientError) and error.retryable
+    if attempts >= ATTEMPTS or not (transient or (timeouts and isinstance(error, CallTimeout))):
         raise error
-    asked = error.retry_after or 0
+    asked = getattr(error, "retry_after", None) or 0
     if asked > MAX_RETRY_AFTER_S:
         raise TransientError(
             f"{error}; asked to wait {asked:g} s, which is past the limit of {MAX_RETRY_AFTER_S} s",
-            status=error.status,
+            status=getattr(error, "status", None),
         )
     return Wait(max(_jitter.uniform(0, 0.25 * 2**attempts), asked), str(error))

@@ -42,7 +42,9 @@ class _Version(Struct):
 
 
 def open_bundle(path: Path, mode: Literal["rb", "wb"] = "rb") -> BufferedIOBase:
-    return gzip.GzipFile(path, mode, compresslevel=1) if path.suffix == ".gz" else path.open(mode)
+    if path.suffix == ".gz":
+        return gzip.GzipFile(path, mode, compresslevel=1)
+    return path.open("rb") if mode == "rb" else path.open("wb")
 
 
 def header_line(header: Header) -> bytes:

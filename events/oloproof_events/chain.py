@@ -1,6 +1,7 @@
 """The hash chain: digest[n] = SHA-256(digest[n-1] + bytes[n]), from the hash of the name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from hashlib import sha256
 from typing import Generic, TypeVar
 
@@ -18,6 +19,7 @@ BLOCK_BYTES = 1 << 18
 
 E = TypeVar("E", bound=Event)
 _encode = json.Encoder().encode
+_UNREADABLE = (DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Unsound(Exception):
@@ -88,13 +90,19 @@ class Reader(Generic[E]):
 
     def __init__(self, kinds: object) -> None:
         self._kinds = kinds
-        self._decoder: json.Decoder[E] | None = None
+
+    @cached_property
+    def _decode(self) -> Callable[[bytes], E]:
+        return json.Decoder(self._kinds).decode
+
+    def event(self, stream: str, seq: int, line: bytes) -> E:
+        try:
+            return self._decode(line)
+        except _UNREADABLE as error:
+            raise Unsound(stream, seq, f"it is no valid event: {error}") from None
 
     def events(self, stream: str, first: int, lines: Sequence[bytes]) -> list[E]:
-        self._decoder = self._decoder or json.Decoder(self._kinds)
-        events: list[E] = []
         try:
-            events.extend(map(self._decoder.decode, lines))
-        except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise Unsound(stream, first + len(events), f"it is no valid event: {error}") from None
-        return events
+            return list(map(self._decode, lines))
+        except _UNREADABLE:
+            return [self.event(stream, seq, line) for seq, line in enumerate(lines, first)]

@@ -59,3 +59,15 @@ class Content(dict[bytes, Piece]):
     def value(self, ref: Ref | None, default: Any = None) -> Any:
         data = self.data(ref)
         return default if data is None else json.decode(data)
+
+
+class FreshContent(Content):
+    """Pieces that were just made, hashed again only if one is asked for."""
+
+    def __init__(self, pieces: list[Piece]) -> None:
+        self._pieces = pieces
+
+    def data(self, ref: Ref | None) -> bytes | None:
+        if ref and not self:
+            self.update(Content.of(self._pieces))
+        return super().data(ref)

@@ -8,6 +8,7 @@ from oloproof_events.results import Gate, Metric
 from oloproof_events.run_events import Origin, RunId
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Action, Category, Record, RunStatus
+from oloproof_events.workspace_events import WorkspaceEvent
 
 
 class Erasure(Record, frozen=True):
@@ -98,4 +99,5 @@ JournalEvent = (
     | ComparisonRecorded
     | EvaluatorValidated
     | EvaluatorRetired
+    | WorkspaceEvent
 )

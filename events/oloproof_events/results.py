@@ -48,6 +48,8 @@ class Metric(Result, frozen=True, kw_only=True):
     n_missing: int
     exclusions: tuple[Excluded, ...] = ()
     observed_failures: int | None = None
+    possible_failures: int | None = None
+    """Cases that have not failed but might have: the missing ones, and those left unrun."""
     replicates: int = 1
     n_flaky: int | None = None
     unit: Unit = "rate"

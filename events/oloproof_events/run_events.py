@@ -105,7 +105,7 @@ class ModelUse(Record, frozen=True, kw_only=True):
 
 class RunStarted(Event, frozen=True, kw_only=True):
     run: RunId
-    at: datetime
+    at: Annotated[datetime, Meta(tz=True)]
     project: str
     engine: str
     key_id: str
@@ -122,6 +122,7 @@ class RunStarted(Event, frozen=True, kw_only=True):
     time_ordered: bool = False
     stopping: Stopping | None = None
     resumes: Origin | None = None
+    uses_cache: bool = True
     commit: str | None = None
     branch: str | None = None
 

@@ -7,7 +7,7 @@ content in a row beside it.
 import secrets
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,6 +52,10 @@ class StoreError(Exception):
     """The store cannot be read or written. The message names the file and the remedy."""
 
 
+class DamagedStore(StoreError):
+    pass
+
+
 class Store:
     """One connection. Threads may share it: each call, and each transaction, runs alone."""
 
@@ -82,7 +86,6 @@ class Store:
         # SQLite does not wait for another process that is turning WAL on.
         with FileLock(self.folder / "create.lock"):
             if not self._db.pragma("user_version"):
-                (self.folder / ".gitignore").write_text("*\n", "utf-8")
                 self._db.pragma("journal_mode", "wal")
                 with self.transaction():
                     self._db.execute(_SCHEMA)
@@ -103,7 +106,7 @@ class Store:
             self._db.close()
 
     def _damaged(self, cause: object) -> StoreError:
-        return StoreError(
+        return DamagedStore(
             f"{self.path} is damaged ({cause}). Restore it from a backup, or move the folder "
             f"{self.folder} aside to start a new store and `oloproof import` the runs you exported."
         )
@@ -128,14 +131,21 @@ class Store:
         except (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.ConstraintError) as error:
             raise self._damaged(error) from None
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """All or nothing, and alone among writers. An inner transaction joins the outer one."""
+        return self._begin("IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads that all see the store as of one moment."""
+        return self._begin("DEFERRED")
+
+    @contextmanager
+    def _begin(self, mode: str) -> Iterator[None]:
         with self._explained():
             if self._db.in_transaction:
                 yield
                 return
-            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute(f"BEGIN {mode}")
             try:
                 yield
                 self._db.execute("COMMIT")
@@ -155,6 +165,15 @@ class Store:
     def streams(self) -> dict[str, int]:
         """The row id of each stream, by name."""
         return dict(self.query("SELECT name, id FROM streams"))
+
+    def stream_id(self, stream: str) -> int:
+        [(found,)] = self.query(f"SELECT {_STREAM}", stream)
+        return int(found)
+
+    def stream_name(self, stream: int) -> str:
+        return "".join(
+            name for (name,) in self.query("SELECT name FROM streams WHERE id = ?", stream)
+        )
 
     def end(self, stream: str) -> Chain:
         """Where the stream ends, by its own account."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from msgspec import Struct, structs, to_builtins
+from msgspec import Meta, Struct, structs, to_builtins
 
 from oloproof.calls import Failure, Steps
 from oloproof.errors import ConfigError
 from oloproof.files.row import Row
 from oloproof.systems.base import Execution
+from oloproof.systems.settings import Block
 from oloproof_events.run_events import ModelUse, OnError
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
@@ -56,12 +57,27 @@ class Unreadable(Exception):
     """The case does not hold what the evaluator needs, so it is missing."""
 
 
+class PredictiveSettings(Block, frozen=True, kw_only=True):
+    """The `predictive:` block: defaults for the predictive evaluators, and the tables to show."""
+
+    label_field: str = "label"
+    score_field: str = "score"
+    expected_field: str = "label"
+    positive: Any = True
+    calibration_bins: Annotated[int, Meta(ge=1, le=1000)] = 10
+    thresholds: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()
+    average: Literal["macro", "micro"] | None = None
+
+    def __post_init__(self) -> None:
+        if list(self.thresholds) != sorted(set(self.thresholds)):
+            raise ConfigError("`thresholds` must be strictly ascending.", "thresholds")
+
+
 class Setup(Struct, frozen=True):
     """What an evaluator's settings may refer to."""
 
     root: Path
-    predictive: Any = None
-    """The project's `predictive:` block."""
+    predictive: PredictiveSettings | None = None
 
 
 class Evaluator(
@@ -131,6 +147,13 @@ class Evaluator(
     def judge(self, case: Case) -> Verdict:
         """Deterministic and quick, since it is run afresh every time. May raise `Unreadable`."""
         raise NotImplementedError
+
+    def verdict(self, case: Case) -> Verdict:
+        """What `judge` says; a case that it cannot read is missing."""
+        try:
+            return self.judge(case)
+        except (Unreadable, ArithmeticError) as error:
+            return Verdict(error=Failure.of(error))
 
 
 class Services(Struct):

@@ -49,13 +49,15 @@ class System:
     name: str
     version: str | None
     declaration: dict[str, Any]
+    unstored: object = None
+    """What else may change an output, but may hold a secret: it is hashed and never stored."""
+    timeout_s: float
     records: frozenset[str] = frozenset()
     sources: Sequence[tuple[Path, Stage | None]] = ()
     """Files known to hold its code, each with the one stage that it serves, if it serves one."""
     not_reusable: str | None = None
     """Why its outputs are never taken from the cache."""
-    runs_here: bool = True
-    """Whether its code runs in this process, where what it uses can be watched."""
+    code_paths: Sequence[Path] = ()
 
     def open(self, warn: Callable[[str], None]) -> None:
         """Make ready for a run."""

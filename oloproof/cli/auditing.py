@@ -1,0 +1,182 @@
+"""`replay`, `log`, `verify` and `rebuild`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oloproof.cli.shell import AsJson, Config, Run, home_of, out
+from oloproof.errors import ConfigError
+from oloproof_events.chain import Unsound
+from oloproof_events.store import DamagedStore
+
+if TYPE_CHECKING:
+    from oloproof.engine.verifying import Audit
+    from oloproof_projections.evidence import Evidence
+    from oloproof_projections.journal import Journal
+
+_FOLLOW_EVERY_S = 0.1
+
+
+@contextmanager
+def found(name: str, config: Path | None) -> Iterator[tuple["Evidence", "Journal | None"]]:
+    """A bundle, which needs no store, or a stored run."""
+    from oloproof_projections.evidence import Evidence
+
+    if Path(name).is_file() or Path(name).suffix:
+        yield Evidence.bundled(Path(name)), None
+    else:
+        with home_of(config) as home:
+            yield home.evidence(name), home.journal
+
+
+def replay(
+    target: Annotated[
+        str, typer.Argument(metavar="RUN|BUNDLE", help="A run, or an exported file.")
+    ] = "latest",
+    at: Annotated[
+        int | None, typer.Option(metavar="SEQ", min=1, help="Stop after this event.")
+    ] = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rebuild a run's metrics and gate from its events alone."""
+    from oloproof.report.run_text import show_run
+    from oloproof.report.views import RunView
+    from oloproof_projections.assessment import replayed
+    from oloproof_projections.audit import check_conclusions
+
+    with found(target, config) as (evidence, _):
+        state = evidence.fold(upto=at)
+    if at and at > state.length:
+        raise ConfigError(f"--at is {at}, but the run has {state.length} events.")
+    view = RunView(state, check_conclusions(state) if state.sealed else replayed(state))
+    if as_json:
+        return out().json(view.document(withheld=evidence.absences.withheld))
+    show_run(out(), view)
+    if evidence.absences.withheld:
+        out().prose(f"Withheld: {', '.join(evidence.absences.withheld)}")
+    return None
+
+
+def log(
+    run: Run = "latest",
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Go on until the run is sealed.")
+    ] = False,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's events. With --json, exactly as they are stored."""
+    from oloproof.report.event_text import event_line
+    from oloproof_events.chain import Chain
+
+    with home_of(config) as home:
+        chain = Chain(home.journal.resolve(run))
+        while True:
+            closed = home.journal.runs[chain.name].closed
+            for block in home.store.blocks(chain.name, chain.length, content=False):
+                chain.check(block)
+                if as_json:
+                    out().json_lines(block.lines)
+                    continue
+                for seq, line in enumerate(block.lines, block.first):
+                    out().line(event_line(seq, line))
+            if closed:
+                chain.check_end(closed.length, closed.head)
+            if closed or not follow:
+                return
+            time.sleep(_FOLLOW_EVERY_S)
+            home.seal_abandoned()
+            home.journal.refresh()
+
+
+def _summary(audit: "Audit") -> dict[str, Any]:
+    return {
+        "run_id": audit.state.run,
+        "status": audit.state.status,
+        "events": audit.state.length,
+        "head": audit.state.head.hex(),
+        "content": audit.content,
+        "withheld": audit.withheld,
+        "judgments_repeated": audit.rejudged,
+        "hits_checked": audit.hits_checked,
+        "hits_from_elsewhere": audit.hits_elsewhere,
+    }
+
+
+def _show(audit: "Audit") -> None:
+    state = audit.state
+    out().line(f"OK {state.run} [{state.status}]: {state.length} events")
+    out().line(f"  head {state.head.hex()}")
+    withheld = f" ({', '.join(audit.withheld)})" if audit.withheld else ""
+    counts = ", ".join(
+        f"{audit.content[state]} {state}" for state in ("present", "erased", "withheld")
+    )
+    out().prose(
+        f"content: {counts}{withheld}",
+        2,
+    )
+    elsewhere = (
+        f" ({audit.hits_elsewhere} more have theirs elsewhere)" if audit.hits_elsewhere else ""
+    )
+    out().prose(
+        f"{audit.rejudged} judgments repeated; "
+        f"{audit.hits_checked} cache hits match their source{elsewhere}",
+        2,
+    )
+
+
+def _audits(target: str | None, head: bytes | None, config: Path | None) -> Iterator["Audit"]:
+    from oloproof.engine import verifying
+
+    if target or head:
+        with found(target or "latest", config) as (evidence, journal):
+            yield verifying.verify(evidence, journal, head)
+    else:
+        with home_of(config) as home:
+            yield from verifying.verify_store(home)
+
+
+def verify(
+    target: Annotated[
+        str | None, typer.Argument(metavar="[RUN|BUNDLE]", help="By default, the whole store.")
+    ] = None,
+    head: Annotated[
+        str | None,
+        typer.Option(metavar="DIGEST", help="The head that the run printed when it was sealed."),
+    ] = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> int:
+    """Audit the chain, content, judgments, metrics and gate. Exit 1 if one is bad."""
+    try:
+        digest = None if head is None else bytes.fromhex(head.removeprefix("sha256:"))
+        if digest is not None and len(digest) != 32:
+            raise ValueError
+    except ValueError:
+        raise ConfigError("--head is the 64 hexadecimal digits that `run` printed.") from None
+    runs, problem = [], None
+    try:
+        for audit in _audits(target, digest, config):
+            runs.append(_summary(audit))
+            if not as_json:
+                _show(audit)
+    except (Unsound, DamagedStore) as error:
+        problem = str(error)
+    if as_json:
+        out().json({"ok": problem is None, "problem": problem, "runs": runs})
+    else:
+        out().prose(f"FAILED {problem}" if problem else f"Verified {len(runs)} run(s).")
+    return 1 if problem else 0
+
+
+def rebuild(config: Config = None) -> None:
+    """Drop the store's index and fold it again from the log."""
+    from oloproof.engine import verifying
+
+    with home_of(config) as home:
+        out().line(f"Rebuilt the cache index from {verifying.rebuild(home)} run(s).")

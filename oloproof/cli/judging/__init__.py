@@ -1,0 +1,5 @@
+"""The commands for labels and judges."""
+
+from oloproof.cli.shell import Commands
+
+COMMANDS: Commands = {}

@@ -1,0 +1,81 @@
+"""How a run is going: a bar on a terminal, and now and then a plain line anywhere else."""
+
+from time import monotonic
+from typing import Any
+
+from oloproof.cli.shell import UNFINISHED, Fault, err, out
+from oloproof.engine.control import Control
+from oloproof_events.chain import Block
+from oloproof_projections.run_state import ERRORED, TIMED_OUT, RunState
+
+_QUIET_S = 0.3
+_BAR_EVERY_S, _LINE_EVERY_S = 0.1, 5.0
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )
+
+
+class Progress(Control):
+    def __init__(self, *, stream_events: bool) -> None:
+        super().__init__()
+        self._stream_events = stream_events
+        self._on_terminal = err().stream.isatty()
+        self._start = self._due = 0.0
+        self._bar: Any = None
+
+    def show_warning(self, message: str) -> None:
+        err().prose(f"oloproof: {message}")
+
+    def written(self, block: Block) -> None:
+        Fault.exit_code = UNFINISHED
+        if self._stream_events:
+            out().json_lines(block.lines)
+
+    def _status(self, state: RunState, elapsed: float) -> str:
+        rate = state.executed / elapsed
+        parts = [f"{state.executed:,}/{state.units:,}", f"{rate:,.{0 if rate >= 10 else 1}f}/s"]
+        if rate:
+            parts.append(f"{_clock((state.units - state.executed) / rate)} left")
+        parts.append(f"{state.calls.count(ERRORED) + state.calls.count(TIMED_OUT):,} errors")
+        if state.spending.system and state.spending.system.cost_usd is not None:
+            parts.append(f"${state.spending.system.cost_usd:,.2f}")
+        return " · ".join(parts)
+
+    def progress(self, state: RunState) -> None:
+        now = monotonic()
+        if not self._start:
+            self._start, self._due = now, now + (_QUIET_S if self._on_terminal else _LINE_EVERY_S)
+        if now < self._due:
+            return None
+        status = self._status(state, now - self._start)
+        self._due = now + (_BAR_EVERY_S if self._on_terminal else _LINE_EVERY_S)
+        if not self._on_terminal:
+            return err().line(status)
+        if self._bar is None:
+            self._bar = _open_bar(state.units)
+        self._bar.update(0, completed=state.executed, description=status, refresh=True)
+        return None
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def _open_bar(total: int) -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.BarColumn(bar_width=24),
+        progress.TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+    )
+    bar.add_task("", total=total)
+    bar.start()
+    return bar

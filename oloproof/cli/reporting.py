@@ -1,0 +1,5 @@
+"""`report` and `scores import`."""
+
+from oloproof.cli.shell import Commands
+
+COMMANDS: Commands = {}

@@ -1,0 +1,101 @@
+"""`run` and `resume`."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oloproof.cli.output import Junit, Output, Summary
+from oloproof.cli.shell import AsJson, Config, PolicyFile, Run, exit_code, out
+from oloproof.config.location import project_file
+
+if TYPE_CHECKING:
+    from oloproof.config.project import ProjectConfig
+    from oloproof.engine.home import Home
+    from oloproof.engine.running import Request
+
+Push = Annotated[bool, typer.Option("--push", help="Push the run; exit by the workspace's gate.")]
+
+
+def run(
+    config: Config = None,
+    policy: PolicyFile = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Call everything again.")] = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Say what it would cost, and call nothing.")
+    ] = False,
+    push: Push = False,
+    as_json: AsJson = False,
+    summary: Summary = None,
+    junit: Junit = None,
+) -> int:
+    """Run the suite and decide the release."""
+    from oloproof.config.policy import Policy
+    from oloproof.config.project import read_project
+    from oloproof.engine.home import Home
+    from oloproof.engine.running import Request
+
+    output, project = Output(as_json, summary, junit), read_project(project_file(config))
+    root = project.path.parent
+    request = Request.of(
+        project, Policy.chosen(policy, root, compares=False), uses_cache=not no_cache
+    )
+    with Home.of(root, create=True) as home:
+        if estimate:
+            from oloproof.cli.judging.estimating import show_estimate
+
+            return show_estimate(request, home, as_json)
+        return _carry_out(request, home, project.value, output, push)
+
+
+def resume(
+    run: Run = "latest",
+    config: Config = None,
+    push: Push = False,
+    as_json: AsJson = False,
+    summary: Summary = None,
+    junit: Junit = None,
+) -> int:
+    """Finish a stopped run, under its own policy, calling only what is still owed."""
+    from oloproof.config.policy import Policy
+    from oloproof.config.project import read_project
+    from oloproof.engine.home import Home
+    from oloproof.engine.inheritance import resumable
+    from oloproof.engine.running import Request
+
+    output, project = Output(as_json, summary, junit), read_project(project_file(config))
+    with Home.of(project.path.parent) as home:
+        parent = resumable(home, run)
+        policy, uses_cache = Policy(parent.started.policy), parent.started.uses_cache
+        request = Request.of(project, policy, uses_cache=uses_cache, resumes=parent)
+        return _carry_out(request, home, project.value, output, push)
+
+
+def _carry_out(
+    request: "Request", home: "Home", project: "ProjectConfig", output: Output, push: bool
+) -> int:
+    from oloproof.cli.progress import Progress
+    from oloproof.engine import running
+    from oloproof.report.case_text import show_common_errors
+    from oloproof.report.run_text import show_run
+    from oloproof.report.views import RunView
+    from oloproof_projections.cases import Cases, errored_units
+
+    if push:
+        from oloproof.cli.workspace import pushing
+
+        pushing.check_signed_in()
+    with closing(Progress(stream_events=output.as_json)) as progress:
+        [state] = running.run(request, home, progress)
+    view = RunView(state)
+
+    def show() -> None:
+        show_run(out(), view)
+        show_common_errors(out(), Cases(home.store, state), errored_units(state))
+
+    if push:
+        if output.is_text:
+            show()
+        return pushing.push_and_decide(home, state, project, output)
+    output.present(view, lambda: {"type": "result", **view.document()}, show, indent=0)
+    return exit_code(view.gate, partial=state.partial)

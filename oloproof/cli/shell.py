@@ -1,0 +1,111 @@
+"""What the commands share: their streams, their common options and how they fail."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+
+from oloproof.config.location import project_file
+from oloproof.errors import ConfigError
+from oloproof.report.terminal import Terminal
+from oloproof_events.chain import Unsound
+from oloproof_events.results import Gate
+from oloproof_events.store import StoreError
+
+if TYPE_CHECKING:
+    from oloproof.engine.home import Home
+
+Config = Annotated[
+    Path | None, typer.Option(help="The project file. By default, the nearest oloproof.yaml.")
+]
+PolicyFile = Annotated[
+    Path | None,
+    typer.Option("--policy", help="The policy. By default, the project's release.yaml."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Run = Annotated[
+    str,
+    typer.Argument(metavar="RUN", help="An id, a unique start or end of one, latest or latest~N."),
+]
+
+Command = Callable[..., int | None]
+Commands = dict[str, Command | dict[str, Command]]
+"""By name. A dict is a group of subcommands."""
+
+MISTAKE, UNFINISHED = 2, 5
+_results: list[TextIO] = []
+
+
+class Fault:
+    """What an unforeseen failure exits with. A command raises it once it has started a run."""
+
+    exit_code = MISTAKE
+
+
+def keep_stdout() -> None:
+    """Keep standard output for results: what the app or its children print goes to stderr."""
+    _results.append(os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding))
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+
+
+@cache
+def out() -> Terminal:
+    return Terminal(_results[0] if _results else sys.stdout)
+
+
+@cache
+def err() -> Terminal:
+    return Terminal(sys.stderr)
+
+
+def root_of(config: Path | None) -> Path:
+    return project_file(config).parent
+
+
+def home_of(config: Path | None, *, create: bool = False) -> "Home":
+    from oloproof.engine.home import Home
+
+    return Home.of(root_of(config), create=create)
+
+
+def exit_code(gate: Gate | None, *, partial: bool = False) -> int:
+    return gate.exit_code if gate else UNFINISHED if partial else 0
+
+
+def _complain(message: str) -> None:
+    for line in f"oloproof: {message}".split("\n"):
+        err().line(line)
+
+
+def guarded(command: Command) -> Callable[..., None]:
+    """Exit with what the command returns. No failure may exit as a decision would."""
+
+    @wraps(command)
+    def run(*args: Any, **options: Any) -> None:
+        try:
+            code = command(*args, **options) or 0
+        except ConfigError as error:
+            _complain(str(error))
+            code = MISTAKE
+        except Unsound as error:
+            _complain(f"The evidence fails verification, so it is not used. {error}.")
+            code = MISTAKE
+        except (StoreError, OSError) as error:
+            _complain(str(error))
+            code = Fault.exit_code
+        except (KeyboardInterrupt, typer.Abort):
+            _complain("Interrupted.")
+            code = UNFINISHED
+        except BaseException:
+            from traceback import format_exc
+
+            _complain(f"Internal error. Please report it:\n{format_exc()}")
+            code = Fault.exit_code
+        raise typer.Exit(code)
+
+    return run

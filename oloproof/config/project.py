@@ -1,0 +1,139 @@
+"""`oloproof.yaml`: the suite, the system and what to measure."""
+
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta
+
+from oloproof.errors import ConfigError
+from oloproof.evaluators import AnyEvaluator
+from oloproof.evaluators.base import PredictiveSettings
+from oloproof.files.datasets import DatasetSource
+from oloproof.files.settings import Settings, find_settings, read_settings
+from oloproof.systems.settings import Block, Positive, SystemSettings
+from oloproof_events.policy import Name
+from oloproof_events.run_events import MAX_REPLICATES, Amount, Measure, OnError, Statistic
+from oloproof_events.vocabulary import Category
+
+InFlight = Annotated[int, Meta(ge=1, le=1024)]
+
+
+class ConcurrencyConfig(Block, frozen=True, kw_only=True):
+    """How many calls may be in flight: to the system, and to each judge's endpoint."""
+
+    system: InFlight = 8
+    judge: InFlight = 4
+
+
+class Price(Block, frozen=True, kw_only=True):
+    """Dollars for a million tokens of the model that a judge's `model:` names."""
+
+    model: Name
+    input_per_mtok: Amount
+    output_per_mtok: Amount
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input_per_mtok + output_tokens * self.output_per_mtok) / 1e6
+
+
+class Budget(Block, frozen=True, kw_only=True):
+    """Limits for one run, checked before each call."""
+
+    model_calls: Positive | None = None
+    tokens: Positive | None = None
+    usd: Annotated[float, Meta(gt=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.model_calls or self.tokens or self.usd):
+            raise ConfigError("a budget needs `model_calls`, `tokens` or `usd`.")
+
+
+class MetricEntry(Block, frozen=True, kw_only=True, tag_field="type"):
+    id: Name
+
+    REFUSED: ClassVar[dict[str, str]] = {
+        kind: f"{kind} metrics have no audited interval, so they are not supported. Remove it."
+        for kind in ("human_score", "human_preference", "cost_per_accepted")
+    }
+
+
+class QuantileMetric(MetricEntry, frozen=True, kw_only=True, tag="quantile"):
+    source: Measure
+    quantile: Annotated[float, Meta(gt=0, lt=1)]
+    cost_ceiling_usd: Annotated[float, Meta(gt=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.cost_ceiling_usd and self.source != "cost_usd":
+            raise ConfigError(
+                "`cost_ceiling_usd` goes with `source: cost_usd`.", "cost_ceiling_usd"
+            )
+
+
+class RankingMetric(MetricEntry, frozen=True, kw_only=True, tag="ranking"):
+    criterion: Name
+    statistic: Statistic
+
+
+class EveryReplicateMetric(MetricEntry, frozen=True, kw_only=True, tag="every_replicate"):
+    criterion: Name
+
+
+class EveryCriterionMetric(MetricEntry, frozen=True, kw_only=True, tag="every_criterion"):
+    criteria: tuple[Name, ...]
+    on_execution_error: OnError = "missing"
+
+    def __post_init__(self) -> None:
+        if len(self.criteria) < 2 or len(set(self.criteria)) < len(self.criteria):
+            raise ConfigError("`criteria` lists two or more different criteria.", "criteria")
+
+
+AnyMetric = QuantileMetric | RankingMetric | EveryReplicateMetric | EveryCriterionMetric
+
+
+class SuiteSettings(Block, frozen=True, kw_only=True):
+    """What `oloproof.yaml` and the SDK's arguments have in common."""
+
+    evaluators: tuple[AnyEvaluator, ...] = ()
+    metrics: tuple[AnyMetric, ...] = ()
+    slices: tuple[str, ...] = ()
+    min_slice_support: Positive = 30
+    replicates: Annotated[int, Meta(ge=1, le=MAX_REPLICATES)] = 1
+    predictive: PredictiveSettings | None = None
+    concurrency: ConcurrencyConfig = ConcurrencyConfig()
+    pricing: tuple[Price, ...] = ()
+    budget: Budget | None = None
+
+    def __post_init__(self) -> None:
+        refuse_repeats([price.model for price in self.pricing], "priced", "pricing")
+        refuse_repeats(list(self.slices), "listed", "slices")
+
+
+class ProjectConfig(SuiteSettings, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    project: Name
+    dataset: str | DatasetSource
+    system: SystemSettings
+    evaluators: Annotated[tuple[AnyEvaluator, ...], Meta(min_length=1)]
+    egress: tuple[Category, ...] = ()
+
+    REFUSED: ClassVar[dict[str, str]] = {
+        "export_key": "`export_key` is not supported. Remove it; OLOPROOF_PROJECT_KEY shares a key."
+    }
+
+
+def refuse_repeats(names: list[str], verb: str, *field: str | int) -> None:
+    seen = set()
+    for at, name in enumerate(names):
+        if name in seen:
+            raise ConfigError(f"'{name}' is {verb} twice. Rename or remove one.", *field, at)
+        seen.add(name)
+
+
+def read_project(path: Path) -> Settings[ProjectConfig]:
+    found = find_settings(path)
+    if found is None:
+        raise ConfigError(
+            f"There is no {path.name} in {path.parent}. Start a project with `oloproof init`, or "
+            "name its file with --config."
+        )
+    return read_settings(found, ProjectConfig)

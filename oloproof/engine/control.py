@@ -1,0 +1,67 @@
+"""How a run is stopped from outside, and how it reports to whoever started it."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from oloproof_events.chain import Block
+from oloproof_events.vocabulary import StopCause
+from oloproof_projections.run_state import RunState
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+
+class Control:
+    """Subclasses show warnings and progress. All but `stop` and `warn` are called on one thread."""
+
+    loop: "AbstractEventLoop | None" = None
+    """Where async code runs. By default, on a loop of our own."""
+
+    def __init__(self) -> None:
+        self.cause: StopCause | None = None
+        self.error: BaseException | None = None
+        self.signal: int | None = None
+        self.interrupted = False
+        self.ended = False
+        """The run takes no more results."""
+        self._warned: set[str] = set()
+
+    def stop(self, cause: StopCause, error: BaseException | None = None) -> None:
+        """Start no more calls. Safe in a signal handler, and from any thread."""
+        self.interrupted |= cause is not StopCause.budget
+        if self.cause is None or (error and not self.error):
+            self.cause, self.error = cause, error
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.show_warning(message)
+
+    def show_warning(self, message: str) -> None:
+        print(f"oloproof: {message}", file=sys.stderr)
+
+    def written(self, block: Block) -> None:
+        """Called with each block of events."""
+
+    def progress(self, state: RunState) -> None:
+        """Called many times a second while cases run."""
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """Let Ctrl-C and SIGTERM stop the run in order, if this thread gets them."""
+
+        def handle(number: int, _: Any) -> None:
+            self.signal = number
+            self.stop(StopCause.interrupted)
+
+        main = threading.current_thread() is threading.main_thread()
+        before = {n: signal.signal(n, handle) for n in (signal.SIGINT, signal.SIGTERM) if main}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,0 +1,112 @@
+"""The things that a system may depend on, and the present state of each."""
+
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from hashlib import file_digest, sha256
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from oloproof_events.keys import ProjectKey
+from oloproof_events.run_events import DependencyKind, DependencySeen, Stage
+from oloproof_projections.evidence import Pages
+
+ABSENT = b"absent"
+OWN_PACKAGES = ("oloproof", "oloproof_events", "oloproof_projections")
+_UNLISTED = {"__pycache__", ".oloproof"}
+
+
+class Dependency(NamedTuple):
+    kind: DependencyKind
+    name: str
+    """A path is relative to the project's folder if it lies within, so the folder may move."""
+    state: bytes | None
+    """Keyed. None withdraws the dependency."""
+    stage: Stage | None = None
+
+    def describe_change(self) -> str:
+        return {
+            "file": f"{self.name} changed",
+            "folder": f"the files in {self.name} changed",
+            "package": f"the package {self.name} changed",
+            "variable": f"the variable {self.name} changed",
+            "process": "the system starts a child process and declares no code_paths",
+        }[self.kind]
+
+
+def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
+    both = {
+        form for folder in folders for form in (os.path.abspath(folder), os.path.realpath(folder))
+    }
+    return tuple(os.path.join(folder, "") for folder in both)
+
+
+SITE = _prefixes([*site.getsitepackages(), site.getusersitepackages()])
+STANDARD = _prefixes(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
+OURS = _prefixes(os.path.dirname(sys.modules[name].__file__ or "") for name in OWN_PACKAGES)
+LIBRARIES = SITE + STANDARD + OURS
+
+
+def file_state(path: str | Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file_digest(file, sha256).digest()
+    except OSError:
+        return ABSENT
+
+
+@cache
+def _distributions(folder: str) -> list[str]:
+    return sorted(name.lower() for name in os.listdir(folder) if name.endswith(".dist-info"))
+
+
+def _package_state(name: str) -> bytes:
+    """Its top file and the versions installed under its name; hashing all of it takes too long."""
+    try:
+        origin = getattr(find_spec(name), "origin", None) or ""
+    except (ImportError, ValueError):
+        return ABSENT
+    folders = [folder for folder in SITE if os.path.isdir(folder)]
+    starts = (f"{name.lower()}-", f"{name.lower()}_")
+    versions = [d for folder in folders for d in _distributions(folder) if d.startswith(starts)]
+    return file_state(origin) + repr(sorted(set(versions))).encode()
+
+
+def state_of(kind: DependencyKind, name: str, root: Path, environment: Mapping[str, str]) -> bytes:
+    """Not yet keyed. A child process cannot be watched, so its state never repeats."""
+    match kind:
+        case "file":
+            return file_state(root / name) if os.path.isfile(root / name) else ABSENT
+        case "folder":
+            try:
+                return repr(sorted(set(os.listdir(root / name)) - _UNLISTED)).encode()
+            except OSError:
+                return ABSENT
+        case "package":
+            return _package_state(name)
+        case "variable":
+            return repr(environment.get(name)).encode()
+    return os.urandom(16)
+
+
+def recorded(pages: Pages, run: str, seqs: Iterable[int]) -> list[Dependency] | None:
+    """What a run's system used, less what it withdrew. None if a name is no longer at hand."""
+    found: list[Dependency] = []
+    for seq in seqs:
+        event, content = pages.event(run, seq)
+        if not isinstance(event, DependencySeen):
+            return None
+        name = content.value(event.name)
+        if not isinstance(name, str):
+            return None
+        found.append(Dependency(event.kind, name, event.state, event.stage))
+    withdrawn = {(d.kind, d.name) for d in found if d.state is None}
+    return [d for d in found if (d.kind, d.name) not in withdrawn]
+
+
+def on_disk(root: Path, key: ProjectKey) -> Callable[[Dependency], bytes]:
+    return lambda d: key.digest(state_of(d.kind, d.name, root, os.environ))

@@ -1,0 +1,119 @@
+"""Removing content for good. The events, and so the chain and every decision, stay as they are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from hashlib import sha256
+
+from oloproof.engine.home import Home
+from oloproof.engine.writer import now
+from oloproof.errors import ConfigError
+from oloproof_events.chain import Block
+from oloproof_events.event import Event, refs
+from oloproof_events.journal_events import ContentErased, Erasure
+from oloproof_events.run_events import CaseListed, RunSealed, SliceListed
+from oloproof_events.vocabulary import Category
+from oloproof_projections import evidence, journal
+
+
+class Erasing:
+    """Finds what a request covers; `carry_out` then removes it.
+
+    With no run named, every run is covered; with no case, every case. A cache hit in another run
+    holds the same content, so it goes too. It also works on a run that fails verification.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        runs: Sequence[str],
+        cases: Collection[str],
+        categories: Collection[Category],
+    ) -> None:
+        self._home = home
+        self._runs = {home.journal.resolve(name) for name in runs} or set(home.journal.runs)
+        self._cases, self._categories = set(cases), set(categories or Category)
+        self._digests: set[bytes] = set()
+        self._found: set[str] = set()
+        for run in self._runs:
+            if not home.journal.runs[run].closed:
+                raise ConfigError(f"{run} is still running. Stop it, or wait until it has ended.")
+            self._choose(run)
+        for unknown in sorted(self._cases - self._found):
+            raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
+        for event in home.journal.events:
+            about_run = getattr(event, "run", None) in self._runs or not runs
+            if about_run and (not cases or getattr(event, "case_id", None) in self._cases):
+                self._add(event)
+        self.counts: dict[str, Counter[Category]] = {}
+        """What is there to remove, by stream."""
+        for stream in (*home.journal.runs, home.store.journal):
+            if counts := Counter(
+                category for _, _, gone in self._hits(stream) for _, category in gone
+            ):
+                self.counts[stream] = counts
+
+    def _add(self, event: Event) -> None:
+        self._digests.update(ref.digest for ref in refs(event) if ref.category in self._categories)
+
+    def _blocks(self, stream: str) -> Iterator[tuple[Block, Sequence[Event]]]:
+        store = self._home.store
+        reader = journal.READER if stream == store.journal else evidence.READER
+        for block in store.blocks(stream):
+            yield block, reader.events(stream, block.first, block.lines)
+
+    def _choose(self, run: str) -> None:
+        listed, chosen = 0, set[int]()
+        slices: list[Event] = []
+        for _, events in self._blocks(run):
+            for event in events:
+                case = getattr(event, "case", None)
+                if isinstance(event, SliceListed):
+                    slices.append(event)
+                elif isinstance(event, CaseListed):
+                    case, listed = listed, listed + 1
+                    if event.id in self._cases:
+                        chosen.add(case)
+                        self._found.add(event.id)
+                # A slice's value, and the error that ended the run, may quote the case.
+                if not self._cases or case in chosen or (chosen and isinstance(event, RunSealed)):
+                    self._add(event)
+                if case in chosen:
+                    for number in getattr(event, "slices", ()):
+                        self._add(slices[number])
+
+    def _hits(self, stream: str) -> Iterator[tuple[Block, list[bytes], list[tuple[int, Category]]]]:
+        """Each block that holds some of it, with the pieces that stay and the events that lose."""
+        for block, events in self._blocks(stream):
+            digests = [sha256(piece).digest() for piece in block.pieces]
+            if doomed := self._digests.intersection(digests):
+                kept = [
+                    p
+                    for p, digest in zip(block.pieces, digests, strict=True)
+                    if digest not in doomed
+                ]
+                named = ((seq, ref) for seq, e in enumerate(events, block.first) for ref in refs(e))
+                yield (
+                    block,
+                    kept,
+                    [(seq, ref.category) for seq, ref in named if ref.digest in doomed],
+                )
+
+    def carry_out(self) -> None:
+        store = self._home.store
+        with store.transaction():
+            self._home.journal.refresh()
+            for stream in (*self._home.journal.runs, store.journal):
+                seqs: defaultdict[Category, list[int]] = defaultdict(list)
+                for block, kept, gone in self._hits(stream):
+                    store.replace_content(stream, block.first, kept)
+                    for seq, category in gone:
+                        seqs[category].append(seq)
+                erasures = [Erasure((category,), tuple(at)) for category, at in seqs.items()]
+                if stream in self._runs and not self._cases:
+                    erasures = [Erasure(tuple(sorted(self._categories)))]
+                if erasures:
+                    store.record(*(ContentErased(stream, now(), erasure) for erasure in erasures))
+        store.scrub()
+        self._home.journal.refresh()
+        for digest in self._digests:
+            self._home.journal.content.pop(digest, None)

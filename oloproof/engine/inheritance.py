@@ -1,0 +1,97 @@
+"""What a resumed run takes over: every finished result, errors included, cacheable or not."""
+
+import threading
+
+from oloproof.engine.dependencies import recorded
+from oloproof.engine.home import Home
+from oloproof.engine.reuse import Hit, Reuse, fetch
+from oloproof.engine.suite import Suite
+from oloproof.engine.watcher import Watcher
+from oloproof.errors import ConfigError
+from oloproof_events.keys import DIGEST_BYTES
+from oloproof_events.run_events import CaseExecuted, RunStarted
+from oloproof_projections.evidence import Pages
+from oloproof_projections.run_state import RunState
+
+_SETTINGS = ("evaluators", "metrics", "replicates", "slices", "min_slice_support")
+
+
+def resumable(home: Home, name: str) -> RunState:
+    state = home.fold(name)
+    if not state.sealed:
+        raise ConfigError(f"{state.run} is still running.")
+    if not state.partial:
+        raise ConfigError(
+            f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."
+        )
+    if home.journal.runs[state.run].opened.imported:
+        raise ConfigError(f"{state.run} was made elsewhere. Resume it there, or run again here.")
+    return state
+
+
+class Inheritance:
+    """The stopped run and those that it resumed in turn, which it may not have copied yet."""
+
+    def __init__(self, home: Home, parent: RunState) -> None:
+        self._pages, self._lock = Pages(home.store), threading.Lock()
+        self._runs = [parent]
+        while (earlier := self._runs[-1].started.resumes) and earlier.run in home.journal.runs:
+            self._runs.append(home.fold(earlier.run))
+        self._cases = [{name: case for case, name in enumerate(run.ids)} for run in self._runs]
+
+    def adopt(self, started: RunStarted, suite: Suite, reuse: Reuse, watcher: Watcher) -> None:
+        """Refuse, saying what changed, unless the new run is the same experiment."""
+        parent, cases = self._runs[0], self._cases[0]
+        before = parent.started
+        if before.key_id != started.key_id:
+            changes = ["the project key changed"]
+        else:
+            changes = [
+                f"`{n}` changed" for n in _SETTINGS if getattr(before, n) != getattr(started, n)
+            ]
+            if before.system != started.system:
+                changes.append("the system's version or declaration changed")
+            differing = [
+                name
+                for name, fingerprint in zip(suite.ids, suite.fingerprints, strict=True)
+                if name not in cases
+                or not parent.fingerprints.startswith(fingerprint, cases[name] * DIGEST_BYTES)
+            ] or sorted(cases.keys() - set(suite.ids))
+            if differing:
+                changes.append(
+                    f"the dataset changed (in {len(differing)} case(s), such as {differing[0]})"
+                )
+        for run in self._runs:
+            used = recorded(self._pages, run.run, run.dependencies_at)
+            watched = used and [d for d in used if d.kind != "process"]
+            if not changes and (change := reuse.first_change(watched)):
+                changes.append(change)
+            for dependency in used or ():
+                watcher.note(dependency)
+        if changes:
+            raise ConfigError(
+                f"{parent.run} cannot be resumed: {'; '.join(changes)}. Undo that, or start afresh "
+                "with `oloproof run`, which reuses whatever still stands."
+            )
+
+    def results(self, case_id: str, replicate: int) -> tuple[Hit | None, dict[int, Hit]]:
+        """The unit's execution, and by evaluator its judgments of that execution."""
+        execution, judgments = None, {}
+        with self._lock:
+            for run, cases in zip(self._runs, self._cases, strict=True):
+                unit = cases[case_id] * run.started.replicates + replicate
+                hit = (
+                    fetch(self._pages, run.run, run.executed_at[unit]) if run.calls[unit] else None
+                )
+                execution = execution or hit
+                if not (hit and execution and _output(hit) == _output(execution)):
+                    continue
+                for at, column in enumerate(run.verdicts):
+                    seq = column.seqs[unit]
+                    if seq and at not in judgments and (found := fetch(self._pages, run.run, seq)):
+                        judgments[at] = found
+        return execution, judgments
+
+
+def _output(hit: Hit) -> object:
+    return hit.event.output if isinstance(hit.event, CaseExecuted) else None

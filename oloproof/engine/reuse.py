@@ -1,0 +1,160 @@
+"""The cache: results of earlier runs that still stand, and the reason when one does not."""
+
+import threading
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from oloproof.engine.dependencies import Dependency, recorded
+from oloproof.engine.home import Home
+from oloproof.engine.watcher import Watcher
+from oloproof_events.chain import Chain, Unsound
+from oloproof_events.content import Content, Piece
+from oloproof_events.event import refs
+from oloproof_events.run_events import (
+    CaseExecuted,
+    CaseJudged,
+    RunStarted,
+    Source,
+    StageExecuted,
+    Work,
+)
+from oloproof_projections.cache_index import CacheIndex
+from oloproof_projections.evidence import Pages
+
+_DEPENDENCY = b'{"type":"DependencySeen"'
+DAMAGED = "the stored result fails verification"
+ERASED = "the stored result was erased or altered"
+
+
+class Hit(Struct, gc=False):
+    event: Work
+    content: Content
+    pieces: list[Piece]
+    source: Source
+
+
+def fetch(pages: Pages, run: str, seq: int) -> Hit | None:
+    """A result with all of its content, or None."""
+    event, content = pages.event(run, seq)
+    if not isinstance(event, CaseExecuted | CaseJudged | StageExecuted):
+        return None
+    try:
+        pieces = [content[ref.digest] for ref in refs(event)]
+    except KeyError:
+        return None
+    return Hit(event, content, pieces, Source(run, seq))
+
+
+class Reuse:
+    """A result is reused only from a sealed local run whose whole chain checks, and only while all
+    that its system was seen to use is unchanged. Threads may share this."""
+
+    def __init__(self, home: Home, watcher: Watcher) -> None:
+        self._home, self._watcher = home, watcher
+        self._index, self._pages = CacheIndex(home.store), Pages(home.store)
+        self._lock = threading.Lock()
+        self._sources: dict[tuple[int, str], tuple[str, str | None]] = {}
+        self._checked: dict[str, list[int] | None] = {}
+        self.is_empty = self._index.is_empty()
+
+    def candidates(self, keys: Sequence[bytes]) -> dict[bytes, list[tuple[int, int]]]:
+        return {} if self.is_empty else self._index.find(keys)
+
+    def find(self, key: bytes, use: str) -> Hit | str | None:
+        return self.take(key, self.candidates([key]).get(key, ()), use)
+
+    def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: str) -> Hit | str | None:
+        """The newest sound candidate; else why the newest is not; else None.
+
+        `use` is a stage, "execution" or "judgment": it says which dependencies count.
+        """
+        reason = None
+        with self._lock:
+            for stream, seq in candidates:
+                if (stream, use) not in self._sources:
+                    run = self._home.store.stream_name(stream)
+                    self._sources[stream, use] = run, self._objection(run, use)
+                run, objection = self._sources[stream, use]
+                try:
+                    hit = None if objection else fetch(self._pages, run, seq)
+                except Unsound:
+                    hit = None
+                if hit and hit.event.key == key and not hit.event.source:
+                    return hit
+                reason = reason or objection or ERASED
+        return reason
+
+    def _objection(self, run: str, use: str) -> str | None:
+        entry = self._home.journal.runs.get(run)
+        if not entry or not entry.closed or entry.opened.imported:
+            return "it was not made by a finished run here"
+        try:
+            # The index is quick but unchecked, so it may only rule a run out.
+            if use != "judgment" and (change := self.change_since(run, use)):
+                return change
+            seqs = self._check(run, entry.closed.length, entry.closed.head)
+            if seqs is None:
+                return DAMAGED
+            used = [] if use == "judgment" else recorded(self._pages, run, seqs)
+        except Unsound:
+            return DAMAGED
+        if change := self.first_change(used, use):
+            return change
+        for dependency in used or ():
+            if use != "retrieve" or not dependency.stage:
+                self._watcher.note(dependency)
+        return None
+
+    def _check(self, run: str, length: int, head: bytes) -> list[int] | None:
+        """The run's dependency events, if its chain is whole."""
+        if run not in self._checked:
+            self._checked[run] = None
+            chain, seqs = Chain(run), []
+            for block in self._home.store.blocks(run, content=False):
+                chain.check(block)
+                lines = enumerate(block.lines, block.first)
+                seqs += [seq for seq, line in lines if line.startswith(_DEPENDENCY)]
+            chain.check_end(length, head)
+            self._checked[run] = seqs
+        return self._checked[run]
+
+    def change_since(self, run: str, use: str = "execution") -> str | None:
+        places = self._index.find([run.encode()]).get(run.encode(), ())
+        return self.first_change(recorded(self._pages, run, sorted(s for _, s in places)), use)
+
+    def first_change(self, used: list[Dependency] | None, use: str = "execution") -> str | None:
+        if used is None:
+            return "the record of what the system used was erased or altered"
+        for dependency in used:
+            if (use == "retrieve" and dependency.stage) or (
+                dependency.kind == "process" and self._watcher.trusts_children
+            ):
+                continue
+            if self._watcher.state(dependency.kind, dependency.name) != dependency.state:
+                return dependency.describe_change()
+        return None
+
+    def why_new(self, started: RunStarted) -> str:
+        """Why the cache has nothing under a key: what differs from this system's last run."""
+        for run, entry in reversed(self._home.journal.runs.items()):
+            same = (entry.opened.project, entry.opened.system) == (
+                started.project,
+                started.system.name,
+            )
+            if not same or not entry.closed or entry.opened.imported:
+                continue
+            try:
+                with self._lock:
+                    last, _ = self._pages.event(run, 1)
+                    change = self.change_since(run)
+            except Unsound:
+                return DAMAGED
+            if not isinstance(last, RunStarted) or last.key_id != started.key_id:
+                return "the project key changed"
+            if last.system.version != started.system.version:
+                return "the system's version changed"
+            if last.system.identity != started.system.identity:
+                return "the system's declaration changed"
+            return change or "not run before"
+        return "first run of this system"

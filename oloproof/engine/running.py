@@ -1,0 +1,255 @@
+"""Running a suite, from the settings to the sealed run. The CLI and the SDK both come here."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, json, structs
+
+from oloproof.config.plan import Plan
+from oloproof.config.policy import Policy
+from oloproof.config.project import ProjectConfig, SuiteSettings
+from oloproof.engine.control import Control
+from oloproof.engine.home import Home
+from oloproof.engine.provenance import git_position
+from oloproof.engine.session import Ground, Session
+from oloproof.engine.suite import Suite
+from oloproof.engine.validations import adopt_validations
+from oloproof.engine.watcher import Watcher
+from oloproof.engine.writer import Batch, new_run_id, now
+from oloproof.errors import within
+from oloproof.evaluators.custom import CustomEvaluator
+from oloproof.files.datasets import read_dataset
+from oloproof.files.settings import Settings
+from oloproof.systems.base import System
+from oloproof.systems.building import from_settings
+from oloproof.systems.loading import load, source_file
+from oloproof.version import VERSION
+from oloproof_events.content import Piece, keep_value
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.run_events import Origin, RunStarted, Stopping, SystemInfo
+from oloproof_events.vocabulary import Category, Method, StopCause
+from oloproof_projections.assessment import assess, is_settled
+from oloproof_projections.definitions import Definitions
+from oloproof_projections.run_state import RunState, stopping_order
+from oloproof_projections.trust import current_trust
+
+_EVEN_LOOKS = 100
+"""After this many looks the batches grow, so that looking never costs more than running."""
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    project: str
+    root: Path
+    settings: SuiteSettings
+    dataset: Any
+    systems: Sequence[Callable[[], System]]
+    """One, or a candidate and a baseline. Each is made while we watch what it loads."""
+    policy: Policy
+    uses_cache: bool = True
+    resumes: RunState | None = None
+    locating: Callable[[], AbstractContextManager[None]] = nullcontext
+
+    @classmethod
+    def of(cls, config: Settings[ProjectConfig], policy: Policy, **options: Any) -> "Request":
+        root = config.path.parent
+
+        def system() -> System:
+            with within("system"):
+                return from_settings(config.value.system, root)
+
+        return cls(
+            project=config.value.project,
+            root=root,
+            settings=config.value,
+            dataset=config.value.dataset,
+            systems=[system],
+            policy=policy,
+            locating=config.locating,
+            **options,
+        )
+
+
+def run(request: Request, home: Home, control: Control) -> list[RunState]:
+    """A sealed run for each system. An error that stops a run is raised once it is sealed."""
+    with ExitStack() as stack:
+        watcher = stack.enter_context(Watcher(request.root, home.store.folder, home.key))
+        with request.locating():
+            systems = [_load(make, watcher) for make in request.systems]
+            plan = _plan(request, watcher)
+            for system in systems:
+                plan.check_system(system)
+            dataset = read_dataset(request.dataset, request.root, control.warn)
+            suite = Suite(dataset, plan, home.key, home.store.folder, control.warn)
+            stack.callback(suite.rows.close)
+            definitions = plan.definitions(suite.rows, home.key)
+        request.policy.check_rules(definitions.check_rule, compares=False)
+        if len(systems) > 1:
+            request.policy.check_rules(definitions.check_rule, compares=True)
+        with request.locating():
+            adopt_validations(home, plan, request.root)
+        ground = Ground(home, plan, suite, watcher, control, stack)
+        stopping = _stopping(request, ground, definitions)
+        sessions = [
+            Session(
+                ground,
+                system,
+                _first(request, ground, system, definitions, stopping),
+                request.resumes,
+            )
+            for system in systems
+        ]
+        with control.catching_signals():
+            try:
+                for session in reversed(sessions):  # the candidate is the latest run
+                    session.start()
+                _advance(sessions, ground, stopping, request.policy.value)
+            finally:
+                control.stop(StopCause.fault)
+                control.ended = True
+            for session in sessions:
+                session.finish()
+        home.journal.refresh()
+    if control.error:
+        raise control.error
+    return [session.state for session in sessions]
+
+
+def _load(make: Callable[[], System], watcher: Watcher) -> System:
+    with watcher.importing():
+        system = make()
+    for file, _ in system.sources:
+        watcher.own(file)
+    watcher.scan_modules()
+    for file, stage in system.sources:
+        if stage:
+            watcher.narrow(file, stage)
+    for file in system.code_paths:
+        watcher.note_file(file, None)
+    watcher.trusts_children = bool(system.code_paths)
+    return system
+
+
+def _plan(request: Request, watcher: Watcher) -> Plan:
+    """Evaluators are imported while we watch, since the system may share their imports. Only a
+    module that was loaded for an evaluator alone is no part of the system."""
+    for at, evaluator in enumerate(request.settings.evaluators):
+        if isinstance(evaluator, CustomEvaluator) and not evaluator.function:
+            before = {dependency.name for dependency in watcher.seen}
+            with within("evaluators", at), watcher.importing():
+                target = load(evaluator.callable, request.root, "callable")
+            watcher.scan_modules()
+            file = source_file(getattr(target, "function", target))
+            if file and watcher.name_of(file) not in before:
+                watcher.narrow(file, None)
+    return Plan(request.settings, request.root)
+
+
+def _stopping(request: Request, ground: Ground, definitions: Definitions) -> Stopping | None:
+    policy = request.policy.value
+    if request.resumes:
+        return request.resumes.started.stopping
+    paired = len(request.systems) > 1
+    if not policy.early_stopping or not (policy.run_rules or paired):
+        return None
+    obstacles = {
+        "families": policy.families,
+        "the conditional method": Method(policy.difference_method) is Method.paired_conditional,
+        "replicates": request.settings.replicates > 1,
+        "grouped cases": ground.suite.grouped,
+        "time-ordered cases": ground.suite.time_ordered,
+        "quantile or ranking metrics": any(
+            metric.type in ("quantile", "ranking") for metric in definitions.metrics.values()
+        ),
+    }
+    for obstacle, present in obstacles.items():
+        if present:
+            ground.control.warn(f"Early stopping is not valid with {obstacle}, so every case runs.")
+            return None
+    seed = policy.early_stopping_seed
+    return Stopping(
+        secrets.randbits(48) if seed is None else seed, policy.early_stopping_batch_size
+    )
+
+
+def _first(
+    request: Request,
+    ground: Ground,
+    system: System,
+    definitions: Definitions,
+    stopping: Stopping | None,
+) -> Batch:
+    settings, key, policy = request.settings, ground.home.key, request.policy.value
+    code_paths = [ground.watcher.name_of(path) for path in system.code_paths]
+    identity = [request.project, system.declaration, system.unstored, code_paths]
+    declaration = {
+        "system": system.declaration | {"code_paths": code_paths},
+        "evaluators": [evaluator.declaration() for evaluator in ground.plan.evaluators],
+        "predictive": settings.predictive,
+        "pricing": settings.pricing,
+    }
+    pieces: list[Piece] = []
+    commit, branch = git_position(request.root)
+    started = RunStarted(
+        run=new_run_id(),
+        at=now(),
+        project=request.project,
+        engine=VERSION,
+        key_id=key.id,
+        system=SystemInfo(
+            name=system.name,
+            version=system.version,
+            kind=system.kind,
+            identity=key.digest(json.encode(identity, order="sorted")),
+        ),
+        evaluators=tuple(definitions.evaluators),
+        metrics=tuple(definitions.metrics.values()),
+        policy=structs.replace(policy, rules=policy.run_rules, families=()),
+        cases=len(ground.suite),
+        declaration=keep_value(Category.system_config, declaration, pieces),
+        replicates=settings.replicates,
+        slices=settings.slices,
+        min_slice_support=settings.min_slice_support,
+        time_ordered=ground.suite.time_ordered,
+        stopping=stopping,
+        resumes=Origin(request.resumes.run, request.resumes.head) if request.resumes else None,
+        uses_cache=request.uses_cache,
+        commit=commit,
+        branch=branch,
+    )
+    return [started], pieces
+
+
+def _advance(
+    sessions: list[Session], ground: Ground, stopping: Stopping | None, policy: ReleasePolicy
+) -> None:
+    """Run every case; or, with early stopping, batches in step until every rule is settled."""
+    total, done = len(ground.suite), 0
+    order = stopping_order(ground.suite.ids, stopping.seed) if stopping else range(total)
+    while done < total and not ground.control.cause:
+        size = (
+            stopping.batch_size * max(1, done // (_EVEN_LOOKS * stopping.batch_size // 2))
+            if stopping
+            else total
+        )
+        for session in sessions:
+            session.advance(order[done : done + size])
+        done += size
+        if done < total and not ground.control.cause and _settled(sessions, ground.home, policy):
+            for session in sessions:
+                session.stop_early()
+            return
+
+
+def _settled(sessions: list[Session], home: Home, policy: ReleasePolicy) -> bool:
+    from oloproof_projections.comparison import Comparison
+
+    states = [session.state for session in sessions]
+    trust = current_trust(home.journal, states[0])
+    if not all(is_settled(assess(state, policy, trust, looking=True).gate) for state in states):
+        return False
+    return len(states) == 1 or is_settled(
+        Comparison(states[0], states[1], policy, trust, looking=True).gate()
+    )

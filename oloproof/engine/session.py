@@ -1,0 +1,193 @@
+"""One live run. The thread that drives it is its only writer, and its watchdog."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from time import monotonic
+
+from msgspec import Struct, json
+
+from oloproof.config.plan import Plan
+from oloproof.engine.budget import Meter
+from oloproof.engine.control import Control
+from oloproof.engine.feed import Feed
+from oloproof.engine.home import Home
+from oloproof.engine.inheritance import Inheritance
+from oloproof.engine.job import Bench, Caller
+from oloproof.engine.outbox import Outbox
+from oloproof.engine.reuse import Reuse
+from oloproof.engine.slicing import SliceNumbers
+from oloproof.engine.suite import Suite
+from oloproof.engine.watcher import Watcher
+from oloproof.engine.workers import Workers
+from oloproof.engine.writer import Batch, RunWriter, run_lock
+from oloproof.evaluators.base import CallingEvaluator, Services
+from oloproof.systems.base import System
+from oloproof_events.content import Piece, keep_value
+from oloproof_events.run_events import (
+    CacheMissed,
+    DependencySeen,
+    RunEvent,
+    RunStarted,
+    StoppedEarly,
+)
+from oloproof_events.vocabulary import Category, RunStatus, StopCause
+from oloproof_projections.run_state import RunState
+from oloproof_projections.trust import current_trust
+
+_TICK_S = 0.025
+_GRACE_S = 0.5
+"""How long a stopping run still takes answers that are on their way."""
+
+
+class Ground(Struct, frozen=True):
+    """What is settled before any run starts, and is shared by the two runs of a comparison."""
+
+    home: Home
+    plan: Plan
+    suite: Suite
+    watcher: Watcher
+    control: Control
+    stack: ExitStack
+
+
+class Session:
+    def __init__(
+        self, ground: Ground, system: System, first: Batch, parent: RunState | None = None
+    ) -> None:
+        """`first` holds `RunStarted`. Nothing is written until `start`."""
+        [started] = first[0]
+        assert isinstance(started, RunStarted)
+        home, settings, control = ground.home, ground.plan.settings, ground.control
+        self._ground, self._first, self._started = ground, first, started
+        self._reuse = Reuse(home, ground.watcher)
+        inheritance = Inheritance(home, parent) if parent else None
+        if inheritance:
+            inheritance.adopt(started, ground.suite, self._reuse, ground.watcher)
+
+        services = Services(settings.concurrency.judge, control.warn)
+        ground.stack.callback(lambda: [close() for close in services.on_close])
+        described = list(zip(ground.plan.evaluators, started.evaluators, strict=True))
+        callers = [
+            Caller(at, evaluator, info, evaluator.open(services))
+            for at, (evaluator, info) in enumerate(described)
+            if isinstance(evaluator, CallingEvaluator)
+        ]
+        system.open(control.warn)
+        ground.stack.callback(system.close)
+        self._threads = settings.concurrency.system + services.workers
+        self._bench = bench = Bench(
+            system=system,
+            checks=[
+                (at, *pair)
+                for at, pair in enumerate(described)
+                if not isinstance(pair[0], CallingEvaluator)
+            ],
+            callers=callers,
+            slices=SliceNumbers(settings.slices, ground.plan.dimensions, home.key),
+            outbox=Outbox(),
+            meter=Meter(settings.budget, settings.pricing, control),
+            key=home.key,
+            reuse=self._reuse if started.uses_cache else None,
+            seats=threading.Semaphore(settings.concurrency.system) if services.workers else None,
+            errors_are_results=ground.plan.errors_are_results,
+        )
+        ground.stack.callback(bench.outbox.close)
+        why_not = system.not_reusable if started.uses_cache else "the cache was not to be used"
+        self._feed = Feed(
+            bench, ground.suite, started.replicates, self._scope(), inheritance, why_not
+        )
+        self._workers = Workers(self._feed.take, bench.meter.admit, control, bench.outbox.wake)
+        self._writer = RunWriter.new(home.store, started.run)
+        self._writer.on_block = control.written
+        self._noted = 0
+
+    @property
+    def state(self) -> RunState:
+        return self._writer.state
+
+    def _scope(self) -> bytes | None:
+        system, watcher = self._bench.system, self._ground.watcher
+        if system.not_reusable:
+            return None
+        # With the main source in the key, old versions of it never pile up under one key.
+        code = [watcher.state("file", watcher.name_of(file)) for file, _ in system.sources]
+        return self._bench.key.digest(json.encode([self._started.system.identity, code]))
+
+    def start(self) -> None:
+        ground = self._ground
+        ground.stack.enter_context(run_lock(ground.home.store, self.state.run) or ExitStack())
+
+        def listing() -> Iterator[Batch]:
+            yield self._first
+            yield from ground.suite.listing(self._bench.slices)
+
+        self._writer.start(listing())
+        self._writer.append([self._dependencies()])
+
+    def _dependencies(self) -> Batch:
+        """Those not yet in the log. They are written no later than the results resting on them."""
+        watcher = self._ground.watcher
+        in_process = self._bench.system.kind != "http"
+        if in_process:
+            watcher.scan_modules()
+        declared = {
+            watcher.name_of(path) for path in self._bench.system.code_paths if not in_process
+        }
+        new = watcher.seen[self._noted :]
+        self._noted += len(new)
+        pieces: list[Piece] = []
+        events: list[RunEvent] = [
+            DependencySeen(
+                kind=d.kind,
+                name=keep_value(Category.system_config, d.name, pieces),
+                state=d.state,
+                stage=d.stage,
+            )
+            for d in new
+            if in_process or d.name in declared
+        ]
+        return events, pieces
+
+    def advance(self, cases: Sequence[int]) -> None:
+        """Run these cases, committing whatever is waiting as soon as the last commit is done."""
+        control, outbox, workers = self._ground.control, self._bench.outbox, self._workers
+        self._feed.offer(cases)
+        workers.start(min(self._threads, len(cases) * self._started.replicates))
+        give_up = None
+        while workers.busy or not outbox.empty:
+            with outbox.taken(_TICK_S) as batches:
+                if batches:
+                    self._writer.append([self._dependencies(), *batches])
+            workers.watch()
+            control.progress(self.state)
+            if control.interrupted:
+                give_up = give_up or monotonic() + _GRACE_S
+                if monotonic() > give_up:
+                    break
+
+    def stop_early(self) -> None:
+        self._writer.append([([StoppedEarly(self.state.executed)], [])])
+
+    def finish(self) -> None:
+        """Decide and seal. A run stopped by an error is sealed undecided."""
+        control, journal, state = self._ground.control, self._ground.home.journal, self.state
+        if control.error:
+            self._writer.seal(RunStatus.RUN_ERROR, control.cause, control.error)
+            return
+        pieces: list[Piece] = []
+        reasons = Counter(self._bench.misses[:])
+        if unseen := reasons.pop(None, 0):
+            reasons[self._reuse.why_new(self._started)] += unseen
+        misses: list[RunEvent] = [
+            CacheMissed(count, keep_value(Category.system_config, reason, pieces))
+            for reason, count in reasons.most_common()
+        ]
+        journal.refresh()
+        last = [(misses, pieces), self._writer.decide(journal.head, current_trust(journal, state))]
+        if state.partial:
+            self._writer.seal(RunStatus.CANCELLED, control.cause or StopCause.fault, last=last)
+        else:
+            early = state.stopped_early
+            self._writer.seal(RunStatus.DECIDED_EARLY if early else RunStatus.DECIDED, last=last)

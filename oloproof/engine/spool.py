@@ -1,0 +1,38 @@
+"""Rows set aside on disk, so that memory does not follow the size of the dataset."""
+
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from msgspec import json
+
+from oloproof.files.row import Row
+
+decode_row = json.Decoder(Row).decode
+
+
+class Spool:
+    """Written once, then read in any order, by one thread at a time."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._file: IO[bytes] = TemporaryFile(dir=folder, buffering=1 << 16)  # noqa: SIM115
+        self._ends = array("Q", [0])
+
+    def add(self, data: bytes) -> None:
+        self._ends.append(self._ends[-1] + self._file.write(data))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def data(self, case: int) -> bytes:
+        start = self._ends[case]
+        self._file.seek(start)
+        return self._file.read(self._ends[case + 1] - start)
+
+    def __iter__(self) -> Iterator[Row]:
+        return (decode_row(self.data(case)) for case in range(len(self)))
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,113 @@
+"""A dataset, read to its end and checked before any case runs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec import json
+
+from oloproof.config.plan import Plan
+from oloproof.engine.slicing import SliceNumbers
+from oloproof.engine.spool import Spool
+from oloproof.engine.writer import Batch
+from oloproof.errors import ConfigError
+from oloproof.evaluators.base import Evaluator
+from oloproof.files.datasets import Dataset
+from oloproof_events.content import Piece, keep
+from oloproof_events.keys import ProjectKey
+from oloproof_events.run_events import CaseListed
+from oloproof_events.vocabulary import Category, Exclusion
+
+_encode = json.Encoder().encode
+_encode_sorted = json.Encoder(order="sorted").encode
+
+Excluded = tuple[tuple[int, Exclusion], ...]
+Values = tuple[tuple[int, str], ...]
+
+
+class Suite:
+    def __init__(
+        self,
+        dataset: Dataset,
+        plan: Plan,
+        key: ProjectKey,
+        folder: Path,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.rows = Spool(folder)
+        self.ids: list[str] = []
+        self.fingerprints: list[bytes] = []
+        self.inputs: list[bytes] = []
+        """Each input's digest. The nth case with one input has its own: each is an observation."""
+        self.excluded: dict[int, Excluded] = {}
+        self.time_ordered = False
+        self._groups: list[int] = []
+        self._values: dict[int, Values] = {}
+        self._plan = plan
+        self._read(dataset, key, warn)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def grouped(self) -> bool:
+        return bool(self._groups)
+
+    def _read(self, dataset: Dataset, key: ProjectKey, warn: Callable[[str], None]) -> None:
+        choosy = [
+            (at, evaluator.exclusion)
+            for at, evaluator in enumerate(self._plan.evaluators)
+            if type(evaluator).exclusion is not Evaluator.exclusion
+        ]
+        slicers = [(at, d.of_row) for at, d in enumerate(self._plan.dimensions) if d.of_row]
+        groups: dict[str, int] = {}
+        shared: dict[Values, Values] = {}
+        first_with: dict[bytes, int] = {}
+        repeats: Counter[int] = Counter()
+        example = ""
+        for case, (line, row) in enumerate(dataset):
+            try:
+                if excluded := [(at, reason) for at, check in choosy if (reason := check(row))]:
+                    self.excluded[case] = tuple(excluded)
+                if slicers:
+                    values = tuple((at, v) for at, of in slicers if (v := of(row)) is not None)
+                    self._values[case] = shared.setdefault(values, values)
+            except ConfigError as error:
+                raise ConfigError(f"{dataset.where(line)}: {error}") from None
+            self.ids.append(row.id)
+            self.rows.add(_encode(row))
+            self.fingerprints.append(key.digest(_encode_sorted(row)))
+            digest = key.digest(_encode(row.input))
+            if (first := first_with.setdefault(digest, case)) != case:
+                repeats[first] += 1
+                digest = key.digest(b"%b%d" % (digest, repeats[first]))
+                example = example or f"{row.id} and {self.ids[first]}"
+            self.inputs.append(digest)
+            if row.group_id is not None:
+                self._groups.append(groups.setdefault(row.group_id, len(groups)))
+        self.time_ordered = row.time_order is not None
+        if repeats:
+            warn(
+                f"{repeats.total()} case(s) duplicate an earlier input (such as {example}). Each "
+                "gets its own call, but they tell you less than distinct cases would."
+            )
+
+    def listing(self, numbers: SliceNumbers) -> Iterator[Batch]:
+        """The events that put the suite in the log."""
+        sizes = Counter(value for values in self._values.values() for value in values)
+        for (dimension, value), size in sizes.items():
+            yield numbers.listed(
+                dimension, value, public=size >= self._plan.settings.min_slice_support
+            )
+        data, excluded, groups = self.rows.data, self.excluded, self._groups
+        for case, name in enumerate(self.ids):
+            pieces: list[Piece] = []
+            event = CaseListed(
+                name,
+                self.fingerprints[case],
+                keep(Category.raw_inputs, data(case), pieces),
+                groups[case] if groups else None,
+                tuple(map(numbers.known.__getitem__, self._values[case])) if self._values else (),
+                excluded.get(case, ()),
+            )
+            yield [event], pieces

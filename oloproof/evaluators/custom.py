@@ -1,0 +1,330 @@
+"""Evaluators that users write in Python."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from hashlib import sha256
+from math import inf, isfinite
+from numbers import Real
+from typing import Any, ClassVar, Literal, Self
+
+from msgspec import Struct, field, structs
+
+from oloproof.calls import Call, Failure, Steps
+from oloproof.errors import ConfigError
+from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Verdict
+from oloproof.files.settings import convert_settings
+from oloproof.files.values import NotJson, from_json, to_json
+from oloproof.systems.artifacts import TYPED, checked_kind
+from oloproof.systems.loading import load, loaded_code, source_file, takes
+from oloproof.systems.python import TIMEOUT_S, name_of
+from oloproof.systems.settings import Seconds
+from oloproof_events.vocabulary import Exclusion, ValueKind
+
+_ROOTS = ("input", "output", "expected", "metadata")
+
+
+class Explained(Struct, frozen=True):
+    """Return this for a verdict or a score with its reason."""
+
+    value: bool | float
+    explanation: Any
+
+
+class Abstain(Struct, frozen=True):
+    """Return this when the evaluator does not apply: the case is excluded."""
+
+    reason: str | None = None
+
+
+class _Guarded:
+    """A view that refuses the attributes in `hidden`, and remembers having done so."""
+
+    def __init__(
+        self, target: object, hidden: dict[str, str], refuse: Callable[[str], Any]
+    ) -> None:
+        self.__dict__.update(_target=target, _hidden=hidden, _refuse=refuse)
+
+    def __getattr__(self, name: str) -> Any:
+        return (
+            self._refuse(self._hidden[name])
+            if name in self._hidden
+            else getattr(self._target, name)
+        )
+
+
+class _Metadata(dict[str, Any]):
+    """Only the declared keys."""
+
+    def __init__(
+        self, whole: dict[str, Any], keys: list[str], refuse: Callable[[str], Any]
+    ) -> None:
+        super().__init__({key: whole[key] for key in keys if key in whole})
+        self._keys, self._refuse = keys, refuse
+
+    def _check(self, key: object) -> None:
+        if key not in self._keys:
+            self._refuse(f"metadata.{key}")
+
+    def __getitem__(self, key: str) -> Any:
+        self._check(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        self._check(key)
+        return super().get(key, default)
+
+    def __contains__(self, key: object) -> bool:
+        self._check(key)
+        return super().__contains__(key)
+
+
+class EvaluatedCase:
+    """What a custom evaluator is given: its own copy of the case.
+
+    A cacheable one may read only what it declares, or it would be handed another case's verdict.
+    """
+
+    def __init__(self, case: Case, evaluator: "CustomEvaluator") -> None:
+        self._evaluator, self._case = evaluator, case
+        self.violation: ConfigError | None = None
+
+    def _refuse(self, what: str) -> Any:
+        fix = (
+            "Add it to `reads`"
+            if what.split(".")[0] in (*_ROOTS, "artifacts")
+            else "Drop `cacheable`"
+        )
+        self.violation = ConfigError(
+            f"the evaluator '{self._evaluator.criterion}' read {what}, which it does not declare. "
+            f"{fix}."
+        )
+        raise self.violation
+
+    def _hidden(self, *names: str) -> dict[str, str]:
+        reads = {read.partition(".")[0] for read in self._evaluator.reads}
+        return {name: name for name in names if self._evaluator.cacheable and name not in reads}
+
+    @cached_property
+    def output(self) -> Any:
+        return (
+            self._refuse("output")
+            if self._hidden("output")
+            else from_json(self._case.execution.data)
+        )
+
+    @cached_property
+    def expected(self) -> Any:
+        return (
+            self._refuse("expected")
+            if self._hidden("expected")
+            else to_json(self._case.expected)[1]
+        )
+
+    @cached_property
+    def scenario(self) -> Any:
+        row, reads = self._case.scenario, self._evaluator.reads
+        given, expected, metadata = (to_json(v)[1] for v in (row.input, row.expected, row.metadata))
+        if self._evaluator.cacheable and "metadata" not in reads:
+            metadata = _Metadata(metadata, self._evaluator.declared("metadata"), self._refuse)
+        row = structs.replace(row, input=given, expected=expected, metadata=metadata)
+        return _Guarded(
+            row, self._hidden("id", "input", "expected", "group_id", "time_order"), self._refuse
+        )
+
+    @cached_property
+    def execution(self) -> Any:
+        execution = self._case.execution
+        copy = structs.replace(execution, output=from_json(execution.data))
+        hidden = self._hidden("output", "latency_ms", "usage", "attempts")
+        return _Guarded(
+            copy, hidden | {"artifacts": "artifacts.KIND", "data": "data"}, self._refuse
+        )
+
+    def artifacts(self, kind: str) -> list[Any]:
+        """Plain JSON payloads, in the order recorded."""
+        declared = [name.partition("/")[0] for name in self._evaluator.declared("artifacts")]
+        if kind.partition("/")[0] not in declared:
+            self._refuse(f"artifacts.{kind}")
+        copies: list[Any] = to_json(self._case.artifacts(kind))[1]
+        return copies
+
+
+class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="python"):
+    """A function of one case, made by `@evaluator` or named in YAML."""
+
+    callable: str
+    reads: tuple[str, ...] = ("output", "expected")
+    cacheable: bool = False
+    version: str | None = None
+    value_type: Literal["binary", "score"] = "binary"
+    score_range: tuple[float, float] | None = None
+    is_judge: bool = field(default=False, name="judge")
+    timeout_s: Seconds = TIMEOUT_S
+
+    OUTSIDE_IDENTITY: ClassVar[frozenset[str]] = frozenset({"on_execution_error", "timeout_s"})
+
+    def __post_init__(self) -> None:
+        for at, read in enumerate(self.reads):
+            root, _, rest = read.partition(".")
+            if root == "artifacts":
+                checked_kind(rest, "reads", at)
+            elif root not in _ROOTS or (rest and root != "metadata"):
+                raise ConfigError(
+                    f"'{read}' cannot be read. List any of {', '.join(_ROOTS)}, metadata.KEY and "
+                    "artifacts.KIND.",
+                    "reads",
+                    at,
+                )
+        if self.score_range and not (
+            self.value_type == "score" and 0 < self.score_range[1] - self.score_range[0] < inf
+        ):
+            raise ConfigError(
+                "`score_range` is [low, high], and goes with `value_type: score`.", "score_range"
+            )
+
+    def bound(self, function: Callable[[Any], Any]) -> Self:
+        """Attach the function, and note its code now, while the file is still what was loaded."""
+        if not callable(function) or not takes(function, 1):
+            raise ConfigError(f"{name_of(function)} must take one argument, the case.", "callable")
+        file = source_file(function)
+        source = sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() if file else None
+        made_inside = "<locals>" in getattr(function, "__qualname__", "<locals>")
+        loaded = loaded_code(function) if made_inside or not file else None
+        self.__dict__.update(function=function, code=[source, loaded])
+        return self
+
+    @property
+    def function(self) -> Any:
+        return self.__dict__.get("function")
+
+    def __call__(self, case: Any) -> Any:
+        return self.function(case)
+
+    def resolved(self, setup: Setup) -> Self:
+        if self.function:
+            return self
+        target = load(self.callable, setup.root, "callable")
+        if not isinstance(target, type(self)):
+            return super().resolved(setup).bound(target)
+        defaults = structs.asdict(CustomEvaluator(callable=""))
+        written = {k: v for k, v in structs.asdict(self).items() if v != defaults[k]}
+        return structs.replace(target, **written).bound(target.function)
+
+    def identity(self) -> dict[str, Any]:
+        name = getattr(self.function, "__qualname__", name_of(self.function))
+        return super().identity() | {"callable": name, "code": self.__dict__["code"]}
+
+    def declared(self, root: str) -> list[str]:
+        return [read.removeprefix(f"{root}.") for read in self.reads if read.startswith(f"{root}.")]
+
+    @property
+    def value_kind(self) -> ValueKind:
+        return ValueKind(self.value_type)
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        return self.score_range
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return tuple(
+            kind for kind in map(checked_kind, self.declared("artifacts")) if kind in TYPED
+        )
+
+    @property
+    def needs_validation(self) -> bool:
+        return self.is_judge
+
+    @property
+    def reuses_verdicts(self) -> bool:
+        return self.cacheable
+
+    def read(self, case: Case) -> Any:
+        row = case.scenario
+        roots = dict(zip(_ROOTS, (row.input, case.output, row.expected, row.metadata), strict=True))
+        return [
+            [roots[name] for name in _ROOTS if name in self.reads],
+            {key: row.metadata[key] for key in self.declared("metadata") if key in row.metadata},
+            [case.artifacts(kind) for kind in self.declared("artifacts")],
+        ]
+
+    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+        return self._call
+
+    def _call(self, case: Case) -> Steps[Verdict]:
+        view, failure = EvaluatedCase(case, self), None
+        try:
+            result = yield Call(self.function, (view,), self.timeout_s, metered=self.is_judge)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            failure = Failure.of(error)
+        if view.violation:
+            raise view.violation
+        try:
+            return Verdict(error=failure) if failure else self._verdict(result)
+        except NotJson as error:
+            return Verdict(error=Failure.of(error))
+
+    def _verdict(self, result: Any) -> Verdict:
+        if isinstance(result, Abstain):
+            return Verdict(
+                excluded=Exclusion.abstained, explanation=to_json(result.reason, "reason")[1]
+            )
+        explanation = None
+        if isinstance(result, Explained):
+            result, explanation = result.value, to_json(result.explanation, "explanation")[1]
+        if getattr(result, "shape", None) == ():
+            result = result.item()  # a NumPy scalar
+        if isinstance(result, float) and not isfinite(result):
+            raise NotJson(f"the evaluator returned {result}")
+        low, high = self.score_range or (-inf, inf)
+        if self.value_type == "binary":
+            if isinstance(result, bool):
+                return Verdict(passed=result, explanation=explanation)
+            wanted = 'True or False, unless it declares value_type="score"'
+        elif (
+            isinstance(result, Real)
+            and not isinstance(result, bool)
+            and low <= float(result) <= high
+        ):
+            return Verdict(score=float(result), explanation=explanation)
+        else:
+            wanted = f"a number from {low:g} to {high:g}" if self.score_range else "a number"
+        got = repr(result) if isinstance(result, Real | None) else f"a {type(result).__name__}"
+        raise ConfigError(
+            f"the evaluator '{self.criterion}' returned {got}. It must return {wanted}."
+        )
+
+
+def evaluator(
+    *,
+    criterion: str,
+    reads: Iterable[str] = ("output", "expected"),
+    cacheable: bool = False,
+    version: str | None = None,
+    value_type: Literal["binary", "score"] = "binary",
+    score_range: tuple[float, float] | None = None,
+    judge: bool = False,
+    timeout_s: float = TIMEOUT_S,
+) -> Callable[[Callable[[EvaluatedCase], Any]], CustomEvaluator]:
+    """Make an evaluator of a function of one case, sync or async.
+
+    With `judge=True` it must be validated against people before it may decide, as a model must.
+    """
+
+    def declare(function: Callable[[EvaluatedCase], Any]) -> CustomEvaluator:
+        made = CustomEvaluator(
+            criterion=criterion,
+            callable=name_of(function),
+            reads=(reads,) if isinstance(reads, str) else tuple(reads),
+            cacheable=cacheable,
+            version=version,
+            value_type=value_type,
+            score_range=score_range,
+            is_judge=judge,
+            timeout_s=timeout_s,
+        )
+        return convert_settings(made, CustomEvaluator).bound(function)
+
+    return declare

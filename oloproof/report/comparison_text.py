@@ -1,0 +1,61 @@
+"""A comparison, for the terminal."""
+
+from oloproof.report import numbers
+from oloproof.report.gate_text import explanation, gate_line, show_gate_reasons, show_slices
+from oloproof.report.terminal import Terminal
+from oloproof.report.views import ComparisonView
+
+_IDS_SHOWN = 8
+
+
+def _some(ids: list[str]) -> str:
+    more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
+    return ", ".join(ids[:_IDS_SHOWN]) + more
+
+
+def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None = None) -> None:
+    comparison = view.comparison
+    candidate, baseline = comparison.candidate, comparison.baseline
+    out.prose(
+        f"Comparison {comparison.id[:19]} of {candidate.run} against {baseline.run} · "
+        f"{comparison.paired} paired cases"
+    )
+    for metric in view.overall:
+        out.prose(
+            f"{metric.metric}: {numbers.estimate(metric, difference=True)} "
+            f"{numbers.interval(metric, difference=True)} · "
+            f"{numbers.counts(metric, difference=True)}"
+        )
+    show_slices(out, view)
+    for name, changes in view.changes.items():
+        for verb, ids in (("Fixed", changes.fixed), ("Broken", changes.broken)):
+            if ids:
+                out.prose(f"{verb} in {name} ({len(ids)}): {_some(ids)}")
+    if comparison.paired < max(len(candidate.ids), len(baseline.ids)):
+        out.prose(
+            f"Only shared cases are compared: the candidate has {len(candidate.ids)} and the "
+            f"baseline {len(baseline.ids)}."
+        )
+    if comparison.uncompared:
+        out.prose(
+            f"Not measured alike by both runs, so not compared: {_some(comparison.uncompared)}"
+        )
+    if view.gate is None:
+        why = f"{policy_name} declares no comparison rule" if policy_name else "there is no policy"
+        out.prose(f"Nothing was decided: {why}.")
+        return
+    out.line("Decisions")
+    for rule, decision, metric in view.rulings:
+        parts = [
+            rule.id,
+            numbers.scoped(rule.metric, rule.scope),
+            numbers.requirement(rule, metric),
+        ]
+        out.prose("  ".join([*parts, decision.state, ", ".join(decision.reasons)]), 2)
+        advice = [view.advice[rule.id]] if rule.id in view.advice else []
+        for words in advice + explanation(rule, decision, metric):
+            out.prose(words.replace("`oloproof plan`", f"`oloproof plan {comparison.id[7:19]}`"), 4)
+    show_gate_reasons(out, view)
+    if skipped := len(view.policy.run_rules):
+        out.prose(f"{skipped} run rule(s) were skipped; `oloproof gate` decides those.")
+    out.line(gate_line(view.gate))

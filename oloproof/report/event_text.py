@@ -1,0 +1,24 @@
+"""One event on one line."""
+
+from typing import Any
+
+from msgspec import json
+
+from oloproof.report.terminal import one_line
+from oloproof_events.vocabulary import Category
+
+_CATEGORIES = list(Category)
+_DIGESTS = ("key", "fingerprint", "state", "journal_head")
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list) and len(value) == 2 and value[0] in _CATEGORIES:
+        return f"<{value[0]}>"
+    return value if isinstance(value, str) else one_line(value, 120)
+
+
+def event_line(seq: int, line: bytes) -> str:
+    fields = json.decode(line)
+    kind = fields.pop("type")
+    shown = " ".join(f"{name}={_value(v)}" for name, v in fields.items() if name not in _DIGESTS)
+    return f"{seq:>6} {kind:<15} {shown}"

@@ -1,0 +1,92 @@
+"""A gate's decisions in words, for a run and a comparison alike."""
+
+from oloproof.report import numbers
+from oloproof.report.terminal import Terminal
+from oloproof.report.views import View
+from oloproof_events.policy import Rule
+from oloproof_events.results import Decision, Gate, Metric
+from oloproof_events.vocabulary import Reason, State
+from oloproof_projections.reasons import MEANINGS
+
+_SLICES_SHOWN = 60
+
+
+def gate_line(gate: Gate) -> str:
+    return f"Gate: {gate.release_action} (exit {gate.exit_code})"
+
+
+def in_words(reasons: tuple[Reason, ...]) -> str:
+    sentences = [MEANINGS[reason].sentence for reason in reasons]
+    return " ".join([*sentences, MEANINGS[reasons[0]].next_step])
+
+
+def caveats(decision: Decision, metric: Metric) -> list[str]:
+    """What a reader of this decision must not miss, whatever its state."""
+    found = []
+    if not metric.n_observed and Reason.no_observations not in decision.reasons:
+        found.append(MEANINGS[Reason.no_observations].sentence)
+    if metric.exclusions:
+        left_out = metric.n_total - metric.n_eligible
+        found.append(
+            f"It leaves out {left_out} of {metric.n_total} cases: {numbers.exclusions(metric)}."
+        )
+    if Reason.cost_ceiling_exceeded in decision.reasons and decision.state is State.PASS:
+        found.append(in_words((Reason.cost_ceiling_exceeded,)))
+    return found
+
+
+def explanation(rule: Rule, decision: Decision, metric: Metric) -> list[str]:
+    """Nothing for a plain PASS."""
+    words = [] if decision.state is State.PASS else [in_words(decision.reasons)]
+    return words + caveats(decision, metric)
+
+
+def show_decisions(out: Terminal, view: View) -> None:
+    out.table(
+        ["Rule", "Metric", "State", "Reason"],
+        [
+            [d.rule_id, numbers.scoped(d.metric, d.scope), d.state, ", ".join(d.reasons)]
+            for _, d, _ in view.rulings
+        ],
+    )
+    for rule, decision, metric in view.rulings:
+        if words := explanation(rule, decision, metric):
+            out.prose(f"{rule.id} ({numbers.requirement(rule, metric)}): {' '.join(words)}")
+    show_gate_reasons(out, view)
+
+
+def show_gate_reasons(out: Terminal, view: View) -> None:
+    if view.gate and view.gate.reasons:
+        out.prose(in_words(view.gate.reasons))
+
+
+def metric_rows(metrics: list[Metric], *, difference: bool = False) -> list[list[str]]:
+    return [
+        [
+            numbers.scoped(metric.metric, metric.scope) + " *" * metric.marked,
+            numbers.estimate(metric, difference=difference),
+            numbers.interval(metric, difference=difference),
+            numbers.counts(metric, difference=difference),
+        ]
+        for metric in metrics
+    ]
+
+
+def show_slices(out: Terminal, view: View) -> None:
+    shown = view.slices
+    if len(shown) > _SLICES_SHOWN:
+        kept = {
+            id(m)
+            for m in sorted(shown, key=lambda m: (not m.marked, -m.n_eligible))[:_SLICES_SHOWN]
+        }
+        shown = [metric for metric in shown if id(metric) in kept]
+    if not shown:
+        return
+    out.table(
+        ["Slice", "Estimate", "Interval", "Cases"],
+        metric_rows(shown, difference=view.is_comparison),
+    )
+    if any(metric.marked for metric in shown):
+        out.prose("* differs from the whole suite by more than chance explains.")
+    if len(shown) < len(view.slices):
+        out.prose(f"These are the marked and the largest of {len(view.slices)}; --json has all.")

@@ -1,0 +1,68 @@
+"""Metrics and rules in words. A bound is always rounded outwards."""
+
+from oloproof_events.policy import GLOBAL, Rule
+from oloproof_events.results import Metric
+from oloproof_projections.display import Rounding, percent, plain, points
+
+
+def number(
+    metric: Metric,
+    value: float | None,
+    rounding: Rounding = "estimate",
+    *,
+    difference: bool = False,
+) -> str:
+    if value is None:
+        return "no estimate" if rounding == "estimate" else "no bound"
+    if metric.unit == "rate":
+        return (points if difference else percent)(value, rounding)
+    return plain(value, metric.magnitude, rounding, whole=metric.unit == "count", signed=difference)
+
+
+def estimate(metric: Metric, *, difference: bool = False) -> str:
+    unit = " points" if difference and metric.unit == "rate" and metric.estimate is not None else ""
+    return number(metric, metric.estimate, difference=difference) + unit
+
+
+def interval(metric: Metric, *, difference: bool = False) -> str:
+    if metric.interval is None:
+        return "no interval"
+    lower = number(metric, metric.interval.lower, "lower", difference=difference)
+    return f"[{lower}, {number(metric, metric.interval.upper, 'upper', difference=difference)}]"
+
+
+def counts(metric: Metric, *, difference: bool = False) -> str:
+    if difference:
+        seen = f"{metric.n_observed} paired"
+    elif metric.observed_failures is not None and metric.n_flaky is None and metric.replicates == 1:
+        seen = f"{metric.n_observed - metric.observed_failures} / {metric.n_observed} observed"
+    else:
+        seen = f"{metric.n_observed} observed"
+    flaky = "" if metric.n_flaky is None else f" · {metric.n_flaky} flaky"
+    excluded = metric.n_total - metric.n_eligible
+    return f"{seen} · {metric.n_missing} missing · {excluded} excluded{flaky}"
+
+
+def exclusions(metric: Metric) -> str:
+    return ", ".join(f"{item.count} {item.reason}" for item in metric.exclusions)
+
+
+def scoped(name: str, scope: str) -> str:
+    return name if scope == GLOBAL else f"{name} [{scope.removeprefix('slice/')}]"
+
+
+def requirement(rule: Rule, metric: Metric) -> str:
+    """What the rule asks, such as "at least 70%" or "non-inferiority, margin 10.0 points"."""
+    is_rate = metric.unit == "rate"
+    if rule.max_failures is not None:
+        return f"at most {rule.max_failures} failure{'s' * (rule.max_failures != 1)}"
+    if not rule.compares:
+        words, limit = (
+            ("at least", rule.min) if rule.min is not None else ("at most", rule.max or 0)
+        )
+        return f"{words} {limit * 100:.10g}%" if is_rate else f"{words} {limit:.10g}"
+    words = str(rule.kind).replace("_", "-")
+    if rule.margin is not None:
+        margin = f"{round(rule.margin * 100, 10)} points" if is_rate else f"{rule.margin:.10g}"
+        words += f", margin {margin}"
+    return words + (", lower is better" if rule.direction == "max" else "")

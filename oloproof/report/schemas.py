@@ -1,0 +1,34 @@
+"""JSON Schemas, made from the very types that read the files and write the results."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import json
+
+from oloproof.config.project import ProjectConfig
+from oloproof.report.views import ComparisonDocument, RunDocument
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.results import Gate, Metric
+from oloproof_events.run_events import RunEvent
+
+_TYPES: dict[str, Any] = {
+    "project_config": ProjectConfig,
+    "release_policy": ReleasePolicy,
+    "run_result": RunDocument,
+    "comparison_result": ComparisonDocument,
+    "gate_result": Gate,
+    "metric_result": Metric,
+    "run_event": RunEvent,
+}
+_DRAFT = "https://json-schema.org/draft/2020-12/schema"
+
+
+def write_schemas(folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{name}.schema.json" for name in _TYPES]
+    for path, kind in zip(paths, _TYPES.values(), strict=True):
+        schema = {"$schema": _DRAFT, **json.schema(kind)}
+        if kind is Gate:
+            del schema["$defs"]["Gate"]["additionalProperties"]  # `gate --json` adds the run's id
+        path.write_bytes(json.format(json.encode(schema)) + b"\n")
+    return paths

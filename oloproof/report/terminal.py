@@ -1,0 +1,154 @@
+"""Lines and tables for a terminal or a log. Whatever is printed stays text."""
+
+import os
+import re
+from collections.abc import Sequence
+from textwrap import wrap
+from typing import Any, TextIO
+
+from msgspec import json
+
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_ASCII = str.maketrans(
+    {"│": "|", "─": "-", "·": "-", "…": "...", **dict.fromkeys("┌┬┐├┼┤└┴┘", "+")}
+)
+_COLOURS = {"PASS": 32, "ALLOW": 32, "FAIL": 31, "BLOCK": 31, "WARN": 33}
+_COLOURS |= {"INSUFFICIENT_EVIDENCE": 33, "MANUAL_REVIEW": 35}
+_STATE = re.compile(rf"\b({'|'.join(_COLOURS)})\b")
+_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso)?\[)")
+_PROSE = 100
+
+
+def printable(text: str) -> str:
+    """With each control character, and each that reorders text, shown as its escape."""
+    return _UNSAFE.sub(
+        lambda match: (
+            json.encode(match[0]).decode()[1:-1] if match[0] < " " else f"\\u{ord(match[0]):04x}"
+        ),
+        text,
+    )
+
+
+def shortened(text: str, limit: int) -> str:
+    return (
+        text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
+    )
+
+
+def one_line(value: Any, limit: int = 200) -> str:
+    return shortened(json.format(json.encode(value), indent=0).decode(), limit)
+
+
+def _columns(stream: TextIO) -> int | None:
+    """None in a log, where a line may be as long as it likes."""
+    if os.environ.get("COLUMNS", "").isdecimal():
+        return max(int(os.environ["COLUMNS"]), 40)
+    try:
+        return max(os.get_terminal_size(stream.fileno()).columns or 80, 40)
+    except (OSError, ValueError, AttributeError):
+        return None
+
+
+class Terminal:
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self.width = _columns(stream)
+        self._encoding = getattr(stream, "encoding", None) or "utf-8"
+        self._plain = not self._encoding.lower().startswith("utf")
+        wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
+        self._colour = wanted and stream.isatty()
+        self._closed = False
+
+    def _write(self, text: str) -> None:
+        try:
+            if not self._closed:
+                self.stream.write(text)
+                self.stream.flush()
+        except BrokenPipeError:
+            self._closed = True  # whoever was reading has had enough; the exit code still counts
+
+    def line(self, text: str = "") -> None:
+        # CI services obey lines such as `::error::`, so those are no longer quite that.
+        text = _COMMAND.sub(lambda match: f"{match[0]} ", printable(text))
+        if self._plain:
+            text = (
+                text.translate(_ASCII)
+                .encode(self._encoding, "backslashreplace")
+                .decode(self._encoding)
+            )
+        if self._colour:
+            text = _STATE.sub(lambda match: f"\x1b[1;{_COLOURS[match[0]]}m{match[0]}\x1b[0m", text)
+        self._write(text + "\n")
+
+    def prose(self, text: str, indent: int = 0) -> None:
+        """A sentence, wrapped where the width is known."""
+        first, rest = " " * indent, " " * (indent + 2)
+        if self.width is None:
+            return self.line(first + text)
+        options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+        width = min(self.width, _PROSE)
+        for line in wrap(
+            printable(text), width, initial_indent=first, subsequent_indent=rest, **options
+        ):
+            self.line(line)
+        return None
+
+    def json(self, value: Any, *, indent: int = 2) -> None:
+        self.json_lines([json.format(json.encode(value), indent=indent or -1)])
+
+    def json_lines(self, lines: Sequence[bytes]) -> None:
+        """Escaped so that it is valid, and harmless, in any encoding."""
+        text = b"\n".join(lines).decode()
+        if not text.isascii() or "\x7f" in text:
+            from json import dumps
+
+            text = re.sub(
+                "[^\x00-\x7e]+",
+                lambda match: dumps(match[0])[1:-1].replace("\x7f", "\\u007f"),
+                text,
+            )
+        self._write(text + "\n")
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Boxed; or, where that would not fit, each row's cells flow over several lines."""
+        cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+        if self.width and sum(widths) + 3 * len(widths) + 1 > self.width:
+            for row in cells[1:]:
+                self._flow(
+                    [_padded(row[0], min(widths[0], 24)), *filter(None, row[1:])], self.width
+                )
+            return
+
+        def rule(left: str, middle: str, right: str) -> None:
+            self.line(left + middle.join("─" * (width + 2) for width in widths) + right)
+
+        rule(*"┌┬┐")
+        for at, row in enumerate(cells):
+            self.line(f"│ {' │ '.join(map(_padded, row, widths))} │")
+            if not at:
+                rule(*"├┼┤")
+        rule(*"└┴┘")
+
+    def _flow(self, cells: Sequence[str], width: int) -> None:
+        line = cells[0]
+        for cell in cells[1:]:
+            if _width(line) + 2 + _width(cell) > width:
+                self.line(line.rstrip())
+                line = "  "
+            line += f"  {cell}"
+        self.line(line.rstrip())
+
+
+def _width(text: str) -> int:
+    if text.isascii() or text.replace("·", "").isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))

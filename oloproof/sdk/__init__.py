@@ -1,0 +1,1 @@
+"""The Python interface. It calls the same functions as the command line."""

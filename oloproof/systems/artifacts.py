@@ -1,0 +1,180 @@
+"""The typed records that a system writes beside its output."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, ValidationError, convert, structs, to_builtins
+
+from oloproof.errors import ConfigError
+from oloproof.files.values import NotJson, to_json
+from oloproof_projections.artifacts import TRAJECTORY
+
+RETRIEVAL, CONTEXT, CITATIONS = "retrieval/v1", "context/v1", "citations/v1"
+STAGE_TIMINGS = "stage_timings/v1"
+KIND = re.compile(r"[a-z][a-z0-9_]*(/v[1-9][0-9]*)?")
+
+Id = Annotated[str, Meta(min_length=1)]
+Positive = Annotated[int, Meta(ge=1)]
+Tokens = Annotated[int, Meta(ge=0)]
+Millis = Annotated[float, Meta(ge=0)]
+
+
+class Artifact(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    def _adopt(self, field: str, kind: type["Artifact"]) -> None:
+        """Accept a list, and a dict in place of each class."""
+        items = [kind(**item) if isinstance(item, dict) else item for item in getattr(self, field)]
+        structs.force_setattr(self, field, tuple(items))
+
+
+class Passage(Artifact, frozen=True, kw_only=True):
+    doc_id: Id
+    chunk_id: Id | None = None
+    score: float | None = None
+    text: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+class Retrieval(Artifact, frozen=True, kw_only=True):
+    """`depth` is how many candidates were asked for; fewer may have been found."""
+
+    depth: Positive
+    candidates: Sequence[Passage]
+    query: Any = None
+
+    def __post_init__(self) -> None:
+        self._adopt("candidates", Passage)
+        if len(self.candidates) > self.depth:
+            raise ValueError(f"{len(self.candidates)} candidates are more than depth {self.depth}")
+
+
+class ContextItem(Artifact, frozen=True, kw_only=True):
+    doc_id: Id
+    chunk_id: Id | None = None
+    position: Positive | None = None
+    tokens: Tokens | None = None
+    text: str | None = None
+
+
+class DroppedItem(ContextItem, frozen=True, kw_only=True):
+    reason: Literal["top_k", "token_budget"]
+
+
+class Context(Artifact, frozen=True, kw_only=True):
+    """What the generator was given, and what was left out."""
+
+    items: Sequence[ContextItem]
+    dropped: Sequence[DroppedItem] = ()
+    token_budget: Tokens | None = None
+    source: Literal["retrieval", "gold_context", "top_k_replay", "reranker"] = "retrieval"
+
+    def __post_init__(self) -> None:
+        self._adopt("items", ContextItem)
+        self._adopt("dropped", DroppedItem)
+
+
+class Citations(Artifact, frozen=True, kw_only=True):
+    ids: Sequence[Id]
+
+
+class StageTimings(Artifact, frozen=True, kw_only=True):
+    retrieval_ms: Millis | None = None
+    assembly_ms: Millis | None = None
+    generation_ms: Millis | None = None
+
+
+class AgentStep(Artifact, frozen=True, kw_only=True):
+    index: Positive
+    kind: Literal[
+        "message", "tool_call", "tool_result", "observation", "decision", "final", "handoff"
+    ]
+    tool_name: Id | None = None
+    call_id: Id | None = None
+    arguments: Any = None
+    result: Any = None
+    error: str | None = None
+    latency_ms: Millis | None = None
+    metadata: dict[str, Any] = {}
+    agent: Id | None = None
+    to_agent: Id | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind in ("tool_call", "tool_result") and not self.tool_name:
+            raise ValueError(f"a {self.kind} step needs a tool_name")
+        if (self.kind == "handoff") != (self.to_agent is not None):
+            raise ValueError("a handoff step, and no other, has a to_agent")
+        if self.to_agent is not None and self.agent in (None, self.to_agent):
+            raise ValueError("a handoff goes from one agent to another")
+
+
+class AgentConstraintCheck(Artifact, frozen=True, kw_only=True):
+    name: Id
+    passed: bool
+    detail: str | None = None
+    step_index: Positive | None = None
+
+
+class AgentCheckpoint(Artifact, frozen=True, kw_only=True):
+    checkpoint_id: Id
+    kind: Literal["tool_result", "tool_arguments", "checkpoint"]
+    step_index: Positive | None = None
+    description: str | None = None
+    payload: Any = None
+
+
+class AgentTrajectory(Artifact, frozen=True, kw_only=True):
+    steps: Sequence[AgentStep]
+    terminal_status: Literal["unknown", "success", "failure"] = "unknown"
+    truncated: bool = False
+    step_limit: Positive | None = None
+    constraints: Sequence[AgentConstraintCheck] = ()
+    checkpoints: Sequence[AgentCheckpoint] = ()
+
+    def __post_init__(self) -> None:
+        self._adopt("steps", AgentStep)
+        self._adopt("constraints", AgentConstraintCheck)
+        self._adopt("checkpoints", AgentCheckpoint)
+        if any(step.index != at for at, step in enumerate(self.steps, 1)):
+            raise ValueError("steps are numbered 1, 2, 3 and so on, without gaps")
+        if len({step.agent is None for step in self.steps}) > 1:
+            raise ValueError("either every step names its agent, or none does")
+        marks: list[AgentConstraintCheck | AgentCheckpoint] = [*self.constraints, *self.checkpoints]
+        if any((mark.step_index or 0) > len(self.steps) for mark in marks):
+            raise ValueError("a step_index names a step that does not exist")
+        if len({point.checkpoint_id for point in self.checkpoints}) < len(self.checkpoints):
+            raise ValueError("two checkpoints share an id")
+
+
+TYPED: dict[str, type[Artifact]] = {
+    RETRIEVAL: Retrieval,
+    CONTEXT: Context,
+    CITATIONS: Citations,
+    STAGE_TIMINGS: StageTimings,
+    TRAJECTORY: AgentTrajectory,
+}
+_BY_NAME = {kind.partition("/")[0]: kind for kind in TYPED}
+
+
+def checked_kind(kind: object, *field: str | int) -> str:
+    """The kind in full: a typed one may be named without its version."""
+    if not isinstance(kind, str) or not KIND.fullmatch(kind):
+        raise ConfigError(
+            f"{kind!r} is no artifact kind. Use a lower-case name with an optional version, such "
+            "as retrieval/v1.",
+            *field,
+        )
+    name, versioned, _ = kind.partition("/")
+    if name in _BY_NAME and versioned and kind not in TYPED:
+        raise ConfigError(f"there is no artifact kind {kind}. Use {_BY_NAME[name]}.", *field)
+    return _BY_NAME.get(name, kind)
+
+
+def payload(kind: str, data: object) -> Any:
+    """`data` as plain JSON, with every field of a typed kind spelt out."""
+    try:
+        plain = to_json(data, kind)[1]
+        if kind in TYPED:
+            plain = to_json(to_builtins(convert(plain, TYPED[kind])), kind)[1]
+    except (NotJson, ValidationError) as error:
+        raise ConfigError(f"the system recorded a malformed {kind} artifact: {error}") from None
+    return plain

@@ -1,0 +1,58 @@
+"""One call to a system, with its retries, as an `Execution`."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from oloproof.calls import Call, CallTimeout, Failure, Steps, retry_wait
+from oloproof.files.values import to_json
+from oloproof.systems.base import NO_USAGE, Execution
+from oloproof.systems.recording import CaseRecorder, total_usage
+from oloproof_events.vocabulary import CallStatus
+
+
+def attempt(
+    call: Callable[[], Call],
+    recorder: CaseRecorder,
+    read: Callable[[Any], Any] | None = None,
+    *,
+    retry_timeouts: bool = False,
+) -> Steps[Execution]:
+    """`call` makes each attempt afresh, and `read` finds the output in its result."""
+    attempts, start = 0, perf_counter()
+    while True:
+        attempts += 1
+        try:
+            result = yield call()
+            latency_ms = _since(start)
+            data, output = to_json(read(result) if read else result)
+            execution = Execution(output, data, latency_ms, attempts, NO_USAGE, recorder.artifacts)
+            break
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            if recorder.violation:
+                raise recorder.violation from None
+            recorder.artifacts = {}
+            try:
+                wait = retry_wait(error, attempts, timeouts=retry_timeouts)
+            except BaseException as last:
+                execution = failed(last, _since(start), attempts)
+                break
+        yield wait
+    if recorder.violation:
+        raise recorder.violation
+    if recorder.spent:
+        execution.usage = total_usage(recorder.spent)
+    return execution
+
+
+def failed(error: BaseException, latency_ms: float, attempts: int = 1) -> Execution:
+    status = CallStatus.TIMEOUT if isinstance(error, CallTimeout) else CallStatus.ERROR
+    return Execution(
+        latency_ms=latency_ms, attempts=attempts, status=status, error=Failure.of(error)
+    )
+
+
+def _since(start: float) -> float:
+    return int((perf_counter() - start) * 1e6) / 1000

@@ -1,0 +1,199 @@
+"""A RAG system in stages: retrieve, assemble, generate. Each stage is cached on its own."""
+
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from pathlib import Path
+from time import perf_counter
+from typing import Any, TypeVar
+
+from msgspec import convert, structs, to_builtins
+
+from oloproof.calls import Call, Steps
+from oloproof.errors import ConfigError
+from oloproof.files.paths import ABSENT, lookup
+from oloproof.files.settings import convert_settings
+from oloproof.systems.artifacts import (
+    CITATIONS,
+    CONTEXT,
+    RETRIEVAL,
+    STAGE_TIMINGS,
+    Passage,
+    payload,
+)
+from oloproof.systems.attempts import attempt, failed
+from oloproof.systems.base import Execution, Job
+from oloproof.systems.loading import loaded_code, source_file, takes
+from oloproof.systems.python import PythonSystem, name_of
+from oloproof.systems.recording import CaseRecorder, recording, total_usage
+from oloproof.systems.settings import DECLARED, RagSettings, SystemSettings, over
+from oloproof_events.run_events import Stage
+
+C = TypeVar("C", bound=type)
+_STAGES: tuple[Stage, Stage] = ("retrieve", "generate")
+
+
+def rag_system(
+    *,
+    name: str,
+    depth: int,
+    top_k: int,
+    token_budget: int | None = None,
+    index_version: str | None = None,
+    version: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    citations_path: str = "citations",
+) -> Callable[[C], C]:
+    """Declare a class with `retrieve(input, depth)` and `generate(input, context)` as a system."""
+
+    def declare(cls: C) -> C:
+        rag = {
+            "object": cls.__qualname__,
+            "depth": depth,
+            "top_k": top_k,
+            "token_budget": token_budget,
+            "index_version": index_version,
+            "citations_path": citations_path,
+        }
+        declared = {"name": name, "version": version, "config": config, "rag": rag}
+        setattr(cls, DECLARED, convert_settings(declared, SystemSettings))
+        return cls
+
+    return declare
+
+
+class StagedSystem(PythonSystem):
+    kind = "rag"
+    records = frozenset({RETRIEVAL, CONTEXT, CITATIONS, STAGE_TIMINGS})
+
+    def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
+        super().__init__(settings, target, root, imported)
+        declared = getattr(target, DECLARED, None)
+        rag: RagSettings = over(settings.rag, declared and declared.rag)
+        if rag.depth is None or rag.top_k is None:
+            raise ConfigError("a staged system needs `depth` and `top_k`.", "rag")
+        if rag.top_k > rag.depth:
+            raise ConfigError(
+                f"top_k is {rag.top_k}, but only {rag.depth} are retrieved. Raise `depth`.",
+                "rag",
+                "top_k",
+            )
+        needed = {"retrieve": 2, "generate": 2} | ({"count_tokens": 1} if rag.token_budget else {})
+        for name, arguments in needed.items():
+            if not callable(method := getattr(target, name, None)) or not takes(method, arguments):
+                raise ConfigError(
+                    f"{name_of(target)} needs a method {name} that takes {arguments} argument(s).",
+                    "rag",
+                    "object",
+                )
+        self._target, self._rag, self._top_k = target, rag, rag.top_k
+        self.unstored = [loaded_code(getattr(target, n)) for n in needed] if imported else None
+        self._identity = [dict(self.declaration), rag.object]
+        self._code = {s: loaded_code(getattr(target, s)) if imported else None for s in _STAGES}
+        self.declaration["rag"] = to_builtins(rag)
+        first, second = (source_file(getattr(target, stage)) for stage in _STAGES)
+        own = second not in (first, source_file(target))
+        self.sources = [(file, None) for file in (source_file(target), first) if file]
+        if second and own:
+            self.sources = [*self.sources, (second, "generate")]
+
+    def open(self, warn: Callable[[str], None]) -> None:
+        if not self._rag.index_version:
+            warn("The system has no index_version, so the cache cannot tell when it is rebuilt.")
+
+    def _stage(
+        self, job: Job, stage: Stage, argument: Callable[[], Any], depends_on: object
+    ) -> Steps[Execution]:
+        def run() -> Steps[Execution]:
+            recorder, method = CaseRecorder(job.replicate, stage), getattr(self._target, stage)
+
+            def retrieval(result: object) -> Any:
+                try:
+                    return payload(RETRIEVAL, result)
+                except ConfigError as error:
+                    recorder.violation = ConfigError(f"retrieve must return a Retrieval: {error}")
+
+            return attempt(
+                lambda: Call(
+                    recording, (recorder, method, (job.input(), argument())), self.timeout_s
+                ),
+                recorder,
+                retrieval if stage == "retrieve" else None,
+            )
+
+        return job.stage(stage, [self._identity, self._code[stage], depends_on], run)
+
+    def execute(self, job: Job) -> Steps[Execution]:
+        rag = self._rag
+        found = yield from self._stage(
+            job, "retrieve", lambda: rag.depth, [rag.index_version, rag.depth]
+        )
+        if found.error:
+            return found
+        candidates, start = found.output["candidates"], perf_counter()
+        try:
+            tokens = yield from self._count_tokens(candidates[: self._top_k])
+        except (GeneratorExit, ConfigError):
+            raise
+        except BaseException as error:
+            return structs.replace(failed(error, found.latency_ms), usage=found.usage)
+        context = self._assemble(candidates, tokens)
+        assembly_ms = round((perf_counter() - start) * 1000, 3)
+        kept = candidates[: len(context["items"])]
+        answer = yield from self._stage(
+            job,
+            "generate",
+            lambda: convert(to_builtins(kept), list[Passage]),
+            [kept, job.replicate],
+        )
+        whole = structs.replace(
+            answer,
+            latency_ms=round(found.latency_ms + assembly_ms + answer.latency_ms, 3),
+            attempts=found.attempts + answer.attempts - 1,
+            usage=total_usage([found.usage, answer.usage]),
+        )
+        if not answer.error:
+            timings = {
+                "retrieval_ms": found.latency_ms,
+                "assembly_ms": assembly_ms,
+                "generation_ms": answer.latency_ms,
+            }
+            whole.artifacts = {
+                RETRIEVAL: [found.output],
+                CONTEXT: [context],
+                STAGE_TIMINGS: [timings],
+            }
+            cited = lookup(answer.output, rag.citations_path or "citations")
+            if cited is not ABSENT:
+                whole.artifacts[CITATIONS] = [payload(CITATIONS, {"ids": cited})]
+        return whole
+
+    def _count_tokens(self, candidates: list[Any]) -> Steps[list[int]]:
+        if not self._rag.token_budget:
+            return []
+        passages = convert(to_builtins(candidates), list[Passage])
+        count = self._target.count_tokens
+        counts = yield Call(lambda: [count(p) for p in passages], (), self.timeout_s, metered=False)
+        if not all(isinstance(n, Integral) and n is not True and int(n) >= 0 for n in counts):
+            raise ConfigError("count_tokens must be sync, and return a whole number of 0 or more.")
+        return list(map(int, counts))
+
+    def _assemble(self, candidates: list[Any], tokens: list[int]) -> Any:
+        """The first `top_k`, less the last ones for as long as they are over the budget."""
+        budget, kept = self._rag.token_budget, min(self._top_k, len(candidates))
+        while budget and sum(tokens[:kept]) > budget:
+            kept -= 1
+        items = [
+            {
+                "doc_id": passage["doc_id"],
+                "chunk_id": passage["chunk_id"],
+                "position": at + 1,
+                "tokens": tokens[at] if at < len(tokens) else None,
+                "text": passage["text"] if at < kept else None,
+            }
+            for at, passage in enumerate(candidates)
+        ]
+        for at in range(kept, len(items)):
+            items[at]["reason"] = "token_budget" if at < self._top_k else "top_k"
+        return payload(
+            CONTEXT, {"items": items[:kept], "dropped": items[kept:], "token_budget": budget}
+        )

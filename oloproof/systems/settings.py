@@ -1,0 +1,64 @@
+"""The `system:` block, which is also what `@system` and `@rag_system` declare."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+from oloproof.errors import ConfigError
+from oloproof.systems.artifacts import checked_kind
+from oloproof_events.policy import Name
+
+Seconds = Annotated[float, Meta(gt=0, le=10**6)]
+Positive = Annotated[int, Meta(ge=1)]
+DECLARED = "__oloproof_system__"
+"""The attribute under which a decorator leaves its `SystemSettings`."""
+
+
+class Block(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A mapping in a configuration file."""
+
+
+class HttpSettings(Block, frozen=True, kw_only=True):
+    url: str
+    method: Literal["POST", "GET", "PUT"] = "POST"
+    output_path: str | None = None
+    artifacts: dict[str, str] = {}
+    headers: dict[str, str] = {}
+    timeout_s: Seconds = 30
+    version: str | None = None
+
+
+class RagSettings(Block, frozen=True, kw_only=True):
+    object: str
+    depth: Positive | None = None
+    top_k: Positive | None = None
+    token_budget: Positive | None = None
+    index_version: str | None = None
+    citations_path: str | None = None
+
+
+class SystemSettings(Block, frozen=True, kw_only=True):
+    name: Name
+    version: Name | None = None
+    callable: str | None = None
+    http: HttpSettings | None = None
+    rag: RagSettings | None = None
+    config: dict[str, Any] | None = None
+    code_paths: tuple[str, ...] = ()
+    records: tuple[str, ...] | None = None
+    timeout_s: Seconds | None = None
+
+    def __post_init__(self) -> None:
+        for at, kind in enumerate(self.records or ()):
+            checked_kind(kind, "records", at)
+        if self.records and (self.rag or self.http):
+            how = "list them under `http.artifacts`" if self.http else "its stages record their own"
+            raise ConfigError(f"`records` is for a callable system: {how}.", "records")
+
+
+def over(settings: Any, declared: Any) -> Any:
+    """`settings`, with what a decorator `declared` wherever they are silent."""
+    if declared is None or settings is None:
+        return settings
+    given = {k: v for k, v in structs.asdict(settings).items() if v is not None}
+    return structs.replace(declared, **given)

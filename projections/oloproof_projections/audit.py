@@ -1,0 +1,86 @@
+"""Holding what a run concluded, and what it reused, to the events that it rests on."""
+
+from collections.abc import Iterator
+from math import isclose
+from typing import Any
+
+from msgspec import structs, to_builtins
+
+from oloproof_events.chain import Unsound
+from oloproof_events.run_events import CaseExecuted, CaseJudged, StageExecuted, Work
+from oloproof_events.vocabulary import RunStatus
+from oloproof_projections.assessment import Assessment, replayed
+from oloproof_projections.evidence import Page, Pages
+from oloproof_projections.journal import Journal
+from oloproof_projections.run_state import RunState
+
+TOLERANCE = 1e-9
+"""Versions of SciPy differ in the last digits of a bound."""
+
+
+def _agree(a: Any, b: Any) -> bool:
+    if isinstance(a, float) and isinstance(b, float):
+        return isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_agree(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_agree, a, b))
+    return bool(a == b)
+
+
+def check_conclusions(state: RunState) -> Assessment:
+    """Measure and decide again, and refuse a run that recorded anything else."""
+    from oloproof_projections.tallies import all_tallies
+
+    found = replayed(state)
+    if state.status in (RunStatus.RUNNING, RunStatus.RUN_ERROR) and not (
+        state.metrics or state.gate
+    ):
+        return found
+    if len(found.metrics) != len(state.metrics):
+        raise Unsound(state.run, None, "the recorded metrics are not those that the run defines")
+    for ours, theirs in zip(found.metrics, state.metrics, strict=True):
+        if ours != theirs and not _agree(to_builtins(ours), to_builtins(theirs)):
+            problem = f"the recorded metric {theirs.metric} does not follow from the judgments"
+            raise Unsound(state.run, None, problem)
+    if found.gate != state.gate:
+        raise Unsound(state.run, None, "the recorded gate does not follow from the metrics")
+    if any(state.tallies.get((t.evaluator, t.slice)) != t for t in all_tallies(state)):
+        raise Unsound(state.run, None, "a recorded tally does not follow from the scores")
+    return found
+
+
+def repeated(event: Work) -> Work:
+    """The part of a result that a cache hit must repeat exactly."""
+    event = structs.replace(event, case=0, replicate=0, source=None, key=None)
+    if isinstance(event, CaseExecuted):
+        return structs.replace(event, slices=(), retried=False)
+    return structs.replace(event, evaluator=0) if isinstance(event, CaseJudged) else event
+
+
+def work_in(page: Page) -> Iterator[tuple[int, Work]]:
+    for seq, event in enumerate(page.events, page.block.first):
+        if isinstance(event, CaseJudged | CaseExecuted | StageExecuted):
+            yield seq, event
+
+
+class SourceCheck:
+    """Holds each reused result to its source, where the store has that."""
+
+    def __init__(self, journal: Journal | None) -> None:
+        self._runs = journal.runs if journal else {}
+        self._pages = Pages(journal.store) if journal else None
+        self.checked = self.elsewhere = 0
+
+    def visit(self, page: Page, state: RunState) -> None:
+        for seq, event in work_in(page):
+            if event.source is None:
+                continue
+            if not self._pages or event.source.run not in self._runs:
+                self.elsewhere += 1
+                continue
+            origin, _ = self._pages.event(event.source.run, event.source.seq)
+            same = isinstance(origin, type(event)) and repeated(origin) == repeated(event)
+            if not same or event.key not in (None, getattr(origin, "key", None)):
+                raise Unsound(state.run, seq, f"it differs from its source in {event.source.run}")
+            self.checked += 1

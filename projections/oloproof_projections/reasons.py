@@ -1,0 +1,125 @@
+"""Each reason code in plain words, with the next step."""
+
+from typing import NamedTuple
+
+from oloproof_events.vocabulary import Reason as R
+
+
+class Meaning(NamedTuple):
+    sentence: str
+    next_step: str
+
+
+_MORE = "Add cases; `oloproof plan` says how many."
+_NONE = "Nothing to do."
+_READ = "Read the cases with `oloproof inspect RUN --failures`, mend the system and run again."
+_BROKEN = "Read the broken cases with `oloproof inspect RUN --case ID`, and mend the candidate."
+_ERRORS = "Find the cause with `oloproof inspect RUN --failures`, then run again."
+
+MEANINGS: dict[R, Meaning] = {
+    R.policy_requires_review: Meaning(
+        "The policy asks for a person to decide this rule.", "Have its owner read the evidence."
+    ),
+    R.unsupported_method: Meaning(
+        "No audited interval exists for this metric in this situation.",
+        "Declare the score's range, drop the replicates or even out the groups, whichever applies.",
+    ),
+    R.unsupported_dependence_structure: Meaning(
+        "The cases depend on each other, and no audited method handles that for this metric.",
+        "Keep one case for each group, gate on a pass rate, or decide by hand.",
+    ),
+    R.approximate_method_not_permitted: Meaning(
+        "Grouped cases have only an approximate interval, which the policy does not allow.",
+        "Set `allow_approximate_methods: true` if you accept it.",
+    ),
+    R.evaluator_retired: Meaning(
+        "An evaluator behind this metric was retired.", "Replace it and run again."
+    ),
+    R.no_observations: Meaning(
+        "NO CASE WAS OBSERVED for this metric, so the rule checked nothing.",
+        "Check the evaluator's `field` and the rows' `expected`; `oloproof inspect RUN --failures` "
+        "shows any errors.",
+    ),
+    R.missingness_exceeds_policy: Meaning("More cases are missing than the rule allows.", _ERRORS),
+    R.missingness_unbounded: Meaning(
+        "This method drops missing cases, and the rule does not say how many it may drop.",
+        "Mend the missing cases, or give the rule a `max_missing_fraction`.",
+    ),
+    R.evaluator_not_validated: Meaning(
+        "A judge behind this metric has not been checked against people.",
+        "Label some of its cases with `oloproof review`, then validate it.",
+    ),
+    R.evaluator_below_policy_bar: Meaning(
+        "The judge was validated, but its agreement with people is under this policy's bar.",
+        "Label more cases or improve the judge, then validate it again.",
+    ),
+    R.evaluator_recalibration_required: Meaning(
+        "The judge was validated on another served model than the one that gave these verdicts.",
+        "Label a sample of this run, then validate the judge again.",
+    ),
+    R.interval_unavailable: Meaning(
+        "The metric has no interval: there are too few cases, or too few of one class.",
+        "Add cases.",
+    ),
+    R.insufficient_clusters: Meaning(
+        "There are fewer groups than the policy's `min_clusters`.", "Add cases from new groups."
+    ),
+    R.interval_monte_carlo_uncertain: Meaning(
+        "The threshold is so near a simulated bound that chance could put it on either side.",
+        "Add cases from new groups.",
+    ),
+    R.interval_overlaps_threshold: Meaning(
+        "The interval holds the threshold, so the true value could be on either side.", _MORE
+    ),
+    R.interval_unbounded: Meaning(
+        "There are too few observed cases to bound this metric on one side.", _MORE
+    ),
+    R.missing_could_change_outcome: Meaning(
+        "The cases with no verdict could take the failures past the limit.", _ERRORS
+    ),
+    R.interval_overlaps_zero: Meaning("The difference could be zero or worse.", _MORE),
+    R.interval_overlaps_margin: Meaning(
+        "The candidate could be worse by more than the margin.", _MORE
+    ),
+    R.interval_overlaps_margins: Meaning("The difference could lie outside the margins.", _MORE),
+    R.insufficient_support: Meaning(
+        "The slice has fewer cases than the rule's `min_support`.", "Add cases to that slice."
+    ),
+    R.family_correction_withheld: Meaning(
+        "Alone this rule fails, but not once its family's many chances to fail are allowed for.",
+        "Read the broken cases, or add cases.",
+    ),
+    R.lower_bound_meets_minimum: Meaning("The whole interval is at or above the minimum.", _NONE),
+    R.upper_bound_meets_maximum: Meaning("The whole interval is at or below the maximum.", _NONE),
+    R.upper_bound_below_minimum: Meaning("The whole interval is below the minimum.", _READ),
+    R.lower_bound_above_maximum: Meaning("The whole interval is above the maximum.", _READ),
+    R.observed_failures_within_limit: Meaning(
+        "The failures on these cases are within the limit, even if every missing case failed.",
+        _NONE,
+    ),
+    R.observed_failures_exceed_limit: Meaning("More cases failed than the rule allows.", _READ),
+    R.difference_above_zero: Meaning("The candidate is better than the baseline.", _NONE),
+    R.lower_bound_above_margin: Meaning(
+        "The candidate is not worse by more than the margin.", _NONE
+    ),
+    R.interval_within_margins: Meaning("The two differ by less than the margin.", _NONE),
+    R.difference_below_zero: Meaning("The candidate is no better than the baseline.", _BROKEN),
+    R.upper_bound_below_margin: Meaning("The candidate is worse by more than the margin.", _BROKEN),
+    R.interval_outside_margins: Meaning("The two differ by the margin or more.", _BROKEN),
+    R.cost_ceiling_exceeded: Meaning(
+        "A call cost more than the metric's declared ceiling.",
+        "Find what made it costly, or raise `cost_ceiling_usd`.",
+    ),
+    R.partial_run: Meaning("A run did not finish.", "Finish it with `oloproof resume`."),
+    R.ppi_not_verified: Meaning(
+        "The decision rests on a sample of labels that the workspace did not draw.",
+        "Label a sample in the workspace's review queue.",
+    ),
+    R.execution_not_verified: Meaning(
+        "The run is not signed by a registered runner.", "Run it on a registered runner."
+    ),
+    R.workspace_cannot_decide: Meaning(
+        "The workspace has no policy for this run as it stands, or cannot read its evidence.",
+        "Have an owner set the policy, or accept the changed suite.",
+    ),
+}
