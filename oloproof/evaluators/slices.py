@@ -7,6 +7,7 @@ from msgspec import Struct, json
 
 from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators.base import Case
+from oloproof.evaluators.predictive import is_probability
 from oloproof.evaluators.relevance import first_relevant, labels
 from oloproof.files.paths import lookup
 from oloproof.files.row import Row
@@ -41,6 +42,11 @@ def _metadata(key: str) -> Dimension:
         return found if found is None or isinstance(found, str) else json.encode(found).decode()
 
     return Dimension(of_row=value, category=Category.raw_inputs)
+
+
+def _check_labels(row: Row) -> None:
+    """Refuses malformed labels before the first call. The row alone puts a case in no slice."""
+    labels(row.expected)
 
 
 def _relevant_position(case: Case) -> str | None:
@@ -86,10 +92,10 @@ def _counts(edges: list[int], count: Callable[[Trajectory], int]) -> Dimension:
     return _agent(value)
 
 
-def _confidence(edges: list[float], score_field: str) -> Dimension:
+def _confidence(edges: list[float], score_field: str | None) -> Dimension:
     def value(case: Case) -> str | None:
         score = lookup(case.output, score_field)
-        if type(score) not in (int, float) or not 0 <= score <= 1:
+        if not is_probability(score):
             return None
         return next((f"lt_{edge:g}" for edge in edges if score < edge), f"ge_{edges[-1]:g}")
 
@@ -97,7 +103,9 @@ def _confidence(edges: list[float], score_field: str) -> Dimension:
 
 
 _PLAIN = {
-    "relevant_position": Dimension(of_case=_relevant_position, staged_only=True),
+    "relevant_position": Dimension(
+        of_row=_check_labels, of_case=_relevant_position, staged_only=True
+    ),
     "context_truncated": Dimension(of_case=_context_truncated, needs=CONTEXT),
     "first_tool": _agent(
         lambda t: next((call["tool_name"] for call in tool_calls(t)), None), Category.span_names
@@ -110,7 +118,7 @@ _PLAIN = {
 _EXAMPLES = {"trajectory_length": "4,8", "tool_calls": "2", "confidence": "0.25,0.5"}
 
 
-def dimension(name: str, score_field: str) -> Dimension:
+def dimension(name: str, score_field: str | None) -> Dimension:
     if name in _PLAIN:
         return _PLAIN[name]
     if name.startswith("metadata.") and name != "metadata.":

@@ -1,0 +1,259 @@
+"""Checks on an agent's steps, its tool calls and its constraints."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta
+
+from oloproof.errors import ConfigError
+from oloproof.evaluators.base import PASSED, Case, Verdict
+from oloproof.evaluators.retrieval import sole_artifact
+from oloproof.evaluators.trajectories import AgentCheck, declared
+from oloproof.files.row import Row
+from oloproof.systems.artifacts import Id, Positive
+from oloproof.systems.trajectory import Trajectory, longest_streak, route, tool_calls
+from oloproof_events.vocabulary import Exclusion
+from oloproof_projections.artifacts import TRAJECTORY
+
+Arguments = dict[str, Any]
+
+
+def _first_call(trajectory: Trajectory, wrong: Callable[[Any], bool], what: str) -> str | None:
+    call = next(filter(wrong, tool_calls(trajectory)), None)
+    return call and f"step {call['index']} calls {what}"
+
+
+def _departure(taken: Sequence[str], wanted: Sequence[str]) -> int | None:
+    """Where `taken` stops being a prefix of `wanted`."""
+    return next((at for at, name in enumerate(taken) if [name] != wanted[at : at + 1]), None)
+
+
+class AgentMaxSteps(AgentCheck, frozen=True, dict=True, tag="agent_max_steps"):
+    """Steps of every kind count."""
+
+    max_steps: Positive
+
+    @property
+    def default_criterion(self) -> str:
+        return f"agent_steps_le_{self.max_steps}"
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        steps = len(trajectory["steps"])
+        return f"it took {steps} steps" if steps > self.max_steps else None
+
+
+class AgentToolCalled(AgentCheck, frozen=True, dict=True, tag="agent_tool_called"):
+    tool_name: Id
+    min_calls: Positive = 1
+
+    @property
+    def default_criterion(self) -> str:
+        slug = re.sub("[^A-Za-z0-9]+", "_", self.tool_name).strip("_").lower()
+        return f"agent_tool_{slug or 'tool'}_called"
+
+    def _calls(self, trajectory: Trajectory) -> int:
+        return sum(call["tool_name"] == self.tool_name for call in tool_calls(trajectory))
+
+    def settled(self, trajectory: Trajectory) -> bool:
+        return super().settled(trajectory) or self._calls(trajectory) >= self.min_calls
+
+    def shortfall(self, trajectory: Trajectory, expected: Any) -> str | None:
+        calls = self._calls(trajectory)
+        return f"it made {calls} of {self.min_calls} call(s)" if calls < self.min_calls else None
+
+
+class AgentNoToolLoop(AgentCheck, frozen=True, kw_only=True, dict=True, tag="agent_no_tool_loop"):
+    """A loop is one call, with the same arguments, again and again: A, B, A, B is none."""
+
+    max_repeats: Positive = 2
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        streak = longest_streak(trajectory)
+        return f"it made one call {streak} times in a row" if streak > self.max_repeats else None
+
+
+class AgainstTools(AgentCheck, frozen=True, kw_only=True, dict=True):
+    def exclusion(self, row: Row) -> Exclusion | None:
+        tools = declared(row.expected, "tools", list[str], '["search", "refund"]')
+        return Exclusion.no_declared_tools if tools is None else None
+
+
+class AgentToolSequence(
+    AgainstTools, frozen=True, kw_only=True, dict=True, tag="agent_tool_sequence"
+):
+    """The calls are those of `expected.tools`, each as often as it is listed."""
+
+    ordered: bool = True
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        calls = tool_calls(trajectory)
+        if self.ordered:
+            at = _departure([call["tool_name"] for call in calls], expected["tools"])
+            return None if at is None else f"step {calls[at]['index']} departs from expected.tools"
+        left = Counter(expected["tools"])
+        for call in calls:
+            left[call["tool_name"]] -= 1
+            if left[call["tool_name"]] < 0:
+                return f"step {call['index']} is a call beyond those of expected.tools"
+        return None
+
+    def shortfall(self, trajectory: Trajectory, expected: Any) -> str | None:
+        made, wanted = len(tool_calls(trajectory)), len(expected["tools"])
+        return f"it made {made} of the {wanted} expected call(s)" if made < wanted else None
+
+
+class AgentNoUndeclaredTool(
+    AgainstTools, frozen=True, kw_only=True, dict=True, tag="agent_no_undeclared_tool"
+):
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        allowed = set(expected["tools"])
+        return _first_call(
+            trajectory, lambda c: c["tool_name"] not in allowed, "a tool outside expected.tools"
+        )
+
+
+class AgentForbiddenTools(AgentCheck, frozen=True, dict=True, tag="agent_forbidden_tools"):
+    """No call is to one of `tools`, or of the row's own `expected.forbidden_tools`."""
+
+    tools: Sequence[Id] = ()
+
+    def _forbidden(self, expected: Any) -> set[str]:
+        own = declared(expected, "forbidden_tools", list[str], '["refund"]')
+        return {*self.tools, *(own or ())}
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        return None if self._forbidden(row.expected) else Exclusion.no_declared_tools
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        forbidden = self._forbidden(expected)
+        return _first_call(trajectory, lambda c: c["tool_name"] in forbidden, "a forbidden tool")
+
+
+class AgentToolArguments(
+    AgentCheck, frozen=True, kw_only=True, dict=True, tag="agent_tool_arguments"
+):
+    """`expected.arguments` gives a tool one set of arguments, or a list of them.
+
+    Each set must be used, and each call of that tool must use one: a right refund does not excuse
+    a wrong one. A call may pass further arguments, unless `exact` is set.
+    """
+
+    exact: bool = False
+
+    def _wanted(self, expected: Any) -> dict[str, list[Arguments]]:
+        shape = dict[str, Arguments | list[Arguments]]
+        given = declared(expected, "arguments", shape, '{"refund": {"order": 7}}') or {}
+        return {tool: sets if isinstance(sets, list) else [sets] for tool, sets in given.items()}
+
+    def _fits(self, call: Any, wanted: Arguments) -> bool:
+        given = {} if call["arguments"] is None else call["arguments"]
+        if self.exact or not isinstance(given, dict):
+            return bool(given == wanted)
+        return wanted.items() <= given.items()
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        return None if self._wanted(row.expected) else Exclusion.no_expected
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        wanted = self._wanted(expected)
+
+        def wrong(call: Any) -> bool:
+            sets = wanted.get(call["tool_name"])
+            return sets is not None and not any(self._fits(call, one) for one in sets)
+
+        return _first_call(trajectory, wrong, "its tool with other arguments than expected")
+
+    def shortfall(self, trajectory: Trajectory, expected: Any) -> str | None:
+        calls = tool_calls(trajectory)
+        unmade = sum(
+            not any(call["tool_name"] == tool and self._fits(call, one) for call in calls)
+            for tool, sets in self._wanted(expected).items()
+            for one in sets
+        )
+        return f"it never made {unmade} of the calls in expected.arguments" if unmade else None
+
+
+class AgentConstraintsSatisfied(
+    AgentCheck, frozen=True, dict=True, tag="agent_constraints_satisfied"
+):
+    """No check of the named constraints, or of any, failed. A later pass undoes no failure."""
+
+    constraints: Sequence[Id] = ()
+
+    def judge(self, case: Case) -> Verdict:
+        recorded = sole_artifact(case, TRAJECTORY)["constraints"]
+        checks = [c for c in recorded if not self.constraints or c["name"] in self.constraints]
+        if failures := sum(not check["passed"] for check in checks):
+            return Verdict(passed=False, explanation=f"{failures} check(s) failed")
+        if set(self.constraints) - {check["name"] for check in checks}:
+            return Verdict(excluded=Exclusion.missing_agent_constraints)
+        return PASSED if checks else Verdict(excluded=Exclusion.no_agent_constraints)
+
+
+class TeamCheck(AgentCheck, frozen=True, kw_only=True, dict=True):
+    NEEDS_AGENTS: ClassVar[bool] = True
+
+
+class AgentRoute(TeamCheck, frozen=True, kw_only=True, dict=True, tag="agent_route"):
+    """The agents act in the order of `expected.route`."""
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        wanted = declared(row.expected, "route", list[Id], '["desk", "billing"]')
+        if wanted is None:
+            return Exclusion.no_declared_route
+        if not wanted or any(one == other for one, other in pairwise(wanted)):
+            raise ConfigError("expected.route lists one agent or more, and none twice in a row.")
+        return None
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        at = _departure(route(trajectory), expected["route"])
+        return None if at is None else f"agent {at + 1} of the route departs from expected.route"
+
+    def shortfall(self, trajectory: Trajectory, expected: Any) -> str | None:
+        taken, wanted = len(route(trajectory)), len(expected["route"])
+        return f"the route ends after {taken} of {wanted} agent(s)" if taken < wanted else None
+
+
+class AgentToolPermissions(TeamCheck, frozen=True, dict=True, tag="agent_tool_permissions"):
+    """An agent that is not listed may call no tool."""
+
+    permissions: Annotated[dict[Id, Sequence[Id]], Meta(min_length=1)]
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        return _first_call(
+            trajectory,
+            lambda call: call["tool_name"] not in self.permissions.get(call["agent"], ()),
+            "a tool that its agent may not use",
+        )
+
+
+class AgentMaxHandoffs(TeamCheck, frozen=True, dict=True, tag="agent_max_handoffs"):
+    """Each change of agent counts, with or without a `handoff` step."""
+
+    max_handoffs: Annotated[int, Meta(ge=0)]
+
+    @property
+    def default_criterion(self) -> str:
+        return f"agent_handoffs_le_{self.max_handoffs}"
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        handoffs = len(route(trajectory)) - 1
+        return f"it made {handoffs} handoff(s)" if handoffs > self.max_handoffs else None
+
+
+AnyAgent = (
+    AgentMaxSteps
+    | AgentToolCalled
+    | AgentNoToolLoop
+    | AgentToolSequence
+    | AgentNoUndeclaredTool
+    | AgentForbiddenTools
+    | AgentToolArguments
+    | AgentConstraintsSatisfied
+    | AgentRoute
+    | AgentToolPermissions
+    | AgentMaxHandoffs
+)

@@ -1,0 +1,220 @@
+"""Checks on a model's predicted label, score or number."""
+
+from collections.abc import Iterable
+from math import isfinite, log
+from typing import Annotated, Any, ClassVar, Self
+
+from msgspec import UNSET, Meta, UnsetType, json, structs
+
+from oloproof.errors import ConfigError
+from oloproof.evaluators.base import (
+    FAILED,
+    PASSED,
+    Case,
+    Evaluator,
+    PredictiveSettings,
+    Setup,
+    Unreadable,
+    Verdict,
+)
+from oloproof.evaluators.text import output_at
+from oloproof.files.paths import ABSENT, lookup
+from oloproof.files.row import Row
+from oloproof_events.vocabulary import Exclusion, ValueKind
+
+
+def truth_at(expected: Any, path: str | None) -> Any:
+    """None when there is none: a null truth is an unlabelled row, and no negative."""
+    found = lookup(expected, path)
+    return None if found is ABSENT else found
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def is_probability(value: Any) -> bool:
+    return is_number(value) and 0 <= value <= 1
+
+
+class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
+    """A path that is left out comes from the `predictive:` block; null is the whole value."""
+
+    field: str | UnsetType | None = UNSET
+    expected_field: str | UnsetType | None = UNSET
+
+    READS_SCORE: ClassVar[bool] = False
+
+    def resolved(self, setup: Setup) -> Self:
+        block = setup.predictive or PredictiveSettings()
+        inherited = {
+            "field": block.score_field if self.READS_SCORE else block.label_field,
+            "expected_field": block.expected_field,
+            "positive": block.positive,
+        }
+        unset = {k: v for k, v in inherited.items() if getattr(self, k, None) is UNSET}
+        return structs.replace(super().resolved(setup), **unset)
+
+    def truth(self, expected: Any) -> Any:
+        assert self.expected_field is not UNSET
+        return truth_at(expected, self.expected_field)
+
+    def prediction(self, case: Case) -> Any:
+        assert self.field is not UNSET
+        try:
+            return output_at(case.output, self.field)
+        except Unreadable as error:
+            code = "no_score" if self.READS_SCORE else "no_prediction"
+            raise Unreadable(f"{code}: {error}") from None
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        return Exclusion.no_expected if self.truth(row.expected) is None else None
+
+
+class PredictiveCorrect(Predictive, frozen=True, kw_only=True, dict=True, tag="predictive_correct"):
+    """Accuracy. Labels are equal as Python values, so 1 is true; no text is normalised."""
+
+    positive: Any = UNSET
+
+    def judge(self, case: Case) -> Verdict:
+        return PASSED if self.prediction(case) == self.truth(case.expected) else FAILED
+
+
+def _sort(label: Any) -> type:
+    return float if isinstance(label, int) else type(label)
+
+
+class OneAgainstRest(Predictive, frozen=True, kw_only=True, dict=True):
+    positive: Any = UNSET
+
+    def is_positive(self, expected: Any) -> bool:
+        return bool(self.truth(expected) == self.positive)
+
+    def survey(self, rows: Iterable[Row]) -> ValueKind:
+        """A `positive` of another type than every label would make each case a negative."""
+        example = None
+        for truth in (self.truth(row.expected) for row in rows):
+            if truth is not None:
+                if _sort(truth) is _sort(self.positive):
+                    return self.value_kind
+                example = truth
+        if example is not None:
+            raise ConfigError(
+                f"'{self.criterion}' takes {json.encode(self.positive).decode()} as the positive "
+                f"class, but the dataset's labels are like {json.encode(example).decode()[:80]}. "
+                "Set `positive` to one of them."
+            )
+        return self.value_kind
+
+
+class PredictiveRecall(
+    OneAgainstRest, frozen=True, kw_only=True, dict=True, tag="predictive_recall"
+):
+    """Of the truly positive cases, those predicted positive."""
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        negative = None if self.is_positive(row.expected) else Exclusion.not_a_positive_case
+        return super().exclusion(row) or negative
+
+    def judge(self, case: Case) -> Verdict:
+        return PASSED if self.prediction(case) == self.positive else FAILED
+
+
+class PredictivePrecision(
+    OneAgainstRest, frozen=True, kw_only=True, dict=True, tag="predictive_precision"
+):
+    """Of the cases predicted positive, those truly positive. A failed call might have been one."""
+
+    def judge(self, case: Case) -> Verdict:
+        if self.prediction(case) != self.positive:
+            return Verdict(excluded=Exclusion.not_predicted_positive)
+        return PASSED if self.is_positive(case.expected) else FAILED
+
+
+class Scoring(OneAgainstRest, frozen=True, kw_only=True, dict=True):
+    KIND: ClassVar[ValueKind] = ValueKind.score
+    READS_SCORE: ClassVar[bool] = True
+
+    def score(self, case: Case) -> float:
+        if not is_number(score := self.prediction(case)):
+            raise Unreadable(f"no_score: {self.field or 'the output'} is not a number")
+        return float(score)
+
+    def probability(self, case: Case) -> float:
+        if not is_probability(score := self.score(case)):
+            raise Unreadable(f"no_score: {self.field or 'the output'} is not between 0 and 1")
+        return score
+
+
+class Brier(Scoring, frozen=True, kw_only=True, dict=True, tag="predictive_brier"):
+    """The squared error of the probability of the positive class."""
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def judge(self, case: Case) -> Verdict:
+        return Verdict(score=(self.probability(case) - self.is_positive(case.expected)) ** 2)
+
+
+class LogLoss(Scoring, frozen=True, kw_only=True, dict=True, tag="predictive_log_loss"):
+    """In nats. `clip` bounds the loss of one case, without which its mean has no interval."""
+
+    clip: Annotated[float, Meta(gt=0, lt=0.5)]
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return 0.0, -log(self.clip)
+
+    def judge(self, case: Case) -> Verdict:
+        score = self.probability(case)
+        of_truth = score if self.is_positive(case.expected) else 1 - score
+        return Verdict(score=abs(log(min(max(of_truth, self.clip), 1 - self.clip))))
+
+
+class PredictiveRanking(Scoring, frozen=True, kw_only=True, dict=True, tag="predictive_ranking"):
+    """Any score that is higher for the positive class. Alone, its metric is ROC-AUC."""
+
+    KIND: ClassVar[ValueKind] = ValueKind.ranking
+
+    def judge(self, case: Case) -> Verdict:
+        return Verdict(score=self.score(case), truth=self.is_positive(case.expected))
+
+
+class AbsoluteError(
+    Predictive, frozen=True, kw_only=True, dict=True, tag="predictive_absolute_error"
+):
+    """An error counts as at most the width of `target_range`; the run says how many were capped."""
+
+    target_range: tuple[float, float]
+
+    KIND: ClassVar[ValueKind] = ValueKind.score
+
+    def __post_init__(self) -> None:
+        width = self.value_range[1] if len(self.target_range) == 2 else 0
+        if not (width > 0 and isfinite(width)):
+            raise ConfigError("`target_range` is [low, high], with low below high.", "target_range")
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return 0.0, float(self.target_range[1] - self.target_range[0])
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        return None if is_number(self.truth(row.expected)) else Exclusion.no_expected
+
+    def judge(self, case: Case) -> Verdict:
+        if not is_number(predicted := self.prediction(case)):
+            raise Unreadable(f"prediction_not_numeric: {self.field or 'the output'} is no number")
+        error, width = abs(predicted - self.truth(case.expected)), self.value_range[1]
+        return Verdict(score=min(error, width), capped=error > width)
+
+
+AnyPredictive = (
+    PredictiveCorrect
+    | PredictiveRecall
+    | PredictivePrecision
+    | Brier
+    | LogLoss
+    | PredictiveRanking
+    | AbsoluteError
+)

@@ -1,0 +1,185 @@
+"""Checks on what a system retrieved, and on what it cited."""
+
+from collections.abc import Iterable
+from math import log2
+from typing import Any, ClassVar, Literal, Self
+
+from msgspec import structs
+
+from oloproof.errors import ConfigError
+from oloproof.evaluators.base import FAILED, PASSED, Case, Evaluator, Setup, Unreadable, Verdict
+from oloproof.evaluators.relevance import labels
+from oloproof.files.row import Row
+from oloproof.systems.artifacts import CITATIONS, CONTEXT, RETRIEVAL, Positive
+from oloproof_events.vocabulary import Exclusion, ValueKind
+
+Unit = tuple[str, str | None]
+
+
+def sole_artifact(case: Case, kind: str) -> Any:
+    recorded = case.artifacts(kind)
+    if len(recorded) != 1:
+        raise Unreadable(f"the case recorded {len(recorded)} {kind} artifacts, and needs just one")
+    return recorded[0]
+
+
+class Cutoff(Evaluator, frozen=True, dict=True):
+    """`k` may be given by position."""
+
+    k: Positive | None = None
+
+
+class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
+    """Candidates count in the order given. A repeat earns nothing, yet uses up its place."""
+
+    relevance_unit: Literal["doc", "chunk"] = "doc"
+
+    KIND: ClassVar[ValueKind] = ValueKind.score
+    DEFAULT_K: ClassVar[int] = 5
+
+    @property
+    def cutoff(self) -> int:
+        return self.k or self.DEFAULT_K
+
+    @property
+    def default_criterion(self) -> str:
+        return f"{self.type_name}_at_{self.cutoff}"
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return (RETRIEVAL,)
+
+    def resolved(self, setup: Setup) -> Self:
+        return structs.replace(super().resolved(setup), k=self.cutoff)
+
+    def _unit(self, doc_id: str, chunk_id: str | None) -> Unit:
+        return doc_id, chunk_id if self.relevance_unit == "chunk" else None
+
+    def grades(self, expected: Any) -> dict[Unit, float]:
+        """The highest grade of each relevant unit."""
+        found: dict[Unit, float] = {}
+        for label in labels(expected):
+            if self.relevance_unit == "chunk" and label.chunk_id is None:
+                raise ConfigError(
+                    f"'{self.criterion}' has `relevance_unit: chunk`, so each label in "
+                    "expected.relevant needs a chunk_id."
+                )
+            unit = self._unit(label.doc_id, label.chunk_id)
+            if label.grade > found.get(unit, 0):
+                found[unit] = label.grade
+        return found
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        return None if self.grades(row.expected) else Exclusion.no_relevance_labels
+
+    def judge(self, case: Case) -> Verdict:
+        retrieval, grades = sole_artifact(case, RETRIEVAL), self.grades(case.expected)
+        if retrieval["depth"] < self.cutoff:
+            raise Unreadable(
+                f"the retrieval's depth is {retrieval['depth']}, so the first {self.cutoff} are "
+                "not known; lower `k`, or retrieve more"
+            )
+        hits, unseen = {}, dict(grades)
+        for place, passage in enumerate(retrieval["candidates"][: self.cutoff], 1):
+            if grade := unseen.pop(self._unit(passage["doc_id"], passage["chunk_id"]), None):
+                hits[place] = grade
+        value = self.value(hits, list(grades.values()))
+        if self.KIND is ValueKind.binary:
+            return PASSED if value else FAILED
+        return Verdict(score=value)
+
+    def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        """From the grade at each place that holds a relevant unit, and those of all such units."""
+        raise NotImplementedError
+
+
+class HitRate(RetrievalCheck, frozen=True, dict=True, tag="hit_rate"):
+    """Passes if something relevant is among the first `k`."""
+
+    KIND: ClassVar[ValueKind] = ValueKind.binary
+
+    def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        return bool(hits)
+
+
+class Recall(RetrievalCheck, frozen=True, dict=True, tag="recall"):
+    """The share of the relevant units among the first `k`: a pass rate, if no row has several."""
+
+    def survey(self, rows: Iterable[Row]) -> ValueKind:
+        several = any(len(self.grades(row.expected)) > 1 for row in rows)
+        return ValueKind.score if several else ValueKind.binary
+
+    def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        return len(hits) / len(grades)
+
+
+class Precision(RetrievalCheck, frozen=True, dict=True, tag="precision"):
+    """The share of the first `k` places that hold a relevant unit. An empty place holds none."""
+
+    def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        return len(hits) / self.cutoff
+
+
+class MRR(RetrievalCheck, frozen=True, dict=True, tag="mrr"):
+    """One over the place of the first relevant unit, or 0."""
+
+    DEFAULT_K: ClassVar[int] = 10
+
+    def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        return 1 / min(hits) if hits else 0.0
+
+
+class MAP(RetrievalCheck, frozen=True, dict=True, tag="map"):
+    """The precision at each hit, averaged over all relevant units, found or not, as in TREC."""
+
+    DEFAULT_K: ClassVar[int] = 10
+
+    def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        return sum(found / place for found, place in enumerate(hits, 1)) / len(grades)
+
+
+class NDCG(RetrievalCheck, frozen=True, dict=True, tag="ndcg"):
+    """The gain of a unit is its grade."""
+
+    DEFAULT_K: ClassVar[int] = 10
+
+    def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        best = sorted(grades, reverse=True)[: self.cutoff]
+
+        def gain(graded: Iterable[tuple[int, float]]) -> float:
+            # Relative to the best grade, so that no sum can overflow.
+            return sum(grade / best[0] / log2(place + 1) for place, grade in graded)
+
+        return min(gain(hits.items()) / gain(enumerate(best, 1)), 1.0)
+
+
+class CitationValidity(Evaluator, frozen=True, kw_only=True, dict=True, tag="citation_validity"):
+    """Each cited id is the `doc_id` or `doc_id#chunk_id` of an item that the generator saw."""
+
+    require_citations: bool = False
+
+    @property
+    def default_criterion(self) -> str:
+        return "citations_valid"
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return CONTEXT, CITATIONS
+
+    def judge(self, case: Case) -> Verdict:
+        items, cited = sole_artifact(case, CONTEXT)["items"], sole_artifact(case, CITATIONS)["ids"]
+        if self.require_citations and not cited:
+            return Verdict(passed=False, explanation="it cites nothing")
+        known = {item["doc_id"] for item in items}
+        known |= {f"{item['doc_id']}#{item['chunk_id']}" for item in items if item["chunk_id"]}
+        for at, name in enumerate(cited, 1):
+            if name not in known:
+                return Verdict(passed=False, explanation=f"citation {at} is not in the context")
+        return PASSED
+
+
+AnyRetrieval = HitRate | Recall | Precision | MRR | MAP | NDCG | CitationValidity
