@@ -5,13 +5,6 @@ from oloproof.report.gate_text import explanation, gate_line, show_gate_reasons,
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import ComparisonView
 
-_IDS_SHOWN = 8
-
-
-def _some(ids: list[str]) -> str:
-    more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
-    return ", ".join(ids[:_IDS_SHOWN]) + more
-
 
 def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None = None) -> None:
     comparison = view.comparison
@@ -30,16 +23,9 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
     for name, changes in view.changes.items():
         for verb, ids in (("Fixed", changes.fixed), ("Broken", changes.broken)):
             if ids:
-                out.prose(f"{verb} in {name} ({len(ids)}): {_some(ids)}")
-    if comparison.paired < max(len(candidate.ids), len(baseline.ids)):
-        out.prose(
-            f"Only shared cases are compared: the candidate has {len(candidate.ids)} and the "
-            f"baseline {len(baseline.ids)}."
-        )
-    if comparison.uncompared:
-        out.prose(
-            f"Not measured alike by both runs, so not compared: {_some(comparison.uncompared)}"
-        )
+                out.prose(f"{verb} in {name} ({len(ids)}): {numbers.some(ids)}")
+    for note in view.notes:
+        out.prose(note)
     if view.gate is None:
         why = f"{policy_name} declares no comparison rule" if policy_name else "there is no policy"
         out.prose(f"Nothing was decided: {why}.")
@@ -54,7 +40,7 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
         out.prose("  ".join([*parts, decision.state, ", ".join(decision.reasons)]), 2)
         advice = [view.advice[rule.id]] if rule.id in view.advice else []
         for words in advice + explanation(rule, decision, metric):
-            out.prose(words.replace("`oloproof plan`", f"`oloproof plan {comparison.id[7:19]}`"), 4)
+            out.prose(view.addressed(words), 4)
     show_gate_reasons(out, view)
     if skipped := len(view.policy.run_rules):
         out.prose(f"{skipped} run rule(s) were skipped; `oloproof gate` decides those.")

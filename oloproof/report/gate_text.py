@@ -23,7 +23,8 @@ def in_words(reasons: tuple[Reason, ...]) -> str:
 def caveats(decision: Decision, metric: Metric) -> list[str]:
     """What a reader of this decision must not miss, whatever its state."""
     found = []
-    if not metric.n_observed and Reason.no_observations not in decision.reasons:
+    said = {Reason.no_observations, Reason.workspace_cannot_decide} & {*decision.reasons}
+    if not metric.n_observed and not said:
         found.append(MEANINGS[Reason.no_observations].sentence)
     if metric.exclusions:
         left_out = metric.n_total - metric.n_eligible
@@ -72,14 +73,14 @@ def metric_rows(metrics: list[Metric], *, difference: bool = False) -> list[list
     ]
 
 
+def notable(slices: list[Metric], limit: int) -> list[Metric]:
+    """In their order; if there are too many, the marked ones and then the largest."""
+    kept = {id(m) for m in sorted(slices, key=lambda m: (not m.marked, -m.n_eligible))[:limit]}
+    return [metric for metric in slices if id(metric) in kept]
+
+
 def show_slices(out: Terminal, view: View) -> None:
-    shown = view.slices
-    if len(shown) > _SLICES_SHOWN:
-        kept = {
-            id(m)
-            for m in sorted(shown, key=lambda m: (not m.marked, -m.n_eligible))[:_SLICES_SHOWN]
-        }
-        shown = [metric for metric in shown if id(metric) in kept]
+    shown = notable(view.slices, _SLICES_SHOWN)
     if not shown:
         return
     out.table(

@@ -1,5 +1,7 @@
 """Metrics and rules in words. A bound is always rounded outwards."""
 
+from collections.abc import Callable
+
 from oloproof_events.policy import GLOBAL, Rule
 from oloproof_events.results import Metric
 from oloproof_projections.display import Rounding, percent, plain, points
@@ -60,9 +62,54 @@ def requirement(rule: Rule, metric: Metric) -> str:
         words, limit = (
             ("at least", rule.min) if rule.min is not None else ("at most", rule.max or 0)
         )
-        return f"{words} {limit * 100:.10g}%" if is_rate else f"{words} {limit:.10g}"
+        return f"{words} {amount(metric, limit)}"
     words = str(rule.kind).replace("_", "-")
     if rule.margin is not None:
         margin = f"{round(rule.margin * 100, 10)} points" if is_rate else f"{rule.margin:.10g}"
         words += f", margin {margin}"
     return words + (", lower is better" if rule.direction == "max" else "")
+
+
+def demand(rule: Rule, metric: Metric) -> str:
+    """What the rule asks, for a reader who does not know the names of the comparison rules."""
+    if not rule.compares:
+        return requirement(rule, metric)
+    margin = amount(metric, rule.margin or 0, difference=True)
+    if rule.kind == "equivalence":
+        return f"within {margin} of the baseline"
+    better, worse = ("lower", "above") if rule.direction == "max" else ("higher", "below")
+    if rule.kind == "superiority":
+        return f"{better} than the baseline"
+    return f"at most {margin} {worse} the baseline"
+
+
+def amount(metric: Metric, value: float, *, difference: bool = False) -> str:
+    """A threshold or a margin, with every digit that the policy gave it."""
+    if metric.unit != "rate":
+        return f"{value:.10g}"
+    return f"{value * 100:.10g}{' points' if difference else '%'}"
+
+
+def failures(metric: Metric) -> str:
+    """What a rule on the count of failures reads."""
+    count, possible = metric.observed_failures or 0, metric.possible_failures
+    return f"{count} failure{'s' * (count != 1)}" + f", {possible} unknown" * bool(possible)
+
+
+def finding(rule: Rule, metric: Metric) -> str:
+    """What was found, in the terms of the rule."""
+    if not metric.n_total:
+        return "not measured"
+    if rule.max_failures is not None:
+        return failures(metric)
+    difference = rule.compares
+    return f"{estimate(metric, difference=difference)} {interval(metric, difference=difference)}"
+
+
+def confidence(level: float) -> str:
+    return f"{level * 100:g}%"
+
+
+def some(names: list[str], limit: int = 8, form: Callable[[str], str] = str) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(map(form, names[:limit])) + more

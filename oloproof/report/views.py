@@ -1,9 +1,11 @@
 """What every rendering of a run or a comparison starts from, and their JSON documents."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
+from oloproof.report.numbers import some
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.vocabulary import Completeness, RunStatus
@@ -55,25 +57,95 @@ class ComparisonDocument(Struct, frozen=True, kw_only=True):
     advice: dict[str, str]
 
 
+class Table(Struct, frozen=True):
+    overall: list[Metric]
+    slices: list[Metric]
+    difference: bool
+
+
 class View:
-    """Metrics, and the gate that a policy made of them. Slices go by their values."""
+    """Metrics, and the gate that a policy made of them. Slices go by their values.
+
+    A run rule reads `metrics` and a comparison rule reads `differences`, so one gate may mix the
+    two. `title` names what was decided, `link` is its page, and `notes` are sentences that a
+    reader should see beside the verdict.
+    """
 
     is_comparison = False
 
-    def __init__(self, metrics: list[Metric], gate: Gate | None, policy: ReleasePolicy) -> None:
+    def __init__(
+        self,
+        metrics: list[Metric],
+        gate: Gate | None,
+        policy: ReleasePolicy,
+        *,
+        differences: Sequence[Metric] = (),
+        title: str | None = None,
+        link: str | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
         self.metrics, self.gate, self.policy = metrics, gate, policy
+        self.differences = list(differences)
+        self.title, self.link, self.notes = title, link, list(notes)
         self.overall = [metric for metric in metrics if metric.scope == GLOBAL]
         self.slices = [metric for metric in metrics if metric.scope != GLOBAL]
+        self.runs: list[RunState] = []
+        """The run, or the candidate and the baseline, where they are at hand."""
+        self.advice: dict[str, str] = {}
+        """By rule: how many more cases would settle it."""
 
     def metric(self, name: str, scope: str) -> Metric:
         return next(m for m in self.metrics if (m.metric, m.scope) == (name, scope))
+
+    def is_difference(self, rule: Rule) -> bool:
+        return rule.compares
+
+    def metric_of(self, rule: Rule) -> Metric:
+        """What a rule read. If that was never measured, a metric of no cases."""
+        for metric in self.differences if self.is_difference(rule) else self.metrics:
+            if (metric.metric, metric.scope) == (rule.metric, rule.scope):
+                return metric
+        like = next((m for m in self.metrics if m.metric == rule.metric), None)
+        return Metric(
+            metric=rule.metric,
+            scope=rule.scope,
+            type=like.type if like else "mean",
+            unit=like.unit if like else "value",
+            estimate=None,
+            interval=None,
+            method=None,
+            n_total=0,
+            n_eligible=0,
+            n_observed=0,
+            n_missing=0,
+        )
 
     @property
     def rulings(self) -> list[tuple[Rule, Decision, Metric]]:
         """Each decision with its rule and the metric that it read."""
         rules = {rule.id: rule for rule in self.policy.rules}
         decisions = self.gate.decisions if self.gate else ()
-        return [(rules[d.rule_id], d, self.metric(d.metric, d.scope)) for d in decisions]
+        return [(rules[d.rule_id], d, self.metric_of(rules[d.rule_id])) for d in decisions]
+
+    @property
+    def tables(self) -> list[Table]:
+        """The run's metrics and then the differences, leaving out whichever there is none of."""
+        parts = [(self.differences, True)]
+        if not self.is_comparison:
+            parts.insert(0, (self.metrics, False))
+        return [
+            Table(
+                [metric for metric in metrics if metric.scope == GLOBAL],
+                [metric for metric in metrics if metric.scope != GLOBAL],
+                difference,
+            )
+            for metrics, difference in parts
+            if metrics
+        ]
+
+    def addressed(self, words: str) -> str:
+        """With the commands that `words` suggest made ready to paste."""
+        return words
 
 
 class RunView(View):
@@ -84,9 +156,15 @@ class RunView(View):
     ) -> None:
         found = found or recorded(state)
         super().__init__(
-            state.slices.named(found.metrics), found.gate, policy or state.started.policy
+            state.slices.named(found.metrics),
+            found.gate,
+            policy or state.started.policy,
+            title=f"Run {state.run}",
         )
-        self.state = state
+        self.state, self.runs = state, [state]
+
+    def addressed(self, words: str) -> str:
+        return words.replace(" RUN ", f" {self.state.run[-8:]} ")
 
     def document(self, **more: Any) -> dict[str, Any]:
         state, started = self.state, self.state.started
@@ -114,8 +192,25 @@ class ComparisonView(View):
     def __init__(self, comparison: "Comparison") -> None:
         from oloproof_projections.planning import if_it_holds
 
-        super().__init__(comparison.differences(), comparison.gate(), comparison.policy)
-        self.comparison = comparison
+        differences = comparison.differences()
+        super().__init__(
+            differences,
+            comparison.gate(),
+            comparison.policy,
+            differences=differences,
+            title=f"Comparison of {comparison.candidate.run} against {comparison.baseline.run}",
+        )
+        self.comparison, self.runs = comparison, [comparison.candidate, comparison.baseline]
+        ours, theirs = (len(run.ids) for run in self.runs)
+        if comparison.paired < max(ours, theirs):
+            self.notes.append(
+                f"Only shared cases are compared: the candidate has {ours} and the "
+                f"baseline {theirs}."
+            )
+        if comparison.uncompared:
+            self.notes.append(
+                f"Not measured alike by both runs, so not compared: {some(comparison.uncompared)}"
+            )
         self.changes = {
             metric.metric: Changes(*comparison.changes(metric.metric))
             for metric in self.overall
@@ -127,8 +222,12 @@ class ComparisonView(View):
             if (line := if_it_holds(comparison, rule, decision))
         }
 
-    def metric(self, name: str, scope: str) -> Metric:
-        return self.comparison.difference(name, scope)
+    def metric_of(self, rule: Rule) -> Metric:
+        return self.comparison.difference(rule.metric, rule.scope)
+
+    def addressed(self, words: str) -> str:
+        words = words.replace("`oloproof plan`", f"`oloproof plan {self.comparison.id[7:19]}`")
+        return words.replace(" RUN ", f" {self.comparison.candidate.run[-8:]} ")
 
     def document(self) -> ComparisonDocument:
         comparison = self.comparison
