@@ -76,7 +76,10 @@ def inspect(
 ) -> None:
     """Show a run with the gate that it recorded, its failures, or one case."""
     from oloproof.report.case_text import show_case, show_failures
+    from oloproof.report.losses import loss
     from oloproof.report.run_text import show_run
+    from oloproof.report.table_text import show_classes, show_predictive
+    from oloproof.report.tables import class_reports, predictive_tables
     from oloproof.report.views import RunView
     from oloproof_projections.cases import Cases, failed_units
 
@@ -84,11 +87,17 @@ def inspect(
         state = home.fold(run)
         cases = Cases(home.store, state)
         if as_json:
-            more = {}
+            more: dict[str, Any] = {}
             if case is not None:
                 more["replicates"] = cases.named(case)
             if failures:
                 more["failures"] = list(map(cases.unit, failed_units(state)[: limit or None]))
+                more["losses"] = [loss(cases, failure) for failure in more["failures"]]
+            if not more:
+                more = {
+                    "predictive": predictive_tables(cases),
+                    "class_reports": class_reports(cases),
+                }
             out().json(RunView(state).document(**more))
         elif case is not None:
             for at, replicate in enumerate(cases.named(case)):
@@ -99,3 +108,7 @@ def inspect(
             show_failures(out(), cases, 50 if limit is None else limit)
         else:
             show_run(out(), RunView(state))
+            if tables := predictive_tables(cases):
+                show_predictive(out(), tables)
+            for report in class_reports(cases):
+                show_classes(out(), report)

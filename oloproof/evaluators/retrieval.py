@@ -183,3 +183,5 @@ class CitationValidity(Evaluator, frozen=True, kw_only=True, dict=True, tag="cit
 
 
 AnyRetrieval = HitRate | Recall | Precision | MRR | MAP | NDCG | CitationValidity
+RETRIEVAL_TYPES = frozenset(kind.__struct_config__.tag for kind in RetrievalCheck.__subclasses__())
+"""The types of evaluator that judge the candidates, and not the answer."""

@@ -5,11 +5,15 @@ from typing import Any
 
 from msgspec import json
 
+from oloproof.report.artifact_text import artifact_lines, trajectory_summary
+from oloproof.report.losses import WORDS, loss
 from oloproof.report.terminal import Terminal, one_line, shortened
+from oloproof.systems.artifacts import RETRIEVAL
 from oloproof_events.vocabulary import Category
 from oloproof_projections.cases import Cases, CaseView, Judgment, failed_units
 
-_LINES, _LINE = 60, 1000
+_LINES, _LINE, _ARTIFACT_LINES = 60, 1000, 300
+_LOSSES_READ = 2000
 _ERRORS_READ, _ERRORS_SHOWN = 50, 3
 
 
@@ -38,11 +42,28 @@ def _title(cases: Cases, case: CaseView) -> str:
     return case.scenario.id + (f" (replicate {case.replicate})" if several else "")
 
 
+def _show_losses(out: Terminal, cases: Cases, units: list[int]) -> None:
+    """How many of a RAG system's failures each stage accounts for."""
+    started = cases.state.started
+    if started.system.kind != "rag" and not any(
+        case.execution and RETRIEVAL in case.execution.artifacts
+        for case in map(cases.unit, units[:_ERRORS_READ])
+    ):
+        return
+    losses = (loss(cases, case) for case in map(cases.unit, units[:_LOSSES_READ]))
+    if stages := Counter(found.stage for found in losses if found):
+        which = f"the first {_LOSSES_READ:,}" if len(units) > _LOSSES_READ else "they"
+        out.line(f"Where {which} were lost{', by replicate' * (started.replicates > 1)}:")
+        for stage, count in stages.most_common():
+            out.line(f"  {count:>4}  {WORDS[stage]}")
+
+
 def show_failures(out: Terminal, cases: Cases, limit: int) -> None:
     state = cases.state
     units = failed_units(state)
     failed = len({unit // state.started.replicates for unit in units})
     out.line(f"{failed} of {len(state.ids)} cases failed, errored or did not finish")
+    _show_losses(out, cases, units)
     for case in map(cases.unit, units[: limit or None]):
         out.line()
         out.line(_title(cases, case))
@@ -56,6 +77,10 @@ def show_failures(out: Terminal, cases: Cases, limit: int) -> None:
             continue
         away = Category.raw_outputs in case.absent
         out.line(f"  output: {'(withheld or erased)' if away else one_line(execution.output)}")
+        if found := loss(cases, case):
+            out.line(f"  lost: {found}")
+        for line in trajectory_summary(case):
+            out.line(line)
         for evaluator in state.started.evaluators:
             judgment = case.judgments.get(evaluator.criterion)
             if judgment is None or is_problem(judgment):
@@ -78,12 +103,15 @@ def show_common_errors(out: Terminal, cases: Cases, units: list[int]) -> None:
         out.prose(f"Error: {cause}")
 
 
-def _block(out: Terminal, name: str, value: Any) -> None:
-    lines = f"{name}: {json.format(json.encode(value)).decode()}".split("\n")
-    for line in lines[:_LINES]:
+def _show_lines(out: Terminal, lines: list[str], limit: int) -> None:
+    for line in lines[:limit]:
         out.line(shortened(line, _LINE))
-    if len(lines) > _LINES:
-        out.line(f"… ({len(lines) - _LINES:,} more lines; --json has all)")
+    if len(lines) > limit:
+        out.line(f"… ({len(lines) - limit:,} more lines; --json has all)")
+
+
+def _block(out: Terminal, name: str, value: Any) -> None:
+    _show_lines(out, f"{name}: {json.format(json.encode(value)).decode()}".split("\n"), _LINES)
 
 
 def show_case(out: Terminal, cases: Cases, case: CaseView) -> None:
@@ -111,7 +139,12 @@ def show_case(out: Terminal, cases: Cases, case: CaseView) -> None:
         _block(out, "output", execution.output)
     for kind, payloads in execution.artifacts.items():
         for payload in payloads:
-            _block(out, kind, payload)
+            if lines := artifact_lines(case, kind, payload):
+                _show_lines(out, lines, _ARTIFACT_LINES)
+            else:
+                _block(out, kind, payload)
+    if found := loss(cases, case):
+        out.line(f"lost: {found}")
     out.line("judgments:" if case.judgments else "judgments: none")
     for criterion, judgment in case.judgments.items():
         out.line(f"  {criterion}: {verdict_words(judgment)}")

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from io import StringIO
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from oloproof.errors import GateWarning
 from oloproof.files.settings import convert_settings
 from oloproof.report.comparison_text import show_comparison
 from oloproof.report.run_text import show_run
+from oloproof.report.tables import ClassReport, PredictiveTables, class_reports, predictive_tables
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import ComparisonView, RunView, View
 from oloproof_events.results import Decision, Gate, Metric
@@ -46,6 +48,18 @@ class Run:
     def _cases(self) -> Iterator[Cases]:
         with Store(self._folder) as store:
             yield Cases(store, self._state)
+
+    @cached_property
+    def predictive(self) -> PredictiveTables | None:
+        """The tables that a `predictive` block asks for."""
+        with self._cases() as cases:
+            return predictive_tables(cases)
+
+    @cached_property
+    def class_reports(self) -> dict[str, ClassReport]:
+        """By criterion, for each `ExactMatch` whose expected values are class labels."""
+        with self._cases() as cases:
+            return {report.criterion: report for report in class_reports(cases)}
 
 
 class _Decided:

@@ -1,0 +1,128 @@
+"""Trajectories, retrievals and contexts, as lines that people read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import to_builtins
+
+from oloproof.evaluators.relevance import Label
+from oloproof.report.losses import WORDS, Stage, place, relevant_labels, sole
+from oloproof.report.terminal import one_line, shortened
+from oloproof.systems.artifacts import (
+    TYPED,
+    AgentStep,
+    AgentTrajectory,
+    Citations,
+    Context,
+    ContextItem,
+    Passage,
+    Retrieval,
+    StageTimings,
+)
+from oloproof.systems.trajectory import route
+from oloproof_projections.artifacts import TRAJECTORY
+from oloproof_projections.cases import CaseView, shown_as
+
+_TEXT, _VALUE, _CALLS = 100, 300, 12
+
+
+def _name(passage: Passage | ContextItem | Label) -> str:
+    return passage.doc_id + (f"#{passage.chunk_id}" if passage.chunk_id else "")
+
+
+def _passage(passage: Passage | ContextItem, known: list[Label], *details: str | None) -> str:
+    mark = "relevant" if place(known, [passage]) else None
+    facts = ", ".join(filter(None, (mark, *details)))
+    text = f"  {shortened(' '.join(passage.text.split()), _TEXT)}" if passage.text else ""
+    return f"{_name(passage)}{f' ({facts})' if facts else ''}{text}"
+
+
+def _retrieval(retrieval: Retrieval, known: list[Label]) -> Iterator[str]:
+    query = "" if retrieval.query is None else f" for {one_line(retrieval.query)}"
+    yield f"retrieval: {len(retrieval.candidates)} candidate(s) at depth {retrieval.depth}{query}"
+    if absent := [_name(label) for label in known if place([label], retrieval.candidates) == 0]:
+        yield f"  relevant, but not retrieved: {', '.join(absent)}"
+    for at, passage in enumerate(retrieval.candidates, 1):
+        score = None if passage.score is None else f"score {passage.score:.4g}"
+        yield f"  {at:>2}. {_passage(passage, known, score)}"
+
+
+def _context(context: Context, known: list[Label]) -> Iterator[str]:
+    def tokens(item: ContextItem) -> str | None:
+        return None if item.tokens is None else f"{item.tokens} tokens"
+
+    budget = "" if context.token_budget is None else f", budget {context.token_budget} tokens"
+    yield f"context: {len(context.items)} passage(s) from {context.source}{budget}"
+    for item in context.items:
+        yield f"  kept: {_passage(item, known, tokens(item))}"
+    for dropped in context.dropped:
+        yield f"  {WORDS[Stage(dropped.reason)]}: {_passage(dropped, known, tokens(dropped))}"
+
+
+def _step(step: AgentStep) -> str:
+    parts = [step.kind, step.tool_name, step.to_agent and f"to {step.to_agent}"]
+    if step.arguments is not None:
+        parts.append(one_line(step.arguments, _VALUE))
+    if step.result is not None:
+        parts.append(f"-> {one_line(step.result, _VALUE)}")
+    if step.error:
+        parts.append(f"error: {shortened(step.error, _VALUE)}")
+    if step.metadata:
+        parts.append(f"metadata {one_line(step.metadata, _VALUE)}")
+    if step.latency_ms is not None:
+        parts.append(f"({step.latency_ms:,.0f} ms)")
+    return f"{step.index:>2}. {f'[{step.agent}] ' if step.agent else ''}{' '.join(filter(None, parts))}"
+
+
+def _checks(trajectory: AgentTrajectory, *, only_failed: bool = False) -> Iterator[str]:
+    for check in trajectory.constraints:
+        if not (only_failed and check.passed):
+            where = f" at step {check.step_index}" if check.step_index else ""
+            detail = f": {shortened(check.detail, _VALUE)}" if check.detail else ""
+            yield f"  constraint {check.name} {'held' if check.passed else 'broken'}{where}{detail}"
+
+
+def _trajectory(trajectory: AgentTrajectory) -> Iterator[str]:
+    facts = [f"{len(trajectory.steps)} step(s)"]
+    if trajectory.terminal_status != "unknown":
+        facts.append(f"ended in {trajectory.terminal_status}")
+    if trajectory.truncated:
+        facts.append("truncated")
+    if trajectory.step_limit:
+        facts.append(f"limit {trajectory.step_limit}")
+    yield f"trajectory: {', '.join(facts)}"
+    yield from (f"  {_step(step)}" for step in trajectory.steps)
+    yield from _checks(trajectory)
+    for point in trajectory.checkpoints:
+        where = f" at step {point.step_index}" if point.step_index else ""
+        about = f": {shortened(point.description, _VALUE)}" if point.description else ""
+        yield f"  checkpoint {point.checkpoint_id}{where}{about}"
+
+
+def artifact_lines(case: CaseView, kind: str, payload: Any) -> list[str] | None:
+    """None for a kind that holds free JSON, and for a payload that is not what its kind says."""
+    match shown_as(TYPED[kind], payload, None) if kind in TYPED else None:
+        case Retrieval() as retrieval:
+            return list(_retrieval(retrieval, relevant_labels(case)))
+        case Context() as context:
+            return list(_context(context, relevant_labels(case)))
+        case AgentTrajectory() as trajectory:
+            return list(_trajectory(trajectory))
+        case Citations(ids=ids):
+            return [f"citations: {', '.join(ids) or 'none'}"]
+        case StageTimings():
+            stages = [f"{k.removesuffix('_ms')} {v:,.1f} ms" for k, v in payload.items() if v]
+            return [f"stages: {', '.join(stages)}"]
+    return None
+
+
+def trajectory_summary(case: CaseView) -> Iterator[str]:
+    """What an agent's failed judgments refer to: its calls by step, its route, what it broke."""
+    if not (trajectory := sole(case, TRAJECTORY, AgentTrajectory)):
+        return
+    calls = [f"{s.tool_name} (step {s.index})" for s in trajectory.steps if s.kind == "tool_call"]
+    more = f" and {len(calls) - _CALLS} more" if len(calls) > _CALLS else ""
+    yield f"  calls: {', '.join(calls[:_CALLS]) or 'none'}{more}"
+    if agents := route(to_builtins(trajectory)):
+        yield f"  route: {shortened(' > '.join(agents), _VALUE)}"
+    yield from _checks(trajectory, only_failed=True)

@@ -1,0 +1,104 @@
+"""Where a failed RAG case lost its relevant passage."""
+
+from enum import StrEnum, auto
+from typing import Any
+
+from msgspec import Struct, structs
+
+from oloproof.errors import ConfigError
+from oloproof.evaluators.relevance import Label, first_relevant, labels
+from oloproof.evaluators.retrieval import RETRIEVAL_TYPES
+from oloproof.systems.artifacts import CONTEXT, RETRIEVAL, Context, Retrieval
+from oloproof_projections.cases import Cases, CaseView, shown_as
+
+
+class Stage(StrEnum):
+    not_retrieved = auto()
+    top_k = auto()
+    token_budget = auto()
+    left_out = auto()
+    retrieved = auto()
+    ranking = auto()
+    generation = auto()
+
+
+WORDS = {
+    Stage.not_retrieved: "not retrieved",
+    Stage.top_k: "cut by top_k",
+    Stage.token_budget: "cut by the token budget",
+    Stage.left_out: "retrieved, but left out of the context",
+    Stage.retrieved: "retrieved, with no context recorded",
+    Stage.ranking: "in the context, but ranked too low for a retrieval check",
+    Stage.generation: "answered wrongly with the passage in hand",
+}
+
+
+class Loss(Struct, frozen=True):
+    stage: Stage
+    position: int | None
+    """Among the candidates, of the first passage that is lost there."""
+    in_context: int
+    relevant: int
+    """Of this many relevant passages, `in_context` reached the generator."""
+
+    def __str__(self) -> str:
+        details = [f"retrieved at position {self.position}"] if self.position else []
+        if self.relevant > 1 and self.stage is not Stage.retrieved:
+            details.append(f"{self.in_context} of {self.relevant} relevant passages in the context")
+        return WORDS[self.stage] + (f" ({'; '.join(details)})" if details else "")
+
+
+def relevant_labels(case: CaseView) -> list[Label]:
+    """Empty if they are malformed, as they may be where no evaluator reads them."""
+    try:
+        found = {
+            (one.doc_id, one.chunk_id): one for one in labels(case.scenario.expected) if one.grade
+        }
+    except ConfigError:
+        return []
+    return list(found.values())
+
+
+def sole(case: CaseView, kind: str, shape: type[Any]) -> Any:
+    """The case's one artifact of a kind, if it has just one and it is well formed."""
+    recorded = case.execution.artifacts.get(kind) if case.execution else None
+    is_one = isinstance(recorded, list) and len(recorded) == 1
+    return shown_as(shape, recorded[0], None) if recorded and is_one else None
+
+
+def place(known: list[Label], passages: Any) -> int | None:
+    """As `first_relevant`, of typed passages."""
+    return first_relevant(known, list(map(structs.asdict, passages)))
+
+
+def loss(cases: Cases, case: CaseView) -> Loss | None:
+    """The stage to look at first: the latest at which a relevant passage was lost, if any was.
+
+    None unless a judgment failed, and the labels and one retrieval say where.
+    """
+    failures = {n for n, j in case.judgments.items() if j.outcome and j.outcome.passed is False}
+    retrieval = sole(case, RETRIEVAL, Retrieval) if failures else None
+    if not retrieval or not (known := relevant_labels(case)):
+        return None
+    context = sole(case, CONTEXT, Context)
+    answers = {e.criterion for e in cases.state.started.evaluators if e.type not in RETRIEVAL_TYPES}
+    held = Stage.generation if failures & answers else Stage.ranking
+    fates = []
+    for label in known:
+        position = place([label], retrieval.candidates)
+        kept = place([label], context.items) if context else 0
+        if position is None or kept is None:
+            return None
+        if kept:
+            stage = held
+        elif not position:
+            stage = Stage.not_retrieved
+        elif not context:
+            stage = Stage.retrieved
+        else:
+            reasons = [item.reason for item in context.dropped if place([label], [item])]
+            stage = Stage(reasons[0]) if reasons else Stage.left_out
+        fates.append((stage, position))
+    lost = [fate for fate in fates if fate[0] is not held]
+    stage, position = max(lost or fates, key=lambda fate: (list(Stage).index(fate[0]), -fate[1]))
+    return Loss(stage, position or None, len(fates) - len(lost), len(fates))
