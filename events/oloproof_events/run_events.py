@@ -25,7 +25,7 @@ MAX_REPLICATES = 1000
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0)]
-RunId = Annotated[str, Meta(pattern=r"^run_[0-9A-Z]{26}\Z")]
+RunId = Annotated[str, Meta(pattern=r"^run_[0-9A-Z]{26}$", max_length=30)]
 OnError = Literal["missing", "fail"]
 Stage = Literal["retrieve", "generate"]
 Measure = Literal[

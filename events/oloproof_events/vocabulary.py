@@ -150,6 +150,7 @@ class Reason(StrEnum):
     cost_ceiling_exceeded = auto()
 
     partial_run = auto()
+    another_attempt_failed = auto()
 
     ppi_not_verified = auto()
     execution_not_verified = auto()

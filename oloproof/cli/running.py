@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from oloproof.engine.home import Home
     from oloproof.engine.running import Request
 
+Processes = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=1024, help="Call the system in N processes of its own."),
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Call the system on this Dask cluster.")
+]
 Push = Annotated[bool, typer.Option("--push", help="Push the run; exit by the workspace's gate.")]
 
 
@@ -24,6 +31,8 @@ def run(
     estimate: Annotated[
         bool, typer.Option("--estimate", help="Say what it would cost, and call nothing.")
     ] = False,
+    processes: Processes = None,
+    cluster: Cluster = None,
     push: Push = False,
     as_json: AsJson = False,
     summary: Summary = None,
@@ -38,7 +47,11 @@ def run(
     output, project = Output(as_json, summary, junit), read_project(project_file(config))
     root = project.path.parent
     request = Request.of(
-        project, Policy.chosen(policy, root, compares=False), uses_cache=not no_cache
+        project,
+        Policy.chosen(policy, root, compares=False),
+        uses_cache=not no_cache,
+        processes=processes,
+        cluster=cluster,
     )
     with Home.of(root, create=True) as home:
         if estimate:
@@ -51,6 +64,8 @@ def run(
 def resume(
     run: Run = "latest",
     config: Config = None,
+    processes: Processes = None,
+    cluster: Cluster = None,
     push: Push = False,
     as_json: AsJson = False,
     summary: Summary = None,
@@ -67,7 +82,14 @@ def resume(
     with Home.of(project.path.parent) as home:
         parent = resumable(home, run)
         policy, uses_cache = Policy(parent.started.policy), parent.started.uses_cache
-        request = Request.of(project, policy, uses_cache=uses_cache, resumes=parent)
+        request = Request.of(
+            project,
+            policy,
+            uses_cache=uses_cache,
+            resumes=parent,
+            processes=processes,
+            cluster=cluster,
+        )
         return _carry_out(request, home, project.value, output, push)
 
 

@@ -75,7 +75,8 @@ def erase(
     with home_of(config) as home:
         erasing = Erasing(home, runs or (), case or (), category or ())
         if not erasing.counts:
-            return out().line("There is nothing of that left to erase.")
+            erasing.carry_out()
+            return out().line("None of that is here, and none of it will be taken in later.")
         out().line("This removes for good, with its copies in runs that reused it:")
         for stream, counts in erasing.counts.items():
             out().prose(

@@ -51,6 +51,10 @@ OURS = _prefixes(os.path.dirname(sys.modules[name].__file__ or "") for name in O
 LIBRARIES = SITE + STANDARD + OURS
 
 
+def _digest(value: object) -> bytes:
+    return sha256(repr(value).encode()).digest()
+
+
 def file_state(path: str | Path) -> bytes:
     try:
         with open(path, "rb") as file:
@@ -73,7 +77,7 @@ def _package_state(name: str) -> bytes:
     folders = [folder for folder in SITE if os.path.isdir(folder)]
     starts = (f"{name.lower()}-", f"{name.lower()}_")
     versions = [d for folder in folders for d in _distributions(folder) if d.startswith(starts)]
-    return file_state(origin) + repr(sorted(set(versions))).encode()
+    return _digest([file_state(origin), sorted(set(versions))])
 
 
 def state_of(kind: DependencyKind, name: str, root: Path, environment: Mapping[str, str]) -> bytes:
@@ -83,13 +87,13 @@ def state_of(kind: DependencyKind, name: str, root: Path, environment: Mapping[s
             return file_state(root / name) if os.path.isfile(root / name) else ABSENT
         case "folder":
             try:
-                return repr(sorted(set(os.listdir(root / name)) - _UNLISTED)).encode()
+                return _digest(sorted(set(os.listdir(root / name)) - _UNLISTED))
             except OSError:
                 return ABSENT
         case "package":
             return _package_state(name)
         case "variable":
-            return repr(environment.get(name)).encode()
+            return _digest(environment.get(name))
     return os.urandom(16)
 
 

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from hashlib import sha256
 
 from oloproof.engine.home import Home
 from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
 from oloproof_events.chain import Block
+from oloproof_events.content import Content, Ref
 from oloproof_events.event import Event, refs
 from oloproof_events.journal_events import ContentErased, Erasure
 from oloproof_events.run_events import CaseListed, RunSealed, SliceListed
@@ -47,9 +47,13 @@ class Erasing:
         self.counts: dict[str, Counter[Category]] = {}
         """What is there to remove, by stream."""
         for stream in (*home.journal.runs, home.store.journal):
-            if counts := Counter(
-                category for _, _, gone in self._hits(stream) for _, category in gone
-            ):
+            counts = Counter(
+                ref.category
+                for _, content, covered in self._covered(stream)
+                for _, ref in covered
+                if ref.digest in content
+            )
+            if counts:
                 self.counts[stream] = counts
 
     def _add(self, event: Event) -> None:
@@ -81,22 +85,12 @@ class Erasing:
                     for number in getattr(event, "slices", ()):
                         self._add(slices[number])
 
-    def _hits(self, stream: str) -> Iterator[tuple[Block, list[bytes], list[tuple[int, Category]]]]:
-        """Each block that holds some of it, with the pieces that stay and the events that lose."""
+    def _covered(self, stream: str) -> Iterator[tuple[Block, Content, list[tuple[int, Ref]]]]:
+        """Each block that names some of it. What is withheld counts, so it never arrives later."""
         for block, events in self._blocks(stream):
-            digests = [sha256(piece).digest() for piece in block.pieces]
-            if doomed := self._digests.intersection(digests):
-                kept = [
-                    p
-                    for p, digest in zip(block.pieces, digests, strict=True)
-                    if digest not in doomed
-                ]
-                named = ((seq, ref) for seq, e in enumerate(events, block.first) for ref in refs(e))
-                yield (
-                    block,
-                    kept,
-                    [(seq, ref.category) for seq, ref in named if ref.digest in doomed],
-                )
+            named = ((seq, ref) for seq, e in enumerate(events, block.first) for ref in refs(e))
+            if covered := [(seq, ref) for seq, ref in named if ref.digest in self._digests]:
+                yield block, Content.of(block.pieces), covered
 
     def carry_out(self) -> None:
         store = self._home.store
@@ -104,10 +98,11 @@ class Erasing:
             self._home.journal.refresh()
             for stream in (*self._home.journal.runs, store.journal):
                 seqs: defaultdict[Category, list[int]] = defaultdict(list)
-                for block, kept, gone in self._hits(stream):
-                    store.replace_content(stream, block.first, kept)
-                    for seq, category in gone:
-                        seqs[category].append(seq)
+                for block, content, covered in self._covered(stream):
+                    for seq, ref in covered:
+                        content.pop(ref.digest, None)
+                        seqs[ref.category].append(seq)
+                    store.replace_content(stream, block.first, list(content.values()))
                 erasures = [Erasure((category,), tuple(at)) for category, at in seqs.items()]
                 if stream in self._runs and not self._cases:
                     erasures = [Erasure(tuple(sorted(self._categories)))]

@@ -64,7 +64,7 @@ class Inheritance:
         for run in self._runs:
             used = recorded(self._pages, run.run, run.dependencies_at)
             watched = used and [d for d in used if d.kind != "process"]
-            if not changes and (change := reuse.first_change(watched)):
+            if not changes and (change := reuse.changes(watched)):
                 changes.append(change)
             for dependency in used or ():
                 watcher.note(dependency)

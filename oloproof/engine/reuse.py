@@ -23,6 +23,7 @@ from oloproof_projections.cache_index import CacheIndex
 from oloproof_projections.evidence import Pages
 
 _DEPENDENCY = b'{"type":"DependencySeen"'
+_NAMED = 4
 DAMAGED = "the stored result fails verification"
 ERASED = "the stored result was erased or altered"
 
@@ -99,7 +100,7 @@ class Reuse:
             used = [] if use == "judgment" else recorded(self._pages, run, seqs)
         except Unsound:
             return DAMAGED
-        if change := self.first_change(used, use):
+        if change := self.changes(used, use):
             return change
         for dependency in used or ():
             if use != "retrieve" or not dependency.stage:
@@ -121,19 +122,20 @@ class Reuse:
 
     def change_since(self, run: str, use: str = "execution") -> str | None:
         places = self._index.find([run.encode()]).get(run.encode(), ())
-        return self.first_change(recorded(self._pages, run, sorted(s for _, s in places)), use)
+        return self.changes(recorded(self._pages, run, sorted(s for _, s in places)), use)
 
-    def first_change(self, used: list[Dependency] | None, use: str = "execution") -> str | None:
+    def changes(self, used: list[Dependency] | None, use: str = "execution") -> str | None:
         if used is None:
             return "the record of what the system used was erased or altered"
-        for dependency in used:
-            if (use == "retrieve" and dependency.stage) or (
-                dependency.kind == "process" and self._watcher.trusts_children
-            ):
-                continue
-            if self._watcher.state(dependency.kind, dependency.name) != dependency.state:
-                return dependency.describe_change()
-        return None
+        changes = dict.fromkeys(
+            dependency.describe_change()
+            for dependency in used
+            if not (use == "retrieve" and dependency.stage)
+            and not (dependency.kind == "process" and self._watcher.trusts_children)
+            and self._watcher.state(dependency.kind, dependency.name) != dependency.state
+        )
+        more = f" and {len(changes) - _NAMED} more" if len(changes) > _NAMED else ""
+        return ", ".join(list(changes)[:_NAMED]) + more or None
 
     def why_new(self, started: RunStarted) -> str:
         """Why the cache has nothing under a key: what differs from this system's last run."""

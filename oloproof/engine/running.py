@@ -19,19 +19,20 @@ from oloproof.engine.suite import Suite
 from oloproof.engine.validations import adopt_validations
 from oloproof.engine.watcher import Watcher
 from oloproof.engine.writer import Batch, new_run_id, now
-from oloproof.errors import within
+from oloproof.errors import ConfigError, within
 from oloproof.evaluators.custom import CustomEvaluator
 from oloproof.files.datasets import read_dataset
 from oloproof.files.settings import Settings
 from oloproof.systems.base import System
 from oloproof.systems.building import from_settings
 from oloproof.systems.loading import load, source_file
+from oloproof.systems.python import PythonSystem
 from oloproof.version import VERSION
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.run_events import Origin, RunStarted, Stopping, SystemInfo
-from oloproof_events.vocabulary import Category, Method, StopCause
-from oloproof_projections.assessment import assess, is_settled
+from oloproof_events.vocabulary import Category, StopCause
+from oloproof_projections.assessment import assess, is_settled, stopping_obstacle
 from oloproof_projections.definitions import Definitions
 from oloproof_projections.run_state import RunState, stopping_order
 from oloproof_projections.trust import current_trust
@@ -49,6 +50,8 @@ class Request(Struct, frozen=True, kw_only=True):
     """One, or a candidate and a baseline. Each is made while we watch what it loads."""
     policy: Policy
     uses_cache: bool = True
+    processes: int | None = None
+    cluster: str | None = None
     resumes: RunState | None = None
     locating: Callable[[], AbstractContextManager[None]] = nullcontext
 
@@ -75,9 +78,9 @@ class Request(Struct, frozen=True, kw_only=True):
 def run(request: Request, home: Home, control: Control) -> list[RunState]:
     """A sealed run for each system. An error that stops a run is raised once it is sealed."""
     with ExitStack() as stack:
-        watcher = stack.enter_context(Watcher(request.root, home.store.folder, home.key))
+        watcher = stack.enter_context(Watcher(request.root, home.store.folder, home.key.digest))
         with request.locating():
-            systems = [_load(make, watcher) for make in request.systems]
+            systems = [watcher.load(make) for make in request.systems]
             plan = _plan(request, watcher)
             for system in systems:
                 plan.check_system(system)
@@ -91,6 +94,8 @@ def run(request: Request, home: Home, control: Control) -> list[RunState]:
         with request.locating():
             adopt_validations(home, plan, request.root)
         ground = Ground(home, plan, suite, watcher, control, stack)
+        if request.processes or request.cluster:
+            _place(request, systems[0], ground)
         stopping = _stopping(request, ground, definitions)
         sessions = [
             Session(
@@ -117,19 +122,31 @@ def run(request: Request, home: Home, control: Control) -> list[RunState]:
     return [session.state for session in sessions]
 
 
-def _load(make: Callable[[], System], watcher: Watcher) -> System:
-    with watcher.importing():
-        system = make()
-    for file, _ in system.sources:
-        watcher.own(file)
-    watcher.scan_modules()
-    for file, stage in system.sources:
-        if stage:
-            watcher.narrow(file, stage)
-    for file in system.code_paths:
-        watcher.note_file(file, None)
-    watcher.trusts_children = bool(system.code_paths)
-    return system
+def _place(request: Request, system: System, ground: Ground) -> None:
+    """Send the system's calls to other processes."""
+    from oloproof.engine.remote import placement
+    from oloproof.engine.remote.messages import Order
+
+    if request.processes and request.cluster:
+        raise ConfigError("Choose one of --processes and --cluster.")
+    if not isinstance(system, PythonSystem):
+        raise ConfigError(
+            "--processes and --cluster are for Python systems. For more HTTP requests at once, "
+            "raise `concurrency.system`."
+        )
+    order = Order(system.given, str(request.root), system.timeout_s, VERSION)
+    place: placement.Place
+    if request.cluster:
+        from oloproof.engine.remote.cluster import Cluster
+
+        place = Cluster(order, request.cluster)
+    else:
+        place = placement.Processes(order, request.processes or 1)
+    ground.stack.callback(place.close)
+    system.concurrency = place.concurrency
+    system.elsewhere = placement.Placement(
+        place, system.timeout_s, ground.watcher, ground.control.warn
+    ).call
 
 
 def _plan(request: Request, watcher: Watcher) -> Plan:
@@ -154,20 +171,15 @@ def _stopping(request: Request, ground: Ground, definitions: Definitions) -> Sto
     paired = len(request.systems) > 1
     if not policy.early_stopping or not (policy.run_rules or paired):
         return None
-    obstacles = {
-        "families": policy.families,
-        "the conditional method": Method(policy.difference_method) is Method.paired_conditional,
-        "replicates": request.settings.replicates > 1,
-        "grouped cases": ground.suite.grouped,
-        "time-ordered cases": ground.suite.time_ordered,
-        "quantile or ranking metrics": any(
-            metric.type in ("quantile", "ranking") for metric in definitions.metrics.values()
-        ),
-    }
-    for obstacle, present in obstacles.items():
-        if present:
-            ground.control.warn(f"Early stopping is not valid with {obstacle}, so every case runs.")
-            return None
+    if obstacle := stopping_obstacle(
+        policy,
+        definitions,
+        replicates=request.settings.replicates,
+        grouped=ground.suite.grouped,
+        time_ordered=ground.suite.time_ordered,
+    ):
+        ground.control.warn(f"Early stopping is not valid with {obstacle}, so every case runs.")
+        return None
     seed = policy.early_stopping_seed
     return Stopping(
         secrets.randbits(48) if seed is None else seed, policy.early_stopping_batch_size

@@ -76,7 +76,8 @@ class Session:
         ]
         system.open(control.warn)
         ground.stack.callback(system.close)
-        self._threads = settings.concurrency.system + services.workers
+        in_flight = system.concurrency or settings.concurrency.system
+        self._threads = in_flight + services.workers
         self._bench = bench = Bench(
             system=system,
             checks=[
@@ -90,7 +91,7 @@ class Session:
             meter=Meter(settings.budget, settings.pricing, control),
             key=home.key,
             reuse=self._reuse if started.uses_cache else None,
-            seats=threading.Semaphore(settings.concurrency.system) if services.workers else None,
+            seats=threading.Semaphore(in_flight) if services.workers else None,
             errors_are_results=ground.plan.errors_are_results,
         )
         ground.stack.callback(bench.outbox.close)

@@ -6,7 +6,7 @@ It cannot see what C extensions or child processes read, nor what was read befor
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from importlib.machinery import SourceFileLoader
@@ -23,8 +23,8 @@ from oloproof.engine.dependencies import (
     file_state,
     state_of,
 )
+from oloproof.systems.base import System
 from oloproof.systems.recording import current_stage
-from oloproof_events.keys import ProjectKey
 from oloproof_events.run_events import DependencyKind, Stage
 
 _CHILDREN = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn"})
@@ -95,11 +95,11 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
 class Watcher:
     """`seen` only grows. The thread that made it is ours, and is not watched unless it imports."""
 
-    def __init__(self, root: Path, store: Path, key: ProjectKey) -> None:
+    def __init__(self, root: Path, store: Path, keyed: Callable[[bytes], bytes]) -> None:
         self.seen: list[Dependency] = []
         self.own_thread: int | None = threading.get_ident()
         self.trusts_children = False
-        self._root, self._key = root, key
+        self._root, self.keyed = root, keyed
         self._inside = os.path.join(root, "")
         self._unwatched = (*LIBRARIES, *_VOLATILE, os.path.join(store, ""))
         self._environment = os.environ.copy()
@@ -142,7 +142,7 @@ class Watcher:
                 found = state_of(kind, name, self._root, self._environment)
             finally:
                 _busy.now = was
-            self._present[kind, name] = self._key.digest(found)
+            self._present[kind, name] = self.keyed(found)
         return self._present[kind, name]
 
     def note(self, new: Dependency) -> None:
@@ -169,7 +169,7 @@ class Watcher:
 
     def note_file(self, path: str | Path, stage: Stage | None, digest: bytes | None = None) -> None:
         name = self.name_of(path)
-        state = self._key.digest(digest) if digest else self.state("file", name)
+        state = self.keyed(digest) if digest else self.state("file", name)
         self.note(Dependency("file", name, state, stage))
 
     def narrow(self, path: Path, stage: Stage | None) -> None:
@@ -180,11 +180,25 @@ class Watcher:
         if stage and known:
             self.note(known._replace(stage=stage))
 
-    def own(self, source: Path) -> None:
-        """Treat an installed package that holds the system as the project's code."""
-        for folder in SITE:
-            if str(source).startswith(folder):
-                self._app += (folder + Path(os.path.relpath(source, folder)).parts[0],)
+    def load(self, make: Callable[[], System]) -> System:
+        """Make a system, and note all that is known of it before its first call."""
+        with self.importing():
+            system = make()
+        # An installed package that holds the system is the project's code too.
+        self._app += tuple(
+            folder + Path(os.path.relpath(file, folder)).parts[0]
+            for file, _ in system.sources
+            for folder in SITE
+            if str(file).startswith(folder)
+        )
+        self.scan_modules()
+        for file, stage in system.sources:
+            if stage:
+                self.narrow(file, stage)
+        for file in system.code_paths:
+            self.note_file(file, None)
+        self.trusts_children = bool(system.code_paths)
+        return system
 
     def scan_modules(self) -> None:
         """Note what is loaded but did not pass through our loader."""
@@ -286,7 +300,7 @@ class Watcher:
                     if path.startswith(self._inside) and os.path.isfile(path):
                         self.saw_event("open", (path, "r", 0), None)
         if ("process", "") not in self._latest:
-            self.note(Dependency("process", "", self._key.digest(os.urandom(16)), self._stage()))
+            self.note(Dependency("process", "", self.keyed(os.urandom(16)), self._stage()))
 
 
 def _is_launcher(name: str, file: str) -> bool:

@@ -60,9 +60,9 @@ class Unreadable(Exception):
 class PredictiveSettings(Block, frozen=True, kw_only=True):
     """The `predictive:` block: defaults for the predictive evaluators, and the tables to show."""
 
-    label_field: str = "label"
-    score_field: str = "score"
-    expected_field: str = "label"
+    label_field: str | None = "label"
+    score_field: str | None = "score"
+    expected_field: str | None = "label"
     positive: Any = True
     calibration_bins: Annotated[int, Meta(ge=1, le=1000)] = 10
     thresholds: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()

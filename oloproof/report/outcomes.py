@@ -17,7 +17,7 @@ WITHHELD = Away.WITHHELD
 
 
 def _values(cases: Cases, seqs: Iterator[int], field: str) -> Iterator[Any]:
-    read, run = cases._pages.event, cases.state.run
+    read, run = cases.pages.event, cases.state.run
     for seq in seqs:
         event, content = read(run, seq)
         yield content.value(getattr(event, field), WITHHELD)

@@ -24,7 +24,7 @@ def attempt(
         attempts += 1
         try:
             result = yield call()
-            latency_ms = _since(start)
+            latency_ms = _since(start + recorder.queued_s)
             data, output = to_json(read(result) if read else result)
             execution = Execution(output, data, latency_ms, attempts, NO_USAGE, recorder.artifacts)
             break
@@ -37,7 +37,7 @@ def attempt(
             try:
                 wait = retry_wait(error, attempts, timeouts=retry_timeouts)
             except BaseException as last:
-                execution = failed(last, _since(start), attempts)
+                execution = failed(last, _since(start + recorder.queued_s), attempts)
                 break
         yield wait
     if recorder.violation:
@@ -55,4 +55,4 @@ def failed(error: BaseException, latency_ms: float, attempts: int = 1) -> Execut
 
 
 def _since(start: float) -> float:
-    return int((perf_counter() - start) * 1e6) / 1000
+    return abs(int((perf_counter() - start) * 1e6)) / 1000

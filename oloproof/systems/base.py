@@ -58,6 +58,8 @@ class System:
     not_reusable: str | None = None
     """Why its outputs are never taken from the cache."""
     code_paths: Sequence[Path] = ()
+    concurrency: int | None = None
+    """How many calls may be in flight, where that is not the project's to say."""
 
     def open(self, warn: Callable[[str], None]) -> None:
         """Make ready for a run."""

@@ -62,9 +62,10 @@ class PythonSystem(System):
     """What the systems that run in this process share. `imported` means that it was loaded before
     we could watch, so whatever it read then is unknown."""
 
-    def __init__(
-        self, settings: SystemSettings, target: object, root: Path, imported: bool
-    ) -> None:
+    def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
+        self.given, self._target = settings, target
+        self.elsewhere: Callable[[CaseRecorder, tuple[Any, ...]], Call] | None = None
+        """Makes the calls instead, when they run in other processes."""
         self.settings: SystemSettings = over(settings, getattr(target, DECLARED, None))
         self.name, self.version = self.settings.name, self.settings.version
         self.timeout_s = self.settings.timeout_s or TIMEOUT_S
@@ -76,6 +77,13 @@ class PythonSystem(System):
         }
         if imported and not self.version:
             self.not_reusable = "no version declared"
+
+    def call(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Call:
+        """A call of the function, or of the method for the recorder's stage."""
+        if self.elsewhere:
+            return self.elsewhere(recorder, args)
+        function = getattr(self._target, recorder.stage) if recorder.stage else self._target
+        return Call(recording, (recorder, function, args), self.timeout_s)
 
 
 class CallableSystem(PythonSystem):
@@ -94,7 +102,6 @@ class CallableSystem(PythonSystem):
                 "Declare a `version`, and change it when that state changes.",
                 "callable",
             )
-        self._function = function
         self.records = frozenset(map(checked_kind, self.settings.records or ()))
         self.declaration |= {
             "callable": settings.callable or getattr(function, "__qualname__", name_of(function)),
@@ -105,7 +112,4 @@ class CallableSystem(PythonSystem):
 
     def execute(self, job: Job) -> Steps[Execution]:
         recorder = CaseRecorder(job.replicate, None)
-        return attempt(
-            lambda: Call(recording, (recorder, self._function, (job.input(),)), self.timeout_s),
-            recorder,
-        )
+        return attempt(lambda: self.call(recorder, (job.input(),)), recorder)

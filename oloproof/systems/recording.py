@@ -43,11 +43,13 @@ def total_usage(records: Iterable[Usage]) -> Usage:
 class CaseRecorder:
     """What `current_case()` returns. Recording something malformed stops the run."""
 
-    __slots__ = ("artifacts", "replicate", "spent", "stage", "violation")
+    __slots__ = ("artifacts", "queued_s", "replicate", "spent", "stage", "violation")
 
     def __init__(self, replicate: int, stage: Stage | None) -> None:
         self.replicate = replicate
         self.stage = stage
+        self.queued_s = 0.0
+        """Time spent on the way to another process, which is no part of the latency."""
         self.spent: list[Usage] = []
         self.artifacts: dict[str, list[Any]] = {}
         self.violation: ConfigError | None = None

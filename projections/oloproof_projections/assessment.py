@@ -7,8 +7,9 @@ from msgspec import Struct
 from oloproof_events.policy import GLOBAL, ReleasePolicy
 from oloproof_events.results import Gate, Metric
 from oloproof_events.trust import Trust
-from oloproof_events.vocabulary import RunStatus, State
+from oloproof_events.vocabulary import Method, RunStatus, State
 from oloproof_projections.decisions import decide, gate
+from oloproof_projections.definitions import Definitions
 from oloproof_projections.run_state import RunState
 from oloproof_projections.trust import doubts
 
@@ -59,3 +60,25 @@ def replayed(state: RunState) -> Assessment:
 def is_settled(found: Gate | None) -> bool:
     """Whether more cases are of no use to any rule."""
     return not found or all(d.state in (State.PASS, State.FAIL) for d in found.decisions)
+
+
+def stopping_obstacle(
+    policy: ReleasePolicy,
+    definitions: Definitions,
+    *,
+    replicates: int,
+    grouped: bool,
+    time_ordered: bool,
+) -> str | None:
+    """What rules early stopping out: each needs a method that holds only at a size fixed ahead."""
+    obstacles = {
+        "families": policy.families,
+        "the conditional method": Method(policy.difference_method) is Method.paired_conditional,
+        "replicates": replicates > 1,
+        "grouped cases": grouped,
+        "time-ordered cases": time_ordered,
+        "quantile or ranking metrics": any(
+            metric.type in ("quantile", "ranking") for metric in definitions.metrics.values()
+        ),
+    }
+    return next((name for name, present in obstacles.items() if present), None)

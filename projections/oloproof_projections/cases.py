@@ -117,7 +117,7 @@ class Cases:
 
     def __init__(self, store: Store, state: RunState) -> None:
         self.state = state
-        self._pages = Pages(store)
+        self.pages = Pages(store)
 
     def __iter__(self) -> Iterator[CaseView]:
         return map(self.unit, range(len(self.state.calls)))
@@ -139,7 +139,7 @@ class Cases:
         case, replicate = divmod(unit, state.started.replicates)
 
         def read(seq: int) -> tuple[Any, Content]:
-            event, content = self._pages.event(state.run, seq)
+            event, content = self.pages.event(state.run, seq)
             absent.update(ref.category for ref in refs(event) if ref.digest not in content)
             return event, content
 

@@ -111,6 +111,10 @@ MEANINGS: dict[R, Meaning] = {
         "Find what made it costly, or raise `cost_ceiling_usd`.",
     ),
     R.partial_run: Meaning("A run did not finish.", "Finish it with `oloproof resume`."),
+    R.another_attempt_failed: Meaning(
+        "Another run of the same commit and system version failed this rule, and that FAIL stands.",
+        "Mend the system in a new commit, or have an owner supersede that run.",
+    ),
     R.ppi_not_verified: Meaning(
         "The decision rests on a sample of labels that the workspace did not draw.",
         "Label a sample in the workspace's review queue.",

@@ -1,0 +1,80 @@
+"""Keeps one `hosted` process, and replaces it when a call crashes it or hangs."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from math import inf
+
+from oloproof.calls import Failure
+from oloproof.engine.dependencies import Dependency
+from oloproof.engine.remote.messages import Answer, Ask, Order
+
+_IDLE_S = 600.0
+"""A process that gets no call for this long is ended: on a cluster, its run may be gone."""
+
+
+class Host:
+    """For one thread at a time. `used` is all that its processes have been seen to use."""
+
+    def __init__(self, order: Order, cwd: str | None = None) -> None:
+        self.used: list[Dependency] = []
+        self._order, self._cwd = order, cwd
+        self._process: subprocess.Popen[bytes] | None = None
+        self._deadline = inf
+
+    def ask(self, ask: Ask) -> Answer:
+        self._deadline = inf
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            loaded = self._start()
+            if loaded.violation or loaded.failure:
+                self.close()
+                return Answer(
+                    violation=loaded.violation or "A worker died while loading the system."
+                )
+        return self._exchange(ask, self._order.timeout_s)
+
+    def _start(self) -> Answer:
+        command = [sys.executable, "-P", "-m", "oloproof.engine.remote.hosted", str(os.getpid())]
+        self._process = subprocess.Popen(
+            command, cwd=self._cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        threading.Thread(target=self._watch, args=[self._process], daemon=True).start()
+        return self._exchange(self._order, inf)
+
+    def _watch(self, process: "subprocess.Popen[bytes]") -> None:
+        while process.poll() is None:
+            if time.monotonic() > self._deadline:
+                process.kill()
+            time.sleep(0.05)
+
+    def _exchange(self, message: Ask | Order, timeout_s: float) -> Answer:
+        process, start = self._process, time.monotonic()
+        assert process and process.stdin and process.stdout
+        self._deadline = start + timeout_s
+        try:
+            pickle.dump(message, process.stdin)
+            process.stdin.flush()
+            answer: Answer = pickle.load(process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            process.kill()
+            crash = Failure("ProcessDied", f"the system's process ended with code {process.wait()}")
+            answer = Answer(failure=crash, seconds=time.monotonic() - start)
+        answer.timed_out = time.monotonic() > self._deadline
+        self._deadline = time.monotonic() + _IDLE_S
+        self.used += answer.used
+        return answer
+
+    def close(self) -> None:
+        """Closing its input lets it tidy up; one that is in a call is killed soon after."""
+        process, self._process = self._process, None
+        if process and process.stdin:
+            with suppress(OSError):
+                process.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+            process.kill()

@@ -1,0 +1,78 @@
+"""A process that loads the system and answers one call at a time, over its standard streams."""
+
+import os
+import pickle
+import signal
+import sys
+from pathlib import Path
+from time import perf_counter
+
+from oloproof.calls import Failure
+from oloproof.engine.control import Control
+from oloproof.engine.remote.messages import Answer, Ask, Order
+from oloproof.engine.watcher import Watcher
+from oloproof.errors import ConfigError, TransientError
+from oloproof.files.values import to_json
+from oloproof.lifetime import die_with, leave
+from oloproof.systems.building import from_settings
+from oloproof.systems.python import PythonSystem
+from oloproof.systems.recording import CaseRecorder
+from oloproof.version import VERSION
+
+
+def _answer(system: PythonSystem, ask: Ask) -> Answer:
+    recorder, start = CaseRecorder(ask.replicate, ask.stage), perf_counter()
+    answer = Answer(spent=recorder.spent, artifacts=recorder.artifacts)
+    try:
+        call = system.call(recorder, ask.args)
+        result = call.function(*call.args)
+        if hasattr(result, "__await__"):
+            from oloproof.engine.awaiting import wait_for
+
+            result = wait_for(result, float("inf"), Control())
+        answer.data = to_json(result)[0]
+    except BaseException as error:
+        answer.failure = Failure.of(error)
+        if isinstance(error, TransientError):
+            answer.retryable, answer.retry_after = error.retryable, error.retry_after
+    answer.violation = str(recorder.violation) if recorder.violation else None
+    answer.seconds = perf_counter() - start
+    return answer
+
+
+def main() -> None:
+    asks, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the run decides when to stop
+    die_with(int(sys.argv.pop()))
+    order: Order = pickle.load(asks)
+    root, reported = Path(order.root), 0
+
+    def send(answer: Answer) -> None:
+        nonlocal reported
+        watcher.scan_modules()
+        answer.used = watcher.seen[reported:]
+        reported += len(answer.used)
+        pickle.dump(answer, answers)
+        answers.flush()
+
+    with Watcher(root, root / ".oloproof", bytes) as watcher:
+        try:
+            if order.engine != VERSION:
+                raise ConfigError(f"it has Oloproof {VERSION}, not {order.engine}.")
+            system = watcher.load(lambda: from_settings(order.settings, root))
+        except ConfigError as error:
+            send(Answer(violation=f"A worker cannot load the system: {error}"))
+            leave(0)
+        assert isinstance(system, PythonSystem)
+        send(Answer())
+        while asks.peek(1):
+            with watcher.importing():
+                answer = _answer(system, pickle.load(asks))
+            send(answer)
+    leave(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Sends a system's calls elsewhere. Retries, the cache, the budget and judging all stay here."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from math import inf
+from queue import LifoQueue
+from time import perf_counter
+from typing import Any, Protocol
+
+from msgspec import json
+
+from oloproof.calls import Call, CallTimeout
+from oloproof.engine.dependencies import Dependency
+from oloproof.engine.remote.host import Host
+from oloproof.engine.remote.messages import Answer, Ask, Order
+from oloproof.engine.watcher import Watcher
+from oloproof.errors import ConfigError, TransientError
+from oloproof.systems.recording import CaseRecorder
+
+
+class Place(Protocol):
+    concurrency: int
+
+    def ask(self, ask: Ask) -> tuple[Answer, str, Sequence[Dependency]]:
+        """The answer, a name for the host that gave it, and all that this host has used so far."""
+
+    def close(self) -> None: ...
+
+
+class Processes:
+    """So many hosts on this machine, each started when it is first needed."""
+
+    def __init__(self, order: Order, count: int) -> None:
+        self.concurrency = count
+        self._hosts = [Host(order) for _ in range(count)]
+        self._idle: LifoQueue[int] = LifoQueue()
+        for at in range(count):
+            self._idle.put(at)
+
+    def ask(self, ask: Ask) -> tuple[Answer, str, Sequence[Dependency]]:
+        at = self._idle.get()
+        try:
+            return self._hosts[at].ask(ask), f"process {at + 1}", self._hosts[at].used
+        finally:
+            self._idle.put(at)
+
+    def close(self) -> None:
+        closing = [threading.Thread(target=host.close) for host in self._hosts]
+        for step in threading.Thread.start, threading.Thread.join:
+            for thread in closing:
+                step(thread)
+
+
+class Placement:
+    """No answer counts until what its host used has been held against what is here."""
+
+    def __init__(
+        self, place: Place, timeout_s: float, watcher: Watcher, warn: Callable[[str], None]
+    ) -> None:
+        self._place, self._timeout_s, self._watcher, self._warn = place, timeout_s, watcher, warn
+        self._checked: dict[str, int] = {}
+        self._written: set[str] = set()
+        self._lock = threading.Lock()
+
+    def call(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Call:
+        return Call(self._ask, (recorder, args), inf)  # the host keeps the time
+
+    def _ask(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Any:
+        start = perf_counter()
+        try:
+            answer, host, used = self._place.ask(Ask(recorder.replicate, recorder.stage, args))
+            if answer.violation:
+                raise ConfigError(answer.violation)
+            with self._lock:
+                self._check(host, used)
+        except ConfigError as error:
+            recorder.violation = error
+            raise
+        recorder.queued_s += max(perf_counter() - start - answer.seconds, 0)
+        recorder.spent += answer.spent
+        recorder.artifacts = answer.artifacts
+        if answer.timed_out:
+            raise CallTimeout(self._timeout_s)
+        if failure := answer.failure:
+            namesake = type(failure.type, (TransientError,), {})
+            raise namesake(
+                failure.message, retryable=answer.retryable, retry_after=answer.retry_after
+            )
+        return json.decode(answer.data)
+
+    def _check(self, host: str, used: Sequence[Dependency]) -> None:
+        done = self._checked.get(host, 0)
+        new, watcher = used[done:], self._watcher
+        self._written.update(d.name for d in new if d.state is None)
+        for dependency in new:
+            kind, name, plain, _ = dependency
+            state = plain and watcher.keyed(plain)
+            if state and name in self._written:
+                continue
+            if state and kind != "process" and state != watcher.state(kind, name):
+                if kind == "package" or (kind == "file" and not os.path.isabs(name)):
+                    raise ConfigError(
+                        f"The code of {host.partition('#')[0]} differs from this project's, in "
+                        f"{name}. Give every worker the same files and packages."
+                    )
+                self._warn(
+                    f"A worker has another {name} than this machine, "
+                    "so the cache will not reuse this run."
+                )
+            watcher.note(dependency._replace(state=state))
+        self._checked[host] = done + len(new)

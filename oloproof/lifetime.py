@@ -1,0 +1,45 @@
+"""How a process that runs the user's code comes to an end, whatever that code does."""
+
+import atexit
+import gc
+import io
+import os
+import threading
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+_CLEAN_UP_S = 2.0
+_exit, _PID = os._exit, os.getpid()
+
+
+def die_with(parent: int) -> None:
+    """End as soon as the parent has, so that killing a command kills all of it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.02)
+        _exit(1)
+
+    if os.name == "posix":  # Windows keeps a dead parent's id
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def refuse_exit(code: int) -> NoReturn:
+    """In place of `os._exit`, so that in a case it costs that case alone, as `sys.exit` does."""
+    if os.getpid() != _PID:
+        _exit(code)
+    raise SystemExit(code)
+
+
+def leave(code: int) -> NoReturn:
+    """Let the app tidy up, briefly, but wait for no thread of it: a hung call may never end."""
+    timer = threading.Timer(_CLEAN_UP_S, _exit, [code])
+    timer.daemon = True
+    timer.start()
+    with suppress(BaseException):
+        atexit._run_exitfuncs()
+    for file in [o for o in gc.get_objects() if type(o) in (io.TextIOWrapper, io.BufferedWriter)]:
+        with suppress(Exception):
+            file.flush()
+    _exit(code)
