@@ -1,0 +1,136 @@
+"""What every judge that asks one model has: an address, a key, and a tally of its calls.
+
+These modules are loaded at every start, so the providers are imported only when a judge is used.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from msgspec import structs
+
+from oloproof.calls import Failure, Steps
+from oloproof.errors import ConfigError
+from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Unreadable, Verdict
+from oloproof.systems.settings import Seconds
+from oloproof_events.policy import Name
+
+if TYPE_CHECKING:
+    from oloproof.providers.chat import Chat
+    from oloproof.providers.endpoint import Access, Tally
+
+_DEFAULTS = {
+    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+    "tei": ("", "OLOPROOF_MODEL_API_KEY"),
+}
+
+
+class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
+    model: Name
+    base_url: str | None = None
+    api_key_env: str | None = None
+    timeout_s: Seconds = 60
+
+    OUTSIDE_IDENTITY: ClassVar[frozenset[str]] = frozenset(
+        {"on_execution_error", "api_key_env", "timeout_s", "provider"}
+    )
+
+    @property
+    def protocol(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def address(self) -> str:
+        return (self.base_url or _DEFAULTS[self.protocol][0]).rstrip("/")
+
+    @property
+    def needs_validation(self) -> bool:
+        return True
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return (self.model,)
+
+    def resolved(self, setup: Setup) -> Self:
+        from oloproof.transport import check_url
+
+        check_url(self.address, "base_url")
+        if self.api_key_env is not None and not self.api_key_env.isidentifier():
+            raise ConfigError(
+                "`api_key_env` is the name of the variable that holds the key, such as "
+                f"{_DEFAULTS[self.protocol][1]}, with no $. Never write the key itself here.",
+                "api_key_env",
+            )
+        return super().resolved(setup)
+
+    def declaration(self) -> dict[str, Any]:
+        from oloproof.transport import printable_url
+
+        return super().declaration() | {"base_url": printable_url(self.address)}
+
+    def identity(self) -> dict[str, Any]:
+        """A query may choose the model, so its values count, though they are never stored."""
+        from oloproof.transport import without_login
+
+        place = {"base_url": without_login(self.address), "protocol": self.protocol}
+        return super().identity() | place
+
+    def access(self, services: Services) -> "Access":
+        from oloproof.providers.endpoint import Access, Limits, is_loopback, read_key
+
+        variable = self.api_key_env or _DEFAULTS[self.protocol][1]
+        required = self.protocol == "anthropic" or not is_loopback(self.address)
+        key = read_key(variable, self.criterion, required=required)
+        endpoint = self.protocol, self.address, self.model
+        if endpoint not in services.shared:
+            services.shared[endpoint] = Limits(services.judge_concurrency, services.warn)
+            services.workers += services.judge_concurrency
+        return Access(
+            base_url=self.address,
+            model=self.model,
+            key=key,
+            key_variable=variable,
+            timeout_s=self.timeout_s,
+            limits=services.shared[endpoint],
+        )
+
+
+def tallied(ask: Callable[[Case, "Tally"], Steps[Verdict]]) -> Callable[[Case], Steps[Verdict]]:
+    """Whatever goes wrong with one case leaves it missing, with what it spent."""
+    from oloproof.providers.chat import CutOff, Refused
+    from oloproof.providers.endpoint import CALL_ERRORS, Tally
+
+    faults = (*CALL_ERRORS, CutOff, Refused, Unreadable)
+
+    def judge(case: Case) -> Steps[Verdict]:
+        tally = Tally()
+        try:
+            verdict = yield from ask(case, tally)
+        except faults as error:
+            verdict = Verdict(error=Failure.of(error))
+        return structs.replace(verdict, models=tally.uses())
+
+    return judge
+
+
+class ChatJudge(ModelJudge, frozen=True, kw_only=True, dict=True):
+    provider: Literal["openai", "openai_compatible", "anthropic"]
+
+    @property
+    def protocol(self) -> str:
+        return "anthropic" if self.provider == "anthropic" else "openai"
+
+    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+        from oloproof.providers.chat import AnthropicChat, OpenAiChat
+
+        chat = (AnthropicChat if self.protocol == "anthropic" else OpenAiChat)(
+            self.access(services)
+        )
+        services.on_close.append(chat.close)
+        return tallied(lambda case, tally: self.ask(chat, case, tally))
+
+    def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
+        raise NotImplementedError
+
+    def read(self, case: Case) -> Any:
+        return {"input": case.scenario.input, "expected": case.expected, "output": case.output}

@@ -1,0 +1,89 @@
+"""A cheap judge first, and a better one for the cases that it is unsure of."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from msgspec import structs
+
+from oloproof.calls import Steps
+from oloproof.errors import ConfigError, within
+from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Verdict
+from oloproof.evaluators.judges.probability import ProbabilityJudge
+from oloproof.evaluators.judges.text import RubricJudge
+
+
+class Cascade(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="cascade"):
+    """`then` decides when the passing share of `first` lies in the band, ends included.
+
+    An error in either stage leaves the case missing: it never escalates or falls back.
+    """
+
+    first: ProbabilityJudge
+    then: RubricJudge | ProbabilityJudge
+    escalate_between: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        low, high = self.escalate_between
+        if not 0 <= low < high <= 1:
+            raise ConfigError(
+                "`escalate_between` is [low, high], from 0 to 1, such as [0.3, 0.7].",
+                "escalate_between",
+            )
+        if not low <= self.first.min_probability <= high:
+            raise ConfigError(
+                f"the first stage's min_probability, {self.first.min_probability:g}, lies outside "
+                "`escalate_between`, so its closest calls would not be escalated. Widen the band.",
+                "escalate_between",
+            )
+
+    def resolved(self, setup: Setup) -> Self:
+        named = super().resolved(setup)
+
+        stages = {}
+        for field, judge in (("first", self.first), ("then", self.then)):
+            with within(field):
+                if judge.criterion not in ("", named.criterion):
+                    raise ConfigError(
+                        "a stage has the criterion of its cascade. Remove this one.", "criterion"
+                    )
+                stages[field] = structs.replace(judge, criterion=named.criterion).resolved(setup)
+        return structs.replace(named, **stages)
+
+    def declaration(self) -> dict[str, Any]:
+        stages = {"first": self.first.declaration(), "then": self.then.declaration()}
+        return super().declaration() | stages
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"first": self.first.identity(), "then": self.then.identity()}
+
+    @property
+    def needs_validation(self) -> bool:
+        return True
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return self.first.model, self.then.model
+
+    def read(self, case: Case) -> Any:
+        return self.first.read(case)
+
+    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+        ask_first, ask_then = self.first.open(services), self.then.open(services)
+        low, high = self.escalate_between
+
+        def judge(case: Case) -> Steps[Verdict]:
+            first = yield from ask_first(case)
+            if first.probability is None:
+                return first
+            details = {"route": "first", "first": first.explanation}
+            if not low <= self.first.calibrated(first.probability) <= high:
+                return Verdict(passed=first.passed, explanation=details, models=first.models)
+            then = yield from ask_then(case)
+            return Verdict(
+                passed=then.passed,
+                error=then.error,
+                explanation=details | {"route": "escalated", "then": then.explanation},
+                models=(*first.models, *(structs.replace(use, stage=1) for use in then.models)),
+            )
+
+        return judge

@@ -1,0 +1,86 @@
+"""A small trained model that scores a text, or a pair of texts, for each of its labels."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
+
+from oloproof.calls import Steps
+from oloproof.errors import ConfigError
+from oloproof.evaluators.base import Case, Services, Unreadable, Verdict
+from oloproof.evaluators.judges.base import ModelJudge, tallied
+from oloproof.files.paths import ABSENT, lookup
+from oloproof.files.row import Row
+from oloproof.systems.settings import Seconds
+from oloproof_events.vocabulary import Exclusion
+
+if TYPE_CHECKING:
+    from oloproof.providers.endpoint import Tally
+    from oloproof.providers.tei import Tei
+
+Score = Annotated[float, Meta(ge=0, le=1)]
+
+
+class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="model_classifier"):
+    """Passes when the score of `label` is at least `min_score`, or strictly under `max_score`."""
+
+    base_url: str
+    label: str
+    min_score: Score | None = None
+    max_score: Score | None = None
+    text: str = "output"
+    premise: str | None = None
+    timeout_s: Seconds = 30
+
+    def __post_init__(self) -> None:
+        if (self.min_score is None) == (self.max_score is None):
+            raise ConfigError(
+                "a model_classifier needs exactly one of `min_score` and `max_score`."
+            )
+        for field, path in (("text", self.text), ("premise", self.premise)):
+            if path is not None and path.partition(".")[0] not in ("input", "expected", "output"):
+                raise ConfigError(
+                    f"`{field}` starts at input, expected or output, as in output.answer.", field
+                )
+
+    @property
+    def protocol(self) -> str:
+        return "tei"
+
+    @property
+    def _paths(self) -> list[str]:
+        return [self.premise, self.text] if self.premise else [self.text]
+
+    def exclusion(self, row: Row) -> Exclusion | None:
+        references = (path for path in self._paths if path.startswith("expected"))
+        lacking = any(lookup({"expected": row.expected}, p) in (ABSENT, None) for p in references)
+        return Exclusion.no_expected if lacking else None
+
+    def read(self, case: Case) -> Any:
+        roots = {"input": case.scenario.input, "expected": case.expected, "output": case.output}
+        found = (lookup(roots, path) for path in self._paths)
+        return [value if isinstance(value, str) else None for value in found]
+
+    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+        from oloproof.providers.tei import Tei
+
+        server = Tei(self.access(services))
+        services.on_close.append(server.close)
+        return tallied(lambda case, tally: self._ask(server, case, tally))
+
+    def _ask(self, server: "Tei", case: Case, tally: "Tally") -> Steps[Verdict]:
+        texts = self.read(case)
+        if None in texts:
+            path = self._paths[texts.index(None)]
+            raise Unreadable(f"the classifier needs text at {path}, and this case has none there")
+        scores = yield from server.predict(texts, tally)
+        score = scores.get(self.label)
+        if score is None:
+            labels = ", ".join(list(scores)[:20]) or "none"
+            raise Unreadable(f"the classifier has no label '{self.label}'; it has: {labels}")
+        if not 0 <= score <= 1:
+            raise Unreadable(f"the classifier's score, {score:g}, is not from 0 to 1")
+        passed = (
+            score >= (self.min_score or 0) if self.max_score is None else score < self.max_score
+        )
+        return Verdict(passed=passed, explanation={"label": self.label, "score": score})

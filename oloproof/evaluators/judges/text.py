@@ -1,0 +1,159 @@
+"""Judges that write out a verdict and a reason."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+from msgspec import Meta, structs
+
+from oloproof.calls import Steps
+from oloproof.errors import ConfigError, within
+from oloproof.evaluators.base import Case, Setup, Unreadable, Verdict
+from oloproof.evaluators.judges import prompts
+from oloproof.evaluators.judges.base import ChatJudge
+from oloproof.files.text import read_text
+from oloproof.systems.artifacts import CITATIONS, CONTEXT
+from oloproof.systems.settings import Positive
+
+if TYPE_CHECKING:
+    from oloproof.providers.chat import Chat
+    from oloproof.providers.endpoint import Tally
+
+_KEPT_CHARACTERS = 2000
+
+
+class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
+    rubric_text: str | None = None
+    rubric_file: str | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    max_tokens: Positive | None = None
+
+    TASK: ClassVar[str]
+    DEFAULT_RUBRIC: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        if self.rubric_text is not None and self.rubric_file is not None:
+            raise ConfigError("give `rubric_text` or `rubric_file`, not both.", "rubric_file")
+        if self.rubric_text is None and self.rubric_file is None and not self.DEFAULT_RUBRIC:
+            raise ConfigError("say what passes, in `rubric_text` or in a `rubric_file`.")
+
+    def resolved(self, setup: Setup) -> Self:
+        """Line ends and outer blanks are dropped, so a checkout on Windows has the same judge."""
+        rubric = self.DEFAULT_RUBRIC if self.rubric_text is None else self.rubric_text
+        with within("rubric_text" if self.rubric_file is None else "rubric_file"):
+            if self.rubric_file is not None:
+                rubric = read_text(setup.root / self.rubric_file, 1)
+            if not rubric or rubric.isspace():
+                raise ConfigError("the rubric is blank. Say what an output must do to pass.")
+        rubric = rubric.replace("\r\n", "\n").strip()
+        return structs.replace(super().resolved(setup), rubric_text=rubric, rubric_file=None)
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"prompt": [self.TASK, prompts.VERDICT, prompts.REMINDER]}
+
+    def shown(self, case: Case) -> dict[str, Any]:
+        """What the model sees of the case."""
+        parts: dict[str, Any] = self.read(case)
+        return parts
+
+    def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
+        """An unreadable reply gets one more try, with a reminder and a schema."""
+        from oloproof.evaluators.judges.replies import read_verdict
+        from oloproof.providers.chat import Question
+
+        material = prompts.fenced(self.shown(case))
+        prompt = prompts.VERDICT.format(task=self.TASK, rubric=self.rubric_text, material=material)
+        for reminder, schema in (("", None), (prompts.REMINDER, prompts.VERDICT_SCHEMA)):
+            question = Question(
+                prompt=prompt + reminder,
+                temperature=self.temperature,
+                max_tokens=self.max_tokens,
+                schema=schema,
+            )
+            answer = yield from chat.ask(question, tally)
+            try:
+                passed, rationale = read_verdict(answer.text, material)
+            except Unreadable as error:
+                fault = f"asked twice, the judge's reply {error}: {answer.text[:_KEPT_CHARACTERS]}"
+                continue
+            why = {"rationale": rationale, "sent": answer.sent} if answer.sent else rationale
+            return Verdict(passed=passed, explanation=why)
+        raise Unreadable(fault.removesuffix(": "))
+
+
+class RubricJudge(TextJudge, frozen=True, kw_only=True, dict=True, tag="rubric_judge"):
+    """A model reads the input, the reference and the output, and holds them to your rubric."""
+
+    TASK: ClassVar[str] = prompts.RUBRIC
+
+
+class PassageJudge(TextJudge, frozen=True, kw_only=True, dict=True):
+    """With no passage to check against, a case fails and the model is not asked."""
+
+    def read(self, case: Case) -> Any:
+        contexts = [
+            [[item["doc_id"], item["chunk_id"], item["text"]] for item in context["items"]]
+            for context in case.artifacts(CONTEXT)
+        ]
+        others = [case.artifacts(kind) for kind in self.artifact_kinds if kind != CONTEXT]
+        return [case.scenario.input, case.output, contexts, others]
+
+    def shown(self, case: Case) -> dict[str, Any]:
+        return {"input": case.scenario.input, "passages": _passages(case), "output": case.output}
+
+    def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
+        if not any(passage["text"].strip() for passage in self.shown(case)["passages"]):
+            return Verdict(passed=False, explanation="The context is empty, so it backs nothing.")
+        return (yield from super().ask(chat, case, tally))
+
+
+def _sole(case: Case, kind: str) -> Any:
+    found = case.artifacts(kind)
+    if len(found) != 1:
+        raise Unreadable(f"the judge needs one {kind} artifact, and the case has {len(found)}")
+    return found[0]
+
+
+def _passages(case: Case) -> list[dict[str, Any]]:
+    passages = []
+    for number, item in enumerate(_sole(case, CONTEXT)["items"], 1):
+        name = "#".join(filter(None, (item["doc_id"], item["chunk_id"])))
+        if item["text"] is None:
+            raise Unreadable(f"the passage {name} has no `text` for the judge to read")
+        passages.append({"number": number, "id": name, "text": item["text"]})
+    return passages
+
+
+class GroundednessJudge(
+    PassageJudge, frozen=True, kw_only=True, dict=True, tag="groundedness_judge"
+):
+    """Whether the passages that the generator was given back every claim in the output."""
+
+    TASK: ClassVar[str] = prompts.GROUNDEDNESS
+    DEFAULT_RUBRIC: ClassVar[str | None] = prompts.GROUNDEDNESS_RUBRIC
+
+    @property
+    def default_criterion(self) -> str:
+        return "groundedness"
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return (CONTEXT,)
+
+
+class CitationSupportJudge(
+    PassageJudge, frozen=True, kw_only=True, dict=True, tag="citation_support_judge"
+):
+    """Whether each cited passage is in the context, and backs what it is cited for."""
+
+    TASK: ClassVar[str] = prompts.CITATION_SUPPORT
+    DEFAULT_RUBRIC: ClassVar[str | None] = prompts.CITATION_SUPPORT_RUBRIC
+
+    @property
+    def default_criterion(self) -> str:
+        return "citation_support"
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return CONTEXT, CITATIONS
+
+    def shown(self, case: Case) -> dict[str, Any]:
+        return super().shown(case) | {"citations": _sole(case, CITATIONS)["ids"]}
