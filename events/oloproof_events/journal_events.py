@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
+from oloproof_events.content import Ref
 from oloproof_events.event import Event
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
-from oloproof_events.run_events import Origin, RunId
+from oloproof_events.run_events import Count, Origin, RunId
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Action, Category, Record, RunStatus
 from oloproof_events.workspace_events import WorkspaceEvent
@@ -77,17 +78,74 @@ class ComparisonRecorded(Event, frozen=True, kw_only=True):
     gate: Gate | None = None
 
 
+class SampleDrawn(Event, frozen=True, kw_only=True):
+    """A blind, uniform sample of a run's answers, for people to label on one criterion."""
+
+    at: datetime
+    run: RunId
+    criterion: str
+    seed: Count
+    size: Count
+    """As asked for. The run may have had fewer."""
+    units: tuple[Count, ...]
+    """In the order drawn, each numbered `case * replicates + replicate`."""
+    chosen_seed: bool = False
+    corrects: bool = False
+    """From now on the run's interval for the criterion is the one corrected by this sample."""
+
+
+class LabelRecorded(Event, frozen=True, kw_only=True):
+    """What a person said of one execution."""
+
+    at: datetime
+    run: RunId
+    criterion: str
+    case_id: str
+    replicate: Count = 0
+    by: str
+    passed: bool
+    blind: bool
+    """It was given in a sample, without the verdict in view. No other label measures anything."""
+    note: Ref | None = None
+
+
+class LabelWithdrawn(Event, frozen=True, kw_only=True):
+    """Undoes this person's latest label of the execution."""
+
+    at: datetime
+    run: RunId
+    criterion: str
+    case_id: str
+    replicate: Count = 0
+    by: str
+
+
+class EvaluatorCalibrated(Event, frozen=True, kw_only=True):
+    """A fit for a probability judge. The cases that it was fitted on cannot also validate it."""
+
+    at: datetime
+    version: str
+    criterion: str
+    slope: float
+    intercept: float
+    fitted_on: tuple[str, ...]
+
+
 class EvaluatorValidated(Event, frozen=True, kw_only=True):
     at: datetime
     version: str
     by: str
     validation: Validation
+    reason: Ref | None = None
+    adopted: bool = False
+    """It came from a validation file, so its labels are in another store."""
 
 
 class EvaluatorRetired(Event, frozen=True, kw_only=True):
     at: datetime
     version: str
     by: str
+    reason: Ref | None = None
 
 
 JournalEvent = (
@@ -97,6 +155,10 @@ JournalEvent = (
     | ContentErased
     | GateRecorded
     | ComparisonRecorded
+    | SampleDrawn
+    | LabelRecorded
+    | LabelWithdrawn
+    | EvaluatorCalibrated
     | EvaluatorValidated
     | EvaluatorRetired
     | WorkspaceEvent

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oloproof.cli.shell import AsJson, Config, Run, home_of, out
+from oloproof.cli.shell import AsJson, Config, Run, home_of, out, root_of
+from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 from oloproof_events.chain import Unsound
 from oloproof_events.store import DamagedStore
@@ -141,9 +142,45 @@ def _audits(target: str | None, head: bytes | None, config: Path | None) -> Iter
             yield from verifying.verify_store(home)
 
 
+def _is_validation(target: str | None) -> bool:
+    """By how it starts, since a bundle may have any name."""
+    if not (target and Path(target).is_file()):
+        return False
+    with open(target, "rb") as file:
+        return b'"oloproof-validation"' in file.read(100)
+
+
+def _validations(target: str | None, config: Path | None) -> list[str]:
+    """Check the file named; or else the project's, which are also held to its judges."""
+    from oloproof.config.plan import Plan
+    from oloproof.config.project import read_project
+    from oloproof.engine import validations
+    from oloproof.files.settings import find_settings
+
+    try:
+        if target:
+            validations.read_validation(Path(target))
+            return [target]
+        if not find_settings(project_file(config)):
+            return []
+        project = read_project(project_file(config))
+        if not project.value.validations:
+            return []
+        with project.locating():
+            plan = Plan(project.value, project.path.parent)
+        return list(validations.project_validations(plan, project.path.parent))
+    except validations.UnsoundValidation as error:
+        raise Unsound("validations", None, str(error)) from None
+
+
 def verify(
     target: Annotated[
-        str | None, typer.Argument(metavar="[RUN|BUNDLE]", help="By default, the whole store.")
+        str | None,
+        typer.Argument(
+            metavar="[RUN|FILE]",
+            help="A run, a bundle or a validation file. By default, the store and the project's "
+            "validation files.",
+        ),
     ] = None,
     head: Annotated[
         str | None,
@@ -153,24 +190,32 @@ def verify(
     as_json: AsJson = False,
 ) -> int:
     """Audit the chain, content, judgments, metrics and gate. Exit 1 if one is bad."""
+    from oloproof.engine.home import has_store
+
     try:
         digest = None if head is None else bytes.fromhex(head.removeprefix("sha256:"))
         if digest is not None and len(digest) != 32:
             raise ValueError
     except ValueError:
         raise ConfigError("--head is the 64 hexadecimal digits that `run` printed.") from None
-    runs, problem = [], None
+    runs, files, problem = [], [], None
     try:
-        for audit in _audits(target, digest, config):
+        if not digest and (not target or _is_validation(target)):
+            files = _validations(target, config)
+        for name in () if as_json else files:
+            out().prose(f"OK {name}: its figures follow from its counts")
+        files_only = files and (target or not has_store(root_of(config)))
+        for audit in () if files_only else _audits(target, digest, config):
             runs.append(_summary(audit))
             if not as_json:
                 _show(audit)
     except (Unsound, DamagedStore) as error:
         problem = str(error)
     if as_json:
-        out().json({"ok": problem is None, "problem": problem, "runs": runs})
+        out().json({"ok": problem is None, "problem": problem, "runs": runs, "validations": files})
     else:
-        out().prose(f"FAILED {problem}" if problem else f"Verified {len(runs)} run(s).")
+        beside = f" and {len(files)} validation file(s)" if files else ""
+        out().prose(f"FAILED {problem}" if problem else f"Verified {len(runs)} run(s){beside}.")
     return 1 if problem else 0
 
 

@@ -102,6 +102,8 @@ class SuiteSettings(Block, frozen=True, kw_only=True):
     concurrency: ConcurrencyConfig = ConcurrencyConfig()
     pricing: tuple[Price, ...] = ()
     budget: Budget | None = None
+    validations: tuple[Name, ...] = ()
+    """Files that `evaluators validate --out` wrote, relative to the project."""
 
     def __post_init__(self) -> None:
         refuse_repeats([price.model for price in self.pricing], "priced", "pricing")

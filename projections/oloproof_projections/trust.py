@@ -1,13 +1,18 @@
 """Whether an evaluator's verdicts may decide a release."""
 
 from collections.abc import Mapping
+from collections.abc import Set as AbstractSet
+from typing import NamedTuple
 
-from oloproof_events.journal_events import EvaluatorRetired, EvaluatorValidated
+from msgspec import structs
+
+from oloproof_events.journal_events import EvaluatorRetired, EvaluatorValidated, SampleDrawn
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.run_events import MetricInfo
 from oloproof_events.trust import Trust, TrustStatus, Validation
 from oloproof_events.vocabulary import Reason
 from oloproof_projections.journal import Journal
+from oloproof_projections.labels import Labels
 from oloproof_projections.run_state import RunState
 
 FLOOR_AGREEMENT = 0.70
@@ -15,46 +20,100 @@ FLOOR_BIAS = 0.35
 FLOOR_AGREEMENT_ON_FAILED = 0.5
 
 
-def current_trust(journal: Journal, state: RunState) -> dict[str, Trust]:
-    """What the journal now says of the run's evaluators, by criterion."""
-    known: dict[str, Trust] = {}
-    for validated in journal.of_type(EvaluatorValidated):
-        known[validated.version] = Trust(
-            status=TrustStatus.VALIDATED, validation=validated.validation
+class Bars(NamedTuple):
+    """What a policy asks of a judge. None is no bar."""
+
+    agreement: float | None
+    bias: float | None
+    on_failed: float | None
+
+    @classmethod
+    def of(cls, policy: ReleasePolicy) -> "Bars":
+        floor = policy.judge_floor != "none" and policy.require_validated_evaluators
+        return cls(
+            policy.minimum_evaluator_agreement or (FLOOR_AGREEMENT if floor else None),
+            policy.maximum_evaluator_bias or (FLOOR_BIAS if floor else None),
+            FLOOR_AGREEMENT_ON_FAILED if floor else None,
         )
-    for retired in journal.of_type(EvaluatorRetired):
-        known[retired.version] = Trust(status=TrustStatus.RETIRED)
-    return {e.criterion: known[e.version] for e in state.started.evaluators if e.version in known}
+
+    def met(self, validation: Validation) -> tuple[bool, bool, bool]:
+        """For each bar in turn, whether the whole interval clears it."""
+        bias, on_failed = validation.bias, validation.agreement_on_failed
+        return (
+            self.agreement is None or validation.agreement.lower >= self.agreement,
+            self.bias is None or -self.bias < bias.lower <= bias.upper < self.bias,
+            self.on_failed is None or bool(on_failed and on_failed.lower > self.on_failed),
+        )
 
 
 def clears_bars(validation: Validation, policy: ReleasePolicy) -> bool:
-    floor = policy.judge_floor != "none" and policy.require_validated_evaluators
-    agreement = policy.minimum_evaluator_agreement or (FLOOR_AGREEMENT if floor else None)
-    bias = policy.maximum_evaluator_bias or (FLOOR_BIAS if floor else None)
-    on_failed = validation.agreement_on_failed
-    return (
-        (agreement is None or validation.agreement.lower >= agreement)
-        and (bias is None or -bias < validation.bias.lower <= validation.bias.upper < bias)
-        and (not floor or bool(on_failed and on_failed.lower > FLOOR_AGREEMENT_ON_FAILED))
-    )
+    return all(Bars.of(policy).met(validation))
+
+
+def standing_validations(journal: Journal, version: str) -> list[EvaluatorValidated]:
+    """The latest for each set of served models, oldest first."""
+    found: dict[tuple[str, ...], EvaluatorValidated] = {}
+    for event in journal.of_type(EvaluatorValidated):
+        if event.version == version:
+            found.pop(event.validation.served_models, None)
+            found[event.validation.served_models] = event
+    return list(found.values())
+
+
+def trust_in(journal: Journal, version: str) -> Trust:
+    if any(event.version == version for event in journal.of_type(EvaluatorRetired)):
+        return Trust(status=TrustStatus.RETIRED)
+    found = [event.validation for event in standing_validations(journal, version)]
+    if not found:
+        return Trust()
+    return Trust(status=TrustStatus.VALIDATED, validation=found[-1], earlier=tuple(found[:-1]))
+
+
+def current_trust(journal: Journal, state: RunState) -> dict[str, Trust]:
+    """What the journal now says of the run's evaluators, by criterion."""
+    known = {e.criterion: trust_in(journal, e.version) for e in state.started.evaluators}
+    for sample in journal.of_type(SampleDrawn):
+        if sample.corrects and sample.run == state.run and sample.criterion in known:
+            labels = Labels(journal, sample.criterion).correction(state)
+            known[sample.criterion] = structs.replace(known[sample.criterion], sample=labels)
+    return {criterion: trust for criterion, trust in known.items() if trust != Trust()}
+
+
+def covering(trust: Trust, served: AbstractSet[str]) -> list[Validation]:
+    """The validations that verdicts from these served models rest on; none if a model lacks one.
+
+    Old cached verdicts and new ones may each have their own. A cascade's stages were validated
+    together, so stages from two validations cover nothing.
+    """
+    known = [trust.validation, *reversed(trust.earlier)] if trust.validation else []
+    for validation in known:
+        if served <= set(validation.served_models):
+            return [validation]
+    parts = [v for v in known if v.served_models and set(v.served_models) <= served]
+    return parts if served == {model for v in parts for model in v.served_models} else []
+
+
+def doubt(trust: Trust, served: AbstractSet[str], policy: ReleasePolicy) -> Reason | None:
+    """What keeps a judge that is not retired from deciding."""
+    if trust.validation is None:
+        return Reason.evaluator_not_validated
+    grounds = covering(trust, served)
+    if not grounds:
+        return Reason.evaluator_recalibration_required
+    cleared = all(clears_bars(validation, policy) for validation in grounds)
+    return None if cleared else Reason.evaluator_below_policy_bar
 
 
 def doubts(
     state: RunState, metric: MetricInfo, trust: Mapping[str, Trust], policy: ReleasePolicy
 ) -> list[Reason]:
     """What stands against the evaluators behind a metric."""
-    found = []
+    found: list[Reason | None] = []
     for evaluator in state.definitions.behind(metric):
         known = trust.get(evaluator.criterion, Trust())
         served = state.verdicts[state.definitions.index[evaluator.criterion]].served_models
         if known.status is TrustStatus.RETIRED:
             found.append(Reason.evaluator_retired)
-        elif not (evaluator.judge and policy.require_validated_evaluators):
-            continue
-        elif known.validation is None:
-            found.append(Reason.evaluator_not_validated)
-        elif not served <= set(known.validation.served_models):
-            found.append(Reason.evaluator_recalibration_required)
-        elif not clears_bars(known.validation, policy):
-            found.append(Reason.evaluator_below_policy_bar)
-    return list(dict.fromkeys(found))
+        elif evaluator.judge and policy.require_validated_evaluators:
+            found.append(doubt(known, served, policy))
+    return list(dict.fromkeys(filter(None, found)))

@@ -1,5 +1,15 @@
 """The commands for labels and judges."""
 
+from oloproof.cli.judging import evaluators, labels, review
 from oloproof.cli.shell import Commands
 
-COMMANDS: Commands = {}
+COMMANDS: Commands = {
+    "review": review.review,
+    "labels": {"plan": labels.plan, "export": labels.export, "import": labels.import_},
+    "evaluators": {
+        "list": evaluators.list_,
+        "validate": evaluators.validate,
+        "calibrate": evaluators.calibrate,
+        "retire": evaluators.retire,
+    },
+}

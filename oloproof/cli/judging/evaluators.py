@@ -1,0 +1,189 @@
+"""`evaluators list`, `validate`, `calibrate` and `retire`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oloproof.cli.judging.options import By, deciding_policy
+from oloproof.cli.shell import AsJson, Config, PolicyFile, home_of, out
+from oloproof.config.location import project_file
+from oloproof_events.trust import TrustStatus
+
+if TYPE_CHECKING:
+    from oloproof.engine.home import Home
+    from oloproof_projections.answers import Answers
+    from oloproof_projections.evaluator_versions import Version
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A criterion, or the start of a version.")]
+AsUsedBy = Annotated[
+    str | None, typer.Option("--run", metavar="RUN", help="The version that this run used.")
+]
+Why = Annotated[str | None, typer.Option("--reason", help="Why, for the record.")]
+
+
+def _version(home: "Home", name: str, run: str | None) -> "Version":
+    from oloproof_projections.evaluator_versions import find_version
+
+    return find_version(home.journal, name, home.journal.resolve(run) if run else None)
+
+
+def _described(answers: "Answers", version: "Version") -> dict[str, Any]:
+    from oloproof_projections.trust import covering, trust_in
+
+    info = version.info
+    trust = trust_in(answers.journal, info.version)
+    status: str = trust.status
+    if trust.validation:
+        state = answers.state(version.runs[0])
+        served = state.verdicts[state.definitions.index[info.criterion]].served_models
+        status = status if covering(trust, served) else "RECALIBRATION_REQUIRED"
+    elif not info.judge and trust.status is not TrustStatus.RETIRED:
+        status = "exempt"
+    return {
+        "criterion": info.criterion,
+        "version": info.version,
+        "type": info.type,
+        "status": status,
+        "latest_run": version.runs[0],
+        "validation": trust.validation,
+    }
+
+
+def list_(
+    criterion: Annotated[str | None, typer.Argument(help="Only this one's versions.")] = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each evaluator version that a run used, and whether it may decide."""
+    from oloproof_projections.answers import Answers
+    from oloproof_projections.display import percent
+    from oloproof_projections.evaluator_versions import SHOWN_DIGITS, stored_versions
+
+    with home_of(config) as home:
+        versions = [
+            v for v in stored_versions(home.journal) if criterion in (None, v.info.criterion)
+        ]
+        if criterion and not versions:
+            versions = [_version(home, criterion, None)]
+        answers = Answers(home.journal)
+        found = [_described(answers, version) for version in versions]
+    if as_json:
+        return out().json(found)
+    rows = [
+        [
+            *(entry["criterion"], entry["version"][:SHOWN_DIGITS], entry["type"], entry["status"]),
+            f"{percent(v.agreement.estimate)} of {v.cases}" if (v := entry["validation"]) else "",
+        ]
+        for entry in found
+    ]
+    return out().table(["Criterion", "Version", "Type", "Status", "Agreement"], rows)
+
+
+def validate(
+    name: Id,
+    by: By,
+    reason: Why = None,
+    run: AsUsedBy = None,
+    file: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FILE", help="Also write it to a file to commit, for CI."),
+    ] = None,
+    config: Config = None,
+    policy: PolicyFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold a judge to people's blind labels. If it clears the bars, it may decide; else exit 2."""
+    from oloproof.cli.judging import advice
+    from oloproof.judging.lifecycle import Trial
+    from oloproof_projections.answers import Answers
+    from oloproof_projections.trust import doubt, trust_in
+
+    with home_of(config) as home:
+        version = _version(home, name, run)
+        trial = Trial(Answers(home.journal), version, deciding_policy(policy, config).value)
+        served = trial.labelled.state.verdicts[trial.labelled.evaluator].served_models
+
+        def in_doubt() -> bool:
+            return bool(doubt(trust_in(home.journal, version.info.version), served, trial.policy))
+
+        if as_json:
+            need = advice.need_of(trial)
+            out().json(
+                {
+                    "criterion": version.info.criterion,
+                    "version": version.info.version,
+                    "cleared": trial.cleared,
+                    "validation": trial.validation,
+                    "labels_needed": need.labels,
+                    "failed_labels_needed": need.failed,
+                }
+            )
+        else:
+            advice.show_trial(out(), trial)
+            if not (trial.cleared or in_doubt()):
+                out().prose(advice.STILL_VALIDATED)
+        trial.validate(by, reason)
+        notes = [f"Validated {version.name}."]
+        if in_doubt():
+            notes.append("Another served model also judged this run. Validate again to measure it.")
+        if file:
+            notes.append(_written(home, version, file, config))
+    for note in () if as_json else notes:
+        out().prose(note)
+
+
+def _written(home: "Home", version: "Version", file: Path, config: Path | None) -> str:
+    from oloproof.config.plan import Plan
+    from oloproof.config.project import read_project
+    from oloproof.engine.validations import write_validation
+
+    project = read_project(project_file(config))
+    root, path = project.path.parent, file.resolve()
+    with project.locating():
+        plan = Plan(project.value, root)
+    write_validation(file, home, plan, version.info.version)
+    if any((root / name).resolve() == path for name in project.value.validations):
+        return f"Wrote {file}. Commit it."
+    name = path.relative_to(root).as_posix() if path.is_relative_to(root) else path
+    return f"Wrote {file}. Commit it, and name it in {project.path.name}: `validations: [{name}]`"
+
+
+def calibrate(name: Id, run: AsUsedBy = None, config: Config = None) -> None:
+    """Fit a probability judge's shares to people's labels, and print the block for its settings."""
+    from oloproof.judging import calibration
+    from oloproof_projections.answers import Answers
+
+    with home_of(config) as home:
+        found = calibration.calibrate(Answers(home.journal), _version(home, name, run))
+    fit = found.fit
+    out().prose(
+        f"Fitted on {len(fit.fitted_on)} cases. On the other {found.checked}, the mean squared "
+        f"error goes from {found.before:.4f} to {found.after:.4f}."
+    )
+    if found.after >= found.before:
+        out().prose("That is no better, so the judge is best left as it is. The block would be:")
+    else:
+        out().prose("Add this to the judge, run, and validate it on the cases not fitted on:")
+    out().line("calibration:")
+    out().line(f"  slope: {fit.slope:.4f}")
+    out().line(f"  intercept: {fit.intercept:.4f}")
+    out().line(f'  from_version: "{fit.version}"')
+
+
+def retire(
+    name: Id, by: By, reason: Why = None, run: AsUsedBy = None, config: Config = None
+) -> None:
+    """Stop an evaluator version from deciding in this store, old runs included. It is final."""
+    from oloproof.judging import lifecycle
+    from oloproof_projections.trust import trust_in
+
+    with home_of(config) as home:
+        version = _version(home, name, run)
+        was_validated = trust_in(home.journal, version.info.version).validation
+        lifecycle.retire(home.journal, version, by, reason)
+    out().prose(f"Retired {version.name}. Rules that read it now need a person's review.")
+    if was_validated:
+        out().prose(
+            "If a validation file for it is committed, remove that too: CI has its own store."
+        )

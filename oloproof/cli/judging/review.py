@@ -1,0 +1,44 @@
+"""`review`: labelling in the terminal."""
+
+from oloproof.cli.judging.options import (
+    By,
+    CaseIds,
+    Correct,
+    Criterion,
+    Failures,
+    Force,
+    Seed,
+    Size,
+)
+from oloproof.cli.shell import Config, PolicyFile, Run, home_of
+
+
+def review(
+    run: Run = "latest",
+    *,
+    by: By,
+    criterion: Criterion = None,
+    size: Size = None,
+    seed: Seed = None,
+    correct: Correct = False,
+    force: Force = False,
+    cases: CaseIds = None,
+    failures: Failures = False,
+    config: Config = None,
+    policy: PolicyFile = None,
+) -> None:
+    """Label cases one at a time. By default, enough to validate the judge, which it then does."""
+    from oloproof.cli.judging.interview import Interview, guide
+    from oloproof.cli.judging.selection import Selector, Subject
+    from oloproof.judging.labelling import checked_name
+
+    selector, by = Selector(size, seed, correct, force, cases, failures), checked_name(by)
+    with home_of(config) as home:
+        subject = Subject(home, run, criterion, policy, config)
+        if not (size or selector.by_hand):
+            guide(home, subject, by)
+            return
+        units, sample = subject.select(selector)
+        if sample:
+            units = subject.labels.unlabelled(subject.state, sample, by)
+        Interview(subject, by, blind=bool(sample)).ask(units)

@@ -1,0 +1,137 @@
+"""Which cases of a run are to be labelled: the options that `labels export` and `review` share."""
+
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from oloproof.cli.judging import advice
+from oloproof.cli.judging.options import deciding_policy
+from oloproof.cli.shell import out
+from oloproof.engine.home import Home
+from oloproof.errors import ConfigError
+from oloproof.judging.labelling import chosen_units, draw_sample
+from oloproof.judging.lifecycle import Trial
+from oloproof.judging.material import require_outputs
+from oloproof_events.journal_events import SampleDrawn
+from oloproof_events.trust import TrustStatus
+from oloproof_projections.answers import Answers
+from oloproof_projections.cases import Cases
+from oloproof_projections.evaluator_versions import find_version
+from oloproof_projections.label_needs import CorrectionNeed, correction_needs
+from oloproof_projections.labels import Labels
+from oloproof_projections.samples import frame, labelled_evaluator, why_uncorrectable
+from oloproof_projections.trust import trust_in
+
+
+class Selector(Struct, frozen=True):
+    size: int | None = None
+    seed: int | None = None
+    correct: bool = False
+    force: bool = False
+    cases: str | None = None
+    failures: bool = False
+
+    def __post_init__(self) -> None:
+        if self.by_hand and (self.size or self.seed is not None or self.correct):
+            raise ConfigError(
+                "--sample, --seed and --correct are for a blind sample, and --cases and --failures "
+                "show the verdicts. Choose one kind."
+            )
+        if not self.size and (self.seed is not None or self.correct):
+            raise ConfigError(
+                "--seed and --correct go with --sample N. `oloproof labels plan` says how many."
+            )
+
+    @property
+    def by_hand(self) -> bool:
+        return bool(self.cases or self.failures)
+
+
+class Subject:
+    """One criterion of one run, as something to label."""
+
+    def __init__(
+        self, home: Home, run: str, criterion: str | None, policy: Path | None, config: Path | None
+    ) -> None:
+        self.journal, self.state = home.journal, home.fold(run)
+        self.answers = Answers(home.journal, self.state)
+        self.cases = Cases(home.store, self.state)
+        self.evaluator = labelled_evaluator(self.state, criterion)
+        self.info = self.state.started.evaluators[self.evaluator]
+        self.policy = deciding_policy(policy, config)
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.journal, self.info.criterion)
+
+    @property
+    def can_be_validated(self) -> bool:
+        retired = trust_in(self.journal, self.info.version).status is TrustStatus.RETIRED
+        return self.info.judge and not retired
+
+    def trial(self) -> Trial:
+        version = find_version(self.journal, self.info.criterion, self.state.run)
+        return Trial(self.answers, version, self.policy.value)
+
+    @cached_property
+    def _obstacle(self) -> str | None:
+        return why_uncorrectable(self.answers, self.state, self.evaluator)
+
+    @cached_property
+    def _needs(self) -> list[CorrectionNeed]:
+        return correction_needs(self.policy.value, self.state, self.evaluator)
+
+    def show_needs(self) -> None:
+        """How many labels each way of deciding takes. It draws nothing."""
+        if not self.can_be_validated:
+            out().prose(f"'{self.info.criterion}' is no judge in service: labels decide nothing.")
+            return
+        trial = self.trial()
+        if trial.cleared:
+            out().prose("The labels given so far are enough to validate the judge.")
+        elif words := advice.validation_advice(trial):
+            out().prose(words)
+        if self._obstacle is None:
+            for line in advice.correction_advice(self._needs):
+                out().prose(line)
+
+    def select(self, selector: Selector) -> tuple[list[int], SampleDrawn | None]:
+        """The units to label and, if they are blind, their sample, which is then on record."""
+        if not selector.size:
+            named = selector.cases or ""
+            whole = [named] if self.answers.units(self.state.run, named) else []
+            ids = whole or [name.strip() for name in named.split(",") if name.strip()]
+            units = chosen_units(self.answers, self.state, self.evaluator, ids, selector.failures)
+            if not units:
+                raise ConfigError(f"No case of {self.state.run} failed '{self.info.criterion}'.")
+            require_outputs(self.cases, units)
+            return units, None
+        if units := frame(self.answers, self.state, self.evaluator):
+            require_outputs(self.cases, units)
+        self.show_needs()
+        if selector.correct and not selector.force and self._obstacle is None:
+            self._refuse_trap(selector.size)
+        sample = draw_sample(
+            self.answers,
+            self.state,
+            self.evaluator,
+            selector.size,
+            seed=selector.seed,
+            corrects=selector.correct,
+        )
+        if sample.corrects:
+            out().prose(
+                "This sample corrects the run's interval, from now on and for good. Label every "
+                "case: one left out counts as missing, and only a case's first label counts."
+            )
+        return list(sample.units), sample
+
+    def _refuse_trap(self, size: int) -> None:
+        for rule, agreeing, _ in self._needs:
+            if agreeing is None or size < agreeing:
+                raise ConfigError(
+                    f"Nothing was drawn: {size} agreeing labels would leave rule '{rule.id}' "
+                    "undecided, and a sample that corrects the interval cannot be enlarged or "
+                    "taken back. Draw more, drop --correct, or add --force."
+                )

@@ -1,0 +1,1 @@
+"""Checking judges against people: samples, labels, calibration, validation and retirement."""
