@@ -23,7 +23,7 @@ Arguments = dict[str, Any]
 
 def _first_call(trajectory: Trajectory, wrong: Callable[[Any], bool], what: str) -> str | None:
     call = next(filter(wrong, tool_calls(trajectory)), None)
-    return call and f"step {call['index']} calls {what}"
+    return f"step {call['index']} calls {what}" if call else None
 
 
 def _departure(taken: Sequence[str], wanted: Sequence[str]) -> int | None:

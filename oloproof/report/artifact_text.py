@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
-from oloproof.evaluators.relevance import Label
-from oloproof.report.losses import WORDS, Stage, place, relevant_labels, sole
+from oloproof.evaluators.relevance import Label, first_relevant
+from oloproof.report.losses import WORDS, Stage, places, relevant_labels, sole
 from oloproof.report.terminal import one_line, shortened
 from oloproof.systems.artifacts import (
     TYPED,
@@ -31,7 +31,7 @@ def _name(passage: Passage | ContextItem | Label) -> str:
 
 
 def _passage(passage: Passage | ContextItem, known: list[Label], *details: str | None) -> str:
-    mark = "relevant" if place(known, [passage]) else None
+    mark = "relevant" if first_relevant(known, [structs.asdict(passage)]) else None
     facts = ", ".join(filter(None, (mark, *details)))
     text = f"  {shortened(' '.join(passage.text.split()), _TEXT)}" if passage.text else ""
     return f"{_name(passage)}{f' ({facts})' if facts else ''}{text}"
@@ -40,7 +40,8 @@ def _passage(passage: Passage | ContextItem, known: list[Label], *details: str |
 def _retrieval(retrieval: Retrieval, known: list[Label]) -> Iterator[str]:
     query = "" if retrieval.query is None else f" for {one_line(retrieval.query)}"
     yield f"retrieval: {len(retrieval.candidates)} candidate(s) at depth {retrieval.depth}{query}"
-    if absent := [_name(label) for label in known if place([label], retrieval.candidates) == 0]:
+    placed = zip(known, places(known, retrieval.candidates), strict=True)
+    if absent := [_name(label) for label, place in placed if place == 0]:
         yield f"  relevant, but not retrieved: {', '.join(absent)}"
     for at, passage in enumerate(retrieval.candidates, 1):
         score = None if passage.score is None else f"score {passage.score:.4g}"
@@ -60,7 +61,8 @@ def _context(context: Context, known: list[Label]) -> Iterator[str]:
 
 
 def _step(step: AgentStep) -> str:
-    parts = [step.kind, step.tool_name, step.to_agent and f"to {step.to_agent}"]
+    agent, target = step.agent and f"[{step.agent}]", step.to_agent and f"to {step.to_agent}"
+    parts = [agent, step.kind, step.tool_name, target]
     if step.arguments is not None:
         parts.append(one_line(step.arguments, _VALUE))
     if step.result is not None:
@@ -71,7 +73,7 @@ def _step(step: AgentStep) -> str:
         parts.append(f"metadata {one_line(step.metadata, _VALUE)}")
     if step.latency_ms is not None:
         parts.append(f"({step.latency_ms:,.0f} ms)")
-    return f"{step.index:>2}. {f'[{step.agent}] ' if step.agent else ''}{' '.join(filter(None, parts))}"
+    return f"{step.index:>2}. {' '.join(filter(None, parts))}"
 
 
 def _checks(trajectory: AgentTrajectory, *, only_failed: bool = False) -> Iterator[str]:

@@ -77,6 +77,8 @@ def show_failures(out: Terminal, cases: Cases, limit: int) -> None:
             continue
         away = Category.raw_outputs in case.absent
         out.line(f"  output: {'(withheld or erased)' if away else one_line(execution.output)}")
+        if case.scenario.expected is not None:
+            out.line(f"  expected: {one_line(case.scenario.expected)}")
         if found := loss(cases, case):
             out.line(f"  lost: {found}")
         for line in trajectory_summary(case):

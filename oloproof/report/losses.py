@@ -1,5 +1,6 @@
 """Where a failed RAG case lost its relevant passage."""
 
+from collections.abc import Sequence
 from enum import StrEnum, auto
 from typing import Any
 
@@ -36,7 +37,7 @@ WORDS = {
 class Loss(Struct, frozen=True):
     stage: Stage
     position: int | None
-    """Among the candidates, of the first passage that is lost there."""
+    """Among the candidates, of the first passage that this befell."""
     in_context: int
     relevant: int
     """Of this many relevant passages, `in_context` reached the generator."""
@@ -66,9 +67,18 @@ def sole(case: CaseView, kind: str, shape: type[Any]) -> Any:
     return shown_as(shape, recorded[0], None) if recorded and is_one else None
 
 
-def place(known: list[Label], passages: Any) -> int | None:
-    """As `first_relevant`, of typed passages."""
-    return first_relevant(known, list(map(structs.asdict, passages)))
+def places(known: list[Label], passages: Sequence[Struct]) -> list[int | None]:
+    """For each label, what `first_relevant` says of it alone."""
+    documents: dict[str, list[dict[str, Any]]] = {}
+    for place, passage in enumerate(map(structs.asdict, passages), 1):
+        documents.setdefault(passage["doc_id"], []).append(passage | {"place": place})
+
+    def place_of(label: Label) -> int | None:
+        own = documents.get(label.doc_id, [])
+        found = first_relevant([label], own)
+        return own[found - 1]["place"] if found else found
+
+    return list(map(place_of, known))
 
 
 def loss(cases: Cases, case: CaseView) -> Loss | None:
@@ -83,21 +93,19 @@ def loss(cases: Cases, case: CaseView) -> Loss | None:
     context = sole(case, CONTEXT, Context)
     answers = {e.criterion for e in cases.state.started.evaluators if e.type not in RETRIEVAL_TYPES}
     held = Stage.generation if failures & answers else Stage.ranking
+    lists = retrieval.candidates, *((context.items, context.dropped) if context else ((), ()))
     fates = []
-    for label in known:
-        position = place([label], retrieval.candidates)
-        kept = place([label], context.items) if context else 0
+    for position, kept, dropped in zip(*(places(known, one) for one in lists), strict=True):
         if position is None or kept is None:
             return None
         if kept:
             stage = held
         elif not position:
             stage = Stage.not_retrieved
-        elif not context:
-            stage = Stage.retrieved
+        elif dropped:
+            stage = Stage(context.dropped[dropped - 1].reason)
         else:
-            reasons = [item.reason for item in context.dropped if place([label], [item])]
-            stage = Stage(reasons[0]) if reasons else Stage.left_out
+            stage = Stage.left_out if context else Stage.retrieved
         fates.append((stage, position))
     lost = [fate for fate in fates if fate[0] is not held]
     stage, position = max(lost or fates, key=lambda fate: (list(Stage).index(fate[0]), -fate[1]))
