@@ -5,8 +5,9 @@ from typing import Any
 
 from oloproof.cli.shell import UNFINISHED, Fault, err, out
 from oloproof.engine.control import Control
+from oloproof.report.cost import costs, dollars
 from oloproof_events.chain import Block
-from oloproof_projections.run_state import ERRORED, TIMED_OUT, RunState
+from oloproof_projections.run_state import ERRORED, TIMED_OUT, UNREADABLE, RunState
 
 _QUIET_S = 0.3
 _BAR_EVERY_S, _LINE_EVERY_S = 0.1, 5.0
@@ -41,8 +42,10 @@ class Progress(Control):
         if rate:
             parts.append(f"{_clock((state.units - state.executed) / rate)} left")
         parts.append(f"{state.calls.count(ERRORED) + state.calls.count(TIMED_OUT):,} errors")
-        if state.spending.system and state.spending.system.cost_usd is not None:
-            parts.append(f"${state.spending.system.cost_usd:,.2f}")
+        if unjudged := sum(column.codes.count(UNREADABLE) for column in state.verdicts):
+            parts.append(f"{unjudged:,} not judged")
+        if (spent := costs(state)).usd is not None:
+            parts.append(dollars(spent.usd, floor=spent.is_floor))
         return " · ".join(parts)
 
     def progress(self, state: RunState) -> None:

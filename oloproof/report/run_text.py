@@ -1,5 +1,6 @@
 """A run, for the terminal."""
 
+from oloproof.report.cost import costs, show_costs
 from oloproof.report.gate_text import gate_line, metric_rows, show_decisions, show_slices
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import RunView
@@ -32,6 +33,7 @@ def show_run(out: Terminal, view: RunView) -> None:
     show_slices(out, view)
     for note in notes(state):
         out.prose(note)
+    show_costs(out, costs(state))
     show_cache(out, state)
     out.line(f"Head: {state.head.hex()}")
 
@@ -40,8 +42,9 @@ def notes(state: RunState) -> list[str]:
     """What happened to the run, as opposed to what it found."""
     found, short = [], state.run[-8:]
     if state.sealed and state.sealed.cause:
+        owed = f", with {state.judgments_owed} judgment(s) owed" * (state.judgments_owed > 0)
         found.append(
-            f"{_CAUSES[state.sealed.cause]} after {state.executed} of {state.units} calls. "
+            f"{_CAUSES[state.sealed.cause]} after {state.executed} of {state.units} calls{owed}. "
             f"`oloproof resume {short}` runs the rest."
         )
     if state.stopped_early:

@@ -1,0 +1,164 @@
+"""What a run spent, at the prices that it was made with. Unknown is never shown as zero."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct, ValidationError, convert
+
+from oloproof.files.paths import lookup
+from oloproof.report.terminal import Terminal
+from oloproof_projections.run_state import RunState
+from oloproof_projections.spending import Spending, Spent
+
+COST_HEADER = ("Spent by", "Calls", "Tokens in", "Tokens out", "Cost")
+_STAGES = ("first", "then")
+
+
+class Cost(Struct, frozen=True, kw_only=True):
+    """What the system, or one stage of one judge, spent. None is unknown."""
+
+    role: Literal["system", "judge"]
+    name: str
+    """The system's name, or the judge's criterion."""
+    stage: str | None = None
+    model: str | None = None
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    usd: float | None
+    unreported: int
+    """The cases that are left out of these figures, because they reported no usage."""
+
+
+class Costs(Struct, frozen=True):
+    """Work that came from the cache is free, and a system that reports nothing has no line."""
+
+    lines: list[Cost]
+    usd: float | None
+    is_floor: bool
+    """Whether some of what the lines spent is missing from `usd`."""
+
+
+def costs(state: RunState) -> Costs:
+    started = state.started
+    return priced(
+        state.spending,
+        state.declaration,
+        started.system.name,
+        state.cache.execution_misses,
+        [evaluator.criterion for evaluator in started.evaluators],
+    )
+
+
+def priced(
+    spending: Spending,
+    declaration: dict[str, Any],
+    system: str,
+    executions: int,
+    criteria: Sequence[str],
+) -> Costs:
+    """`declaration` has the evaluators and the prices. If it is withheld, judges have no cost."""
+    lines = []
+    if spent := spending.system:
+        lines.append(
+            Cost(
+                role="system",
+                name=system,
+                calls=executions,
+                usd=spent.cost_usd,
+                unreported=executions - spent.calls,
+                **_tokens(spent),
+            )
+        )
+    for (at, stage), spent in sorted(spending.judges.items()):
+        lines.append(_judge(criteria[at], stage, spent, declaration, f"evaluators.{at}"))
+    known = [line.usd for line in lines if line.usd is not None]
+    floor = any(line.usd is None or line.unreported for line in lines)
+    return Costs(lines, sum(known) if known else None, floor)
+
+
+def _tokens(spent: Spent) -> dict[str, Any]:
+    counts = {"input_tokens": spent.input_tokens, "output_tokens": spent.output_tokens}
+    return {name: count or (None if spent.unreported else 0) for name, count in counts.items()}
+
+
+def _judge(criterion: str, stage: int, spent: Spent, declaration: Any, path: str) -> Cost:
+    from oloproof.config.project import Price
+
+    kind = lookup(declaration, f"{path}.type")
+    part = _STAGES[min(stage, 1)] if kind == "cascade" or stage else None
+    model = lookup(declaration, f"{path}.{part}.model" if part else f"{path}.model")
+    try:
+        prices = convert(declaration.get("pricing", []), list[Price])
+    except ValidationError:
+        prices = []
+    price = next((price for price in prices if price.model == model), None)
+    usd = None
+    if spent.input_tokens or spent.output_tokens:
+        usd = price.cost(spent.input_tokens, spent.output_tokens) if price else None
+    elif not spent.unreported:
+        usd = 0.0  # a classifier has no tokens to pay for
+    return Cost(
+        role="judge",
+        name=criterion,
+        stage=part,
+        model=model if isinstance(model, str) else None,
+        calls=spent.calls,
+        usd=usd,
+        unreported=spent.unreported,
+        **_tokens(spent),
+    )
+
+
+def dollars(usd: float | None, *, floor: bool = False) -> str:
+    if usd is None:
+        return "unknown"
+    if 0 < usd < 0.0001 and not floor:
+        return "under $0.0001"
+    return f"{'at least ' * floor}${usd:,.{4 if 0 < usd < 1 else 2}f}"
+
+
+def _label(line: Cost) -> str:
+    details = ["system"] if line.role == "system" else [line.stage, line.model]
+    return f"{line.name} ({': '.join(filter(None, details)) or 'judge'})"
+
+
+def cost_rows(found: Costs) -> list[list[str]]:
+    rows = [
+        [
+            _label(line),
+            *(
+                "unknown" if count is None else f"{count:,}"
+                for count in (line.calls, line.input_tokens, line.output_tokens)
+            ),
+            dollars(line.usd, floor=line.unreported > 0),
+        ]
+        for line in found.lines
+    ]
+    if len(rows) > 1 and found.usd is not None:
+        rows.append(["Total", "", "", "", dollars(found.usd, floor=found.is_floor)])
+    return rows
+
+
+def cost_notes(found: Costs) -> list[str]:
+    """Why a figure is unknown or only a floor."""
+    notes = [
+        f"{_label(line)}: the usage of {line.unreported:,} case(s) is unknown."
+        for line in found.lines
+        if line.unreported
+    ]
+    unpriced = {
+        line.model: None
+        for line in found.lines
+        if line.model and line.usd is None and line.input_tokens
+    }
+    if unpriced:
+        notes.append(f"To see a cost, give `pricing` an entry for {', '.join(unpriced)}.")
+    return notes
+
+
+def show_costs(out: Terminal, found: Costs, *, notes: bool = True) -> None:
+    if found.lines:
+        out.table(COST_HEADER, cost_rows(found))
+        for note in cost_notes(found) if notes else ():
+            out.prose(note, 2)
