@@ -52,13 +52,14 @@ def show_decisions(out: Terminal, view: View) -> None:
     )
     for rule, decision, metric in view.rulings:
         if words := explanation(rule, decision, metric):
-            out.prose(f"{rule.id} ({numbers.requirement(rule, metric)}): {' '.join(words)}")
+            said = view.addressed(" ".join(words))
+            out.prose(f"{rule.id} ({numbers.requirement(rule, metric)}): {said}")
     show_gate_reasons(out, view)
 
 
 def show_gate_reasons(out: Terminal, view: View) -> None:
     if view.gate and view.gate.reasons:
-        out.prose(in_words(view.gate.reasons))
+        out.prose(view.addressed(in_words(view.gate.reasons)))
 
 
 def metric_rows(metrics: list[Metric], *, difference: bool = False) -> list[list[str]]:

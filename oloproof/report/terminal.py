@@ -31,6 +31,13 @@ def printable(text: str) -> str:
     )
 
 
+def printable_lines(text: str) -> str:
+    """As `printable`, but for line ends and tabs, which are kept."""
+    if text.isprintable():
+        return text
+    return re.sub(r"[^\n\t]+", lambda part: printable(part[0]), text.replace("\r\n", "\n"))
+
+
 def shortened(text: str, limit: int) -> str:
     return (
         text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"

@@ -63,12 +63,12 @@ def verdict(view: View) -> Verdict:
     gate = view.gate
     if gate is None:
         if any(run.partial for run in view.runs):
-            because, step = MEANINGS[Reason.partial_run]
+            why, step = MEANINGS[Reason.partial_run]
         else:
             kind = "a comparison" if view.is_comparison else "a run"
-            because = f"These are measurements alone: the policy has no rule for {kind}."
+            why = f"These are measurements alone: the policy has no rule for {kind}."
             step = "Add a rule to `release.yaml`."
-        return Verdict("none", "Nothing was decided", because, [step], _notes(view))
+        return Verdict("none", "Nothing was decided", why, [step], _notes(view))
     unsettled = [d for d in gate.decisions if d.state is not State.PASS]
     unsettled.sort(key=lambda d: (d.release_action is not Action.BLOCK, gravity(d)))
     if gate.release_action is Action.BLOCK:

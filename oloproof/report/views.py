@@ -145,7 +145,12 @@ class View:
 
     def addressed(self, words: str) -> str:
         """With the commands that `words` suggest made ready to paste."""
-        return words
+        if not self.runs:
+            return words
+        short = self.runs[0].run[-8:]
+        if any(run.partial and run.started.system.kind == "imported" for run in self.runs):
+            words = words.replace("with `oloproof resume`", "in its own tool, and import it again")
+        return words.replace(" RUN ", f" {short} ").replace(" plan`", f" plan {short}`")
 
 
 class RunView(View):
@@ -162,9 +167,6 @@ class RunView(View):
             title=f"Run {state.run}",
         )
         self.state, self.runs = state, [state]
-
-    def addressed(self, words: str) -> str:
-        return words.replace(" RUN ", f" {self.state.run[-8:]} ")
 
     def document(self, **more: Any) -> dict[str, Any]:
         state, started = self.state, self.state.started
@@ -226,8 +228,8 @@ class ComparisonView(View):
         return self.comparison.difference(rule.metric, rule.scope)
 
     def addressed(self, words: str) -> str:
-        words = words.replace("`oloproof plan`", f"`oloproof plan {self.comparison.id[7:19]}`")
-        return words.replace(" RUN ", f" {self.comparison.candidate.run[-8:]} ")
+        named = f"`oloproof plan {self.comparison.id[7:19]}`"
+        return super().addressed(words.replace("`oloproof plan`", named))
 
     def document(self) -> ComparisonDocument:
         comparison = self.comparison

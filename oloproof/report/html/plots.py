@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from oloproof.report import numbers
 from oloproof_events.policy import Rule
-from oloproof_events.results import Metric
+from oloproof_events.results import Interval, Metric
+from oloproof_projections.display import Rounding
 
 _ROOM_FOR_LABELS = 18
 
@@ -56,8 +57,8 @@ class RulePlot(Struct, frozen=True):
 
 
 def ends(metric: Metric) -> tuple[float | None, float | None, float | None]:
-    interval = metric.interval
-    return interval and interval.lower, metric.estimate, interval and interval.upper
+    interval = metric.interval or Interval(None, None)
+    return interval.lower, metric.estimate, interval.upper
 
 
 def bar(metric: Metric, scale: Scale, edges: tuple[float, float] = (0, 100)) -> Bar:
@@ -162,7 +163,7 @@ class Trend(Struct, frozen=True):
 def trend(metrics: Sequence[Metric], limits: Sequence[float]) -> Trend:
     scale = Scale([*(value for metric in metrics for value in ends(metric)), *limits], 126, 18)
     step = 80 / len(metrics)
-    extremes: tuple[tuple[float, numbers.Rounding], ...] = (
+    extremes: tuple[tuple[float, Rounding], ...] = (
         (scale.low, "lower"),
         (scale.high, "upper"),
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from markupsafe import Markup, escape
 
 from oloproof.report import gate_text, numbers, verdict
 from oloproof.report.html import plots
-from oloproof.report.terminal import printable
+from oloproof.report.terminal import printable_lines, shortened
 from oloproof_events.results import Metric
 
 STATIC = Path(__file__).with_name("static")
@@ -19,9 +20,12 @@ STATIC = Path(__file__).with_name("static")
 
 def _visible(value: Any) -> Any:
     """A character that is invisible or reorders text is shown as its escape. Lines are kept."""
-    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
-        return value
-    return re.sub(r"[^\n\t]+", lambda part: printable(part[0]), value.replace("\r\n", "\n"))
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return printable_lines(value) if is_text else value
+
+
+def _moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _prose(words: str) -> Markup:
@@ -47,5 +51,11 @@ def environment(*loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
     )
     made.globals |= {"numbers": numbers, "plots": plots, "wording": verdict}
-    made.filters |= {"prose": _prose, "by_metric": _by_metric, "notable": gate_text.notable}
+    made.filters |= {
+        "prose": _prose,
+        "by_metric": _by_metric,
+        "notable": gate_text.notable,
+        "moment": _moment,
+        "shortened": shortened,
+    }
     return made

@@ -1,0 +1,117 @@
+# Gates each pull request, and compares it with the default branch's last passing run.
+# It needs the secret OLOPROOF_PROJECT_KEY (what `oloproof key` prints).
+name: __NAME__
+
+on:
+  pull_request:
+  push:
+    branches: __BRANCHES__
+  workflow_dispatch:
+
+permissions:
+  contents: read
+  actions: read
+
+jobs:
+  gate:
+    name: __NAME__
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    defaults:
+      run:
+        shell: bash
+        working-directory: __FOLDER__
+    env:
+      OLOPROOF_PROJECT_KEY: ${{ secrets.OLOPROOF_PROJECT_KEY }}
+      # Add the keys that your system and judges need here, each from a secret.
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+
+      - name: Check the secret
+        run: |
+          if [ -z "$OLOPROOF_PROJECT_KEY" ]; then
+            echo "::error::Set the secret OLOPROOF_PROJECT_KEY. A pull request from a fork gets no secrets."
+            exit 2
+          fi
+          mkdir -p "$RUNNER_TEMP/results" "$RUNNER_TEMP/baseline"
+
+      # The package of this name on PyPI is another project.
+      - name: Install Oloproof
+        working-directory: .
+        env:
+          SOURCE: __SOURCE__
+        run: |
+          case "$SOURCE" in
+            git+* | ./* | /*) python -m pip install "$SOURCE" ;;
+            *)
+              echo "::error::Set the variable OLOPROOF_SOURCE to git+https://HOST/PATH@COMMIT or to ./PATH."
+              exit 2
+              ;;
+          esac
+
+      - name: Install the project's requirements
+        run: if [ -f requirements.txt ]; then python -m pip install -r requirements.txt; fi
+
+      - name: Fetch the baseline
+        id: baseline
+        if: github.event_name == 'pull_request'
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+          BRANCH: ${{ github.event.repository.default_branch }}
+          WORKFLOW: __FILE__
+        run: |
+          # A fork's branch may have the same name, so a pull request's run is never the baseline.
+          id=$(gh run list --workflow "$WORKFLOW" --branch "$BRANCH" --status success --limit 100 \
+            --json databaseId,event \
+            --jq 'map(select(.event == "push" or .event == "workflow_dispatch"))[0].databaseId // empty')
+          if [ -z "$id" ]; then
+            echo "::warning::Nothing was compared: this workflow has not yet passed on $BRANCH."
+            printf '**Nothing was compared:** there is no baseline yet.\n\n' >> "$GITHUB_STEP_SUMMARY"
+            exit 0
+          fi
+          if ! gh run download "$id" --name baseline --dir "$RUNNER_TEMP/baseline"; then
+            echo "::error::The baseline cannot be fetched. If it has expired, run this workflow on $BRANCH."
+            exit 2
+          fi
+          imported=$(oloproof import "$RUNNER_TEMP/baseline/run.jsonl.gz")
+          echo "run=${imported##* }" >> "$GITHUB_OUTPUT"
+
+      - name: Run and gate
+        id: gate
+        run: oloproof run --summary markdown --junit "$RUNNER_TEMP/results/gate.xml" | tee -a "$GITHUB_STEP_SUMMARY"
+
+      # With --shared-cases, a pull request may add or edit cases. Remove it to refuse that.
+      - name: Compare with the baseline
+        if: ${{ !cancelled() && steps.baseline.outputs.run != '' }}
+        env:
+          BASELINE: ${{ steps.baseline.outputs.run }}
+        run: |
+          oloproof report latest "$BASELINE" --shared-cases --html "$RUNNER_TEMP/results/comparison.html"
+          oloproof compare latest "$BASELINE" --shared-cases --summary markdown \
+            --junit "$RUNNER_TEMP/results/comparison.xml" | tee -a "$GITHUB_STEP_SUMMARY"
+
+      # Neither the report nor the export holds the content of any case.
+      - name: Report and export
+        if: ${{ !cancelled() && steps.gate.outcome != 'skipped' }}
+        run: |
+          # A run that never started wrote no result, and `latest` would then be the baseline.
+          if [ -f "$RUNNER_TEMP/results/gate.xml" ]; then
+            oloproof report latest --html "$RUNNER_TEMP/results/report.html"
+            oloproof export latest --output "$RUNNER_TEMP/results/run.jsonl.gz"
+          fi
+
+      - name: Keep the results
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: ${{ github.event_name == 'pull_request' && 'results' || 'baseline' }}
+          path: ${{ runner.temp }}/results
+          if-no-files-found: ignore
+          overwrite: true
