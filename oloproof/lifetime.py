@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -39,7 +40,9 @@ def leave(code: int) -> NoReturn:
     timer.start()
     with suppress(BaseException):
         atexit._run_exitfuncs()
-    for file in [o for o in gc.get_objects() if type(o) in (io.TextIOWrapper, io.BufferedWriter)]:
+    for file in [sys.stdout, sys.stderr] + [
+        o for o in gc.get_objects() if type(o) in (io.TextIOWrapper, io.BufferedWriter)
+    ]:
         with suppress(Exception):
             file.flush()
     _exit(code)

@@ -55,7 +55,7 @@ class Chain:
         return checks
 
     def write(self, events: Iterable[Event], pieces: Sequence[Piece] = ()) -> Block:
-        lines = [_encode(event) for event in events]
+        lines = list(map(_encode, events))
         return Block(self.length + 1, lines, self._link(lines), list(pieces))
 
     def check(self, block: Block) -> None:

@@ -1,5 +1,6 @@
 """The child of `supervisor`: the process in which the user's code runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -18,6 +19,7 @@ def main() -> NoReturn:
 
     from oloproof.cli import app, shell
 
+    gc.freeze()  # what is loaded so far is never garbage, and holds no file of the app's
     if "--help" not in arguments:
         shell.keep_stdout()
     leave(FINISHED + app.execute(arguments))

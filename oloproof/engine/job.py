@@ -55,6 +55,7 @@ class Bench(Struct, kw_only=True):
     seats: threading.Semaphore | None
     """Limits the system's calls, where there are more workers than it allows."""
     errors_are_results: bool
+    has_judges: bool
     misses: list[str | None] = []
     """The reason for each miss. None is a key that the cache has never seen."""
 
@@ -84,9 +85,18 @@ class Job(Struct, gc=False):
     def run(self) -> Steps[None]:
         bench, found = self.bench, self.found
         if isinstance(found, Hit):
-            found = self._objection(found) or (yield from self._repeat(found))
+            hit, found = found, self._objection(found)
             if found is None:
-                return
+                # An output that no evaluator can read is drawn again, unless that would drop a
+                # paid verdict or a result that must stand.
+                stands = bench.has_judges or bench.errors_are_results or self.inherited is not None
+                case = self._repeat(hit)
+                if case and bench.callers:
+                    yield from self._consult(case, save=stands)
+                if stands or not self._unreadable():
+                    return self._save(costly=False)
+                found = self.found = UNREADABLE_BEFORE
+                self.events, self.pieces = [], []
         if bench.seats:
             with bench.seats:
                 execution = yield from bench.system.execute(self)
@@ -118,27 +128,20 @@ class Job(Struct, gc=False):
             changed = event.attempts == 1 and (event.latency_ms or 0) > limit_ms
         return "the call's time and timeout_s no longer agree" if changed else None
 
-    def _repeat(self, hit: Hit) -> Steps[str | None]:
-        """Take over an earlier execution, unless it turns out that no evaluator can read it."""
+    def _repeat(self, hit: Hit) -> Case | None:
         assert isinstance(hit.event, CaseExecuted)
         self.pieces += hit.pieces
         event = structs.replace(
             hit.event, case=self.case, replicate=self.replicate, source=hit.source, slices=()
         )
-        case = self._check(event, restored(event, hit.content))
-        bench = self.bench
-        paid = any(caller.info.judge for caller in bench.callers)
-        final = paid or bench.errors_are_results or self.inherited is not None
-        if case and bench.callers:
-            if final:
-                self._save(costly=False)
-            yield from self._consult(case, save=final)
-        verdicts = [e for e in self.events if isinstance(e, CaseJudged)]
-        if not final and verdicts and all(verdict.error for verdict in verdicts):
-            self.events, self.pieces = [], []
-            return UNREADABLE_BEFORE
-        self._save(costly=False)
-        return None
+        return self._check(event, restored(event, hit.content))
+
+    def _unreadable(self) -> bool:
+        """Whether there are verdicts, and none could read the output."""
+        for event in self.events[1:]:
+            if not (isinstance(event, CaseJudged) and event.error):
+                return False
+        return len(self.events) > 1
 
     def _check(self, event: CaseExecuted, execution: Execution) -> Case | None:
         """Add the execution and the deterministic verdicts on it. A failed call has none."""

@@ -114,8 +114,9 @@ class Reuse:
             chain, seqs = Chain(run), []
             for block in self._home.store.blocks(run, content=False):
                 chain.check(block)
-                lines = enumerate(block.lines, block.first)
-                seqs += [seq for seq, line in lines if line.startswith(_DEPENDENCY)]
+                if _DEPENDENCY in b"".join(block.lines):
+                    lines = enumerate(block.lines, block.first)
+                    seqs += [seq for seq, line in lines if line.startswith(_DEPENDENCY)]
             chain.check_end(length, head)
             self._checked[run] = seqs
         return self._checked[run]

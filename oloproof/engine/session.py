@@ -92,6 +92,7 @@ class Session:
             key=home.key,
             reuse=self._reuse if started.uses_cache else None,
             seats=threading.Semaphore(in_flight) if services.workers else None,
+            has_judges=any(caller.info.judge for caller in callers),
             errors_are_results=ground.plan.errors_are_results,
         )
         ground.stack.callback(bench.outbox.close)

@@ -133,6 +133,7 @@ class Pages:
     def __init__(self, store: Store, keep: int = 16) -> None:
         self._store, self._keep = store, keep
         self._recent: OrderedDict[tuple[str, int], tuple[Block, Content]] = OrderedDict()
+        self._last = "", Block(0, [], b"", []), Content()
 
     def _block(self, run: str, seq: int) -> tuple[Block, Content]:
         for place in reversed(self._recent):
@@ -147,5 +148,8 @@ class Pages:
         return found
 
     def event(self, run: str, seq: int) -> tuple[RunEvent, Content]:
-        block, content = self._block(run, seq)
+        last_run, block, content = self._last
+        if last_run != run or not 0 <= seq - block.first < len(block.lines):
+            block, content = self._block(run, seq)
+            self._last = run, block, content
         return READER.event(run, seq, block.lines[seq - block.first]), content
