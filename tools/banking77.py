@@ -4,7 +4,7 @@
 
 DATA holds banking77-train.csv and banking77-test.csv (Casanueva et al. 2020, PolyAI, CC BY 4.0).
 The count that this prints comes from scikit-learn alone; the run must give the same. The project
-reads a copy of the test file as it is, and `--config jsonl.yaml` reads the same cases as JSON lines.
+reads a copy of the test file as it is, and `--config jsonl.yaml` reads the cases as JSON lines.
 """
 
 import argparse

@@ -70,6 +70,20 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
     def exclusion(self, row: Row) -> Exclusion | None:
         return Exclusion.no_expected if self.truth(row.expected) is None else None
 
+    def survey(self, rows: Iterable[Row]) -> ValueKind:
+        """Refuses a path into expected values that are all bare, which would exclude every row."""
+        bare = False
+        for row in rows if self.expected_field else ():
+            if isinstance(row.expected, dict | list):
+                return self.value_kind
+            bare = bare or row.expected is not None
+        if bare:
+            raise ConfigError(
+                f"'{self.criterion}' looks for expected.{self.expected_field}, but each row's "
+                "`expected` is a bare value. Set `expected_field: null`."
+            )
+        return self.value_kind
+
 
 class PredictiveCorrect(Predictive, frozen=True, kw_only=True, dict=True, tag="predictive_correct"):
     """Accuracy. Labels are equal as Python values, so 1 is true; no text is normalised."""
@@ -104,7 +118,7 @@ class OneAgainstRest(Predictive, frozen=True, kw_only=True, dict=True):
                 f"class, but the dataset's labels are like {json.encode(example).decode()[:80]}. "
                 "Set `positive` to one of them."
             )
-        return self.value_kind
+        return super().survey(rows)
 
 
 class PredictiveRecall(

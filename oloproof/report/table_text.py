@@ -1,5 +1,7 @@
 """A classifier's tables, for the terminal."""
 
+from string import ascii_uppercase
+
 from oloproof.report.tables import (
     ClassReport,
     ClassScores,
@@ -9,7 +11,7 @@ from oloproof.report.tables import (
 from oloproof.report.terminal import Terminal, shortened
 from oloproof_projections.display import percent
 
-_MATRIX_CLASSES, _ROWS, _LABEL = 8, 10, 60
+_MATRIX_CLASSES, _ROWS, _LABEL, _HEADER = 8, 10, 60, 32
 
 
 def _label(label: object) -> str:
@@ -82,7 +84,7 @@ def _scores(one: ClassScores) -> list[str]:
 
 
 def _show_matrix(out: Terminal, report: ClassReport) -> None:
-    """Columns go by the rows' numbers, so that long labels do not widen it."""
+    """Where the labels would make it too wide, rows are lettered and columns go by the letters."""
     labels = [one.label for one in report.classes]
     rows = [[0] * (len(labels) + 1) for _ in labels]
     for at, one in enumerate(report.classes):
@@ -91,17 +93,21 @@ def _show_matrix(out: Terminal, report: ClassReport) -> None:
         column = labels.index(cell.predicted) if cell.predicted in labels else -1
         rows[labels.index(cell.expected)][column] += cell.count
     invented = [cell.predicted for cell in report.confusions if cell.predicted not in labels]
-    header = [str(at + 1) for at in range(len(labels))] + ["other"] * bool(invented)
+    names = header = list(map(_label, labels))
+    if sum(map(len, names)) > _HEADER:
+        header = list(ascii_uppercase[: len(names)])
+        names = [f"{letter} {name}" for letter, name in zip(header, names, strict=True)]
+    header = header + ["other"] * bool(invented)
     out.table(
         ["Expected \\ predicted", *header, "Precision", "Recall", "F1", "Cases"],
         [
-            [f"{at} {_label(one.label)}", *map(str, counts[: len(header)]), *_scores(one)]
-            for at, (one, counts) in enumerate(zip(report.classes, rows, strict=True), 1)
+            [name, *map(str, counts[: len(header)]), *_scores(one)]
+            for name, one, counts in zip(names, report.classes, rows, strict=True)
         ],
     )
-    if names := list(dict.fromkeys(map(_label, invented))):
-        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-        out.prose(f"Other predictions, which no case expects: {', '.join(names[:5])}{more}")
+    if odd := list(dict.fromkeys(map(_label, invented))):
+        more = f" and {len(odd) - 5} more" if len(odd) > 5 else ""
+        out.prose(f"Other predictions, which no case expects: {', '.join(odd[:5])}{more}")
 
 
 def _show_weakest(out: Terminal, report: ClassReport) -> None:
@@ -117,13 +123,9 @@ def _show_weakest(out: Terminal, report: ClassReport) -> None:
         f"The commonest confusions, {sum(cell.count for cell in shown)} of "
         f"{sum(cell.count for cell in report.confusions)} mistakes; --json has all:"
     )
-    out.table(
-        ["Expected", "Predicted", "Cases"],
-        [
-            [_label(c.expected), _label(c.predicted), f"{c.count} of {support[c.expected]}"]
-            for c in shown
-        ],
-    )
+    for cell in shown:
+        share = f"{cell.count} of {support[cell.expected]}"
+        out.prose(f"{share} {_label(cell.expected)} taken for {_label(cell.predicted)}", 2)
 
 
 def show_classes(out: Terminal, report: ClassReport) -> None:

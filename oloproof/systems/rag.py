@@ -24,7 +24,7 @@ from oloproof.systems.attempts import attempt, failed
 from oloproof.systems.base import Execution, Job
 from oloproof.systems.loading import loaded_code, source_file, takes
 from oloproof.systems.python import PythonSystem, name_of
-from oloproof.systems.recording import CaseRecorder, recording, total_usage
+from oloproof.systems.recording import CaseRecorder, total_usage
 from oloproof.systems.settings import DECLARED, RagSettings, SystemSettings, over
 from oloproof_events.run_events import Stage
 
@@ -104,7 +104,7 @@ class StagedSystem(PythonSystem):
         self, job: Job, stage: Stage, argument: Callable[[], Any], depends_on: object
     ) -> Steps[Execution]:
         def run() -> Steps[Execution]:
-            recorder, method = CaseRecorder(job.replicate, stage), getattr(self._target, stage)
+            recorder = CaseRecorder(job.replicate, stage)
 
             def retrieval(result: object) -> Any:
                 try:
@@ -113,9 +113,7 @@ class StagedSystem(PythonSystem):
                     recorder.violation = ConfigError(f"retrieve must return a Retrieval: {error}")
 
             return attempt(
-                lambda: Call(
-                    recording, (recorder, method, (job.input(), argument())), self.timeout_s
-                ),
+                lambda: self.call(recorder, (job.input(), argument())),
                 recorder,
                 retrieval if stage == "retrieve" else None,
             )

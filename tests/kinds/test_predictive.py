@@ -225,3 +225,25 @@ def test_banking77_count_equals_an_independent_one(project):
     assert len(report["classes"]) == 77 and f"macro F1 {report['macro_f1']:.1%}" in printed
     project.cli("run", "--config", "jsonl.yaml", expect=0)
     assert project.metric("intent") == table
+
+
+def test_long_labels_do_not_widen_the_matrix(project):
+    first, second = "card_payment_not_recognised", "card_payment_fee_charged"
+    judged([LABEL], [first, second] * 2, labelled([first, second, first, first]))
+    shown = " ".join(project.call("inspect", expect=0).out.split())
+    assert "predicted │ A │ B │ Precision" in shown and f"│ A {second} │ 1 │ 1 │" in shown
+
+
+@pytest.mark.parametrize("kind", [PredictiveCorrect, PredictiveRecall])
+def test_bare_expected_values_are_refused_until_the_path_is_null(project, kind):
+    suite = {
+        "system": lambda n: {"label": True},
+        "dataset": [{"id": 1, "input": 1, "expected": True}],
+    }
+    with pytest.raises(ConfigError, match="expected_field: null"):
+        evaluate(**suite, evaluators=[kind(criterion="c")])
+    result = evaluate(
+        **suite, evaluators=[kind(criterion="c")], predictive={"expected_field": None}
+    )
+    assert estimates(result) == {"c": 1} and result.run.predictive.confusion.true_positive == 1
+    project.call("verify", expect=0)
