@@ -171,7 +171,7 @@ class StagedSystem(PythonSystem):
         passages = convert(to_builtins(candidates), list[Passage])
         count = self._target.count_tokens
         counts = yield Call(lambda: [count(p) for p in passages], (), self.timeout_s, metered=False)
-        if not all(isinstance(n, Integral) and n is not True and int(n) >= 0 for n in counts):
+        if not all(type(n) is not bool and isinstance(n, Integral) and int(n) >= 0 for n in counts):
             raise ConfigError("count_tokens must be sync, and return a whole number of 0 or more.")
         return list(map(int, counts))
 
