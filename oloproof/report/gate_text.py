@@ -1,5 +1,7 @@
 """A gate's decisions in words, for a run and a comparison alike."""
 
+from itertools import chain
+
 from oloproof.report import numbers
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import View
@@ -8,7 +10,7 @@ from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.vocabulary import Reason, State
 from oloproof_projections.reasons import MEANINGS
 
-_SLICES_SHOWN = 60
+_SLICES_SHOWN, _WIDE = 60, 120
 
 
 def gate_line(gate: Gate) -> str:
@@ -80,14 +82,28 @@ def notable(slices: list[Metric], limit: int) -> list[Metric]:
     return [metric for metric in slices if id(metric) in kept]
 
 
+def _show_by_metric(
+    out: Terminal, slices: list[Metric], rows: list[list[str]], *, difference: bool
+) -> None:
+    """Where there is little room: each metric is named once, above its slices."""
+    grouped: dict[str, list[list[str]]] = {}
+    for metric, row in zip(slices, rows, strict=True):
+        name = f"  {metric.scope.removeprefix('slice/')}{' *' * metric.marked}"
+        cases = numbers.counts(metric, difference=difference, brief=True).replace(" observed", "")
+        group = grouped.setdefault(metric.metric, [[metric.metric, "", "", ""]])
+        group.append([name, *row[1:3], cases])
+    out.table(["Slice", "Estimate", "Interval", "Cases"], [*chain(*grouped.values())])
+
+
 def show_slices(out: Terminal, view: View) -> None:
     shown = notable(view.slices, _SLICES_SHOWN)
     if not shown:
         return
-    out.table(
-        ["Slice", "Estimate", "Interval", "Cases"],
-        metric_rows(shown, difference=view.is_comparison),
-    )
+    rows = metric_rows(shown, difference=view.is_comparison)
+    if out.width is None or out.width >= _WIDE:
+        out.table(["Slice", "Estimate", "Interval", "Cases"], rows)
+    else:
+        _show_by_metric(out, shown, rows, difference=view.is_comparison)
     if any(metric.marked for metric in shown):
         out.prose("* differs from the whole suite by more than chance explains.")
     if len(shown) < len(view.slices):

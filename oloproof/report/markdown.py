@@ -74,7 +74,7 @@ def _metrics(view: View, table: Table) -> str:
             _code(metric.metric),
             numbers.estimate(metric, difference=difference),
             numbers.interval(metric, difference=difference),
-            numbers.counts(metric, difference=difference),
+            numbers.counts(metric, difference=difference, brief=True),
         ]
         for metric in table.overall
     ]

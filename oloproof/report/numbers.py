@@ -33,16 +33,18 @@ def interval(metric: Metric, *, difference: bool = False) -> str:
     return f"[{lower}, {number(metric, metric.interval.upper, 'upper', difference=difference)}]"
 
 
-def counts(metric: Metric, *, difference: bool = False) -> str:
+def counts(metric: Metric, *, difference: bool = False, brief: bool = False) -> str:
+    """`brief` leaves out the counts that are zero."""
     if difference:
         seen = f"{metric.n_observed} paired"
     elif metric.observed_failures is not None and metric.n_flaky is None and metric.replicates == 1:
         seen = f"{metric.n_observed - metric.observed_failures} / {metric.n_observed} observed"
     else:
         seen = f"{metric.n_observed} observed"
-    flaky = "" if metric.n_flaky is None else f" · {metric.n_flaky} flaky"
     excluded = metric.n_total - metric.n_eligible
-    return f"{seen} · {metric.n_missing} missing · {excluded} excluded{flaky}"
+    others = {"missing": metric.n_missing, "excluded": excluded, "flaky": metric.n_flaky}
+    shown = [f"{n} {name}" for name, n in others.items() if n or not (brief or n is None)]
+    return " · ".join([seen, *shown])
 
 
 def exclusions(metric: Metric) -> str:

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from textwrap import wrap
 from typing import Any, TextIO
 
 from msgspec import json
 
 _UNSAFE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff\ufffe\uffff]"
 )
 _ASCII = str.maketrans(
     {"│": "|", "─": "-", "·": "-", "…": "...", **dict.fromkeys("┌┬┐├┼┤└┴┘", "+")}
@@ -18,11 +19,11 @@ _COLOURS = {"PASS": 32, "ALLOW": 32, "FAIL": 31, "BLOCK": 31, "WARN": 33}
 _COLOURS |= {"INSUFFICIENT_EVIDENCE": 33, "MANUAL_REVIEW": 35}
 _STATE = re.compile(rf"\b({'|'.join(_COLOURS)})\b")
 _COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso)?\[)")
-_PROSE = 100
+_PROSE, _LONGEST_LINE, _LONGEST_CELL = 100, 10_000, 300
 
 
 def printable(text: str) -> str:
-    """With each control character, and each that reorders text, shown as its escape."""
+    """With each control character, and each that hides or reorders text, shown as its escape."""
     return _UNSAFE.sub(
         lambda match: (
             json.encode(match[0]).decode()[1:-1] if match[0] < " " else f"\\u{ord(match[0]):04x}"
@@ -76,30 +77,30 @@ class Terminal:
         except BrokenPipeError:
             self._closed = True  # whoever was reading has had enough; the exit code still counts
 
+    def _shown(self, text: str, limit: int = _LONGEST_LINE) -> str:
+        text = printable(shortened(text, limit))
+        if not self._plain:
+            return text
+        encoded = text.translate(_ASCII).encode(self._encoding, "backslashreplace")
+        return encoded.decode(self._encoding)
+
     def line(self, text: str = "") -> None:
         # CI services obey lines such as `::error::`, so those are no longer quite that.
-        text = _COMMAND.sub(lambda match: f"{match[0]} ", printable(text))
-        if self._plain:
-            text = (
-                text.translate(_ASCII)
-                .encode(self._encoding, "backslashreplace")
-                .decode(self._encoding)
-            )
+        text = _COMMAND.sub(lambda match: f"{match[0]} ", self._shown(text))
         if self._colour:
             text = _STATE.sub(lambda match: f"\x1b[1;{_COLOURS[match[0]]}m{match[0]}\x1b[0m", text)
         self._write(text + "\n")
 
     def prose(self, text: str, indent: int = 0) -> None:
-        """A sentence, wrapped where the width is known."""
+        """A sentence, wrapped where the width is known. A command in backticks stays whole."""
         first, rest = " " * indent, " " * (indent + 2)
         if self.width is None:
             return self.line(first + text)
+        text = re.sub("`[^`]{1,60}`", lambda code: code[0].replace(" ", "\0"), self._shown(text))
         options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
         width = min(self.width, _PROSE)
-        for line in wrap(
-            printable(text), width, initial_indent=first, subsequent_indent=rest, **options
-        ):
-            self.line(line)
+        for line in wrap(text, width, initial_indent=first, subsequent_indent=rest, **options):
+            self.line(line.replace("\0", " "))
         return None
 
     def json(self, value: Any, *, indent: int = 2) -> None:
@@ -119,14 +120,11 @@ class Terminal:
         self._write(text + "\n")
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """Boxed; or, where that would not fit, each row's cells flow over several lines."""
-        cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+        """Boxed, if that fits."""
+        cells = [[self._shown(cell, _LONGEST_CELL) for cell in row] for row in (header, *rows)]
         widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
         if self.width and sum(widths) + 3 * len(widths) + 1 > self.width:
-            for row in cells[1:]:
-                self._flow(
-                    [_padded(row[0], min(widths[0], 24)), *filter(None, row[1:])], self.width
-                )
+            self._unboxed(cells, widths, self.width)
             return
 
         def rule(left: str, middle: str, right: str) -> None:
@@ -139,14 +137,17 @@ class Terminal:
                 rule(*"├┼┤")
         rule(*"└┴┘")
 
-    def _flow(self, cells: Sequence[str], width: int) -> None:
-        line = cells[0]
-        for cell in cells[1:]:
-            if _width(line) + 2 + _width(cell) > width:
-                self.line(line.rstrip())
-                line = "  "
-            line += f"  {cell}"
-        self.line(line.rstrip())
+    def _unboxed(self, cells: list[list[str]], widths: list[int], room: int) -> None:
+        """The columns that fit are aligned, and the rest of each row goes beneath it."""
+        fit = max(sum(end - 2 <= room for end in accumulate(width + 2 for width in widths)), 1)
+        lines = ["  ".join(map(_padded, row[:fit], widths)).rstrip() for row in cells]
+        self.line(lines[0])
+        self.line("  ".join("─" * min(width, room) for width in widths[:fit]))
+        for line, row in zip(lines[1:], cells[1:], strict=True):
+            self.line(line)
+            if rest := "  ".join(filter(None, row[fit:])):
+                self.prose(rest, 2)
+        self.line()
 
 
 def _width(text: str) -> int:

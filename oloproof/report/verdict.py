@@ -56,7 +56,11 @@ def _tally(gate: Gate) -> str:
 def _notes(view: View) -> list[str]:
     whose = ("Candidate: ", "Baseline: ") if view.is_comparison else ("",)
     runs = zip(whose, view.runs, strict=False)
-    return view.notes + [name + note for name, run in runs for note in run_text.notes(run)]
+    found = view.notes + [name + note for name, run in runs for note in run_text.notes(run)]
+    if view.gate and view.runs and (skipped := len(view.policy.rules) - len(view.gate.decisions)):
+        command = "gate" if view.is_comparison else "compare"
+        found.append(f"The policy has {skipped} more rule(s), which `oloproof {command}` decides.")
+    return found
 
 
 def verdict(view: View) -> Verdict:
@@ -76,7 +80,8 @@ def verdict(view: View) -> Verdict:
     elif unsettled:
         tone, headline = "unsure", "The policy allows release, but not every rule passed"
     else:
-        tone, headline = "pass", "The evidence supports release"
+        subject = "comparison" if view.is_comparison else "evidence"
+        tone, headline = "pass", f"The {subject} supports release"
     reasons = [*gate.reasons, *(d.reasons[0] for d in unsettled if d.reasons)]
     steps = dict.fromkeys(view.addressed(MEANINGS[reason].next_step) for reason in reasons)
     because = [_tally(gate), *(MEANINGS[reason].sentence for reason in gate.reasons)]

@@ -16,7 +16,6 @@ from oloproof_events.vocabulary import Category
 from oloproof_projections.cases import Cases, CaseView, Judgment, failed_units
 
 MAX_BYTES, MAX_CHARACTERS = 8_000_000, 2000
-_ONE_LINE = 90
 _AWAY = "(withheld or erased)"
 
 Tag = tuple[str, str]
@@ -46,10 +45,16 @@ class Listing(Struct, frozen=True):
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        data = json.encode(value)
-        value = json.format(data, indent=2 if len(data) > _ONE_LINE else 0).decode()
+    """Text as it is; an object as a line for each key; anything else as JSON."""
+    if isinstance(value, dict) and value:
+        value = "\n".join(f"{key}: {_json(one)}" for key, one in value.items())
+    elif not isinstance(value, str):
+        value = _json(value)
     return printable_lines(shortened(value, MAX_CHARACTERS))
+
+
+def _json(value: Any) -> str:
+    return json.format(json.encode(value), indent=0).decode()
 
 
 def _tone(judgment: Judgment) -> str:

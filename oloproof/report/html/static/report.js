@@ -20,7 +20,7 @@ function block(title, text, verdicts = []) {
 
 function drawn(entry, open) {
   const tags = entry.tags.map(([tone, words]) => make("span", `badge ${tone}`, words));
-  const preview = make("span", "preview quiet", (entry.given[0]?.[1] ?? "").slice(0, 200));
+  const preview = make("span", "preview quiet", (entry.given[0]?.[1] ?? "").slice(0, 200).replaceAll("\n", " · "));
   const given = entry.given.map(([title, text]) => block(title, text));
   const sides = entry.sides.map((side) => block(side.title, side.output, side.verdicts));
   const element = make(
