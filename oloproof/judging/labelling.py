@@ -89,7 +89,8 @@ def unrecorded(journal: Journal, labels: Sequence[Label]) -> list[Label]:
         if old is None or old.passed != label.passed:
             return True
         # A note that was erased does not come back with the sheet that it came from.
-        return journal.content.value(old.note, label.note if old.note else "") != label.note
+        note: str = journal.content.value(old.note, label.note) if old.note else ""
+        return note != label.note
 
     return list(filter(is_new, labels))
 

@@ -12,7 +12,7 @@ from oloproof_projections.answers import Answers
 from oloproof_projections.evaluator_versions import Version
 from oloproof_projections.journal import Journal
 from oloproof_projections.labelled import Labelled
-from oloproof_projections.trust import clears_bars, trust_in
+from oloproof_projections.trust import clears_bars, doubt, trust_in
 
 
 def _check_in_service(journal: Journal, version: Version) -> None:
@@ -49,6 +49,12 @@ class Trial:
         return bool(
             found and clears_bars(found, self.policy) and not self.labelled.unmeasured(found)
         )
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the validations on record still keep the judge from deciding its run."""
+        served = self.labelled.state.verdicts[self.labelled.evaluator].served_models
+        return bool(doubt(trust_in(self._journal, self.version.info.version), served, self.policy))
 
     def validate(self, by: str, reason: str | None = None) -> None:
         if not (self.validation and self.cleared):

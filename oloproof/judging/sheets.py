@@ -12,12 +12,12 @@ from oloproof.files.cells import parse_boolean, parse_number
 from oloproof.files.json_rows import read_json_rows
 from oloproof.files.tables import read_table, write_table
 from oloproof.files.values import shown
-from oloproof.judging.labelling import Label, checked_name, unrecorded
+from oloproof.judging.labelling import Label, checked_name
 from oloproof.judging.material import materials
 from oloproof_events.journal_events import SampleDrawn
 from oloproof_projections.answers import Answers
 from oloproof_projections.cases import Cases
-from oloproof_projections.labels import Place, person, place_of
+from oloproof_projections.labels import Labels, Place, person, place_of
 from oloproof_projections.run_state import FAILED, PASSED, RunState
 from oloproof_projections.samples import labelled_evaluator
 
@@ -45,7 +45,16 @@ def check_destination(answers: Answers, path: Path) -> None:
     if not path.parent.is_dir():
         raise ConfigError(f"There is no folder {path.parent}. Check --out.")
     try:
-        spare = not path.exists() or not unrecorded(answers.journal, read_sheet(answers, path))
+        labels = read_sheet(answers, path, by="anybody") if path.exists() else []
+        known = {name: Labels(answers.journal, name) for name in {x.criterion for x in labels}}
+        spare = all(
+            (x.passed, x.note)
+            in [
+                (old.passed, answers.journal.content.value(old.note, ""))
+                for old in known[x.criterion].given.get(x.place, ())
+            ]
+            for x in labels
+        )
     except ConfigError:
         spare = False
     if not spare:

@@ -46,8 +46,11 @@ class Answers:
         """A name that a cache hit shares with its source. None where there is no output."""
         if self.state(run).calls[unit] != ANSWERED:
             return None
-        output = self._executed(run, unit)[0].output
-        return output and f"exec_{output.digest[:8].hex()}"
+        event, content = self._executed(run, unit)
+        imported = self.state(run).started.system.kind == "imported"
+        if event.output is None or (imported and content.data(event.output) == b"null"):
+            return None
+        return f"exec_{event.output.digest[:8].hex()}"
 
     def _fingerprint(self, run: str, unit: int) -> bytearray:
         state = self.state(run)

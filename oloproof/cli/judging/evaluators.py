@@ -8,6 +8,7 @@ import typer
 from oloproof.cli.judging.options import By, deciding_policy
 from oloproof.cli.shell import AsJson, Config, PolicyFile, home_of, out
 from oloproof.config.location import project_file
+from oloproof.errors import ConfigError
 from oloproof_events.trust import TrustStatus
 
 if TYPE_CHECKING:
@@ -97,16 +98,12 @@ def validate(
     from oloproof.cli.judging import advice
     from oloproof.judging.lifecycle import Trial
     from oloproof_projections.answers import Answers
-    from oloproof_projections.trust import doubt, trust_in
 
     with home_of(config) as home:
         version = _version(home, name, run)
         trial = Trial(Answers(home.journal), version, deciding_policy(policy, config).value)
-        served = trial.labelled.state.verdicts[trial.labelled.evaluator].served_models
-
-        def in_doubt() -> bool:
-            return bool(doubt(trust_in(home.journal, version.info.version), served, trial.policy))
-
+        if file and trial.labelled.state.started.system.kind == "imported":
+            raise ConfigError("A file names a judge by its settings, which imported scores lack.")
         if as_json:
             need = advice.need_of(trial)
             out().json(
@@ -121,11 +118,11 @@ def validate(
             )
         else:
             advice.show_trial(out(), trial)
-            if not (trial.cleared or in_doubt()):
+            if not (trial.cleared or trial.in_doubt):
                 out().prose(advice.STILL_VALIDATED)
         trial.validate(by, reason)
         notes = [f"Validated {version.name}."]
-        if in_doubt():
+        if trial.in_doubt:
             notes.append("Another served model also judged this run. Validate again to measure it.")
         if file:
             notes.append(_written(home, version, file, config))

@@ -22,7 +22,6 @@ from oloproof.report.views import RunView
 from oloproof_projections.audit import check_conclusions
 from oloproof_projections.labels import place_of
 from oloproof_projections.samples import frame
-from oloproof_projections.trust import doubt, trust_in
 
 FIRST_DRAW, FURTHER_DRAW = 20, 10
 _LONGEST = 20_000
@@ -55,7 +54,10 @@ class Interview:
 
     def ask(self, units: Sequence[int]) -> None:
         subject, criterion = self._subject, self._subject.info.criterion
-        if units and (asked := question(subject.state, subject.evaluator)):
+        if not units:
+            out().prose("No drawn case is left to label.")
+            return
+        if asked := question(subject.state, subject.evaluator):
             _show("The judge was asked", asked)
         queue = [material.unit for material in materials(subject.cases, units)]
         answered: list[bool] = []
@@ -105,17 +107,27 @@ class Interview:
 
 
 def _wanted(subject: Subject, trial: Trial) -> list[int]:
-    """The unlabelled part of the run's sample, enlarged if that is too little."""
+    """The drawn cases that would add to the trial, after enlarging the sample if they are few."""
     state, labels = subject.state, subject.labels
-    sample = labels.unseeded(state.run)
-    pending = labels.unlabelled(state, sample) if sample else []
+    correcting = labels.correcting(state.run)
+    owed = set(correcting.units if correcting else ())
+    counted = {case.case_id for case in trial.labelled.cases}
     need = advice.need_of(trial)
     useful = 0 if advice.is_hopeless(trial) else need.sample or need.labels or 0
-    short = max(useful, FURTHER_DRAW if sample else FIRST_DRAW) - len(pending)
-    if sample and (short <= 0 or len(sample.units) < sample.size):
-        return pending
-    size = (sample.size if sample else 0) + short
-    return labels.unlabelled(state, draw_sample(subject.answers, state, subject.evaluator, size))
+    enough = max(useful, FURTHER_DRAW if counted else FIRST_DRAW)
+    sample = labels.unseeded(state.run) or draw_sample(
+        subject.answers, state, subject.evaluator, enough
+    )
+    while True:
+        pending = [
+            unit
+            for unit in labels.unlabelled(state, sample)
+            if unit in owed or place_of(state, unit)[1] not in counted
+        ]
+        if len(pending) >= enough or len(sample.units) < sample.size:
+            return pending
+        size = sample.size + enough - len(pending)
+        sample = draw_sample(subject.answers, state, subject.evaluator, size)
 
 
 def guide(home: Home, subject: Subject, by: str) -> None:
@@ -123,12 +135,7 @@ def guide(home: Home, subject: Subject, by: str) -> None:
     state, trial = subject.state, subject.trial()
     check_conclusions(state)
     subject.policy.check_rules(state.definitions.check_rule, compares=False)
-    served = state.verdicts[subject.evaluator].served_models
-
-    def in_doubt() -> bool:
-        return bool(doubt(trust_in(home.journal, subject.info.version), served, trial.policy))
-
-    if not (trial.cleared and in_doubt()):
+    if not (trial.cleared and trial.in_doubt):
         if units := frame(subject.answers, state, subject.evaluator):
             require_outputs(subject.cases, units)
         if words := advice.validation_advice(trial):
@@ -143,7 +150,7 @@ def guide(home: Home, subject: Subject, by: str) -> None:
             f"  oloproof evaluators validate {trial.version.info.version[:12]} --by {quote(by)} "
             "--out validation.json"
         )
-    elif in_doubt():
+    elif trial.in_doubt:
         out().prose("The judge is not validated. `oloproof review` again goes on from here.")
     else:
         out().prose(advice.STILL_VALIDATED)
