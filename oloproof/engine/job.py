@@ -191,7 +191,8 @@ class Job(Struct, gc=False):
                 continue
             verdict = yield from caller.call(case)
             for use in verdict.models:
-                bench.meter.spend(use.usage or NO_USAGE, caller.evaluator.models[use.stage])
+                if use.usage:
+                    bench.meter.spend(use.usage, caller.evaluator.models[use.stage])
             self.events.append(
                 judged(
                     self.case,

@@ -11,6 +11,7 @@ from msgspec import Struct, json, structs
 from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig, SuiteSettings
+from oloproof.engine.budget import check_budget
 from oloproof.engine.control import Control
 from oloproof.engine.home import Home
 from oloproof.engine.provenance import git_position
@@ -82,6 +83,7 @@ def run(request: Request, home: Home, control: Control) -> list[RunState]:
         with request.locating():
             systems = [watcher.load(make) for make in request.systems]
             plan = _plan(request, watcher)
+            check_budget(plan, control.warn)
             for system in systems:
                 plan.check_system(system)
             dataset = read_dataset(request.dataset, request.root, control.warn)

@@ -54,7 +54,7 @@ class ValidationFile(Result, frozen=True, kw_only=True):
 
 
 def follows_from_counts(validation: Validation) -> bool:
-    from oloproof_projections.audit import _agree
+    from oloproof_projections.audit import agree
     from oloproof_projections.validation import measured
 
     labels = [count.people_passed + count.people_failed for count in validation.counts]
@@ -62,7 +62,7 @@ def follows_from_counts(validation: Validation) -> bool:
     if not all(labels) or total > MAX_LABELS:
         return False
     again = measured(validation.counts, validation.served_models)
-    return _agree(to_builtins(again), to_builtins(validation))
+    return agree(to_builtins(again), to_builtins(validation))
 
 
 def read_validation(path: Path) -> ValidationFile:

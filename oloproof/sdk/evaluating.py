@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     predictive: Mapping[str, Any]
     pricing: Sequence[Mapping[str, Any]]
     budget: Mapping[str, float]
+    validations: Sequence[str]
     project: str
     """By default, the name of the project's folder."""
     cache: bool

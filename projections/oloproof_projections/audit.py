@@ -18,13 +18,13 @@ TOLERANCE = 1e-9
 """Versions of SciPy differ in the last digits of a bound."""
 
 
-def _agree(a: Any, b: Any) -> bool:
+def agree(a: Any, b: Any) -> bool:
     if isinstance(a, float) and isinstance(b, float):
         return isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
     if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_agree(a[key], b[key]) for key in a)
+        return a.keys() == b.keys() and all(agree(a[key], b[key]) for key in a)
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(_agree, a, b))
+        return len(a) == len(b) and all(map(agree, a, b))
     return bool(a == b)
 
 
@@ -40,7 +40,7 @@ def check_conclusions(state: RunState) -> Assessment:
     if len(found.metrics) != len(state.metrics):
         raise Unsound(state.run, None, "the recorded metrics are not those that the run defines")
     for ours, theirs in zip(found.metrics, state.metrics, strict=True):
-        if ours != theirs and not _agree(to_builtins(ours), to_builtins(theirs)):
+        if ours != theirs and not agree(to_builtins(ours), to_builtins(theirs)):
             problem = f"the recorded metric {theirs.metric} does not follow from the judgments"
             raise Unsound(state.run, None, problem)
     if found.gate != state.gate:
