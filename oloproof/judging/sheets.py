@@ -73,8 +73,9 @@ def write_sheet(
     path: Path,
 ) -> int:
     """Blind if it is of a `sample`. Returns the number of rows: a unit with no output has none."""
-    as_json, rows = path.suffix.lower() in _JSON_SUFFIXES, []
-    for material in materials(Cases(answers.journal.store, state), units):
+    as_json, by_unit = path.suffix.lower() in _JSON_SUFFIXES, {}
+    # In the log's order, so that each of its blocks is read once.
+    for material in materials(Cases(answers.journal.store, state), sorted(units)):
         _, case_id, replicate = place_of(state, material.unit)
         verdict = {PASSED: True, FAILED: False}.get(state.verdicts[evaluator].codes[material.unit])
         row: dict[str, object] = dict.fromkeys(COLUMNS)
@@ -96,7 +97,8 @@ def write_sheet(
             row["sources"] = material.sources if as_json else _cell(material.sources)
         if as_json:
             row.update(input=material.input, expected=material.expected, output=material.output)
-        rows.append(row)
+        by_unit[material.unit] = row
+    rows = [by_unit[unit] for unit in units if unit in by_unit]
     if as_json:
         path.write_bytes(json.Encoder().encode_lines(rows))
     else:

@@ -59,7 +59,8 @@ class Interview:
             return
         if asked := question(subject.state, subject.evaluator):
             _show("The judge was asked", asked)
-        queue = [material.unit for material in materials(subject.cases, units)]
+        readable = {material.unit for material in materials(subject.cases, sorted(units))}
+        queue = [unit for unit in units if unit in readable]
         answered: list[bool] = []
         while len(answered) < len(queue):
             [material] = materials(subject.cases, [queue[len(answered)]])
