@@ -1,5 +1,6 @@
 """How a run is going: a bar on a terminal, and now and then a plain line anywhere else."""
 
+from math import ceil
 from time import monotonic
 from typing import Any
 
@@ -20,6 +21,12 @@ def _clock(seconds: float) -> str:
     )
 
 
+def _finished(state: RunState) -> int:
+    """The cases that have run, less those that the judges are still working on."""
+    judges = sum(evaluator.judge for evaluator in state.started.evaluators)
+    return max(state.executed - ceil(state.judgments_owed / max(judges, 1)), 0)
+
+
 class Progress(Control):
     def __init__(self, *, stream_events: bool) -> None:
         super().__init__()
@@ -37,10 +44,11 @@ class Progress(Control):
             out().json_lines(block.lines)
 
     def _status(self, state: RunState, elapsed: float) -> str:
-        rate = state.executed / elapsed
-        parts = [f"{state.executed:,}/{state.units:,}", f"{rate:,.{0 if rate >= 10 else 1}f}/s"]
+        done = _finished(state)
+        rate = done / elapsed
+        parts = [f"{done:,}/{state.units:,}", f"{rate:,.{0 if rate >= 10 else 1}f}/s"]
         if rate:
-            parts.append(f"{_clock((state.units - state.executed) / rate)} left")
+            parts.append(f"{_clock((state.units - done) / rate)} left")
         parts.append(f"{state.calls.count(ERRORED) + state.calls.count(TIMED_OUT):,} errors")
         if unjudged := sum(column.codes.count(UNREADABLE) for column in state.verdicts):
             parts.append(f"{unjudged:,} not judged")
@@ -60,7 +68,7 @@ class Progress(Control):
             return err().line(status)
         if self._bar is None:
             self._bar = _open_bar(state.units)
-        self._bar.update(0, completed=state.executed, description=status, refresh=True)
+        self._bar.update(0, completed=_finished(state), description=status, refresh=True)
         return None
 
     def close(self) -> None:

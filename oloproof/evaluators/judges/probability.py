@@ -113,7 +113,8 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
             f"{letter}. {name}: {meaning}" if meaning else f"{letter}. {name}"
             for letter, (name, meaning) in zip(ascii_uppercase, self.answers.items(), strict=False)
         ]
-        return "\n".join([*lines, prompts.LETTERS])
+        *others, last = ascii_uppercase[: len(lines)]
+        return "\n".join([*lines, prompts.LETTERS.format(others=", ".join(others), last=last)])
 
     def _odds(self, candidates: Any) -> dict[str, float]:
         """The probability of each answer, over all of its spellings."""
@@ -151,7 +152,7 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
         calibrated = self.calibrated(share)
         details = {
             "answer": max(odds, key=odds.__getitem__),
-            "passing_probability": calibrated,
+            "passing_probability": round(calibrated, 6),
             "probabilities": {name: round(each / coverage, 6) for name, each in odds.items()},
             "coverage": round(coverage, 6),
         }

@@ -66,8 +66,8 @@ given `input` and produced `output`. `expected` is a reference answer, or null i
 Question: {{question}}
 {{answers}}"""
 
-YES_NO = "Reply with one word: yes or no."
-LETTERS = "Reply with the capital letter of one answer, and nothing else."
+YES_NO = "Start your reply with Yes or No."
+LETTERS = "Answer with one letter: {others} or {last}."
 
 # Our own tag, and the control tokens with which local servers' chat templates end a turn.
 _MARKUP = re.compile(r"<(?=[\s/]{0,8}(?:data\b|think|s>|[|｜]|(?:start|end)_of_))", re.IGNORECASE)
