@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, ValidationError, convert, structs, to_builtins
+from msgspec import Meta, Struct, ValidationError, convert, json, structs
 
 from oloproof.errors import ConfigError
-from oloproof.files.values import NotJson, to_json
+from oloproof.files.values import NotJson, from_json, to_json
 from oloproof_projections.artifacts import TRAJECTORY
 
 RETRIEVAL, CONTEXT, CITATIONS = "retrieval/v1", "context/v1", "citations/v1"
@@ -171,10 +172,14 @@ def checked_kind(kind: object, *field: str | int) -> str:
 
 def payload(kind: str, data: object) -> Any:
     """`data` as plain JSON, with every field of a typed kind spelt out."""
+    if kind in TYPED and type(data) is TYPED[kind]:
+        # One that comes back from JSON unchanged is valid and plain, and need not be walked.
+        with suppress(ValueError, TypeError, RecursionError, OverflowError):
+            text = json.encode(data)
+            if json.decode(text, type=TYPED[kind]) == data:
+                return from_json(text)
     try:
         plain = to_json(data, kind)[1]
-        if kind in TYPED:
-            plain = to_json(to_builtins(convert(plain, TYPED[kind])), kind)[1]
+        return json.decode(json.encode(convert(plain, TYPED[kind]))) if kind in TYPED else plain
     except (NotJson, ValidationError) as error:
         raise ConfigError(f"the system recorded a malformed {kind} artifact: {error}") from None
-    return plain

@@ -14,7 +14,7 @@ Artifacts = dict[str, list[Any]]
 
 def _renamed(artifacts: Artifacts, rename: Callable[[Any], Any]) -> Artifacts:
     def step(fields: dict[str, Any]) -> dict[str, Any]:
-        return {k: rename(v) if k in _NAMES and v is not None else v for k, v in fields.items()}
+        return fields | {k: rename(fields[k]) for k in _NAMES if fields.get(k) is not None}
 
     if TRAJECTORY not in artifacts:
         return artifacts
