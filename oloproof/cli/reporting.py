@@ -188,6 +188,11 @@ def import_(
                 if one.kind == "score" and one.range is None:
                     fix = f"--range {criterion}=LOW:HIGH"
                     err().prose(f"{criterion} has no known range, so no interval. Add {fix}.", 2)
+        if policy and chosen.value.require_validated_evaluators:
+            err().prose(
+                "An imported criterion decides only once it is validated against labels, or if "
+                "the policy says `require_validated_evaluators: false`."
+            )
         partial = any(state.partial for state in states)
         if len(states) == 2:
             pair = ComparisonView(

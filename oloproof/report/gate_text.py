@@ -7,7 +7,7 @@ from oloproof.report.terminal import Terminal
 from oloproof.report.views import View
 from oloproof_events.policy import Rule
 from oloproof_events.results import Decision, Gate, Metric
-from oloproof_events.vocabulary import Reason, State
+from oloproof_events.vocabulary import Method, Reason, State
 from oloproof_projections.reasons import MEANINGS
 
 _SLICES_SHOWN, _WIDE = 60, 120
@@ -32,6 +32,11 @@ def caveats(decision: Decision, metric: Metric) -> list[str]:
         left_out = metric.n_total - metric.n_eligible
         found.append(
             f"It leaves out {left_out} of {metric.n_total} cases: {numbers.exclusions(metric)}."
+        )
+    if metric.method is Method.corrected and decision.state not in (State.PASS, State.FAIL):
+        found.append(
+            "Its interval is corrected by a sample of labels, and each drawn case without one "
+            "widens it."
         )
     if Reason.cost_ceiling_exceeded in decision.reasons and decision.state is State.PASS:
         found.append(in_words((Reason.cost_ceiling_exceeded,)))

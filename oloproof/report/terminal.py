@@ -138,15 +138,18 @@ class Terminal:
         rule(*"└┴┘")
 
     def _unboxed(self, cells: list[list[str]], widths: list[int], room: int) -> None:
-        """The columns that fit are aligned, and the rest of each row goes beneath it."""
+        """The columns that fit are aligned, and the rest of each row goes beneath it, where a
+        cell of one word needs its heading to be understood."""
         fit = max(sum(end - 2 <= room for end in accumulate(width + 2 for width in widths)), 1)
         lines = ["  ".join(map(_padded, row[:fit], widths)).rstrip() for row in cells]
         self.line(lines[0])
         self.line("  ".join("─" * min(width, room) for width in widths[:fit]))
         for line, row in zip(lines[1:], cells[1:], strict=True):
             self.line(line)
-            if rest := "  ".join(filter(None, row[fit:])):
-                self.prose(rest, 2)
+            rest = zip(cells[0][fit:], row[fit:], strict=True)
+            named = [cell if " " in cell else f"{name}: {cell}" for name, cell in rest if cell]
+            if named:
+                self.prose("  ".join(named), 2)
         self.line()
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
+from oloproof.report.cost import Costs, costs
 from oloproof.report.numbers import some
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Metric
@@ -31,6 +32,7 @@ class RunDocument(Struct, frozen=True, kw_only=True):
     metrics: list[Metric]
     cache: CacheCounts
     cache_misses: list[Miss]
+    cost: Costs
     project: str
     system: str
     system_version: str | None
@@ -178,6 +180,7 @@ class RunView(View):
             metrics=self.metrics,
             cache=state.cache,
             cache_misses=[Miss(*miss) for miss in state.misses],
+            cost=costs(state),
             project=started.project,
             system=started.system.name,
             system_version=started.system.version,

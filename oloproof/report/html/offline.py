@@ -9,12 +9,14 @@ from typing import Any
 from markupsafe import Markup
 from msgspec import json, structs
 
+from oloproof.report import cost
 from oloproof.report.html import classifiers, listing
 from oloproof.report.html.rendering import STATIC, environment
 from oloproof.report.views import ComparisonView, View
 from oloproof_events.policy import GLOBAL
 from oloproof_events.store import Store
 from oloproof_projections.cases import Cases
+from oloproof_projections.run_state import RunState
 
 
 def _inlined(name: str) -> dict[str, Markup]:
@@ -44,6 +46,13 @@ def _without_content(view: View) -> View:
     return made
 
 
+def _spent(run: RunState, *, with_content: bool) -> cost.Costs:
+    """A judge's model is part of the configuration, which is content."""
+    found = cost.costs(run)
+    unnamed = [structs.replace(line, model=None) for line in found.lines]
+    return found if with_content else structs.replace(found, lines=unnamed)
+
+
 def _embedded(value: Any) -> Markup:
     """JSON with no `<`, so that nothing in it can end its element."""
     return Markup(json.encode(value).replace(b"<", b"\\u003c").decode())
@@ -68,6 +77,8 @@ def page(view: View, store: Store, *, include_content: bool) -> str:
             view=shown,
             include_content=include_content,
             hidden_slices=len({m.scope for m in view.slices} - {m.scope for m in shown.slices}),
+            cost=cost,
+            spent=[_spent(run, with_content=include_content) for run in view.runs],
             cases=cases,
             entries=_embedded(entries),
             classifiers=models,

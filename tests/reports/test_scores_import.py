@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from report_projects import scores, trusting
+
+GOOD = [True] * 57 + [False] * 3
+
+
+def imported(project, *args, expect=0):
+    return project.call("scores", "import", *args, expect=expect)
+
+
+def inspect_log(project, file, values, *, status="success", planned=None, question="q"):
+    ids = list(range(1, (planned or len(values)) + 1))
+    samples = [
+        {"id": n, "epoch": 1, "input": f"{question}{n}", "scores": {"tone": {"value": value}}}
+        for n, value in enumerate(values, 1)
+    ]
+    about = {"task": "t", "dataset": {"samples": len(ids), "sample_ids": ids}, "config": {}}
+    project.write(file, json.dumps({"status": status, "eval": about, "samples": samples}))
+    return file
+
+
+def test_imported_run_is_an_ordinary_run(project):
+    file = scores(project, "s.jsonl", ok=[*GOOD, None], tidy=[True] * 61)
+    project.write("a.csv", "case_id,input,output\nc58,Why?,Because.\n")
+    imported(project, file, "--answers", "a.csv", "--name", "bot")
+    found = project.metric()
+    assert (found["estimate"], found["n_observed"], found["n_missing"]) == (0.95, 60, 1)
+    assert project.inspect()["system"] == "bot"
+    assert "Because." in project.call("inspect", "--case", "c58", expect=0).out
+    project.call("export", "--output", "run.gz", expect=0)
+    project.call("verify", "run.gz", expect=0)
+    project.call("verify", expect=0)
+
+
+def test_imported_criterion_decides_only_when_the_policy_trusts_it(project):
+    file, rule = scores(project, "s.jsonl", ok=GOOD), {"metric": "ok", "min": 0.8}
+    project.policy(rule)
+    assert "Gate" not in imported(project, file).out
+    doubted = imported(project, file, "--policy", "release.yaml", expect=3)
+    assert "evaluator_not_validated" in doubted.out
+    assert "Gate: ALLOW" in imported(project, file, "--policy", trusting(project, rule)).out
+
+
+def test_of_two_files_the_baseline_is_first_and_an_absent_case_is_missing(project):
+    old = scores(project, "old.jsonl", ok=GOOD)
+    new = scores(project, "new.jsonl", ok=[False] * 40 + GOOD[40:59])
+    policy = trusting(project, {"metric": "ok", "kind": "non_inferiority", "margin": 0.1})
+    for args in ([old, new], ["--candidate", new, "--baseline", old]):
+        found = imported(project, *args, "--policy", policy, "--json", expect=1).json
+        assert len(found["changes"]["ok"]["broken"]) == 40
+        assert found["differences"][0]["n_missing"] == 1
+    assert project.call("compare", "latest", "latest~1", "--json", expect=1).json == found
+
+
+def test_files_imported_apart_are_compared_unless_their_judges_differ(project):
+    for judge in ("a", "a", "b"):
+        project.write("s.csv", f"case_id,criterion,passed,judge\nq,ok,yes,{judge}\n")
+        imported(project, "s.csv")
+    project.call("compare", "latest~1", "latest~2", expect=0)
+    assert "differs between" in project.call("compare", "latest", "latest~1", expect=2).err
+
+
+def test_log_that_stopped_early_is_a_partial_run_and_blocks(project):
+    file = inspect_log(project, "log.json", ["C"] * 50, status="cancelled", planned=52)
+    policy = trusting(project, {"metric": "tone", "min": 0.5})
+    done = imported(project, file, "--policy", policy, expect=5)
+    assert "PARTIAL" in done.out
+    assert "2 samples that never ran" in done.err
+    project.call("verify", expect=0)
+
+
+def test_score_has_an_interval_once_its_range_is_given(project):
+    file = inspect_log(project, "log.json", [2, 3, 4, 5])
+    assert "--range tone=LOW:HIGH" in imported(project, file).err
+    assert project.metric("tone")["interval"] is None
+    imported(project, file, "--range", "tone=1:5")
+    found = project.metric("tone")
+    assert 1 <= found["interval"]["lower"] < found["estimate"] == 3.5
+
+
+def test_numbered_cases_that_ask_other_questions_are_not_paired(project):
+    old = inspect_log(project, "old.json", ["C", "I"])
+    new = inspect_log(project, "new.json", ["C", "C"], question="other")
+    assert "no case in common" in imported(project, old, new, expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ([], "Name the files"),
+        (["--baseline", "s.jsonl"], "both --baseline and --candidate"),
+        (["s.jsonl"] * 3 + ["--policy", "release.yaml"], "only stored"),
+        (["s.jsonl", "s.jsonl", "--name", "a"], "once for each"),
+        (["s.jsonl", "--range", "ok=1"], "NAME=LOW:HIGH"),
+        (["s.jsonl", "--policy", "release.yaml"], "Did you mean 'ok'"),
+        (["s.jsonl", "s.jsonl", "--answers", "a.csv", "--answers", "b.csv"], "no case 'nobody'"),
+    ],
+)
+def test_mistake_is_named_and_stores_nothing(project, args, message):
+    scores(project, "s.jsonl", ok=GOOD)
+    project.policy({"metric": "okk", "min": 0.5})
+    project.write("a.csv", "case_id,output\nc1,x\n")
+    project.write("b.csv", "case_id,output\nnobody,x\n")
+    assert message in imported(project, *args, expect=2).err
+    assert project.call("runs", "--json").json == []
