@@ -46,7 +46,8 @@ class Progress(Control):
     def _status(self, state: RunState, elapsed: float) -> str:
         done = _finished(state)
         rate = done / elapsed
-        parts = [f"{done:,}/{state.units:,}", f"{rate:,.{0 if rate >= 10 else 1}f}/s"]
+        pace, unit = (rate * 60, "min") if 0 < rate < 1 else (rate, "s")
+        parts = [f"{done:,}/{state.units:,}", f"{pace:,.{0 if pace >= 10 else 1}f}/{unit}"]
         if rate:
             parts.append(f"{_clock((state.units - done) / rate)} left")
         parts.append(f"{state.calls.count(ERRORED) + state.calls.count(TIMED_OUT):,} errors")

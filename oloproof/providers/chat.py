@@ -82,8 +82,11 @@ class Chat(Endpoint):
         text = _error_text(reply)
         if reply.status == 402 or (reply.status in (400, 403, 429) and _NO_CREDIT.search(text)):
             return "is on an account with no credit left. See to its billing"
-        if reply.status == 404 or (reply.status in (400, 403) and _NO_MODEL.search(text)):
+        doubted = reply.status in (400, 403) and not self.limits.has_answered
+        if reply.status == 404 or (doubted and _NO_MODEL.search(text)):
             return "was not found. Check its `model` and `base_url`"
+        if reply.status == 403 and "logprobs" in text:
+            return None  # the key is good, and the parameter is what it forbids
         return super().setup_fault(reply)
 
     def ask(self, question: Question, tally: Tally) -> Steps[Answer]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from oloproof import current_case, evaluate
+from oloproof import current_case, evaluate, system
 from oloproof.engine.home import Home
 from oloproof.errors import ConfigError
 from oloproof.report.cost import costs
@@ -17,6 +17,7 @@ def silent(n):
     return n
 
 
+@system(version="1")
 def reporting(n):
     current_case().usage(input_tokens=5, output_tokens=1, cost_usd=0.5)
     return n

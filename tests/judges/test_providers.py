@@ -65,8 +65,9 @@ def test_anthropic_names_the_refused_parameter_only_in_its_message(project, monk
     assert result.metrics[0].n_observed == 6
 
 
-def test_a_model_that_never_gives_logprobs_leaves_cases_missing_without_a_loop(project):
-    with judge_server(lambda asked: Fault(400, "Not supported.", param="logprobs")) as server:
+@pytest.mark.parametrize("fault", [Fault(400, param="logprobs"), Fault(403, "No logprobs here.")])
+def test_a_model_that_never_gives_logprobs_leaves_cases_missing_without_a_loop(project, fault):
+    with judge_server(lambda asked: fault) as server:
         result = run(probability_judge(server), concurrency={"judge": 1})
     assert (result.metrics[0].n_missing, len(server.requests)) == (6, 7)
 
