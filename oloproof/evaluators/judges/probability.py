@@ -113,7 +113,7 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
             f"{letter}. {name}: {meaning}" if meaning else f"{letter}. {name}"
             for letter, (name, meaning) in zip(ascii_uppercase, self.answers.items(), strict=False)
         ]
-        *others, last = ascii_uppercase[: len(lines)]
+        *others, last = list(ascii_uppercase[: len(lines)])
         return "\n".join([*lines, prompts.LETTERS.format(others=", ".join(others), last=last)])
 
     def _odds(self, candidates: Any) -> dict[str, float]:
