@@ -1,5 +1,19 @@
 """The commands for the workspace."""
 
 from oloproof.cli.shell import Commands
+from oloproof.cli.workspace import admin, logins, policies, pushing, serving
 
-COMMANDS: Commands = {}
+COMMANDS: Commands = {
+    "login": logins.login,
+    "logout": logins.logout,
+    "push": pushing.push,
+    "policy": {
+        "set": policies.set_,
+        "show": policies.show,
+        "baseline": policies.baseline,
+        "accept": policies.accept,
+        "supersede": policies.supersede,
+    },
+    "serve": serving.serve,
+    "admin": admin.admin,
+}

@@ -1,0 +1,180 @@
+"""`push`, and the workspace's side of `run --push` and `gate --remote`."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oloproof.cli.output import Junit, Output, Summary
+from oloproof.cli.shell import AsJson, Config, err, home_of, out, root_of
+from oloproof.config.location import project_file
+from oloproof.errors import ConfigError
+from oloproof_events.vocabulary import Category
+from oloproof_events.workspace_events import Role
+
+if TYPE_CHECKING:
+    from oloproof.config.project import ProjectConfig
+    from oloproof.engine.home import Home
+    from oloproof.workspace.client.connection import Connection
+    from oloproof.workspace.protocol import Ruling
+    from oloproof_projections.run_state import RunState
+
+ALWAYS_LEAVES = (
+    "Case ids always leave, as do verdicts, timings, usage, the policy, the commit and branch, "
+    "large slices' values, and the names of the project, the system and the metrics."
+)
+
+
+def connect() -> "Connection":
+    from oloproof.workspace.client.connection import Connection
+
+    return Connection.current()
+
+
+def project_settings(config: Path | None) -> "ProjectConfig | None":
+    """None for a project of the SDK alone, which has no file."""
+    from oloproof.config.project import read_project
+    from oloproof.files.settings import find_settings
+
+    path = project_file(config)
+    return read_project(path).value if find_settings(path) else None
+
+
+def run_id(name: str, config: Path | None) -> str:
+    """A whole id needs no store. Any other name is of a run here, never of someone else's."""
+    from msgspec import ValidationError, convert
+
+    from oloproof.engine.home import has_store
+    from oloproof_events.run_events import RunId
+
+    try:
+        return str(convert(name, RunId))
+    except ValidationError:
+        if not has_store(root_of(config)):
+            raise ConfigError(
+                f"There is no store here to look '{name}' up in. Give the run's whole id."
+            ) from None
+    with home_of(config) as home:
+        return home.journal.resolve(name)
+
+
+def send(
+    connection: "Connection", home: "Home", run: str, egress: Collection[Category]
+) -> "Ruling":
+    from oloproof.workspace.client import uploading
+
+    project = home.journal.runs[run].opened.project
+    include = uploading.allowed(connection, project, egress) if egress else []
+    if capped := [category for category in egress if category not in include]:
+        err().prose(f"oloproof: The workspace's owner does not take {', '.join(capped)}.")
+    ruling = uploading.push_run(connection, home, run, include)
+    err().prose(f"Pushed {run} with {', '.join(include) or 'no content'}.")
+    return ruling
+
+
+def _present(
+    ruling: "Ruling", output: Output, document: Callable[[], Any], indent: int = 2
+) -> None:
+    from oloproof.report.gate_text import gate_line, show_decisions
+
+    view = ruling.view()
+
+    def show() -> None:
+        out().line(f"Workspace: {ruling.url}")
+        out().line(gate_line(ruling.gate))
+        show_decisions(out(), view)
+        for note in ruling.notes:
+            out().prose(note)
+        if (own := ruling.client_gate) and own.exit_code != ruling.gate.exit_code:
+            out().prose(f"Under its own policy the run said {own.release_action}.")
+
+    output.present(view, document, show, indent)
+
+
+def _preview(runs: list[str], egress: Collection[Category], as_json: bool) -> None:
+    if as_json:
+        sent, withheld = ([c for c in Category if (c in egress) is way] for way in (True, False))
+        return out().json({"runs": runs, "sent": sent, "withheld": withheld})
+    out().prose(f"Nothing was sent. A push of {' and '.join(runs)} would treat content so:")
+    for category in Category:
+        out().line(f"  {category}: {'sent' if category in egress else 'withheld'}")
+    return out().prose(f"{ALWAYS_LEAVES} `egress` in oloproof.yaml lists what is sent.")
+
+
+def push(
+    target: Annotated[
+        str, typer.Argument(metavar="RUN|COMPARISON", help="A run, or a comparison's id.")
+    ] = "latest",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would leave, and send nothing.")
+    ] = False,
+    gate: Annotated[bool, typer.Option("--gate", help="Exit by the workspace's gate.")] = False,
+    config: Config = None,
+    as_json: AsJson = False,
+    summary: Summary = None,
+    junit: Junit = None,
+) -> int:
+    """Send a run to the workspace, with only the content that `egress` lists."""
+    from oloproof.workspace.protocol import Pair, Ruling
+
+    output, settings = Output(as_json, summary, junit), project_settings(config)
+    egress = settings.egress if settings else ()
+    if dry_run and gate:
+        raise ConfigError("--dry-run asks the workspace nothing, so it has no gate. Choose one.")
+    with home_of(config) as home:
+        pair = home.journal.comparison(target)
+        runs = [pair.baseline.run, pair.candidate.run] if pair else [home.journal.resolve(target)]
+        if dry_run:
+            _preview(runs, egress, as_json)
+            return 0
+        with connect() as connection:
+            for run in runs:
+                ruling = send(connection, home, run, egress)
+            if pair:
+                ruling = connection.inside(
+                    "POST", f"/runs/{run}/comparisons", Ruling, Pair(runs[0])
+                )
+    _present(
+        ruling, output, lambda: {"url": ruling.url, "gate": ruling.gate, "notes": ruling.notes}
+    )
+    return ruling.gate.exit_code if gate else 0
+
+
+def check_signed_in() -> None:
+    """Before a run, so that nothing is paid for that could not be pushed."""
+    with connect() as connection:
+        who = connection.identity
+    if who.role not in (Role.member, Role.owner):
+        raise ConfigError(f"{who.name} is a {who.role}, and only a member or an owner can push.")
+
+
+def push_and_decide(
+    home: "Home", state: "RunState", project: "ProjectConfig", output: Output
+) -> int:
+    from oloproof.report.views import RunView
+
+    with connect() as connection:
+        ruling = send(connection, home, state.run, project.egress)
+
+    def document() -> dict[str, Any]:
+        ours = {"verdict": ruling.gate, "gate": ruling.gate, **_beside_gate(ruling)}
+        return {"type": "result", **RunView(state).document(**ours)}
+
+    _present(ruling, output, document, indent=0)
+    return ruling.gate.exit_code
+
+
+def decide_remotely(run: str, config: Path | None, output: Output) -> int:
+    from msgspec import structs
+
+    from oloproof.workspace.protocol import Ruling
+
+    with connect() as connection:
+        ruling = connection.inside("POST", f"/runs/{run_id(run, config)}/gate", Ruling)
+    _present(ruling, output, lambda: structs.asdict(ruling.gate) | _beside_gate(ruling))
+    return ruling.gate.exit_code
+
+
+def _beside_gate(ruling: "Ruling") -> dict[str, Any]:
+    return {name: getattr(ruling, name) for name in ("run_id", "url", "notes", "client_gate")}

@@ -1,0 +1,1 @@
+"""What talks to a workspace. It needs nothing from the `server` extra."""

@@ -1,0 +1,91 @@
+"""Calls to a workspace. Its token goes to its own address, and never after a redirect."""
+
+import gzip
+import ssl
+from functools import cached_property
+from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+from msgspec import DecodeError, json
+
+from oloproof.errors import ConfigError
+from oloproof.transport import printable_url
+from oloproof.workspace.client import logins
+from oloproof.workspace.protocol import API, Identity, Problem, Refusal, is_loopback
+
+T = TypeVar("T")
+_TIMEOUT = httpx.Timeout(60, connect=15, read=900)
+_WORTH_COMPRESSING = 4096
+
+
+class Unanswered(ConfigError):
+    """The connection failed, so whether the request took effect is unknown."""
+
+
+class Connection:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = url
+        self._is_local = is_loopback(urlsplit(url).hostname)
+        secure = url.startswith("https")
+        self._client = httpx.Client(
+            base_url=url + API,
+            headers={"authorization": f"Bearer {token}"} if token else {},
+            timeout=_TIMEOUT,
+            verify=httpx.create_ssl_context()
+            if secure
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=not self._is_local,  # a proxy would see the token in plain HTTP
+        )
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls(*logins.current())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    @cached_property
+    def identity(self) -> Identity:
+        return self.call("GET", "/me", Identity)
+
+    def inside(self, method: str, path: str, kind: type[T], body: Any = None, **query: Any) -> T:
+        """A call under the token's own workspace."""
+        return self.call(method, f"/w/{self.identity.workspace}{path}", kind, body, params=query)
+
+    def call(self, method: str, path: str, kind: type[T], body: Any = None, **options: Any) -> T:
+        """`body` is sent as it is if it is bytes, and otherwise as JSON."""
+        headers = {}
+        if body is not None:
+            is_raw = isinstance(body, bytes)
+            headers["content-type"] = f"application/{'octet-stream' if is_raw else 'json'}"
+            body = body if is_raw else json.encode(body)
+            if len(body) > _WORTH_COMPRESSING and not self._is_local:
+                headers["content-encoding"], body = "gzip", gzip.compress(body, 1)
+        try:
+            reply = self._client.request(method, path, content=body, headers=headers, **options)
+        except httpx.HTTPError as error:
+            raise Unanswered(
+                f"The connection to {self.url} failed ({str(error) or type(error).__name__}). "
+                "Check that the server is up and try again: a push goes on from where it stopped."
+            ) from None
+        if reply.has_redirect_location:
+            target = printable_url(reply.headers["location"])
+            raise ConfigError(
+                f"{self.url} redirects to {target}, and a token never follows a redirect. If that "
+                "is the workspace, sign in to its own address."
+            )
+        try:
+            if reply.is_success:
+                return json.decode(reply.content, type=kind)
+            problem = json.decode(reply.content, type=Problem)
+        except (DecodeError, UnicodeDecodeError, RecursionError):
+            raise ConfigError(
+                f"{self.url} answered HTTP {reply.status_code}, and not as a workspace of this "
+                "version does. Check the address, and any proxy in front of it."
+            ) from None
+        said = problem.error_description or problem.error
+        raise Refusal(reply.status_code, f"The workspace refused: {said}", problem.error)

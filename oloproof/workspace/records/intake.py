@@ -1,0 +1,124 @@
+"""Taking in a pushed run. It is stored whole and verified, or not at all."""
+
+from collections.abc import Collection
+
+from oloproof.engine.transfer import import_run
+from oloproof.engine.verifying import verify
+from oloproof.engine.writer import now
+from oloproof.workspace.protocol import Offer, Push, Refusal, Upload
+from oloproof.workspace.records import uploads
+from oloproof.workspace.records.erasures import without_erased
+from oloproof.workspace.records.ledger import RunSummary
+from oloproof.workspace.records.tokens import Actor
+from oloproof.workspace.records.workspace import Workspace, no_such_run
+from oloproof_events.chain import Unsound
+from oloproof_events.event import refs
+from oloproof_events.run_events import RunStarted
+from oloproof_events.vocabulary import Category
+from oloproof_events.workspace_events import RunPushed
+from oloproof_projections.evidence import Evidence
+
+MAX_CELLS = 10**8
+"""Cases times replicates times metrics and evaluators: a small bundle can claim a lot of memory."""
+MAX_NAME = 200
+
+
+def _admit(
+    space: Workspace,
+    actor: Actor,
+    project: str,
+    run: str,
+    end: tuple[int, bytes] | None,
+    withheld: Collection[Category],
+) -> RunSummary | None:
+    """What the workspace already has of a run that this actor may push."""
+    actor.check_reaches(project)
+    with space.reading() as ledger:
+        known, home = ledger.runs.get(run), ledger.projects.get(project)
+    cap = home.in_force.max_egress if home and home.in_force else None
+    if cap is not None and (beyond := [c for c in Category if c not in (*cap, *withheld)]):
+        raise Refusal(403, f"The owner does not let this project send {', '.join(beyond)}.")
+    if known:
+        closed = known.entry.closed
+        if known.project is not home or not closed or (closed.length, closed.head) != end:
+            raise Refusal(409, f"The workspace holds another record under the id {run}.")
+    return known
+
+
+def offer(space: Workspace, actor: Actor, offered: Offer) -> Upload:
+    header = offered.header
+    end = header.length, header.head
+    known = _admit(space, actor, offered.project, header.run, end, header.withheld)
+    if known and set(known.entry.withheld) <= set(header.withheld):
+        return Upload(None)
+    return uploads.begin(space, actor, header)
+
+
+def receive(space: Workspace, actor: Actor, run: str, push: Push) -> None:
+    if push.upload is None:
+        if not actor.reaches(space.summary(run).project.name):
+            raise no_such_run(run)
+        return _store(space, actor, run, push, None)
+    with uploads.held(space, actor, push.upload) as path:
+        try:
+            evidence = Evidence.bundled(path)
+            _check(space, actor, run, evidence)
+            _store(space, actor, run, push, evidence)
+        except (Unsound, Refusal):
+            path.unlink()
+            raise
+        return path.unlink()
+
+
+def _start_of(evidence: Evidence) -> RunStarted:
+    first = next((event for page in evidence.pages() for event in page.events), None)
+    if not isinstance(first, RunStarted):
+        raise Unsound(evidence.run, 1, "a run starts once, with its first event")
+    return first
+
+
+def _check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> None:
+    """All that needs no lock. Nothing that the offer said is taken on trust."""
+    if evidence.run != run:
+        raise Unsound(run, None, f"the bundle holds another run, {evidence.run}")
+    started, withheld = _start_of(evidence), evidence.absences.withheld
+    _admit(space, actor, started.project, run, evidence.end, withheld)
+    columns = 1 + len(started.evaluators) + len(started.metrics)
+    if started.cases * started.replicates * columns > MAX_CELLS:
+        raise Refusal(413, f"The run has more than {MAX_CELLS:,} values. Split the suite.")
+    names = started.project, started.commit or "", started.branch or ""
+    if not started.project or max(map(len, names)) > MAX_NAME:
+        raise Refusal(422, f"A project, commit or branch has a name of 1 to {MAX_NAME} characters.")
+    try:
+        audit = verify(evidence)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise Unsound(run, None, f"it cannot be measured ({type(error).__name__})") from None
+    for page in evidence.pages() if audit.content["present"] and withheld else ():
+        for ref in refs(*page.events):
+            if ref.category in withheld and ref.digest in page.content:
+                raise Unsound(run, None, f"it carries {ref.category}, which it says is withheld")
+
+
+def _store(space: Workspace, actor: Actor, run: str, push: Push, evidence: Evidence | None) -> None:
+    with space.writing() as store:
+        with space.reading() as ledger:
+            known = ledger.runs.get(run)
+        lacked = set(known.entry.withheld) if known else set(Category)
+        sent: tuple[Category, ...] = ()
+        commit, branch = (known.pushed.commit, known.pushed.branch) if known else (None, None)
+        if evidence:
+            state, _ = import_run(space.home, without_erased(store, evidence))
+            sent = tuple(sorted(lacked.difference(evidence.absences.withheld)))
+            commit, branch = state.started.commit, state.started.branch
+        if not known or sent or not known.corrected.issuperset(push.corrected):
+            store.record(
+                RunPushed(
+                    at=now(),
+                    by=actor.name,
+                    run=run,
+                    commit=commit,
+                    branch=branch,
+                    sent=sent,
+                    corrected=push.corrected,
+                )
+            )

@@ -1,0 +1,146 @@
+"""The fold of a workspace's journal: a summary of each run and project, so no page scans runs."""
+
+from bisect import insort
+from dataclasses import dataclass, field
+from datetime import datetime
+from operator import attrgetter
+
+from oloproof_events import workspace_events as acts
+from oloproof_events.journal_events import (
+    ContentErased,
+    ContentWithheld,
+    JournalEvent,
+    RunClosed,
+    RunOpened,
+)
+from oloproof_projections.journal import Journal, RunEntry
+
+MAIN_BRANCHES = ("main", "master")
+
+
+@dataclass(eq=False, repr=False)
+class RunSummary:
+    entry: RunEntry
+    pushed: acts.RunPushed
+    """Its first arrival."""
+    project: "Project"
+    attempts: list["RunSummary"]
+    """The runs of its commit and system version, itself among them."""
+    corrected: frozenset[str] = frozenset()
+    ruled: acts.RunRuled | None = None
+    superseded: acts.AttemptSuperseded | None = None
+    content_changes: int = 0
+    compared_with: list[str] = field(default_factory=list)
+    failed_as_of: tuple[int, tuple[str, ...]] = (-1, ())
+    """A basis, and the rules that the run's own evidence fails on it."""
+
+    @property
+    def id(self) -> str:
+        return self.pushed.run
+
+    @property
+    def at(self) -> datetime:
+        """When it ran. A client's clock cannot keep it at the top of a list."""
+        return min(self.entry.opened.at, self.pushed.at)
+
+
+@dataclass(eq=False, repr=False)
+class Project:
+    """Its lists of runs are oldest first."""
+
+    name: str
+    runs: list[RunSummary] = field(default_factory=list)
+    main: list[RunSummary] = field(default_factory=list)
+    others: list[RunSummary] = field(default_factory=list)
+    branches: dict[str, list[RunSummary]] = field(default_factory=dict)
+    attempts: dict[tuple[str, str | None], list[RunSummary]] = field(default_factory=dict)
+    policies: list[acts.PolicySet] = field(default_factory=list)
+    baselines: list[str] = field(default_factory=list)
+    changed_at: int = 0
+
+    @property
+    def in_force(self) -> acts.PolicySet | None:
+        return self.policies[-1] if self.policies else None
+
+    @property
+    def baseline(self) -> str | None:
+        return self.baselines[-1] if self.baselines else None
+
+    def baseline_for(self, run: str) -> str | None:
+        """A run never differs from itself, so the baseline is held to the one before it."""
+        return next((other for other in reversed(self.baselines) if other != run), None)
+
+
+class Ledger:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.projects: dict[str, Project] = {}
+        self.runs: dict[str, RunSummary] = {}
+        self.trail: list[tuple[int, JournalEvent]] = []
+        """What people and tokens did, with each event's number."""
+        self._seen = self._changed_at = 0
+
+    def basis(self, project: Project) -> int:
+        """The last event that could change a decision: one made since then still holds."""
+        return max(self._changed_at, project.changed_at)
+
+    def refresh(self) -> None:
+        self.journal.refresh()
+        for event in self.journal.events[self._seen :]:
+            self._seen += 1
+            self._apply(event)
+            if not isinstance(event, RunOpened | RunClosed | ContentWithheld | ContentErased):
+                self.trail.append((self._seen, event))
+
+    def _apply(self, event: JournalEvent) -> None:
+        match event:
+            case acts.RunPushed():
+                summary = self.runs.get(event.run) or self._add(event)
+                if not summary.corrected.issuperset(event.corrected):
+                    summary.corrected = summary.corrected.union(event.corrected)
+                    summary.project.changed_at = self._seen
+            case acts.RunRuled():
+                summary = self.runs[event.run]
+                summary.ruled, summary.failed_as_of = event, (event.basis, event.failed)
+            case acts.PolicySet():
+                self.projects[event.project].policies.append(event)
+                self.projects[event.project].changed_at = self._seen
+            case acts.BaselineSet():
+                self.projects[event.project].baselines.append(event.baseline.run)
+                self.projects[event.project].changed_at = self._seen
+            case acts.AttemptSuperseded():
+                self.runs[event.attempt].superseded = event
+            case acts.ComparisonPushed():
+                self.runs[event.candidate].compared_with.append(event.baseline)
+            case ContentWithheld(run=run) | ContentErased(stream=run):
+                if run in self.runs:
+                    self.runs[run].content_changes += 1
+                    self.runs[run].project.changed_at = self._seen
+            case (
+                RunOpened()
+                | RunClosed()
+                | acts.MemberInvited()
+                | acts.MemberJoined()
+                | acts.MemberRemoved()
+                | acts.TokenCreated()
+                | acts.TokenRevoked()
+            ):
+                pass
+            case _:  # whatever is not known to be harmless has every run decided afresh
+                self._changed_at = self._seen
+
+    def _add(self, event: acts.RunPushed) -> RunSummary:
+        entry = self.journal.runs[event.run]
+        project = self.projects.setdefault(entry.opened.project, Project(entry.opened.project))
+        attempts: list[RunSummary] = []
+        if event.commit:
+            attempts = project.attempts.setdefault((event.commit, entry.opened.version), [])
+        summary = RunSummary(entry, event, project, attempts)
+        attempts.append(summary)
+        lists = [project.runs, project.main if event.branch in MAIN_BRANCHES else project.others]
+        if event.branch:
+            lists.append(project.branches.setdefault(event.branch, []))
+        for runs in lists:
+            insort(runs, summary, key=attrgetter("at"))
+        self.runs[event.run] = summary
+        return summary

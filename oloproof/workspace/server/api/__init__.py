@@ -1,0 +1,1 @@
+"""The versioned HTTP API. Each module has a table of its routes."""

@@ -1,0 +1,73 @@
+"""Pushing a run or a comparison, and asking for the workspace's gate."""
+
+from msgspec import Struct, structs
+
+from oloproof.workspace.protocol import (
+    API,
+    Done,
+    Erase,
+    Offer,
+    Pair,
+    Push,
+    Ruling,
+    Upload,
+    UploadId,
+)
+from oloproof.workspace.records import comparisons, erasures, intake, rulings, uploads
+from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof_events.run_events import Count, RunId
+
+UPLOADS = f"{API}/w/{{workspace}}/uploads"
+RUN = f"{API}/w/{{workspace}}/runs/{{run}}"
+
+
+class Position(Struct):
+    offset: Count
+
+
+def offer_run(call: Call, body: Offer) -> Upload:
+    """Begin or resume an upload. The answer says how many bytes of the bundle have arrived."""
+    return intake.offer(call.space, call.actor, body)
+
+
+def send_chunk(call: Call, upload: UploadId, query: Position, body: bytes) -> Upload:
+    """Add bytes of the bundle, at or before the end of those that have arrived."""
+    return uploads.write(call.space, call.actor, upload, query.offset, body)
+
+
+def push_run(call: Call, run: RunId, body: Push) -> Ruling:
+    """Verify an upload, store it whole or not at all, and decide it."""
+    intake.receive(call.space, call.actor, run, body)
+    return decide_run(call, run)
+
+
+def decide_run(call: Call, run: RunId) -> Ruling:
+    """Decide a stored run under the present policy."""
+    ruling = rulings.decide(call.space, call.actor.name, run)
+    return structs.replace(ruling, url=call.origin + call.link(f"/runs/{run}"))
+
+
+def push_comparison(call: Call, run: RunId, body: Pair) -> Ruling:
+    """List a comparison of two stored runs. The gate is the candidate's, under the policy."""
+    comparisons.record(call.space, call.actor.name, run, body.baseline)
+    ruling = decide_run(call, run)
+    notes = ruling.notes
+    if ruling.baseline not in (None, body.baseline):
+        notes += (f"The rules were decided against the workspace's baseline, {ruling.baseline}.",)
+    return structs.replace(ruling, url=f"{ruling.url}/against/{body.baseline}", notes=notes)
+
+
+def erase_content(call: Call, run: RunId, body: Erase) -> Done:
+    """Remove a run's content for good, with its copies in runs that reused it."""
+    erasures.erase(call.space, call.actor.name, run, body.categories)
+    return Done()
+
+
+ROUTES = (
+    Route("POST", UPLOADS, Access.member, offer_run, any_project=True),
+    Route("PUT", UPLOADS + "/{upload}", Access.member, send_chunk, any_project=True),
+    Route("PUT", RUN, Access.member, push_run, any_project=True, heavy=True),
+    Route("POST", RUN + "/gate", Access.member, decide_run, heavy=True),
+    Route("POST", RUN + "/comparisons", Access.member, push_comparison, heavy=True),
+    Route("POST", RUN + "/erasures", Access.owner, erase_content, heavy=True),
+)

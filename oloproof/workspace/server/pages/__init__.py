@@ -1,0 +1,1 @@
+"""The pages. Each module has a table of its routes."""

@@ -1,0 +1,164 @@
+"""Signing in and out, creating the first owner, joining, and approving a terminal's sign-in."""
+
+import hmac
+import re
+import secrets
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from oloproof.errors import ConfigError
+from oloproof.workspace.protocol import Refusal
+from oloproof.workspace.records import members, tokens
+from oloproof.workspace.records.workspace import Workspace
+from oloproof.workspace.server.navigation import entries_for
+from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
+from oloproof.workspace.server.state import Device
+from oloproof_events.workspace_events import Role
+
+_OUR_PAGE = re.compile(r"/(w/|device)[\w/?&=%.+~-]*", re.ASCII)
+
+
+class Credentials(Struct):
+    workspace: str = ""
+    name: str = ""
+    password: str = ""
+    next: str = "/"
+
+
+class Onward(Struct):
+    next: str = "/"
+
+
+class Code(Struct):
+    code: str = ""
+    approve: bool = False
+
+
+def start(call: Call) -> Response:
+    return redirect(call.link(entries_for(call)[0].path))
+
+
+def _enter(call: Call, space: Workspace, member: str, onward: str = "/") -> Response:
+    call.cookie = tokens.sign_in(space, member, "browser")
+    return redirect(onward if _OUR_PAGE.fullmatch(onward) else "/")
+
+
+def _form(call: Call, purpose: str, typed: Credentials, problem: ConfigError | None = None) -> Page:
+    values = {
+        "purpose": purpose,
+        "typed": typed,
+        "problem": problem,
+        "asks_workspace": purpose == "setup" or len(call.server.site.names()) > 1,
+        "shortest": members.SHORTEST_PASSWORD,
+    }
+    return Page("entrance.html", values, getattr(problem, "status", 422) if problem else 200)
+
+
+def sign_in_form(call: Call, query: Onward) -> Page:
+    named = re.match(r"/w/([^/?]+)", query.next)
+    return _form(call, "sign-in", Credentials(named[1] if named else "", next=query.next))
+
+
+def sign_in(call: Call, form: Credentials) -> Page | Response:
+    server, names = call.server, call.server.site.names()
+    workspace = names[0] if len(names) == 1 else form.workspace.strip().lower()
+    space, name = server.site.find(workspace), form.name.strip().casefold()
+    limits = (server.guesses_by_address, call.address), (server.guesses, (workspace, name))
+    try:
+        for limit, key in limits:
+            limit.count(key)
+        if not (members.knows_password(space, name, form.password) and space):
+            raise Refusal(403, "That name and password do not match.")
+    except Refusal as problem:
+        return _form(call, "sign-in", form, problem)
+    for limit, key in limits:
+        limit.forgive(key)
+    return _enter(call, space, name, form.next)
+
+
+def sign_out(call: Call) -> Response:
+    tokens.revoke(call.space, call.actor.name, call.actor.token)
+    call.cookie = secrets.token_hex(24)
+    return redirect("/sign-in")
+
+
+def _check_setup(call: Call, secret: str) -> None:
+    wanted = call.server.setup_secret
+    fits = wanted and hmac.compare_digest(secret.encode(), wanted.encode())
+    if not fits or call.server.site.has_owner():
+        raise Refusal(404, "This link was used, or the server has been restarted since.")
+
+
+def setup_form(call: Call, secret: str) -> Page:
+    _check_setup(call, secret)
+    return _form(call, "setup", Credentials(next(iter(call.server.site.names()), "team")))
+
+
+def set_up(call: Call, secret: str, form: Credentials) -> Page | Response:
+    site, workspace = call.server.site, form.workspace.strip().lower()
+    with call.server.setup_lock:
+        _check_setup(call, secret)
+        try:
+            name = tokens.checked_name(form.name)
+            members.check_password(form.password)
+            space = site.find(workspace) or site.add(workspace, name)
+        except ConfigError as problem:
+            return _form(call, "setup", form, problem)
+        members.join(space, members.invite(space, name, name, Role.owner), form.password)
+        call.server.setup_secret = None
+    return _enter(call, space, name)
+
+
+def join_form(call: Call, secret: str) -> Page:
+    space, name = members.invited(call.server.site.of_secret(secret), secret)
+    return _form(call, "join", Credentials(space.name, name))
+
+
+def join(call: Call, secret: str, form: Credentials) -> Page | Response:
+    space, name = members.invited(call.server.site.of_secret(secret), secret)
+    try:
+        members.join(space, secret, form.password)
+    except ConfigError as problem:
+        return _form(call, "join", Credentials(space.name, name), problem)
+    return _enter(call, space, name)
+
+
+def _device(call: Call, code: str) -> Device:
+    guesser = "device", call.space.name, call.actor.name
+    call.server.guesses.count(guesser)
+    device = call.server.devices.unanswered(code)
+    call.server.guesses.forgive(guesser)
+    return device
+
+
+def device_form(call: Call, query: Code) -> Page:
+    return Page("device.html", {"device": _device(call, query.code) if query.code else None})
+
+
+def answer_device(call: Call, form: Code) -> Page:
+    device = _device(call, form.code)
+    if form.approve:
+        device.approved = call.space, call.actor.name
+    else:
+        device.denied = True
+    return Page("device.html", {"device": device})
+
+
+def account(call: Call) -> Page:
+    return Page("account.html")
+
+
+ROUTES = (
+    Route("GET", "/", Access.signed_in, start),
+    Route("GET", "/sign-in", Access.anyone, sign_in_form),
+    Route("POST", "/sign-in", Access.anyone, sign_in),
+    Route("POST", "/sign-out", Access.browser, sign_out),
+    Route("GET", "/setup/{secret}", Access.anyone, setup_form),
+    Route("POST", "/setup/{secret}", Access.anyone, set_up),
+    Route("GET", "/join/{secret}", Access.anyone, join_form),
+    Route("POST", "/join/{secret}", Access.anyone, join),
+    Route("GET", "/device", Access.browser, device_form),
+    Route("POST", "/device", Access.browser, answer_device),
+    Route("GET", "/w/{workspace}/account", Access.signed_in, account, any_project=True),
+)

@@ -1,0 +1,74 @@
+"""The journal as an audit trail."""
+
+import re
+from datetime import datetime
+
+from msgspec import Struct
+
+from oloproof.workspace.server.pages.paging import Paged, PageNumber
+from oloproof.workspace.server.routing import Access, Call, Page, Route
+from oloproof_events import workspace_events as acts
+from oloproof_events.content import Content
+from oloproof_events.journal_events import JournalEvent
+
+
+class Place(Struct):
+    page: PageNumber = 1
+
+
+class Line(Struct):
+    seq: int
+    at: datetime | None
+    by: str
+    what: str
+    run: str | None
+
+
+def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
+    """What happened, and to which run."""
+    match event:
+        case acts.MemberInvited():
+            return f"Invited {event.name} as {event.role}", None
+        case acts.MemberJoined():
+            return "Chose a password", None
+        case acts.MemberRemoved():
+            return f"Removed {event.name}", None
+        case acts.TokenCreated():
+            scope = f" for {event.project}" if event.project else ""
+            promote = ", which may promote a baseline" * event.promote
+            return f"Created the {event.role} token {event.name}{scope}{promote}", None
+        case acts.TokenRevoked():
+            return f"Revoked the token {event.name}", None
+        case acts.PolicySet():
+            rules = ", ".join(rule.id for rule in event.policy.rules)
+            vouched = f", vouching for {len(event.validations)} judge(s)" * bool(event.validations)
+            return f"Set the policy of {event.project} ({rules}){vouched}", event.like.run
+        case acts.BaselineSet():
+            return f"Set the baseline of {event.project}", event.baseline.run
+        case acts.AttemptSuperseded():
+            return (
+                f"Superseded an attempt: {content.value(event.reason, '(erased)')}",
+                event.attempt,
+            )
+        case acts.RunPushed():
+            return f"Pushed a run with {', '.join(event.sent) or 'no content'}", event.run
+        case acts.RunRuled():
+            return f"Was told {event.gate.release_action} (exit {event.gate.exit_code})", event.run
+        case acts.ComparisonPushed():
+            return f"Pushed a comparison against {event.baseline}", event.candidate
+        case acts.ErasureOrdered():
+            return f"Erased {', '.join(event.categories)}", event.run
+    return re.sub("(?<=.)([A-Z])", r" \1", type(event).__name__).capitalize(), None
+
+
+def audit_trail(call: Call, query: Place) -> Page:
+    with call.space.reading() as ledger:
+        paged, journal = Paged(ledger.trail, query.page, 50, last_first=True), ledger.journal
+        lines = [
+            Line(seq, getattr(e, "at", None), getattr(e, "by", ""), *_told(e, journal.content))
+            for seq, e in paged.items
+        ]
+        return Page("audit.html", {"paged": paged, "lines": lines, "head": journal.head.hex()})
+
+
+ROUTES = (Route("GET", "/w/{workspace}/audit", Access.owner, audit_trail),)

@@ -1,0 +1,94 @@
+"""The projects, and one project's runs with each metric's history."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from oloproof.report.views import View
+from oloproof.workspace.protocol import ProjectName, Refusal
+from oloproof.workspace.records import policies
+from oloproof.workspace.records.ledger import Project, RunSummary
+from oloproof.workspace.server.pages.paging import Paged, PageNumber
+from oloproof.workspace.server.routing import Access, Call, Page, Route
+from oloproof_events.policy import NO_POLICY, Rule
+from oloproof_events.results import Metric
+
+_HISTORY_RUNS = 30
+_BRANCHES_OFFERED = 50
+_OTHERS_SHOWN = 10
+
+
+class Runs(Struct):
+    project: ProjectName
+    branch: str = ""
+    every: bool = False
+    page: PageNumber = 1
+
+
+class History(Struct):
+    """One metric over runs, oldest first."""
+
+    rules: list[Rule]
+    metrics: list[Metric] = []
+    runs: list[RunSummary] = []
+
+    @property
+    def limits(self) -> list[float]:
+        return [at for rule in self.rules for at in (rule.min, rule.max) if at is not None]
+
+
+def histories(project: Project, runs: Sequence[RunSummary]) -> list[History]:
+    """Those that a rule reads come first. A metric that the last run lacks is left out."""
+    rules = project.in_force.policy.run_rules if project.in_force else ()
+    ruled = [(run, run.ruled.metrics) for run in runs[-_HISTORY_RUNS:] if run.ruled]
+    found = {
+        (last.metric, last.type): History([rule for rule in rules if rule.metric == last.metric])
+        for last in (ruled[-1][1] if ruled else ())
+    }
+    for run, metrics in ruled:
+        for metric in metrics:
+            if history := found.get((metric.metric, metric.type)):
+                history.metrics.append(metric)
+                history.runs.append(run)
+    return sorted(found.values(), key=lambda history: not history.rules)
+
+
+def all_projects(call: Call) -> Page:
+    with call.space.reading() as ledger:
+        shown = [
+            (project, runs[-_HISTORY_RUNS:], histories(project, runs)[:1])
+            for name, project in sorted(ledger.projects.items())
+            if call.actor.reaches(name) and (runs := project.main or project.runs)
+        ]
+    return Page("projects.html", {"projects": shown})
+
+
+def one_project(call: Call, query: Runs) -> Page:
+    with call.space.reading() as ledger:
+        project = ledger.projects.get(query.project)
+        if project is None:
+            raise Refusal(404, f"No run of a project '{query.project}' has been pushed.")
+        main_first = bool(project.main) and not (query.branch or query.every)
+        runs = project.main if main_first else project.runs
+        if query.branch:
+            runs = project.branches.get(query.branch, [])
+        others = project.others if main_first else []
+        values = {
+            "project": project,
+            "query": query,
+            "main_first": main_first,
+            "runs": Paged(runs, query.page, last_first=True),
+            "others": Paged(others, 1, _OTHERS_SHOWN, last_first=True),
+            "histories": histories(project, runs),
+            "branches": sorted(list(project.branches)[-_BRANCHES_OFFERED:]),
+        }
+        pin = project.in_force and ledger.runs[project.in_force.like.run].ruled
+        values["measured"] = View(list(pin.metrics) if pin else [], None, NO_POLICY)
+    settings = policies.settings_of(call.space, project.name)
+    return Page("project.html", {**values, "settings": settings})
+
+
+ROUTES = (
+    Route("GET", "/w/{workspace}", Access.member, all_projects, any_project=True),
+    Route("GET", "/w/{workspace}/project", Access.member, one_project),
+)

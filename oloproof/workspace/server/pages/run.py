@@ -1,0 +1,152 @@
+"""A run, its cases and its comparisons, and what an owner can do from there."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct, structs
+from starlette.responses import Response
+
+from oloproof.report.html.listing import Entry, _entry, _problems, _side
+from oloproof.report.run_text import notes
+from oloproof.workspace.protocol import Erase, Supersession
+from oloproof.workspace.records import comparisons, erasures, policies, rulings
+from oloproof.workspace.server.pages.paging import Paged, PageNumber
+from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
+from oloproof_events.run_events import RunId
+from oloproof_events.vocabulary import Category
+from oloproof_projections.cases import Cases, CaseView, errored_units, failed_units
+from oloproof_projections.run_state import FAILED, RunState
+
+RUN = "/w/{workspace}/runs/{run}"
+_ATTEMPTS_SHOWN = 25
+
+
+class Filter(Struct):
+    show: Literal["all", "failed", "errors", "passed"] = "all"
+    criterion: str = ""
+    """Only the cases that this evaluator failed."""
+    slice: str = ""
+    id: str = ""
+    page: PageNumber = 1
+
+
+class Seen(Struct):
+    policy: int
+    """The number of the policy that the owner was shown the differences from."""
+
+
+def _content(call: Call, run: str) -> dict[Category, str]:
+    away = call.space.evidence(run).absences
+    erased = {category for erasure in away.erasures for category in erasure.categories}
+    return {
+        category: "erased" if category in erased else "withheld" if held else "sent"
+        for category in Category
+        for held in [category in away.withheld]
+    }
+
+
+def run_page(call: Call, run: RunId) -> Page:
+    space = call.space
+    ruled, summary, state = rulings.rule_on(space, run), space.summary(run), space.fold(run)
+    with space.reading() as ledger:
+        attempts = summary.attempts[-_ATTEMPTS_SHOWN:]
+        reason = summary.superseded and ledger.journal.content.value(summary.superseded.reason)
+    values = {
+        "summary": summary,
+        "state": state,
+        "ruling": ruled.ruling,
+        "finding": ruled.finding,
+        "view": ruled.ruling.view(),
+        "remarks": notes(state),
+        "failed": len(failed_units(state)),
+        "attempts": attempts[::-1],
+        "superseded_because": reason,
+        "content": _content(call, run),
+    }
+    return Page("run.html", values)
+
+
+def _chosen(state: RunState, query: Filter) -> Sequence[int]:
+    units: Sequence[int] = range(len(state.calls))
+    width = state.started.replicates
+    if query.show == "passed":
+        failed = set(failed_units(state))
+        units = [unit for unit in units if state.calls[unit] and unit not in failed]
+    elif query.show != "all":
+        units = failed_units(state) if query.show == "failed" else errored_units(state)
+    if query.criterion in state.definitions.index:
+        codes = state.verdicts[state.definitions.index[query.criterion]].codes
+        units = [unit for unit in units if codes[unit] == FAILED]
+    if query.slice:
+        parts = (part for part in state.slices.all if part.scope == query.slice)
+        inside = {case for part in parts for case in part.cases}
+        units = [unit for unit in units if unit // width in inside]
+    if part := query.id.strip().casefold():
+        units = [unit for unit in units if part in state.ids[unit // width].casefold()]
+    return units
+
+
+def _shown(state: RunState, cases: Cases, unit: int) -> tuple[Entry, CaseView]:
+    case, width = cases.unit(unit), state.started.replicates
+    name = state.ids[unit // width] + (f" (replicate {case.replicate})" if width > 1 else "")
+    fine = ("pass", "no failure") if case.execution else ("none", "not run")
+    tags = _problems(case) if case.failed else [fine]
+    return _entry(name, tags, case, [_side("Output", case)]), case
+
+
+def cases_page(call: Call, run: RunId, query: Filter) -> Page:
+    state = call.space.fold(run)
+    paged, cases = Paged(_chosen(state, query), query.page), Cases(call.space.store, state)
+    values = {
+        "summary": call.space.summary(run),
+        "state": state,
+        "query": query,
+        "filters": structs.asdict(query),
+        "paged": paged,
+        "cases": [_shown(state, cases, unit) for unit in paged.items],
+        "content": _content(call, run),
+    }
+    return Page("cases.html", values)
+
+
+def comparison_page(call: Call, run: RunId, baseline: RunId) -> Page:
+    view, ruling = comparisons.compared(call.space, run, baseline), rulings.rule_on(call.space, run)
+    values = {
+        "summary": call.space.summary(run),
+        "baseline": call.space.summary(baseline),
+        "view": view,
+        "ruling": ruling.ruling,
+        "decided": ruling.ruling.view(),
+    }
+    return Page("comparison.html", values)
+
+
+def accept(call: Call, run: RunId, form: Seen) -> Response:
+    policies.accept_suite(call.space, call.actor.name, run, form.policy)
+    return redirect(call.link(f"/runs/{run}"))
+
+
+def promote(call: Call, run: RunId) -> Response:
+    policies.set_baseline(call.space, call.actor.name, run)
+    return redirect(call.link(f"/runs/{run}"))
+
+
+def supersede(call: Call, run: RunId, form: Supersession) -> Response:
+    policies.supersede(call.space, call.actor.name, run, form.reason)
+    return redirect(call.link(f"/runs/{run}"))
+
+
+def erase(call: Call, run: RunId, form: Erase) -> Response:
+    erasures.erase(call.space, call.actor.name, run, form.categories)
+    return redirect(call.link(f"/runs/{run}"))
+
+
+ROUTES = (
+    Route("GET", RUN, Access.member, run_page),
+    Route("GET", RUN + "/cases", Access.member, cases_page),
+    Route("GET", RUN + "/against/{baseline}", Access.member, comparison_page),
+    Route("POST", RUN + "/pin", Access.owner, accept),
+    Route("POST", RUN + "/baseline", Access.promoter, promote),
+    Route("POST", RUN + "/supersession", Access.owner, supersede),
+    Route("POST", RUN + "/erasures", Access.owner, erase, heavy=True),
+)

@@ -1,0 +1,118 @@
+"""How a route is declared. Its guard, its parsing and its OpenAPI entry all follow from that.
+
+A handler takes a `Call`, and then by name whichever it needs of: the path's parameters, `query`
+and `form` (structs), and `body` (a struct from JSON, or bytes). It runs in a thread, and returns a
+struct, a `Page` or a response.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, Literal, get_type_hints
+from urllib.parse import urlencode
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse
+
+from oloproof.workspace.records.tokens import Actor
+from oloproof.workspace.records.workspace import Workspace
+from oloproof.workspace.server.state import Server
+from oloproof_events.workspace_events import Role
+
+
+class Access(Enum):
+    """Who may use a route."""
+
+    anyone = auto()
+    signed_in = auto()
+    browser = auto()
+    """A person of any role who signed in with a password, so that no token can mint another."""
+    reviewer = auto()
+    member = auto()
+    promoter = auto()
+    owner = auto()
+    worker = auto()
+    """The one thing that an owner is not, since a worker is handed credentials."""
+
+    def admits(self, actor: Actor) -> bool:
+        match self:
+            case Access.anyone | Access.signed_in:
+                return True
+            case Access.browser:
+                return actor.kind == "browser"
+            case Access.promoter:
+                return actor.role is Role.owner or actor.promote
+            case Access.worker:
+                return actor.role is Role.worker
+        return actor.role in (Role.owner, Role(self.name))
+
+
+@dataclass(frozen=True)
+class Route:
+    """A token that is bound to a project reaches a route under `{workspace}` only if that names
+    the project, by `{run}` or by `project` in its query, or if the route is `any_project`."""
+
+    method: Literal["GET", "POST", "PUT", "DELETE"]
+    path: str
+    access: Access
+    handler: Callable[..., Any]
+    any_project: bool = False
+    """The handler itself holds a bound token to its project."""
+    heavy: bool = False
+    """It takes its turn among the few slow requests that run at once, so pages stay quick."""
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        hints = get_type_hints(self.handler, include_extras=True)
+        return {name: hint for name, hint in hints.items() if name not in ("call", "return")}
+
+
+@dataclass
+class Page:
+    template: str
+    values: dict[str, Any] = field(default_factory=dict)
+    status: int = 200
+
+
+@dataclass
+class Call:
+    """One request, and who made it."""
+
+    request: Request
+    server: Server
+    cookie: str
+    """The browser's secret: its sign-in, or a random value that forms are tied to before that."""
+    holder: tuple[Workspace, Actor] | None = None
+
+    @property
+    def space(self) -> Workspace:
+        assert self.holder
+        return self.holder[0]
+
+    @property
+    def actor(self) -> Actor:
+        assert self.holder
+        return self.holder[1]
+
+    @property
+    def address(self) -> str:
+        return self.request.client.host if self.request.client else ""
+
+    @property
+    def origin(self) -> str:
+        return self.server.public_url or str(self.request.base_url).rstrip("/")
+
+    @property
+    def csrf(self) -> str:
+        return sha256(f"form:{self.cookie}".encode()).hexdigest()
+
+    def link(self, path: str = "", **query: object) -> str:
+        """To a page of the caller's workspace. Empty values are left out."""
+        asked = urlencode({name: value for name, value in query.items() if value})
+        return f"/w/{self.space.name}{path}{'?' if asked else ''}{asked}"
+
+
+def redirect(path: str) -> RedirectResponse:
+    return RedirectResponse(path, 303)

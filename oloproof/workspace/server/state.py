@@ -1,0 +1,110 @@
+"""What a server holds in memory: rate limits, sign-ins under way, the first owner's link."""
+
+import secrets
+import threading
+import time
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+from oloproof.workspace.protocol import Refusal
+from oloproof.workspace.records.site import Site
+from oloproof.workspace.records.workspace import Workspace
+
+DEVICE_SECONDS = 600
+POLL_SECONDS = 2
+_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
+_MAX_WAITING = 10_000
+
+
+class RateLimit:
+    """At most `most` tries for one key, counted from the first of them for `seconds`."""
+
+    def __init__(self, most: int, seconds: int) -> None:
+        self._most, self._seconds = most, seconds
+        self._tries: OrderedDict[object, tuple[float, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def count(self, key: object) -> None:
+        with self._lock:
+            moment = time.monotonic()
+            while self._tries and next(iter(self._tries.values()))[0] < moment:
+                self._tries.popitem(last=False)
+            ends, tries = self._tries.get(key, (moment + self._seconds, 0))
+            if tries >= self._most:
+                wait = int(ends - moment) + 1
+                raise Refusal(429, f"Too many tries. Wait {wait} seconds.", "rate_limited")
+            self._tries[key] = ends, tries + 1
+
+    def forgive(self, key: object) -> None:
+        """Take back a try that succeeded."""
+        with self._lock:
+            if key in self._tries:
+                ends, tries = self._tries[key]
+                self._tries[key] = ends, tries - 1
+
+
+@dataclass
+class Device:
+    device_code: str
+    user_code: str
+    address: str
+    expires: float
+    polled: float = 0.0
+    approved: tuple[Workspace, str] | None = None
+    denied: bool = False
+
+
+class Devices:
+    """The device flow of RFC 8628. A restart forgets the codes, as their expiry soon would."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, Device] = {}
+        self._lock = threading.Lock()
+
+    def begin(self, address: str) -> Device:
+        letters, moment = "".join(secrets.choice(_LETTERS) for _ in range(8)), time.monotonic()
+        code = f"{letters[:4]}-{letters[4:]}"
+        device = Device(secrets.token_hex(24), code, address, moment + DEVICE_SECONDS)
+        with self._lock:
+            self._waiting = {k: d for k, d in self._waiting.items() if d.expires > moment}
+            if len(self._waiting) >= _MAX_WAITING:
+                raise Refusal(429, "Too many sign-ins are waiting. Try later.", "rate_limited")
+            self._waiting[device.device_code] = device
+        return device
+
+    def unanswered(self, typed: str) -> Device:
+        letters = "".join(filter(str.isalpha, typed)).upper()
+        with self._lock:
+            for device in self._waiting.values():
+                is_open = device.expires > time.monotonic() and not device.approved
+                if is_open and not device.denied and device.user_code.replace("-", "") == letters:
+                    return device
+        raise Refusal(404, "No sign-in is waiting with that code. Run `oloproof login` again.")
+
+    def redeem(self, device_code: str) -> tuple[Workspace, str]:
+        """The workspace and the member who approved, once."""
+        with self._lock:
+            device, moment = self._waiting.get(device_code), time.monotonic()
+            if device is None or device.expires < moment:
+                raise Refusal(400, "The code has expired.", "expired_token")
+            if device.denied:
+                raise Refusal(400, "The sign-in was denied.", "access_denied")
+            if device.approved:
+                del self._waiting[device_code]
+                return device.approved
+            hasty, device.polled = moment - device.polled < POLL_SECONDS / 2, moment
+        raise Refusal(400, "Not approved yet.", "slow_down" if hasty else "authorization_pending")
+
+
+@dataclass
+class Server:
+    site: Site
+    public_url: str | None = None
+    setup_secret: str | None = None
+    """Creates the first owner, once."""
+    setup_lock: threading.Lock = field(default_factory=threading.Lock)
+    devices: Devices = field(default_factory=Devices)
+    guesses: RateLimit = field(default_factory=lambda: RateLimit(10, 300))
+    """Wrong passwords for one account, and wrong device codes from one member."""
+    guesses_by_address: RateLimit = field(default_factory=lambda: RateLimit(30, 300))
+    device_starts: RateLimit = field(default_factory=lambda: RateLimit(30, 300))

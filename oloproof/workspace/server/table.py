@@ -1,0 +1,36 @@
+"""Every route of the server. A new module adds its table here, and nowhere else."""
+
+from functools import cache
+from typing import Any
+
+from oloproof.workspace.protocol import API
+from oloproof.workspace.server import openapi
+from oloproof.workspace.server.api import identity, policies, runs
+from oloproof.workspace.server.pages import accounts, assets, audit, projects, run, settings
+from oloproof.workspace.server.routing import Access, Call, Route
+
+
+def describe(call: Call) -> dict[str, Any]:
+    """This document."""
+    return _document()
+
+
+API_ROUTES = (
+    Route("GET", f"{API}/openapi.json", Access.signed_in, describe),
+    *identity.ROUTES,
+    *runs.ROUTES,
+    *policies.ROUTES,
+)
+PAGE_ROUTES = (
+    *assets.ROUTES,
+    *accounts.ROUTES,
+    *projects.ROUTES,
+    *run.ROUTES,
+    *settings.ROUTES,
+    *audit.ROUTES,
+)
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return openapi.document(API_ROUTES)
