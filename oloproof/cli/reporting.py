@@ -43,16 +43,19 @@ def _view(home: "Home", names: list[str], root: Path, policy: Path | None, share
     from oloproof.engine import deciding
     from oloproof.report.views import ComparisonView, RunView
 
+    criteria: Sequence[str] = ()
+    if len(names) == 1 and (event := home.journal.comparison(names[0])):
+        if policy is None:
+            return ComparisonView(deciding.recalled(home, event))
+        names = [event.candidate.run, event.baseline.run]
+        criteria, shared = event.criteria, event.shared_cases
     if len(names) == 2:
         chosen = Policy.chosen(policy, root, compares=True)
         ours, theirs = (deciding.checked(home, name) for name in names)
         return ComparisonView(
-            deciding.compare(home, ours, theirs, chosen, shared_cases=shared, record=False)
+            deciding.compare(home, ours, theirs, chosen, criteria=criteria, shared_cases=shared)
         )
-    event = home.journal.comparison(names[0])
-    named = Policy.chosen(policy, root, compares=event is not None) if policy else None
-    if event:
-        return ComparisonView(deciding.recalled(home, event, named))
+    named = Policy.chosen(policy, root, compares=False) if policy else None
     state = deciding.checked(home, names[0])
     view = (
         RunView(state, deciding.gate(home, state, named), named.value) if named else RunView(state)

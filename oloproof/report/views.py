@@ -210,7 +210,7 @@ class ComparisonView(View):
         if comparison.paired < max(ours, theirs):
             self.notes.append(
                 f"Only shared cases are compared: the candidate has {ours} and the "
-                f"baseline {theirs}."
+                f"baseline {theirs}. The two have {comparison.paired} in common, unchanged."
             )
         if comparison.uncompared:
             self.notes.append(

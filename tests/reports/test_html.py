@@ -106,6 +106,10 @@ def test_report_states_the_verdict_and_describes_the_classifier(two_runs):
 def test_recorded_comparison_and_bundles_give_the_same_verdict(two_runs, project):
     name = two_runs.call("compare", "latest", "latest~1", "--json", expect=3).json["id"]
     assert "there is not enough evidence" in report(two_runs, name[:15])
+    two_runs.policy({"metric": "ok", "kind": "superiority"}, file="other.yaml")
+    again = report(two_runs, name[:15], "--policy", "other.yaml")
+    assert "higher than the baseline" in again
+    two_runs.call("plan", re.search(r"oloproof plan (\w+)", again)[1], expect=0)
     for run, file in (("latest", "new.gz"), ("latest~1", "old.gz")):
         two_runs.call("export", run, "--output", project.path / file, expect=0)
     alone = report(project, "new.gz", "--include-content")
@@ -139,6 +143,9 @@ def test_planted_html_stays_text_and_failures_can_be_searched(two_runs, visit):
 @needs_browser
 def test_framed_comparison_shows_broken_and_fixed_cases_side_by_side(two_runs, visit, tmp_path):
     html = report(two_runs, "latest", "latest~1", "--include-content")
+    page = visit(two_runs.path / "report.html")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     (tmp_path / "notebook.html").write_text("<meta charset=utf-8>" + framed(html), "utf-8")
     frame = visit(tmp_path / "notebook.html").frame_locator("iframe")
     frame.locator(".case").first.wait_for()
