@@ -64,7 +64,7 @@ def _tone(judgment: Judgment) -> str:
     return "none" if passed is None else "pass" if passed else "fail"
 
 
-def _side(title: str, case: CaseView) -> Side:
+def side(title: str, case: CaseView) -> Side:
     execution = case.execution
     if execution is None:
         output = "(it did not run)"
@@ -81,7 +81,7 @@ def _side(title: str, case: CaseView) -> Side:
     return Side(title, output, verdicts)
 
 
-def _entry(name: str, tags: list[Tag], case: CaseView, sides: list[Side]) -> Entry:
+def entry(name: str, tags: list[Tag], case: CaseView, sides: list[Side]) -> Entry:
     row = case.scenario
     values = {"Input": row.input, "Expected": row.expected, "Metadata": row.metadata or None}
     given = [(title, _text(value)) for title, value in values.items() if value is not None]
@@ -92,15 +92,15 @@ def _entry(name: str, tags: list[Tag], case: CaseView, sides: list[Side]) -> Ent
 
 def _listed(ids: list[str], entries: Iterable[Entry]) -> Listing:
     kept, size = list[Entry](), 0
-    for entry in entries:
+    for one in entries:
         if size > MAX_BYTES:
             return Listing(ids, kept, True)
-        kept.append(entry)
-        size += len(json.encode(entry))
+        kept.append(one)
+        size += len(json.encode(one))
     return Listing(ids, kept, False)
 
 
-def _problems(case: CaseView) -> list[Tag]:
+def problems(case: CaseView) -> list[Tag]:
     if case.execution and case.execution.error:
         return [("unsure", "call failed")]
     found = [
@@ -118,7 +118,7 @@ def failures(cases: Cases, *, with_content: bool) -> Listing:
     def entries() -> Iterator[Entry]:
         for case in map(cases.unit, units):
             name = case.scenario.id + (f" (replicate {case.replicate})" if replicates > 1 else "")
-            yield _entry(name, _problems(case), case, [_side("Output", case)])
+            yield entry(name, problems(case), case, [side("Output", case)])
 
     ids = list(dict.fromkeys(state.ids[unit // replicates] for unit in units))
     return _listed(ids, entries() if with_content else ())
@@ -143,7 +143,7 @@ def changes(
             yield next(failed, None) or cases.unit(first)
 
     entries = (
-        _entry(name, tags[name], ours, [_side("Baseline", theirs), _side("Candidate", ours)])
+        entry(name, tags[name], ours, [side("Baseline", theirs), side("Candidate", ours)])
         for name, ours, theirs in zip(tags, telling(candidate), telling(baseline), strict=True)
     )
     return _listed(list(tags), entries if with_content else ())

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, structs
 from starlette.responses import Response
 
-from oloproof.report.html.listing import Entry, _entry, _problems, _side
+from oloproof.report.html.listing import Entry, entry, problems, side
 from oloproof.report.run_text import notes
 from oloproof.workspace.protocol import Erase, Supersession
 from oloproof.workspace.records import comparisons, erasures, policies, rulings
@@ -90,8 +90,8 @@ def _shown(state: RunState, cases: Cases, unit: int) -> tuple[Entry, CaseView]:
     case, width = cases.unit(unit), state.started.replicates
     name = state.ids[unit // width] + (f" (replicate {case.replicate})" if width > 1 else "")
     fine = ("pass", "no failure") if case.execution else ("none", "not run")
-    tags = _problems(case) if case.failed else [fine]
-    return _entry(name, tags, case, [_side("Output", case)]), case
+    tags = problems(case) if case.failed else [fine]
+    return entry(name, tags, case, [side("Output", case)]), case
 
 
 def cases_page(call: Call, run: RunId, query: Filter) -> Page:
