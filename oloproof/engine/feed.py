@@ -9,7 +9,6 @@ from oloproof.calls import Steps
 from oloproof.engine.inheritance import Inheritance
 from oloproof.engine.job import Bench, Job
 from oloproof.engine.reuse import Hit
-from oloproof.engine.suite import Suite
 
 _JOBS = 256
 _BYTES = 4 << 20
@@ -21,13 +20,12 @@ class Feed:
     def __init__(
         self,
         bench: Bench,
-        suite: Suite,
         replicates: int,
         scope: bytes | None,
         inheritance: Inheritance | None,
         no_cache_reason: str | None,
     ) -> None:
-        self._bench, self._suite, self._replicates = bench, suite, replicates
+        self._bench, self._replicates = bench, replicates
         self._scope, self._inheritance, self._no_cache_reason = scope, inheritance, no_cache_reason
         self._ready: deque[Job] = deque()
         self._jobs: Iterator[Job] = iter(())
@@ -56,10 +54,12 @@ class Feed:
         return bool(jobs)
 
     def _make(self, units: Iterator[tuple[int, int]]) -> Iterator[Job]:
-        bench, suite, scope = self._bench, self._suite, self._scope
+        bench, suite, scope = self._bench, self._bench.suite, self._scope
         reuse, digest = bench.reuse if scope else None, bench.key.digest
         while batch := list(islice(units, _JOBS)):
-            keys = [digest(b"%b%b%d" % (scope, suite.inputs[c], at)) for c, at in batch if scope]
+            keys = [
+                digest(b"%b%b%d" % (scope, suite.input_digest(c), at)) for c, at in batch if scope
+            ]
             candidates = reuse.candidates(keys) if reuse else {}
             for place, (case, replicate) in enumerate(batch):
                 key = keys[place] if keys else None
@@ -68,7 +68,6 @@ class Feed:
                     case,
                     replicate,
                     suite.rows.data(case),
-                    suite.inputs[case],
                     suite.excluded.get(case, ()),
                     key,
                     self._no_cache_reason,

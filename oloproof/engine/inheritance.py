@@ -24,7 +24,7 @@ def resumable(home: Home, name: str) -> RunState:
         raise ConfigError(
             f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."
         )
-    if home.journal.runs[state.run].opened.imported:
+    if home.journal.runs[state.run].opened.imported or state.started.system.kind == "imported":
         raise ConfigError(f"{state.run} was made elsewhere. Resume it there, or run again here.")
     return state
 
@@ -53,9 +53,11 @@ class Inheritance:
                 changes.append("the system's version or declaration changed")
             differing = [
                 name
-                for name, fingerprint in zip(suite.ids, suite.fingerprints, strict=True)
+                for case, name in enumerate(suite.ids)
                 if name not in cases
-                or not parent.fingerprints.startswith(fingerprint, cases[name] * DIGEST_BYTES)
+                or not parent.fingerprints.startswith(
+                    suite.fingerprint(case), cases[name] * DIGEST_BYTES
+                )
             ] or sorted(cases.keys() - set(suite.ids))
             if differing:
                 changes.append(

@@ -13,6 +13,7 @@ from oloproof.engine.recording import executed, judged, restored
 from oloproof.engine.reuse import Hit, Reuse
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.spool import decode_row
+from oloproof.engine.suite import Suite
 from oloproof.evaluators.base import FAILED, PASSED, CallingEvaluator, Case, Evaluator, Verdict
 from oloproof.systems.base import NO_USAGE, Execution, System
 from oloproof_events.content import Piece, keep
@@ -44,6 +45,7 @@ class Bench(Struct, kw_only=True):
     """What the jobs of one run share."""
 
     system: System
+    suite: Suite
     checks: list[tuple[int, Evaluator, EvaluatorInfo]]
     callers: list[Caller]
     slices: SliceNumbers
@@ -65,7 +67,6 @@ class Job(Struct, gc=False):
     case: int
     replicate: int
     row: bytes
-    input_digest: bytes
     excluded: tuple[tuple[int, Exclusion], ...]
     key: bytes | None
     found: Hit | str | None
@@ -213,7 +214,8 @@ class Job(Struct, gc=False):
         self, name: Stage, depends_on: object, run: Callable[[], Steps[Execution]]
     ) -> Steps[Execution]:
         bench = self.bench
-        key = self.key and bench.key.digest(json.encode([name, self.input_digest, depends_on]))
+        given = json.encode([name, bench.suite.input_digest(self.case), depends_on])
+        key = self.key and bench.key.digest(given)
         hit = bench.reuse.find(key, name) if key and bench.reuse else None
         redrawn = name == "generate" and self.found == UNREADABLE_BEFORE
         if isinstance(hit, Hit) and isinstance(hit.event, StageExecuted) and not redrawn:

@@ -80,6 +80,7 @@ class Session:
         self._threads = in_flight + services.workers
         self._bench = bench = Bench(
             system=system,
+            suite=ground.suite,
             checks=[
                 (at, *pair)
                 for at, pair in enumerate(described)
@@ -97,9 +98,7 @@ class Session:
         )
         ground.stack.callback(bench.outbox.close)
         why_not = system.not_reusable if started.uses_cache else "the cache was not to be used"
-        self._feed = Feed(
-            bench, ground.suite, started.replicates, self._scope(), inheritance, why_not
-        )
+        self._feed = Feed(bench, started.replicates, self._scope(), inheritance, why_not)
         self._workers = Workers(self._feed.take, bench.meter.admit, control, bench.outbox.wake)
         self._writer = RunWriter.new(home.store, started.run)
         self._writer.on_block = control.written

@@ -14,7 +14,7 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator
 from oloproof.files.datasets import Dataset
 from oloproof_events.content import Piece, keep
-from oloproof_events.keys import ProjectKey
+from oloproof_events.keys import DIGEST_BYTES, ProjectKey
 from oloproof_events.run_events import CaseListed
 from oloproof_events.vocabulary import Category, Exclusion
 
@@ -36,9 +36,7 @@ class Suite:
     ) -> None:
         self.rows = Spool(folder)
         self.ids: list[str] = []
-        self.fingerprints: list[bytes] = []
-        self.inputs: list[bytes] = []
-        """Each input's digest. The nth case with one input has its own: each is an observation."""
+        self._fingerprints, self._inputs = bytearray(), bytearray()
         self.excluded: dict[int, Excluded] = {}
         self.time_ordered = False
         self._groups: list[int] = []
@@ -48,6 +46,13 @@ class Suite:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def fingerprint(self, case: int) -> bytes:
+        return bytes(self._fingerprints[case * DIGEST_BYTES : (case + 1) * DIGEST_BYTES])
+
+    def input_digest(self, case: int) -> bytearray:
+        """The nth case with one input has a digest of its own: each is an observation."""
+        return self._inputs[case * DIGEST_BYTES : (case + 1) * DIGEST_BYTES]
 
     @property
     def grouped(self) -> bool:
@@ -76,13 +81,13 @@ class Suite:
                 raise ConfigError(f"{dataset.where(line)}: {error}") from None
             self.ids.append(row.id)
             self.rows.add(_encode(row))
-            self.fingerprints.append(key.digest(_encode_sorted(row)))
+            self._fingerprints += key.digest(_encode_sorted(row))
             digest = key.digest(_encode(row.input))
             if (first := first_with.setdefault(digest, case)) != case:
                 repeats[first] += 1
                 digest = key.digest(b"%b%d" % (digest, repeats[first]))
                 example = example or f"{row.id} and {self.ids[first]}"
-            self.inputs.append(digest)
+            self._inputs += digest
             if row.group_id is not None:
                 self._groups.append(groups.setdefault(row.group_id, len(groups)))
         self.time_ordered = row.time_order is not None
@@ -104,7 +109,7 @@ class Suite:
             pieces: list[Piece] = []
             event = CaseListed(
                 name,
-                self.fingerprints[case],
+                self.fingerprint(case),
                 keep(Category.raw_inputs, data(case), pieces),
                 groups[case] if groups else None,
                 tuple(map(numbers.known.__getitem__, self._values[case])) if self._values else (),

@@ -77,17 +77,17 @@ def show_failures(out: Terminal, cases: Cases, limit: int) -> None:
             continue
         away = Category.raw_outputs in case.absent
         out.line(f"  output: {'(withheld or erased)' if away else one_line(execution.output)}")
+        for evaluator in state.started.evaluators:
+            judgment = case.judgments.get(evaluator.criterion)
+            if judgment is None or is_problem(judgment):
+                words = verdict_words(judgment) if judgment else "not judged"
+                out.line(f"  {evaluator.criterion}: {words}")
         if case.scenario.expected is not None:
             out.line(f"  expected: {one_line(case.scenario.expected)}")
         if found := loss(cases, case):
             out.line(f"  lost: {found}")
         for line in trajectory_summary(case):
             out.line(line)
-        for evaluator in state.started.evaluators:
-            judgment = case.judgments.get(evaluator.criterion)
-            if judgment is None or is_problem(judgment):
-                words = verdict_words(judgment) if judgment else "not judged"
-                out.line(f"  {evaluator.criterion}: {words}")
     if 0 < limit < len(units):
         out.line()
         out.line(f"And {len(units) - limit} more; --limit 0 shows all.")

@@ -22,19 +22,22 @@ def headline(state: RunState) -> str:
 
 def show_run(out: Terminal, view: RunView) -> None:
     state = view.state
+    imported = state.started.system.kind == "imported"
     out.line(headline(state))
     if view.gate:
         out.line(gate_line(view.gate))
         show_decisions(out, view)
     elif state.sealed and state.status is not RunStatus.RUN_ERROR:
-        out.prose("Nothing was decided: the policy has no rule for a run. Add one to release.yaml.")
+        remedy = "Name one with --policy" if imported else "Add one to release.yaml"
+        out.prose(f"Nothing was decided: the policy has no rule for a run. {remedy}.")
     confidence = f"{view.policy.confidence_level * 100:g}% interval"
     out.table(["Metric", "Estimate", confidence, "Cases"], metric_rows(view.overall))
     show_slices(out, view)
     for note in notes(state):
         out.prose(note)
     show_costs(out, costs(state))
-    show_cache(out, state)
+    if not imported:
+        show_cache(out, state)
     out.line(f"Head: {state.head.hex()}")
 
 

@@ -35,6 +35,8 @@ class Observations:
     """-1 where the suite has no groups."""
 
     def take(self, cases: Indexes) -> "Observations":
+        if len(cases) == len(self.excluded) and (np.diff(cases) == 1).all():
+            return self
         return Observations(*(getattr(self, field.name)[cases] for field in fields(self)))
 
     @property
@@ -99,7 +101,7 @@ def observe(state: RunState, metric: MetricInfo, *, leave_unrun: bool = False) -
         values=values.min(1) if metric.type == "every_replicate" else _mean(values),
         failed=(verdicts == codes.FAILED).any(1) & (excluded == 0),
         positive=positive,
-        groups=np.asarray(state.groups) if state.groups else np.full(shape[0], -1),
+        groups=np.asarray(state.groups) if state.groups else np.broadcast_to(-1, shape[0]),
     )
 
 

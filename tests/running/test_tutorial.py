@@ -32,7 +32,7 @@ def test_the_tutorial_works_command_for_command(project):
 
     failures = bot.call("inspect", baseline, "--failures", expect=0).out
     assert failures.startswith("5 of 18 cases failed, errored or did not finish\n\nrefund_04\n")
-    assert failures.endswith('"label": "refund"}\n  exact_label: failed\n')
+    assert '"label": "refund"}\n  exact_label: failed\n  expected: {"label": "other"}' in failures
     case = bot.call("inspect", baseline, "--case", "refund_04", expect=0).out
     assert 'input: {\n  "question": "I was charged twice this month' in case
     assert "judgments:\n  exact_label: failed\n  format_valid: passed\n  pii_free: passed" in case
