@@ -57,9 +57,7 @@ class Feed:
         bench, suite, scope = self._bench, self._bench.suite, self._scope
         reuse, digest = bench.reuse if scope else None, bench.key.digest
         while batch := list(islice(units, _JOBS)):
-            keys = [
-                digest(b"%b%b%d" % (scope, suite.input_digest(c), at)) for c, at in batch if scope
-            ]
+            keys = [digest(scope + suite.input_digest(c) + b"%d" % at) for c, at in batch if scope]
             candidates = reuse.candidates(keys) if reuse else {}
             for place, (case, replicate) in enumerate(batch):
                 key = keys[place] if keys else None

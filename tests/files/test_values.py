@@ -68,7 +68,7 @@ def test_python_values_become_plain_json(value, expected):
         object(),
         Point,
     ],
-    ids=ascii,
+    ids=lambda value: type(value).__name__,
 )
 def test_what_json_cannot_hold_is_refused_with_its_place(bad):
     with pytest.raises(NotJson, match=r"^output\.items\.1\.x "):
