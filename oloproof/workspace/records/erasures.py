@@ -33,9 +33,8 @@ def erase(space: Workspace, by: str, run: str, categories: Collection[Category])
         store.record(
             ErasureOrdered(at=now(), by=by, run=run, categories=tuple(sorted(set(categories))))
         )
-        space.home.journal.refresh()
-        erasing = Erasing(space.home, [run], (), categories)
-    erasing.carry_out()
+    with space.alone() as home:
+        Erasing(home, [run], (), categories).carry_out()
 
 
 def without_erased(store: Store, evidence: Evidence) -> Evidence:

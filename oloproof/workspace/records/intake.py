@@ -23,6 +23,12 @@ MAX_CELLS = 10**8
 MAX_NAME = 200
 
 
+def _cap(space: Workspace, project: str) -> tuple[Category, ...] | None:
+    with space.reading() as ledger:
+        found = ledger.projects.get(project)
+        return found.in_force.max_egress if found and found.in_force else None
+
+
 def _admit(
     space: Workspace,
     actor: Actor,
@@ -35,7 +41,7 @@ def _admit(
     actor.check_reaches(project)
     with space.reading() as ledger:
         known, home = ledger.runs.get(run), ledger.projects.get(project)
-    cap = home.in_force.max_egress if home and home.in_force else None
+    cap = _cap(space, project)
     if cap is not None and (beyond := [c for c in Category if c not in (*cap, *withheld)]):
         raise Refusal(403, f"The owner does not let this project send {', '.join(beyond)}.")
     if known:
@@ -93,13 +99,15 @@ def _check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> None
         audit = verify(evidence)
     except (ArithmeticError, LookupError, ValueError) as error:
         raise Unsound(run, None, f"it cannot be measured ({type(error).__name__})") from None
-    for page in evidence.pages() if audit.content["present"] and withheld else ():
+    is_capped = _cap(space, started.project) is not None
+    for page in evidence.pages() if is_capped and audit.content["present"] else ():
         for ref in refs(*page.events):
             if ref.category in withheld and ref.digest in page.content:
                 raise Unsound(run, None, f"it carries {ref.category}, which it says is withheld")
 
 
 def _store(space: Workspace, actor: Actor, run: str, push: Push, evidence: Evidence | None) -> None:
+    state = None
     with space.writing() as store:
         with space.reading() as ledger:
             known = ledger.runs.get(run)
@@ -122,3 +130,5 @@ def _store(space: Workspace, actor: Actor, run: str, push: Push, evidence: Evide
                     corrected=push.corrected,
                 )
             )
+    if state and not known:
+        space.keep_fold(state)

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from operator import attrgetter
 
 from oloproof_events import workspace_events as acts
@@ -16,6 +16,7 @@ from oloproof_events.journal_events import (
 from oloproof_projections.journal import Journal, RunEntry
 
 MAIN_BRANCHES = ("main", "master")
+_EARLIEST = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(eq=False, repr=False)
@@ -40,8 +41,8 @@ class RunSummary:
 
     @property
     def at(self) -> datetime:
-        """When it ran. A client's clock cannot keep it at the top of a list."""
-        return min(self.entry.opened.at, self.pushed.at)
+        """When it ran, within reason: a client's clock cannot keep it at the top of a list."""
+        return max(_EARLIEST, min(self.entry.opened.at, self.pushed.at))
 
 
 @dataclass(eq=False, repr=False)

@@ -21,7 +21,7 @@ _SETTINGS = {
     "slices": "`slices`",
     "min_slice_support": "`min_slice_support`",
 }
-_EXAMPLES = 5
+_EXAMPLES = 20
 
 
 class Pin:
@@ -53,7 +53,7 @@ class Pin:
                     self.slice_names[part.key] = part.scope
 
     def changes(self, run: "Pin") -> list[str]:
-        """How a run differs from this pin, in sentences. None means that it is the same test."""
+        """How a run differs from this pin, in sentences. With none, it is the same test."""
         if run.started.key_id != self.started.key_id:
             return [
                 f"It was made with another project key ({run.started.key_id}, not "

@@ -1,8 +1,8 @@
 """One workspace's store, open twice: a long write never keeps a page from reading."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 
 from oloproof.engine.home import Home
@@ -14,7 +14,7 @@ from oloproof_projections.evidence import Evidence
 from oloproof_projections.journal import Journal
 from oloproof_projections.run_state import RunState
 
-_FOLDS_KEPT = 24
+_FOLDS_KEPT, _EVENTS_KEPT = 64, 20_000_000
 
 
 class _OwnHome(Home):
@@ -38,10 +38,19 @@ class Workspace:
             self.home.store.query(schema)
         self.store = Store(folder)
         self._ledger = Ledger(Journal(self.store))
+        self._folds: dict[tuple[str, int], RunState] = {}
+        self._folds_lock, self._write_lock = threading.Lock(), threading.RLock()
 
     def close(self) -> None:
         self.store.close()
         self.home.store.close()
+
+    @contextmanager
+    def alone(self) -> Iterator[Home]:
+        """For work that makes its own transactions."""
+        with self._write_lock:
+            self.home.journal.refresh()
+            yield self.home
 
     @contextmanager
     def reading(self) -> Iterator[Ledger]:
@@ -52,12 +61,21 @@ class Workspace:
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
-        """All or nothing, and alone among writers, here and in other processes."""
-        home = self.home
-        with home.store.transaction():
-            if len(home.journal.events) > home.store.end(home.store.journal).length:
-                home.journal = Journal(home.store)  # it had read a write that was then undone
-            yield home.store
+        """All or nothing, and alone among writers, here and in other processes.
+
+        What was recorded is read back before it commits: msgspec checks nothing as it writes, and
+        one event that cannot be read would close the whole journal.
+        """
+        with self.alone() as home:
+            head = home.journal.head
+            try:
+                with home.store.transaction():
+                    yield home.store
+                    home.journal.refresh()
+            except BaseException:
+                if home.journal.head != head:  # it may have read what was then undone
+                    home.journal = Journal(home.store)
+                raise
 
     def summary(self, run: str) -> RunSummary:
         with self.reading() as ledger:
@@ -67,17 +85,28 @@ class Workspace:
 
     def evidence(self, run: str) -> Evidence:
         with self.reading() as ledger:
-            return Evidence.stored(ledger.journal, run)
+            return Evidence.stored(ledger.journal, self.summary(run).id)
 
     def fold(self, run: str) -> RunState:
         """Shared between requests, so it must not be changed."""
-        return _folded(self, run, self.summary(run).content_changes)
+        changes = self.summary(run).content_changes
+        with self._folds_lock:
+            state = self._folds.get((run, changes))
+        return self.keep_fold(state or self.evidence(run).fold(), changes)
+
+    def keep_fold(self, state: RunState, content_changes: int = 0) -> RunState:
+        """The latest stay, up to a number of runs and of events in all."""
+        folds = self._folds
+        with self._folds_lock:
+            folds.pop((state.run, content_changes), None)
+            while folds and (
+                len(folds) >= _FOLDS_KEPT
+                or state.length + sum(kept.length for kept in folds.values()) > _EVENTS_KEPT
+            ):
+                del folds[next(iter(folds))]
+            folds[state.run, content_changes] = state
+        return state
 
 
 def no_such_run(run: str) -> Refusal:
     return Refusal(404, f"The workspace has no run {run}. Send it with `oloproof push`.")
-
-
-@lru_cache(_FOLDS_KEPT)
-def _folded(space: Workspace, run: str, _content_changes: int) -> RunState:
-    return space.evidence(run).fold()

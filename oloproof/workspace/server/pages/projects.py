@@ -16,6 +16,7 @@ from oloproof_events.results import Metric
 _HISTORY_RUNS = 30
 _BRANCHES_OFFERED = 50
 _OTHERS_SHOWN = 10
+_LATEST_SHOWN = 5
 
 
 class Runs(Struct):
@@ -56,7 +57,7 @@ def histories(project: Project, runs: Sequence[RunSummary]) -> list[History]:
 def all_projects(call: Call) -> Page:
     with call.space.reading() as ledger:
         shown = [
-            (project, runs[-_HISTORY_RUNS:], histories(project, runs)[:1])
+            (project, runs[-1], project.runs[-_LATEST_SHOWN:][::-1], histories(project, runs)[:1])
             for name, project in sorted(ledger.projects.items())
             if call.actor.reaches(name) and (runs := project.main or project.runs)
         ]
