@@ -305,6 +305,40 @@ def test_comparison_rules_read_only_the_owners_baseline(bot):
     assert "c24" in bot.team.page(f"/runs/{bot.team.runs()[-1]}/against/{same}")
 
 
+def test_a_slice_rule_decides_only_on_a_slice_that_the_workspace_can_name(bot):
+    def policy(scope):
+        rule = {**NO_WORSE, "scope": f"slice/metadata.lang={scope}", "min_support": 10}
+        family = {"id": "languages", "rules": ["rule1"]}
+        bot.project.policy({"metric": "ok", "min": 0.1}, rule, families=[family], block_on=["FAIL"])
+
+    bot.set_up(ROWS, slices=["metadata.lang"], min_slice_support=10)
+    policy("de")
+    bot.call("policy", "baseline", bot.pin(), expect=0)
+    bot.wrong = set(range(1, 40, 2))
+    run = bot.pushed(expect=1)["run_id"]
+    policy("fr")
+    bot.call("policy", "set", "release.yaml", expect=0)
+    assert "no such slice" in bot.remote(run, expect=3)["notes"][0]
+
+
+def test_ranking_scores_are_compared_only_once_both_runs_have_sent_them(bot):
+    rows = [{"id": f"c{n}", "input": n, "expected": {"label": n >= 40}} for n in range(80)]
+    bot.answer = lambda request: request.reply({"label": True, "score": request.json / 80})
+    settings = {
+        "evaluators": [{"type": "predictive_ranking", "criterion": "ok"}],
+        "rules": [{"metric": "ok", "min": 0.1}, {**NO_WORSE, "margin": 0.9}],
+    }
+    baseline = bot.set_up(rows, **settings).pin()
+    bot.call("policy", "baseline", baseline, expect=0)
+    result = bot.pushed(expect=3)
+    assert reasons(result["gate"]) == ["lower_bound_meets_minimum", *CANNOT]
+    assert "ok" in bot.team.page(f"/runs/{result['run_id']}/against/{baseline}")
+    bot.set_up(rows, egress=["raw_inputs", "raw_outputs"], **settings)
+    bot.call("push", baseline, expect=0)
+    local = bot.call("compare", "latest", baseline, "--json").json["gate"]["decisions"]
+    assert bot.call("push", "--json", expect=0).json["gate"]["decisions"][1:] == local
+
+
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_a_fail_stands_among_attempts_on_a_commit_until_it_is_superseded(bot):
     commit(bot.project)

@@ -42,7 +42,7 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
         case acts.PolicySet():
             rules = ", ".join(rule.id for rule in event.policy.rules)
             vouched = f", vouching for {len(event.validations)} judge(s)" * bool(event.validations)
-            return f"Set the policy of {event.project} ({rules}){vouched}", event.like.run
+            return f"Set the policy of {event.project} ({rules}){vouched}, pinning", event.like.run
         case acts.BaselineSet():
             return f"Set the baseline of {event.project}", event.baseline.run
         case acts.AttemptSuperseded():
@@ -53,7 +53,10 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
         case acts.RunPushed():
             return f"Pushed a run with {', '.join(event.sent) or 'no content'}", event.run
         case acts.RunRuled():
-            return f"Was told {event.gate.release_action} (exit {event.gate.exit_code})", event.run
+            return (
+                f"Asked for the gate: {event.gate.release_action} (exit {event.gate.exit_code})",
+                event.run,
+            )
         case acts.ComparisonPushed():
             return f"Pushed a comparison against {event.baseline}", event.candidate
         case acts.ErasureOrdered():
