@@ -5,21 +5,19 @@ exception thrown in. A generator belongs to no thread, so when a call hangs the 
 thread behind and carries on with the same generator in a new one, throwing in `CallTimeout`.
 """
 
-import os
 import random
-import re
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from oloproof.errors import TransientError
+from oloproof.masking import masked
 
 ATTEMPTS = 4
 MAX_RETRY_AFTER_S = 120
 
 T = TypeVar("T")
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _jitter = random.Random()  # our own, so that a system that seeds `random` stays repeatable
 
 
@@ -49,7 +47,7 @@ class CallTimeout(Exception):
 
 
 class Failure(Struct, frozen=True):
-    """An error as it is stored: without the value of any variable that is named like a secret."""
+    """An error as it is stored: without any secret that can be recognised."""
 
     type: str
     message: str
@@ -60,9 +58,7 @@ class Failure(Struct, frozen=True):
             message = str(error)
         except Exception:
             message = "(its message cannot be printed)"
-        for name, value in os.environ.copy().items():
-            if len(value) >= 8 and value in message and _SECRET_NAME.search(name):
-                message = message.replace(value, f"${{{name}}}")
+        message = masked(message[:20_000])
         return cls(
             type(error).__name__, message[:10_000].encode(errors="backslashreplace").decode()
         )

@@ -13,11 +13,10 @@ from msgspec import Struct
 from oloproof.calls import Call, CallTimeout
 from oloproof.errors import ConfigError, TransientError
 from oloproof.files.values import MAX_BYTES, NotJson, from_json
+from oloproof.masking import MASK
 
 if TYPE_CHECKING:
     pass
-
-_MASK = "***"
 
 
 class HttpError(Exception):
@@ -46,9 +45,7 @@ def without_login(url: str) -> str:
 def printable_url(url: str) -> str:
     """With no user, no password and no query values."""
     parts = urlsplit(without_login(url))
-    masked = (
-        f"{p.partition('=')[0]}={_MASK}" if "=" in p else _MASK for p in parts.query.split("&")
-    )
+    masked = (f"{p.partition('=')[0]}={MASK}" if "=" in p else MASK for p in parts.query.split("&"))
     return parts._replace(query="&".join(masked) if parts.query else "").geturl()
 
 
@@ -82,7 +79,7 @@ class Reply(Struct):
     def excerpt(self) -> str:
         text = self.body[:4096].decode(errors="replace")
         for secret in self.secrets:
-            text = text.replace(secret, _MASK)
+            text = text.replace(secret, MASK)
         return " ".join(text.split())[:300]
 
     def check(self) -> None:
@@ -168,7 +165,7 @@ class Connections:
             client.cookies.clear()  # cases are independent
             self._idle.append(client)
         for secret in self._long_secrets:
-            data = data.replace(secret, _MASK.encode())
+            data = data.replace(secret, MASK.encode())
         return Reply(response.status_code, response.headers, bytes(data), self._secrets)
 
     def close(self) -> None:

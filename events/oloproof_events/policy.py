@@ -24,7 +24,8 @@ class Rule(Record, frozen=True, kw_only=True):
     max: float | None = None
     max_failures: Annotated[int, Meta(ge=0)] | None = None
     margin: Annotated[float, Meta(gt=0)] | None = None
-    direction: Literal["min", "max"] = "min"
+    direction: Literal["min", "max"] | None = None
+    """`max` means that lower is better. Left out, it is `min`."""
     scope: str = GLOBAL
     min_support: Annotated[int, Meta(ge=1)] | None = None
     max_missing_fraction: Annotated[float, Meta(ge=0, le=1)] | None = None

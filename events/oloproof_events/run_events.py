@@ -32,6 +32,7 @@ Measure = Literal[
     "latency_ms", "input_tokens", "output_tokens", "cost_usd", "agent_steps", "agent_tool_calls"
 ]
 Statistic = Literal["roc_auc", "average_precision"]
+Reach = Literal["generate", "judgment"]
 DependencyKind = Literal["file", "folder", "package", "variable", "process"]
 
 
@@ -157,15 +158,17 @@ class DependencySeen(Event, frozen=True, kw_only=True):
     name: Ref
     state: bytes | None
     """None withdraws it: the system went on to write the file."""
-    stage: Stage | None = None
-    """Set when only that stage depends on it."""
+    reach: Reach | None = None
+    """Set when retrieval does not depend on it, or only custom evaluators do."""
 
 
 class StageExecuted(Event, frozen=True, kw_only=True):
     case: Count
     replicate: Count = 0
     stage: Stage
-    output: Ref
+    output: Ref | None = None
+    status: CallStatus = CallStatus.OK
+    error: Ref | None = None
     latency_ms: Amount
     attempts: Count = 1
     usage: Usage | None = None

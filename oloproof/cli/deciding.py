@@ -16,6 +16,7 @@ from oloproof.cli.shell import (
     out,
     root_of,
 )
+from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 
 
@@ -49,7 +50,7 @@ def gate(
     with home_of(config) as home:
         state = deciding.checked(home, run)
         view = RunView(state, deciding.gate(home, state, chosen), chosen.value)
-        changed = deciding.changed_since(home, state, root)
+        changed = deciding.changed_since(home, state, project_file(config))
     assert view.gate
     document = {**structs.asdict(view.gate), "run_id": state.run, "changed_since_run": changed}
     output.present(view, lambda: document, lambda: show_run(out(), view))

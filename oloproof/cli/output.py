@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from oloproof.cli.shell import out
 from oloproof.errors import ConfigError
@@ -35,6 +35,10 @@ class Output(Struct, frozen=True):
             raise ConfigError("--json and --summary both go to standard output. Choose one.")
         if self.junit and self.junit.is_dir():
             raise ConfigError(f"--junit takes a file, and {self.junit} is a folder.")
+        if self.junit and self.junit.is_file() and self.junit.read_bytes()[:1] not in (b"", b"<"):
+            raise ConfigError(f"{self.junit} exists and is not XML. Give --junit another name.")
+        if self.junit:  # the app may change the working folder
+            structs.force_setattr(self, "junit", self.junit.absolute())
 
     @property
     def is_text(self) -> bool:

@@ -82,6 +82,14 @@ def resume(
     with Home.of(project.path.parent) as home:
         parent = resumable(home, run)
         policy, uses_cache = Policy(parent.started.policy), parent.started.uses_cache
+        if (
+            Policy.chosen(None, project.path.parent, compares=False).value.run_rules
+            != policy.value.rules
+        ):
+            err().prose(
+                "oloproof: The run keeps its own rules, which are not those now in release.yaml. "
+                "`oloproof gate` decides by the file."
+            )
         request = Request.of(
             project,
             policy,

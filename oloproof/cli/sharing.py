@@ -82,6 +82,10 @@ def erase(
             out().prose(
                 f"{stream}: {', '.join(f'{n} {name}' for name, n in sorted(counts.items()))}", 2
             )
+        if runs and len(home.journal.runs) > len(runs):
+            out().prose(
+                "Each other run keeps its own copy of the dataset. To reach all, name no run."
+            )
         try:
             agreed = yes or typer.confirm("Erase it?", err=True)
         except typer.Abort:

@@ -1,10 +1,14 @@
 """Deciding stored runs: `gate` and `compare`. Neither acts on evidence that fails its check."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import json
+
 from oloproof.config.policy import Policy
+from oloproof.config.project import read_project
 from oloproof.engine.dependencies import on_disk, recorded
 from oloproof.engine.home import Home
 from oloproof.engine.writer import now
@@ -95,10 +99,15 @@ def recalled(home: Home, event: ComparisonRecorded, policy: Policy | None = None
     )
 
 
-def changed_since(home: Home, state: RunState, root: Path) -> list[str]:
+def changed_since(home: Home, state: RunState, config: Path) -> list[str]:
     """The files that the system used and that have changed since. It imports nothing of it."""
     if state.started.key_id != home.key.id or home.journal.runs[state.run].opened.imported:
         return []
-    present = on_disk(root, home.key)
+    present = on_disk(config.parent, home.key)
     used = recorded(Pages(home.store), state.run, state.dependencies_at) or []
-    return sorted({d.name for d in used if d.kind == "file" and present(d) != d.state})
+    changed = {d.name for d in used if d.kind == "file" and present(d) != d.state}
+    if block := state.declaration.get("system_block"):
+        with suppress(ConfigError):
+            if home.key.digest(json.encode(read_project(config).value.system)).hex() != block:
+                changed.add(f"`system` in {config.name}")
+    return sorted(changed)

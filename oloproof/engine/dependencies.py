@@ -1,22 +1,24 @@
 """The things that a system may depend on, and the present state of each."""
 
 import os
+import re
 import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from hashlib import file_digest, sha256
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from oloproof_events.keys import ProjectKey
-from oloproof_events.run_events import DependencyKind, DependencySeen, Stage
+from oloproof_events.run_events import DependencyKind, DependencySeen, Reach
 from oloproof_projections.evidence import Pages
 
 ABSENT = b"absent"
 OWN_PACKAGES = ("oloproof", "oloproof_events", "oloproof_projections")
+VARIABLE_NAMES, WORKING_FOLDER = "the set of variables", "the working folder"
+"""Kept as if they were variables, for code that scans them or opens a relative path."""
 _UNLISTED = {"__pycache__", ".oloproof"}
 
 
@@ -26,9 +28,17 @@ class Dependency(NamedTuple):
     """A path is relative to the project's folder if it lies within, so the folder may move."""
     state: bytes | None
     """Keyed. None withdraws the dependency."""
-    stage: Stage | None = None
+    reach: Reach | None = None
+
+    def bears_on(self, use: str) -> bool:
+        """`use` is a stage, "execution" or "judgment"."""
+        if use == "judgment":
+            return self.kind != "process"
+        return self.reach is None or (self.reach == "generate" and use != "retrieve")
 
     def describe_change(self) -> str:
+        if self.name in (VARIABLE_NAMES, WORKING_FOLDER):
+            return f"{self.name} changed"
         return {
             "file": f"{self.name} changed",
             "folder": f"the files in {self.name} changed",
@@ -63,28 +73,29 @@ def file_state(path: str | Path) -> bytes:
         return ABSENT
 
 
-@cache
-def _distributions(folder: str) -> list[str]:
-    return sorted(name.lower() for name in os.listdir(folder) if name.endswith(".dist-info"))
-
-
 def _package_state(name: str) -> bytes:
-    """Its top file and the versions installed under its name; hashing all of it takes too long."""
+    """Its top file, and the digests that its installer recorded for the rest."""
     try:
         origin = getattr(find_spec(name), "origin", None) or ""
     except (ImportError, ValueError):
         return ABSENT
-    folders = [folder for folder in SITE if os.path.isdir(folder)]
-    starts = (f"{name.lower()}-", f"{name.lower()}_")
-    versions = [d for folder in folders for d in _distributions(folder) if d.startswith(starts)]
-    return _digest([file_state(origin), sorted(set(versions))])
+    folders = {os.path.realpath(folder) for folder in SITE}
+    records = sorted(record for folder in folders for record in Path(folder).glob("*-info/RECORD"))
+    namesakes = [r for r in records if r.parent.name.lower().startswith(f"{name.lower()}-")]
+    own = re.compile(rb"^%b[/.].*sha256=.*" % re.escape(name.encode()), re.MULTILINE)
+    lines = [line for record in namesakes or records for line in own.findall(record.read_bytes())]
+    return _digest(
+        [file_state(origin), sorted(line.strip() for line in lines if b".pyc," not in line)]
+    )
 
 
 def state_of(kind: DependencyKind, name: str, root: Path, environment: Mapping[str, str]) -> bytes:
     """Not yet keyed. A child process cannot be watched, so its state never repeats."""
     match kind:
         case "file":
-            return file_state(root / name) if os.path.isfile(root / name) else ABSENT
+            path = root / name
+            idle = name.endswith("-wal") and os.path.isfile(path) and not os.path.getsize(path)
+            return file_state(path) if os.path.isfile(path) and not idle else ABSENT
         case "folder":
             try:
                 return _digest(sorted(set(os.listdir(root / name)) - _UNLISTED))
@@ -107,7 +118,7 @@ def recorded(pages: Pages, run: str, seqs: Iterable[int]) -> list[Dependency] | 
         name = content.value(event.name)
         if not isinstance(name, str):
             return None
-        found.append(Dependency(event.kind, name, event.state, event.stage))
+        found.append(Dependency(event.kind, name, event.state, event.reach))
     withdrawn = {(d.kind, d.name) for d in found if d.state is None}
     return [d for d in found if (d.kind, d.name) not in withdrawn]
 

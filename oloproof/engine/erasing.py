@@ -7,12 +7,26 @@ from oloproof.engine.home import Home
 from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
 from oloproof_events.chain import Block
-from oloproof_events.content import Content, Ref
+from oloproof_events.content import Content, FreshContent, Ref
 from oloproof_events.event import Event, refs
 from oloproof_events.journal_events import ContentErased, Erasure
-from oloproof_events.run_events import CaseListed, RunSealed, SliceListed
+from oloproof_events.run_events import (
+    CacheMissed,
+    CaseListed,
+    DependencySeen,
+    RunSealed,
+    SliceListed,
+)
 from oloproof_events.vocabulary import Category
 from oloproof_projections import evidence, journal
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str) and len(value) > 2:
+        yield value.lower()
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
 
 
 class Erasing:
@@ -68,7 +82,9 @@ class Erasing:
     def _choose(self, run: str) -> None:
         listed, chosen = 0, set[int]()
         slices: list[Event] = []
-        for _, events in self._blocks(run):
+        words: set[str] = set()
+        for block, events in self._blocks(run):
+            content = FreshContent(block.pieces)
             for event in events:
                 case = getattr(event, "case", None)
                 if isinstance(event, SliceListed):
@@ -78,6 +94,12 @@ class Erasing:
                     if event.id in self._cases:
                         chosen.add(case)
                         self._found.add(event.id)
+                        words.update(_texts(content.value(event.row, {}).get("input")))
+                elif words and isinstance(event, DependencySeen | CacheMissed):
+                    # The name of a file that the system looked for may come from the input.
+                    text = str(content.value(refs(event)[0], "")).lower()
+                    if any(word in text for word in words):
+                        self._add(event)
                 # A slice's value, and the error that ended the run, may quote the case.
                 if not self._cases or case in chosen or (chosen and isinstance(event, RunSealed)):
                     self._add(event)

@@ -6,17 +6,17 @@ from typing import Any
 
 from msgspec import Struct, json, structs
 
-from oloproof.calls import Steps
+from oloproof.calls import Failure, Steps
 from oloproof.engine.budget import Meter
 from oloproof.engine.outbox import Outbox
-from oloproof.engine.recording import executed, judged, restored
-from oloproof.engine.reuse import Hit, Reuse
+from oloproof.engine.recording import executed, judged, restored, staged
+from oloproof.engine.reuse import FAILED_AND_ERASED, MODEL, Hit, Reuse
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.spool import decode_row
 from oloproof.engine.suite import Suite
 from oloproof.evaluators.base import FAILED, PASSED, CallingEvaluator, Case, Evaluator, Verdict
 from oloproof.systems.base import NO_USAGE, Execution, System
-from oloproof_events.content import Piece, keep
+from oloproof_events.content import Piece
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run_events import (
     CaseExecuted,
@@ -26,11 +26,13 @@ from oloproof_events.run_events import (
     Stage,
     StageExecuted,
 )
-from oloproof_events.vocabulary import CallStatus, Category, Exclusion
+from oloproof_events.vocabulary import CallStatus, Exclusion
 
 COSTLY_MS = 2.0
 """A call this slow is worth waiting for the disk."""
 FAILED_BEFORE = "the call failed last time"
+FAILED_AT_FIRST = "the call failed on its first try"
+TIME_CHANGED = "the call's time and timeout_s no longer agree"
 UNREADABLE_BEFORE = "no evaluator could read the last output"
 
 
@@ -98,7 +100,10 @@ class Job(Struct, gc=False):
                     return self._save(costly=False)
                 found = self.found = UNREADABLE_BEFORE
                 self.events, self.pieces = [], []
-        if bench.seats:
+        if bench.errors_are_results and found in (FAILED_AND_ERASED, FAILED_AT_FIRST):
+            failure = Failure("EarlierFailure", f"{found}, which stands; --no-cache draws afresh")
+            execution, self.key = Execution(status=CallStatus.ERROR, error=failure), None
+        elif bench.seats:
             with bench.seats:
                 execution = yield from bench.system.execute(self)
         else:
@@ -107,7 +112,7 @@ class Job(Struct, gc=False):
         if execution.usage is not NO_USAGE and bench.system.kind != "rag":
             bench.meter.spend(execution.usage)
         event = executed(self.case, self.replicate, execution, self.key, self.pieces)
-        if found in (FAILED_BEFORE, UNREADABLE_BEFORE):
+        if found in (FAILED_BEFORE, FAILED_AND_ERASED, UNREADABLE_BEFORE):
             event = structs.replace(event, retried=True)
         case = self._check(event, execution)
         self._save(costly=execution.latency_ms >= COSTLY_MS)
@@ -121,13 +126,15 @@ class Job(Struct, gc=False):
             return None
         if event.error and not bench.errors_are_results:
             return FAILED_BEFORE
+        if event.retried and not event.error and bench.errors_are_results:
+            return FAILED_AT_FIRST
         # The time-out is outside the key, so that raising it costs only the calls that overran.
         limit_ms = bench.system.timeout_s * 1000 * (2 if bench.system.kind == "rag" else 1)
         if event.status is CallStatus.TIMEOUT:
             changed = (event.latency_ms or 0) < bench.system.timeout_s * 1000
         else:
             changed = event.attempts == 1 and (event.latency_ms or 0) > limit_ms
-        return "the call's time and timeout_s no longer agree" if changed else None
+        return TIME_CHANGED if changed else None
 
     def _repeat(self, hit: Hit) -> Case | None:
         assert isinstance(hit.event, CaseExecuted)
@@ -178,22 +185,18 @@ class Job(Struct, gc=False):
                 read = json.encode(
                     [caller.info.version, self.replicate, caller.evaluator.read(case)]
                 )
-                key = bench.key.digest(read)
+                key, use = bench.key.digest(read), MODEL if caller.evaluator.models else "judgment"
                 if not hit and bench.reuse:
-                    hit = (
-                        found
-                        if isinstance(found := bench.reuse.find(key, "judgment"), Hit)
-                        else None
-                    )
+                    hit = found if isinstance(found := bench.reuse.find(key, use), Hit) else None
             if hit and isinstance(hit.event, CaseJudged):
                 self.pieces += hit.pieces
                 place = {"case": self.case, "replicate": self.replicate, "evaluator": caller.at}
                 self.events.append(structs.replace(hit.event, **place, source=hit.source))
                 continue
             verdict = yield from caller.call(case)
-            for use in verdict.models:
-                if use.usage:
-                    bench.meter.spend(use.usage, caller.evaluator.models[use.stage])
+            for spent in verdict.models:
+                if spent.usage:
+                    bench.meter.spend(spent.usage, caller.evaluator.models[spent.stage])
             self.events.append(
                 judged(
                     self.case,
@@ -217,27 +220,20 @@ class Job(Struct, gc=False):
         given = json.encode([name, bench.suite.input_digest(self.case), depends_on])
         key = self.key and bench.key.digest(given)
         hit = bench.reuse.find(key, name) if key and bench.reuse else None
-        redrawn = name == "generate" and self.found == UNREADABLE_BEFORE
-        if isinstance(hit, Hit) and isinstance(hit.event, StageExecuted) and not redrawn:
-            place = {"case": self.case, "replicate": self.replicate}
-            self.events.append(structs.replace(hit.event, **place, source=hit.source))
-            self.pieces += hit.pieces
-            return restored(hit.event, hit.content)
+        if isinstance(hit, Hit) and isinstance(hit.event, StageExecuted):
+            unreadable = name == "generate" and self.found == UNREADABLE_BEFORE
+            # A time-out of this very call was given up above only because the limit was raised.
+            failed = hit.event.error and (
+                not bench.errors_are_results or self.found == TIME_CHANGED
+            )
+            if not (unreadable or failed):
+                place = {"case": self.case, "replicate": self.replicate}
+                self.events.append(structs.replace(hit.event, **place, source=hit.source))
+                self.pieces += hit.pieces
+                return restored(hit.event, hit.content)
         execution = yield from run()
         bench.meter.spend(execution.usage)
-        if not execution.error:
-            category = Category.artifacts if name == "retrieve" else Category.raw_outputs
-            event = StageExecuted(
-                case=self.case,
-                replicate=self.replicate,
-                stage=name,
-                output=keep(category, execution.data, self.pieces),
-                latency_ms=execution.latency_ms,
-                attempts=execution.attempts,
-                usage=None if execution.usage is NO_USAGE else execution.usage,
-                key=key,
-            )
-            self.events.append(event)
-            if name == "retrieve":
-                self._save(costly=False)
+        self.events.append(staged(self.case, self.replicate, name, execution, key, self.pieces))
+        if name == "retrieve":
+            self._save(costly=False)
         return execution

@@ -9,7 +9,7 @@ from oloproof.evaluators.base import Verdict
 from oloproof.systems.base import NO_USAGE, Execution
 from oloproof.systems.trajectory import sole_trajectory, tool_calls
 from oloproof_events.content import Content, Piece, keep, keep_value
-from oloproof_events.run_events import CaseExecuted, CaseJudged, StageExecuted
+from oloproof_events.run_events import CaseExecuted, CaseJudged, Stage, StageExecuted
 from oloproof_events.vocabulary import Category, ValueKind
 from oloproof_projections.artifacts import read_artifacts, split_names
 
@@ -44,18 +44,41 @@ def executed(
     return structs.replace(event, **more)
 
 
+def staged(
+    case: int,
+    replicate: int,
+    stage: Stage,
+    execution: Execution,
+    key: bytes | None,
+    pieces: list[Piece],
+) -> StageExecuted:
+    error = execution.error
+    category = Category.artifacts if stage == "retrieve" else Category.raw_outputs
+    return StageExecuted(
+        case=case,
+        replicate=replicate,
+        stage=stage,
+        output=None if error else keep(category, execution.data, pieces),
+        status=execution.status,
+        error=keep_value(Category.error_detail, error, pieces) if error else None,
+        latency_ms=execution.latency_ms,
+        attempts=execution.attempts,
+        usage=None if execution.usage is NO_USAGE else execution.usage,
+        key=key,
+    )
+
+
 def restored(event: CaseExecuted | StageExecuted, content: Content) -> Execution:
     """An execution as it was, with its measured latency."""
     data = content.data(event.output) or b"null"
     execution = Execution(
         _decode(data), data, event.latency_ms or 0.0, event.attempts, event.usage or NO_USAGE
     )
-    if isinstance(event, CaseExecuted):
-        if event.artifacts:
-            execution.artifacts = read_artifacts(event, content)
-        if event.error:
-            execution.status = event.status
-            execution.error = convert(content.value(event.error), Failure)
+    if isinstance(event, CaseExecuted) and event.artifacts:
+        execution.artifacts = read_artifacts(event, content)
+    if event.error:
+        execution.status = event.status
+        execution.error = convert(content.value(event.error), Failure)
     return execution
 
 

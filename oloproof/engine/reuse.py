@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
 from oloproof.engine.dependencies import Dependency, recorded
 from oloproof.engine.home import Home
 from oloproof.engine.watcher import Watcher
+from oloproof.systems.base import System
 from oloproof_events.chain import Chain, Unsound
 from oloproof_events.content import Content, Piece
 from oloproof_events.event import refs
@@ -25,6 +27,8 @@ from oloproof_projections.evidence import Pages
 _DEPENDENCY = b'{"type":"DependencySeen"'
 _NAMED = 4
 DAMAGED = "the stored result fails verification"
+MODEL = "model"
+FAILED_AND_ERASED = "the call failed last time, and its error was erased"
 ERASED = "the stored result was erased or altered"
 
 
@@ -51,7 +55,11 @@ class Reuse:
     """A result is reused only from a sealed local run whose whole chain checks, and only while all
     that its system was seen to use is unchanged. Threads may share this."""
 
-    def __init__(self, home: Home, watcher: Watcher) -> None:
+    def __init__(self, home: Home, watcher: Watcher, system: System) -> None:
+        self._watched = system.kind != "http"
+        self._own = {
+            watcher.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
+        }
         self._home, self._watcher = home, watcher
         self._index, self._pages = CacheIndex(home.store), Pages(home.store)
         self._lock = threading.Lock()
@@ -68,7 +76,8 @@ class Reuse:
     def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: str) -> Hit | str | None:
         """The newest sound candidate; else why the newest is not; else None.
 
-        `use` is a stage, "execution" or "judgment": it says which dependencies count.
+        `use` says which dependencies count: a stage's, an "execution"'s, a custom "judgment"'s
+        (all but the system's own files), or for a `MODEL`'s verdict none.
         """
         reason = None
         with self._lock:
@@ -83,8 +92,16 @@ class Reuse:
                     hit = None
                 if hit and hit.event.key == key and not hit.event.source:
                     return hit
+                if not objection and not hit and self._failed(run, seq, key):
+                    return FAILED_AND_ERASED
                 reason = reason or objection or ERASED
         return reason
+
+    def _failed(self, run: str, seq: int, key: bytes) -> bool:
+        with suppress(Unsound):
+            event, _ = self._pages.event(run, seq)
+            return isinstance(event, CaseExecuted) and event.key == key and bool(event.error)
+        return False
 
     def _objection(self, run: str, use: str) -> str | None:
         entry = self._home.journal.runs.get(run)
@@ -92,20 +109,25 @@ class Reuse:
             return "it was not made by a finished run here"
         try:
             # The index is quick but unchecked, so it may only rule a run out.
-            if use != "judgment" and (change := self.change_since(run, use)):
+            if use != MODEL and (change := self.change_since(run, use)):
                 return change
             seqs = self._check(run, entry.closed.length, entry.closed.head)
-            if seqs is None:
-                return DAMAGED
-            used = [] if use == "judgment" else recorded(self._pages, run, seqs)
+            if seqs is None or use == MODEL:
+                return DAMAGED if seqs is None else None
+            used = recorded(self._pages, run, seqs)
         except Unsound:
             return DAMAGED
         if change := self.changes(used, use):
             return change
         for dependency in used or ():
-            if use != "retrieve" or not dependency.stage:
-                self._watcher.note(dependency)
+            if self._counts(dependency, use):
+                self._watcher.note(
+                    dependency._replace(reach="judgment") if use == "judgment" else dependency
+                )
         return None
+
+    def _counts(self, dependency: Dependency, use: str) -> bool:
+        return dependency.bears_on(use) and not (use == "judgment" and dependency.name in self._own)
 
     def _check(self, run: str, length: int, head: bytes) -> list[int] | None:
         """The run's dependency events, if its chain is whole."""
@@ -128,13 +150,19 @@ class Reuse:
     def changes(self, used: list[Dependency] | None, use: str = "execution") -> str | None:
         if used is None:
             return "the record of what the system used was erased or altered"
-        changes = dict.fromkeys(
-            dependency.describe_change()
-            for dependency in used
-            if not (use == "retrieve" and dependency.stage)
-            and not (dependency.kind == "process" and self._watcher.trusts_children)
-            and self._watcher.state(dependency.kind, dependency.name) != dependency.state
-        )
+        watcher, known = self._watcher, {(d.kind, d.name) for d in used}
+        changed = [
+            d
+            for d in used
+            if self._counts(d, use)
+            and not (d.kind == "process" and watcher.trusts_children)
+            and watcher.state(d.kind, d.name) != d.state
+        ]
+        if use != "judgment" and self._watched:
+            changed += [
+                d for d in watcher.at_load if d.bears_on(use) and (d.kind, d.name) not in known
+            ]
+        changes = dict.fromkeys(dependency.describe_change() for dependency in changed)
         more = f" and {len(changes) - _NAMED} more" if len(changes) > _NAMED else ""
         return ", ".join(list(changes)[:_NAMED]) + more or None
 

@@ -14,6 +14,7 @@ from oloproof.config.project import ProjectConfig, SuiteSettings
 from oloproof.engine.budget import check_budget
 from oloproof.engine.control import Control
 from oloproof.engine.home import Home
+from oloproof.engine.hooks import listening
 from oloproof.engine.provenance import git_position
 from oloproof.engine.session import Ground, Session
 from oloproof.engine.suite import Suite
@@ -24,6 +25,7 @@ from oloproof.errors import ConfigError, within
 from oloproof.evaluators.custom import CustomEvaluator
 from oloproof.files.datasets import read_dataset
 from oloproof.files.settings import Settings
+from oloproof.masking import without_secrets
 from oloproof.systems.base import System
 from oloproof.systems.building import from_settings
 from oloproof.systems.loading import load, source_file
@@ -50,6 +52,8 @@ class Request(Struct, frozen=True, kw_only=True):
     systems: Sequence[Callable[[], System]]
     """One, or a candidate and a baseline. Each is made while we watch what it loads."""
     policy: Policy
+    system_block: bytes | None = None
+    """The `system:` block as written, by which `gate` tells that it has changed."""
     uses_cache: bool = True
     processes: int | None = None
     cluster: str | None = None
@@ -70,6 +74,7 @@ class Request(Struct, frozen=True, kw_only=True):
             settings=config.value,
             dataset=config.value.dataset,
             systems=[system],
+            system_block=json.encode(config.value.system),
             policy=policy,
             locating=config.locating,
             **options,
@@ -79,9 +84,11 @@ class Request(Struct, frozen=True, kw_only=True):
 def run(request: Request, home: Home, control: Control) -> list[RunState]:
     """A sealed run for each system. An error that stops a run is raised once it is sealed."""
     with ExitStack() as stack:
-        watcher = stack.enter_context(Watcher(request.root, home.store.folder, home.key.digest))
+        watcher = Watcher(request.root, home.store.folder, home.key.digest)
+        stack.enter_context(listening(watcher))
         with request.locating():
             systems = [watcher.load(make) for make in request.systems]
+            _keep_apart(systems, control)
             plan = _plan(request, watcher)
             check_budget(plan, control.warn)
             for system in systems:
@@ -119,6 +126,8 @@ def run(request: Request, home: Home, control: Control) -> list[RunState]:
             for session in sessions:
                 session.finish()
         home.journal.refresh()
+        for system in systems:
+            watcher.remember(system)
     if control.error:
         raise control.error
     return [session.state for session in sessions]
@@ -147,8 +156,21 @@ def _place(request: Request, system: System, ground: Ground) -> None:
     ground.stack.callback(place.close)
     system.concurrency = place.concurrency
     system.elsewhere = placement.Placement(
-        place, system.timeout_s, ground.watcher, ground.control.warn
+        place, system.timeout_s, ground.watcher, ground.control.warn, bool(request.cluster)
     ).call
+
+
+def _keep_apart(systems: Sequence[System], control: Control) -> None:
+    """Two systems that the cache cannot tell apart would be handed each other's answers."""
+    first, *others = systems
+    for other in others:
+        alike = (first.declaration, first.unstored) == (other.declaration, other.unstored)
+        if alike and not first.not_reusable:
+            first.not_reusable = other.not_reusable = "the two systems are declared alike"
+            control.warn(
+                "The candidate and the baseline are declared alike, so the cache is not "
+                "used. Give each its own version."
+            )
 
 
 def _plan(request: Request, watcher: Watcher) -> Plan:
@@ -162,7 +184,7 @@ def _plan(request: Request, watcher: Watcher) -> Plan:
             watcher.scan_modules()
             file = source_file(getattr(target, "function", target))
             if file and watcher.name_of(file) not in before:
-                watcher.narrow(file, None)
+                watcher.narrow(file, "judgment")
     return Plan(request.settings, request.root)
 
 
@@ -199,7 +221,8 @@ def _first(
     code_paths = [ground.watcher.name_of(path) for path in system.code_paths]
     identity = [request.project, system.declaration, system.unstored, code_paths]
     declaration = {
-        "system": system.declaration | {"code_paths": code_paths},
+        "system": without_secrets(system.declaration) | {"code_paths": code_paths},
+        "system_block": request.system_block and key.digest(request.system_block).hex(),
         "evaluators": [evaluator.declaration() for evaluator in ground.plan.evaluators],
         "predictive": settings.predictive,
         "pricing": settings.pricing,

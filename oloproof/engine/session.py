@@ -61,7 +61,7 @@ class Session:
         assert isinstance(started, RunStarted)
         home, settings, control = ground.home, ground.plan.settings, ground.control
         self._ground, self._first, self._started = ground, first, started
-        self._reuse = Reuse(home, ground.watcher)
+        self._reuse = Reuse(home, ground.watcher, system)
         inheritance = Inheritance(home, parent) if parent else None
         if inheritance:
             inheritance.adopt(started, ground.suite, self._reuse, ground.watcher)
@@ -129,25 +129,27 @@ class Session:
 
     def _dependencies(self) -> Batch:
         """Those not yet in the log. They are written no later than the results resting on them."""
-        watcher = self._ground.watcher
-        in_process = self._bench.system.kind != "http"
-        if in_process:
-            watcher.scan_modules()
-        declared = {
-            watcher.name_of(path) for path in self._bench.system.code_paths if not in_process
-        }
+        watcher, bench = self._ground.watcher, self._bench
+        watcher.scan_modules()
         new = watcher.seen[self._noted :]
         self._noted += len(new)
+        if new and bench.system.kind == "http":  # none of its code runs here
+            declared = set(map(watcher.name_of, bench.system.code_paths))
+            custom = any(not caller.evaluator.models for caller in bench.callers)
+            new = [
+                d if d.name in declared else d._replace(reach="judgment")
+                for d in new
+                if custom or d.name in declared
+            ]
         pieces: list[Piece] = []
         events: list[RunEvent] = [
             DependencySeen(
                 kind=d.kind,
                 name=keep_value(Category.system_config, d.name, pieces),
                 state=d.state,
-                stage=d.stage,
+                reach=d.reach,
             )
             for d in new
-            if in_process or d.name in declared
         ]
         return events, pieces
 

@@ -45,6 +45,8 @@ def ahead(
 ) -> list[Size]:
     """Before any run, each metric is taken to be a pass rate: as given, or a few likely ones."""
     policy = Policy.read(named or root / "release.yaml").value
+    if any(given != given for given in (rate, difference, discordance)):
+        raise ConfigError("--rate, --difference and --discordance take a number, such as 0.1.")
     if difference is not None and discordance is not None and abs(difference) > discordance:
         raise ConfigError("--discordance cannot be less than the size of --difference.")
 

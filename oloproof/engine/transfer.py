@@ -22,6 +22,13 @@ from oloproof_projections.run_state import RunState
 def export(evidence: Evidence, path: Path, include: Collection[Category] = ()) -> Header:
     """The file appears only once the whole run has passed its check."""
     header = redacted_header(evidence, include)
+    if path.is_dir():
+        raise ConfigError(f"{path} is a folder. Name a file, such as run.ndjson.gz.")
+    if path.is_file() and path.stat().st_size:
+        try:
+            Evidence.bundled(path)
+        except Unsound:
+            raise ConfigError(f"{path} exists and is no exported run. Name another file.") from None
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         with open_bundle(draft, "wb") as file:

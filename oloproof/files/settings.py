@@ -53,11 +53,15 @@ def convert_settings(data: Any, type: type[T]) -> T:
 
 
 def find_settings(path: Path) -> Path | None:
-    """`path` or its twin ending in .yml or .yaml, whichever exists. Both is an error."""
+    """`path` or its twin ending in .yml or .yaml, in any letter case. Both is an error."""
     twin = path.with_suffix(_TWINS[path.suffix]) if path.suffix in _TWINS else path
-    found = [candidate for candidate in dict.fromkeys((path, twin)) if candidate.is_file()]
+    names = {path.name.lower(), twin.name.lower()}
+    beside = path.parent.glob("*.[yY]*") if path.suffix in _TWINS else [path]
+    found = sorted(file for file in beside if file.name.lower() in names and file.is_file())
     if len(found) > 1:
-        raise ConfigError(f"{path}: {twin.name} lies beside it, and only one can apply. Keep one.")
+        raise ConfigError(
+            f"{found[0]}: {found[1].name} lies beside it, and only one can apply. Keep one."
+        )
     return found[0] if found else None
 
 

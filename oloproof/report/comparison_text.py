@@ -43,5 +43,5 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
             out.prose(view.addressed(words), 4)
     show_gate_reasons(out, view)
     if skipped := len(view.policy.run_rules):
-        out.prose(f"{skipped} run rule(s) were skipped; `oloproof gate` decides those.")
+        out.prose(f"{skipped} run rule(s) were skipped here; the gate of each run decides those.")
     out.line(gate_line(view.gate))

@@ -61,6 +61,8 @@ def _request(
     root = project_file().parent
     given = {name: value for name, value in options.items() if value is not None}
     project, uses_cache = str(given.pop("project", root.name)), bool(given.pop("cache", True))
+    if not isinstance(evaluators, Iterable) or isinstance(evaluators, Mapping | str):
+        raise ConfigError("`evaluators` is a list, as in evaluators=[ExactMatch(...)].")
     listed = list(evaluators)
     if not listed:
         raise ConfigError("`evaluators` is empty, so there is nothing to measure.")

@@ -17,6 +17,7 @@ from oloproof.engine.transfer import export
 from oloproof.errors import GateWarning
 from oloproof.files.settings import convert_settings
 from oloproof.report.comparison_text import show_comparison
+from oloproof.report.gate_text import show_decisions
 from oloproof.report.run_text import show_run
 from oloproof.report.tables import ClassReport, PredictiveTables, class_reports, predictive_tables
 from oloproof.report.terminal import Terminal
@@ -161,8 +162,14 @@ class ComparisonEvaluationResult(_Decided):
         self, candidate: EvaluationResult, baseline: EvaluationResult, comparison: ComparisonResult
     ) -> None:
         self.candidate, self.baseline, self.comparison = candidate, baseline, comparison
-        self.gate, self._show = comparison.gate, comparison._show
+        self.gate, self._show = comparison.gate, self._show_both
         self._view, self._folder = comparison._view, comparison._folder
+
+    def _show_both(self, out: Terminal) -> None:
+        self.comparison._show(out)
+        if gate := self.candidate.gate:
+            out.line(f"The candidate's own run rules: {gate.release_action}")
+            show_decisions(out, self.candidate._view)
 
 
 def _record(case: CaseView, criteria: list[str]) -> dict[str, Any]:

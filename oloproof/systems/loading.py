@@ -3,16 +3,20 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import partial
 from hashlib import sha256
-from inspect import signature, unwrap
-from pathlib import Path
-from types import CodeType
+from inspect import getattr_static, signature
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from oloproof.calls import Failure
 from oloproof.errors import ConfigError, nearest
 
+_DEPTH = 8
 _PLAIN = (str, bytes, int, float, bool, type(None))
 
 
@@ -73,24 +77,36 @@ def takes(function: Callable[..., Any], arguments: int) -> bool:
 
 
 def loaded_code(function: Callable[..., Any]) -> str:
-    """A digest of the code in memory, which in a notebook no file describes."""
+    """A digest of the code in memory, which in a notebook no file describes, and of the plain
+    values that it holds: its defaults, its closure and a partial's arguments."""
+    return sha256(repr(_held(function, _DEPTH)).encode()).hexdigest()
 
-    def parts(value: object) -> object:
-        if isinstance(value, CodeType):
-            return value.co_code, value.co_names, [parts(c) for c in value.co_consts]
-        if isinstance(value, frozenset):
-            return sorted(map(repr, value))
-        if isinstance(value, tuple):
-            return [parts(item) for item in value]
-        return value if isinstance(value, _PLAIN) else None
 
-    function = unwrap(function)
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    cells = [
-        cell for cell in getattr(function, "__closure__", None) or () if "empty" not in repr(cell)
-    ]
-    held = (code, getattr(function, "__defaults__", None), tuple(c.cell_contents for c in cells))
-    return sha256(repr(parts(held)).encode()).hexdigest()
+def _held(value: Any, depth: int) -> object:
+    if isinstance(value, (*_PLAIN, Enum, PurePath)):
+        return value
+    if not depth:
+        return None
+    parts: Iterable[Any] = ()
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, [_held(c, depth) for c in value.co_consts]
+    if isinstance(value, set | frozenset):
+        return sorted(repr(_held(item, depth - 1)) for item in value)
+    if isinstance(value, list | tuple | dict):
+        parts = value.items() if isinstance(value, dict) else value
+    elif is_dataclass(value) and not isinstance(value, type):
+        parts = [getattr(value, field.name, None) for field in fields(value)]
+    elif isinstance(value, partial):
+        parts = value.func, value.args, value.keywords
+    elif isinstance(value, MethodType):
+        parts = [value.__func__]
+    elif isinstance(value, FunctionType):
+        cells = [cell for cell in value.__closure__ or () if not repr(cell).endswith("empty>")]
+        held = [cell.cell_contents for cell in cells]
+        parts = value.__code__, value.__defaults__, value.__kwdefaults__, *held
+    elif callable(value):
+        parts = [getattr_static(type(value), "__call__", None)]
+    return [_held(part, depth - 1) for part in parts]
 
 
 def matched_files(root: Path, patterns: tuple[str, ...]) -> list[Path]:

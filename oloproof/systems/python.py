@@ -16,6 +16,7 @@ from oloproof.systems.recording import CaseRecorder, recording
 from oloproof.systems.settings import DECLARED, SystemSettings, over
 
 TIMEOUT_S = 120.0
+CODE = "__oloproof_code__"
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,6 +44,8 @@ def system(function: Any = None, /, **declared: Any) -> Any:
         setattr(
             target, DECLARED, convert_settings({"name": name_of(target), **given}, SystemSettings)
         )
+        # As it is now: a list that it goes on to fill is no change of version.
+        setattr(target, CODE, loaded_code(target))
         return target
 
     return declare if function is None else declare(function)
@@ -107,7 +110,7 @@ class CallableSystem(PythonSystem):
             "callable": settings.callable or getattr(function, "__qualname__", name_of(function)),
             "records": sorted(self.records),
         }
-        self.unstored = loaded_code(function) if imported else None
+        self.unstored = getattr(function, CODE, None) if imported else None
         self.sources = [(file, None) for file in [source_file(function)] if file]
 
     def execute(self, job: Job) -> Steps[Execution]:

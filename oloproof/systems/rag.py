@@ -23,7 +23,7 @@ from oloproof.systems.artifacts import (
 from oloproof.systems.attempts import attempt, failed
 from oloproof.systems.base import Execution, Job
 from oloproof.systems.loading import loaded_code, source_file, takes
-from oloproof.systems.python import PythonSystem, name_of
+from oloproof.systems.python import CODE, PythonSystem, name_of
 from oloproof.systems.recording import CaseRecorder, total_usage
 from oloproof.systems.settings import DECLARED, RagSettings, SystemSettings, over
 from oloproof_events.run_events import Stage
@@ -56,6 +56,8 @@ def rag_system(
         }
         declared = {"name": name, "version": version, "config": config, "rag": rag}
         setattr(cls, DECLARED, convert_settings(declared, SystemSettings))
+        methods = [name for name in (*_STAGES, "count_tokens") if hasattr(cls, name)]
+        setattr(cls, CODE, {name: loaded_code(getattr(cls, name)) for name in methods})
         return cls
 
     return declare
@@ -86,9 +88,9 @@ class StagedSystem(PythonSystem):
                     "object",
                 )
         self._target, self._rag, self._top_k = target, rag, rag.top_k
-        self.unstored = [loaded_code(getattr(target, n)) for n in needed] if imported else None
-        self._identity = [dict(self.declaration), rag.object]
-        self._code = {s: loaded_code(getattr(target, s)) if imported else None for s in _STAGES}
+        self._code = getattr(target, CODE, {}) if imported else {}
+        self.unstored = [self._code, name_of(type(target))]
+        self._identity = [dict(self.declaration), rag.object, name_of(type(target))]
         self.declaration["rag"] = to_builtins(rag)
         first, second = (source_file(getattr(target, stage)) for stage in _STAGES)
         own = second not in (first, source_file(target))
@@ -118,7 +120,7 @@ class StagedSystem(PythonSystem):
                 retrieval if stage == "retrieve" else None,
             )
 
-        return job.stage(stage, [self._identity, self._code[stage], depends_on], run)
+        return job.stage(stage, [self._identity, self._code.get(stage), depends_on], run)
 
     def execute(self, job: Job) -> Steps[Execution]:
         rag = self._rag

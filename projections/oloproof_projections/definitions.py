@@ -74,6 +74,13 @@ class Definitions:
                 "Use `min` or `max`.",
                 "max_failures",
             )
+        if metric.source and rule.kind in ("superiority", "non_inferiority") and not rule.direction:
+            raise ConfigError(
+                f"rule '{rule.id}' would take more {metric.source} to be better. If less is "
+                "better, use `kind: non_inferiority` with `direction: max`; if not, write "
+                "`direction: min`.",
+                "kind",
+            )
         low, high = self.range(metric) or ((0, inf) if metric.type == "quantile" else (-inf, inf))
         what = "a value" if metric.type in ("mean", "quantile") else "a rate"
         for name, value in (("min", rule.min), ("max", rule.max), ("margin", rule.margin)):

@@ -76,13 +76,12 @@ class Journal:
                 raise Unsound(self._chain.name, len(self.events), "it is out of place")
 
     def _open(self, event: RunOpened) -> None:
-        # An imported baseline takes its place in time, so it does not become `latest` by arriving.
-        later = []
-        while (
-            event.imported
-            and self.runs
-            and self.runs[next(reversed(self.runs))].opened.at > event.at
-        ):
+        # An imported baseline takes its place in time, but never that of the latest local run.
+        later: list[tuple[str, RunEntry]] = []
+        while event.imported and self.runs:
+            last = self.runs[next(reversed(self.runs))].opened
+            if last.at <= event.at and (later or last.imported):
+                break
             later.append(self.runs.popitem())
         self.runs[event.run] = RunEntry(event)
         self.runs.update(reversed(later))

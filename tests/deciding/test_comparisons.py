@@ -196,3 +196,9 @@ def test_plan_sizes_a_run_a_comparison_and_a_suite_not_yet_run(project):
         single["total_cases"],
     ]
     assert len(project.call("plan", expect=0).out.splitlines()) == 8
+
+
+def test_a_rule_on_latency_must_say_which_way_is_better(project):
+    p50 = {"id": "p50", "type": "quantile", "source": "latency_ms", "quantile": 0.5}
+    with pytest.raises(ConfigError, match="direction: max"):
+        paired(wrong_on(), wrong_on(), rules=[{**HOLD, "metric": "p50"}], metrics=[p50])

@@ -6,7 +6,14 @@ from collections import Counter
 import pytest
 
 from harness import Project
-from oloproof import IntervalThresholdRule, ReleasePolicy, evaluate, system
+from oloproof import (
+    IntervalThresholdRule,
+    ReleasePolicy,
+    evaluate,
+    evaluate_comparison,
+    rag_system,
+    system,
+)
 from oloproof.evaluators import ExactMatch, evaluator
 
 OK = ExactMatch(criterion="ok")
@@ -236,3 +243,160 @@ def test_erased_content_is_a_miss_and_the_index_can_be_rebuilt(project):
     project.call("erase", "--case", "c3", "--yes", expect=0)
     assert app.run() == 1
     project.call("verify", expect=0)
+
+
+def good_until(project, app, change, reason):
+    """A passing system that `change` makes fail, which the next run must notice."""
+    project.set_up(app, 15).cli("run", expect=0)
+    change()
+    assert reason in project.cli("run", expect=1).out
+
+
+def test_a_module_that_is_newly_found_is_a_change(project):
+    app = """
+        try:
+            from local_settings import X
+        except ImportError:
+            X = 0
+        def answer(n): return n + X
+    """
+    good_until(
+        project, app, lambda: project.write("local_settings.py", "X = 1"), "local_settings.py"
+    )
+
+
+def test_a_file_that_was_looked_for_and_now_exists_is_a_change(project):
+    app = "from pathlib import Path\ndef answer(n): return n + Path('.env').exists()"
+    good_until(project, app, lambda: project.write(".env", ""), ".env changed")
+
+
+def test_a_new_variable_is_a_change_to_code_that_scans_them(project):
+    app = "import os\ndef answer(n): return n + sum(k.startswith('BOT_') for k in os.environ)"
+    good_until(project, app, lambda: project.env.update(BOT_X="1"), "the set of variables changed")
+
+
+def test_another_working_folder_is_a_change_to_code_that_opens_a_relative_path(project):
+    project.write("offset.txt", "0")
+    project.write("sub/offset.txt", "1")
+    project.set_up("def answer(n): return n + int(open('offset.txt').read())").cli("run", expect=0)
+    assert "the working folder changed" in Project(project.path / "sub").cli("run", expect=1).out
+
+
+def test_a_database_is_watched_with_its_write_ahead_log(project):
+    import sqlite3
+
+    db = sqlite3.connect(project.path / "kb.db", isolation_level=None)
+    db.executescript("PRAGMA journal_mode = wal; CREATE TABLE t AS SELECT 0 AS x")
+    app = """
+        import sqlite3
+        X = sqlite3.connect("file:kb.db?mode=ro", uri=True).execute("SELECT x FROM t").fetchone()[0]
+        def answer(n): return n + X
+    """
+    good_until(project, app, lambda: db.execute("UPDATE t SET x = 1"), "kb.db-wal changed")
+
+
+def test_a_pool_of_processes_is_not_trusted(project):
+    app = """
+        from concurrent.futures import ProcessPoolExecutor
+        POOL = ProcessPoolExecutor(1)
+        def read(): return int(open("offset.txt").read())
+        def answer(n): return n + POOL.submit(read).result()
+    """
+    project.write("offset.txt", "0")
+    good_until(project, app, lambda: project.write("offset.txt", "1"), "starts a child process")
+
+
+def test_what_ordinary_apps_do_on_the_side_costs_no_call(project):
+    app = """
+        import logging, os, pathlib, platform, tempfile, urllib.request
+        import numpy
+        logging.basicConfig(filename="app.log")
+        def answer(n):
+            with tempfile.TemporaryDirectory() as folder:
+                pathlib.Path(folder, "a").write_text("a")
+                os.listdir(folder)
+            urllib.request.build_opener()
+            logging.warning(platform.processor())
+            return n
+    """
+    project.set_up(app).cli("run", expect=0)
+    project.env.update(SSH_TTY="other", TERM="other")
+    assert "execution 30 hit/0 miss" in project.cli("run", expect=0).out
+
+
+def test_a_module_that_serves_an_evaluator_and_the_system_counts_for_both(project):
+    project.write("words.py", "X = 0")
+    project.write(
+        "text.py", "import words\nY = 0\ndef same(c): return c.output + words.X == c.expected"
+    )
+    check = {"type": "python", "criterion": "ok", "callable": "text:same", "cacheable": True}
+    project.set_up("def answer(n):\n    import text\n    return n + text.Y", evaluators=[check])
+    project.cli("run", expect=0)
+    project.edit("words.py", "0", "1")
+    assert "judgment 0 hit" in project.cli("run", expect=1).out
+    project.edit("words.py", "1", "0")
+    project.edit("text.py", "Y = 0", "Y = 1")
+    assert "execution 0 hit" in project.cli("run", expect=1).out
+
+
+def test_what_a_function_holds_when_it_is_declared_is_part_of_it(project):
+    def make(settings, *, extra=0):
+        calls = []
+
+        @system(name="s", version="1")
+        def answer(n, *, more=extra):
+            calls.append(n)
+            return n + settings["shift"] + more
+
+        return answer
+
+    def run(function):
+        result = evaluate(system=function, dataset=ROWS, evaluators=[OK])
+        return result.metrics[0].estimate, result.run.cache_counts.execution_hits
+
+    good = make({"shift": 0})
+    assert [run(good), run(good)] == [(1, 0), (1, 10)]
+    assert run(make({"shift": 1})) == run(make({"shift": 0}, extra=1)) == (0, 0)
+
+
+def test_two_systems_that_are_declared_alike_never_share_answers(project):
+    good, bad = Counting(), Counting(lambda n, nth: -1)
+    good.run()
+    result = evaluate_comparison(
+        candidate_system=bad.system,
+        baseline_system=good.system,
+        dataset=ROWS,
+        evaluators=[OK],
+        policy={"rules": [{"id": "r", "metric": "ok", "kind": "non_inferiority", "margin": 0.1}]},
+    )
+    assert result.gate.exit_code == 1
+
+
+@pytest.mark.parametrize("way", ["erase the errors", "retry them first"])
+def test_no_detour_redraws_only_the_crashes(project, way):
+    app, strict = Counting(crashes_first), [ExactMatch(criterion="ok", on_execution_error="fail")]
+    app.run()
+    if way == "erase the errors":
+        project.call("erase", "--category", "error_detail", "--yes", expect=0)
+    else:
+        app.run()
+    assert app.run(evaluators=strict) == 0
+    assert app.result.metrics[0].estimate == 0.6
+    project.call("verify", expect=0)
+
+
+def test_a_stage_that_crashed_is_not_redrawn_by_a_setting_that_leaves_it_the_same(project):
+    class Stages:
+        calls = Counter()
+
+        def retrieve(self, n, depth):
+            return {"depth": depth, "candidates": []}
+
+        def generate(self, n, context):
+            self.calls[n] += 1
+            return crashes_first(n, self.calls[n])
+
+    strict = [ExactMatch(criterion="ok", on_execution_error="fail")]
+    for top_k in 3, 4:
+        rag_system(name="s", version="1", depth=5, top_k=top_k, index_version="1")(Stages)
+        assert evaluate(system=Stages(), dataset=ROWS, evaluators=strict).metrics[0].estimate == 0.6

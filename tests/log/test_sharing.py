@@ -246,3 +246,51 @@ def test_every_text_in_a_run_event_is_identity_and_was_decided_on():
         Metric.metric Metric.scope Decision.rule_id Decision.metric Decision.scope
     """
     assert found == refs | set(identity.split())
+
+
+def test_a_baseline_made_later_does_not_become_the_latest_run(project, tmp_path):
+    project.set_up("def answer(n): return -1").cli("run", expect=1)
+    other = Project(tmp_path / "main").set_up()
+    other.cli("run", expect=0)
+    other.call("export", "--output", tmp_path / "main.ndjson", expect=0)
+    project.call("import", tmp_path / "main.ndjson", expect=0)
+    project.call("gate", expect=1)
+    project.call("gate", "latest~1", expect=0)
+    project.edit("oloproof.yaml", "app:answer", "app:other")
+    assert "STALE: `system` in oloproof.yaml changed" in project.call("gate", expect=1).out
+
+
+def test_an_output_never_replaces_a_file_of_another_kind(project):
+    run_marked()
+    project.write("cases.jsonl", "{}")
+    project.policy({"metric": "ok", "min": 0.1})
+    for target in "cases.jsonl", ".oloproof/store.sqlite", ".":
+        project.call("export", "--output", target, expect=2)
+        project.call("gate", "--junit", target, expect=2)
+    project.call("verify", expect=0)
+
+
+def test_erasing_a_case_takes_the_names_of_files_that_came_from_its_input(project):
+    def look_up(name):
+        return (project.path / f"{name}.txt").exists()
+
+    evaluate(
+        system=look_up,
+        dataset=[{"id": "a", "input": "MARK-JANE"}],
+        evaluators=[ExactMatch(criterion="ok")],
+    )
+    assert b"MARK-JANE.txt" in project.store_bytes()
+    project.call("erase", "--case", "a", "--yes", expect=0)
+    assert b"MARK-JANE" not in project.store_bytes()
+
+
+def test_a_credential_in_an_error_or_in_the_config_is_not_stored(project):
+    @oloproof.system(config={"api_key": "CANARY-1", "db": "postgres://me:CANARY-2@db/x"})
+    def failing(text):
+        raise ValueError(f"sk-{'CANARY' * 4} was refused by redis://:{'CANARY'}-3@cache")
+
+    result = evaluate(
+        system=failing, dataset=[{"input": 1}], evaluators=[ExactMatch(criterion="ok")]
+    )
+    assert result.cases()[0].execution.error.message == "*** was refused by redis://***@cache"
+    assert b"CANARY" not in project.store_bytes()

@@ -54,7 +54,7 @@ def test_a_mistake_in_the_policy_is_placed(project):
 
 def test_a_policy_saved_as_yml_still_decides(project):
     project.set_up("def answer(n): return -1")
-    (project.path / "release.yaml").rename(project.path / "release.yml")
+    (project.path / "release.yaml").rename(project.path / "Release.YML")
     project.cli("run", expect=1)
 
 

@@ -1,7 +1,7 @@
 """The commands for the workspace."""
 
 from oloproof.cli.shell import Commands
-from oloproof.cli.workspace import admin, logins, policies, pushing, serving
+from oloproof.cli.workspace import admin, logins, policies, pushing, reviewing, serving
 
 COMMANDS: Commands = {
     "login": logins.login,
@@ -14,6 +14,7 @@ COMMANDS: Commands = {
         "accept": policies.accept,
         "supersede": policies.supersede,
     },
+    **reviewing.COMMANDS,
     "serve": serving.serve,
     "admin": admin.admin,
 }

@@ -9,6 +9,7 @@ from time import perf_counter
 
 from oloproof.calls import Failure
 from oloproof.engine.control import Control
+from oloproof.engine.hooks import listening
 from oloproof.engine.remote.messages import Answer, Ask, Order
 from oloproof.engine.watcher import Watcher
 from oloproof.errors import ConfigError, TransientError
@@ -57,7 +58,8 @@ def main() -> None:
         pickle.dump(answer, answers)
         answers.flush()
 
-    with Watcher(root, root / ".oloproof", bytes) as watcher:
+    watcher = Watcher(root, root / ".oloproof", bytes)
+    with listening(watcher):
         try:
             if order.engine != VERSION:
                 raise ConfigError(f"it has Oloproof {VERSION}, not {order.engine}.")

@@ -56,9 +56,16 @@ class Placement:
     """No answer counts until what its host used has been held against what is here."""
 
     def __init__(
-        self, place: Place, timeout_s: float, watcher: Watcher, warn: Callable[[str], None]
+        self,
+        place: Place,
+        timeout_s: float,
+        watcher: Watcher,
+        warn: Callable[[str], None],
+        own_files: bool,
     ) -> None:
         self._place, self._timeout_s, self._watcher, self._warn = place, timeout_s, watcher, warn
+        self._own_files = own_files
+        """Whether hosts have copies of the project. If not, data differs only by changing."""
         self._checked: dict[str, int] = {}
         self._written: set[str] = set()
         self._lock = threading.Lock()
@@ -99,7 +106,8 @@ class Placement:
             if state and name in self._written:
                 continue
             if state and kind != "process" and state != watcher.state(kind, name):
-                if kind == "package" or (kind == "file" and not os.path.isabs(name)):
+                copied = kind == "file" and not os.path.isabs(name) and self._own_files
+                if kind == "package" or copied or name.endswith(".py"):
                     raise ConfigError(
                         f"The code of {host.partition('#')[0]} differs from this project's, in "
                         f"{name}. Give every worker the same files and packages."

@@ -5,8 +5,8 @@ from typing import Any
 
 from oloproof.workspace.protocol import API
 from oloproof.workspace.server import openapi
-from oloproof.workspace.server.api import identity, policies, runs
-from oloproof.workspace.server.pages import accounts, assets, audit, projects, run, settings
+from oloproof.workspace.server.api import identity, policies, queue, runs
+from oloproof.workspace.server.pages import accounts, assets, audit, projects, review, run, settings
 from oloproof.workspace.server.routing import Access, Call, Route
 
 
@@ -20,12 +20,14 @@ API_ROUTES = (
     *identity.ROUTES,
     *runs.ROUTES,
     *policies.ROUTES,
+    *queue.ROUTES,
 )
 PAGE_ROUTES = (
     *assets.ROUTES,
     *accounts.ROUTES,
     *projects.ROUTES,
     *run.ROUTES,
+    *review.ROUTES,
     *settings.ROUTES,
     *audit.ROUTES,
 )

@@ -1,0 +1,5 @@
+"""`collect`."""
+
+from oloproof.cli.shell import Commands
+
+COMMANDS: Commands = {}

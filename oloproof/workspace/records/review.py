@@ -1,0 +1,3 @@
+"""The review queue."""
+
+SCHEMA = ""

@@ -1,0 +1,5 @@
+"""The review queue."""
+
+from oloproof.workspace.server.routing import Route
+
+ROUTES: tuple[Route, ...] = ()
