@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oloproof.cli.output import Junit, Output, Summary
-from oloproof.cli.shell import AsJson, Config, PolicyFile, Run, exit_code, out
+from oloproof.cli.shell import AsJson, Config, PolicyFile, Run, err, exit_code, out
 from oloproof.config.location import project_file
 
 if TYPE_CHECKING:
