@@ -39,6 +39,9 @@ def leave(code: int) -> NoReturn:
     timer.daemon = True
     timer.start()
     with suppress(BaseException):
+        if pools := sys.modules.get("multiprocessing"):
+            for child in pools.active_children():  # or they would hold our output open for ever
+                child.terminate()
         atexit._run_exitfuncs()
     for file in [sys.stdout, sys.stderr] + [
         o for o in gc.get_objects() if type(o) in (io.TextIOWrapper, io.BufferedWriter)
