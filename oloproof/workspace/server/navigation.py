@@ -14,6 +14,8 @@ class Entry(NamedTuple):
 
 NAVIGATION = (
     Entry("Projects", "", Access.member),
+    Entry("Review", "/review", Access.reviewer),
+    Entry("Jobs", "/jobs", Access.member),
     Entry("Audit trail", "/audit", Access.owner),
     Entry("Settings", "/settings", Access.owner),
     Entry("Account", "/account", Access.signed_in),
