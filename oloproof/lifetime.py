@@ -41,7 +41,7 @@ def leave(code: int) -> NoReturn:
     with suppress(BaseException):
         if pools := sys.modules.get("multiprocessing"):
             for child in pools.active_children():  # or they would hold our output open for ever
-                child.terminate()
+                child.kill()
         atexit._run_exitfuncs()
     for file in [sys.stdout, sys.stderr] + [
         o for o in gc.get_objects() if type(o) in (io.TextIOWrapper, io.BufferedWriter)

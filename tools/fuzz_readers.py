@@ -2,7 +2,7 @@
 
     python tools/fuzz_readers.py --seconds 600 [--seed N] [READER...]
 
-Each reader gets `--seconds` of its own. To cover another, add it to `READERS`. Every finding
+Each reader gets `--seconds` of CPU time. To cover another, add it to `READERS`. Every finding
 is saved with its input, and the same seed finds it again.
 """
 
@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
+import fuzz_bundles
 from msgspec import Meta, Struct
 
 from oloproof.errors import ConfigError
@@ -178,6 +179,8 @@ READERS = {
     "inspect": Reader("log.json", _json(_INSPECT_HEADER | {"samples": [_INSPECT_SAMPLE]}), _scores),
     "inspect-eval": Reader("log.eval", _archive(), _scores),
     "deepeval": Reader("run.json", _json(_DEEPEVAL), _scores),
+    "bundle": Reader("run.ndjson", _BUNDLE := fuzz_bundles.sample(), fuzz_bundles.read),
+    "bundle-rechained": Reader("run.ndjson", _BUNDLE, fuzz_bundles.read_rechained),
 }
 
 _TOKENS = [
@@ -265,16 +268,16 @@ def main() -> int:
     findings: set[tuple[str, str]] = set()
     for name in options.readers or READERS:
         reader, rng, tried = READERS[name], random.Random(options.seed), 0
-        deadline = time.monotonic() + options.seconds
+        deadline = time.process_time() + options.seconds
         with tempfile.TemporaryDirectory() as folder:
-            while time.monotonic() < deadline:
+            while time.process_time() < deadline:
                 data, tried = mutate(reader.sample, rng), tried + 1
                 found = fault(reader, data, Path(folder))
                 if found and (kind := (name, found.partition("\n")[0])) not in findings:
                     findings.add(kind)
                     saved = Path(tempfile.mkdtemp(prefix="fuzz-")) / reader.file
                     saved.write_bytes(data)
-                    print(f"{saved}: {found}")
+                    print(f"{saved}: {found}", flush=True)
         print(f"{name}: {tried} inputs", flush=True)
     print(f"{len(findings)} findings")
     return 1 if findings else 0

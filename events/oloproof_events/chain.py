@@ -47,7 +47,8 @@ class Chain:
         self.length = length
         self.head = sha256(name.encode()).digest() if head is None else head
 
-    def _link(self, lines: list[bytes]) -> bytes:
+    def link(self, lines: list[bytes]) -> bytes:
+        """Move on past these events, and return their checks."""
         head = self.head
         checks = b"".join([(head := sha256(head + line).digest())[:CHECK_BYTES] for line in lines])
         self.head = head
@@ -56,13 +57,13 @@ class Chain:
 
     def write(self, events: Iterable[Event], pieces: Sequence[Piece] = ()) -> Block:
         lines = list(map(_encode, events))
-        return Block(self.length + 1, lines, self._link(lines), list(pieces))
+        return Block(self.length + 1, lines, self.link(lines), list(pieces))
 
     def check(self, block: Block) -> None:
         first = self.length + 1
         if block.first != first:
             raise Unsound(self.name, first, "it is missing or out of place")
-        checks = self._link(block.lines)
+        checks = self.link(block.lines)
         if checks != block.checks:
             same = next(
                 (at for at, (a, b) in enumerate(zip(checks, block.checks, strict=False)) if a != b),
@@ -99,7 +100,7 @@ class Reader(Generic[E]):
         try:
             return self._decode(line)
         except _UNREADABLE as error:
-            raise Unsound(stream, seq, f"it is no valid event: {error}") from None
+            raise Unsound(stream, seq, f"it is no valid event: {error!s:.300}") from None
 
     def events(self, stream: str, first: int, lines: Sequence[bytes]) -> list[E]:
         try:

@@ -15,7 +15,8 @@ from oloproof.evaluators.agents import (
     AnyAgent,
 )
 from oloproof.evaluators.base import Evaluator
-from oloproof.evaluators.custom import Abstain, CustomEvaluator, EvaluatedCase, Explained, evaluator
+from oloproof.evaluators.case_view import EvaluatedCase
+from oloproof.evaluators.custom import Abstain, CustomEvaluator, Explained, evaluator
 from oloproof.evaluators.judges import (
     AnyJudge,
     Cascade,

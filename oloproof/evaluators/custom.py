@@ -1,7 +1,6 @@
 """Evaluators that users write in Python."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from hashlib import sha256
 from math import inf, isfinite
 from numbers import Real
@@ -12,15 +11,14 @@ from msgspec import Struct, field, structs
 from oloproof.calls import Call, Failure, Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Verdict
+from oloproof.evaluators.case_view import ROOTS, EvaluatedCase
 from oloproof.files.settings import convert_settings
-from oloproof.files.values import NotJson, from_json, to_json
+from oloproof.files.values import NotJson, to_json
 from oloproof.systems.artifacts import TYPED, checked_kind
 from oloproof.systems.loading import load, loaded_code, source_file, takes
 from oloproof.systems.python import TIMEOUT_S, name_of
 from oloproof.systems.settings import Seconds
 from oloproof_events.vocabulary import Exclusion, ValueKind
-
-_ROOTS = ("input", "output", "expected", "metadata")
 
 
 class Explained(Struct, frozen=True):
@@ -34,119 +32,6 @@ class Abstain(Struct, frozen=True):
     """Return this when the evaluator does not apply: the case is excluded."""
 
     reason: str | None = None
-
-
-class _Guarded:
-    """A view that refuses the attributes in `hidden`, and remembers having done so."""
-
-    def __init__(
-        self, target: object, hidden: dict[str, str], refuse: Callable[[str], Any]
-    ) -> None:
-        self.__dict__.update(_target=target, _hidden=hidden, _refuse=refuse)
-
-    def __getattr__(self, name: str) -> Any:
-        return (
-            self._refuse(self._hidden[name])
-            if name in self._hidden
-            else getattr(self._target, name)
-        )
-
-
-class _Metadata(dict[str, Any]):
-    """Only the declared keys."""
-
-    def __init__(
-        self, whole: dict[str, Any], keys: list[str], refuse: Callable[[str], Any]
-    ) -> None:
-        super().__init__({key: whole[key] for key in keys if key in whole})
-        self._keys, self._refuse = keys, refuse
-
-    def _check(self, key: object) -> None:
-        if key not in self._keys:
-            self._refuse(f"metadata.{key}")
-
-    def __getitem__(self, key: str) -> Any:
-        self._check(key)
-        return super().__getitem__(key)
-
-    def get(self, key: str, default: Any = None, /) -> Any:
-        self._check(key)
-        return super().get(key, default)
-
-    def __contains__(self, key: object) -> bool:
-        self._check(key)
-        return super().__contains__(key)
-
-
-class EvaluatedCase:
-    """What a custom evaluator is given: its own copy of the case.
-
-    A cacheable one may read only what it declares, or it would be handed another case's verdict.
-    """
-
-    def __init__(self, case: Case, evaluator: "CustomEvaluator") -> None:
-        self._evaluator, self._case = evaluator, case
-        self.violation: ConfigError | None = None
-
-    def _refuse(self, what: str) -> Any:
-        fix = (
-            "Add it to `reads`"
-            if what.split(".")[0] in (*_ROOTS, "artifacts")
-            else "Drop `cacheable`"
-        )
-        self.violation = ConfigError(
-            f"the evaluator '{self._evaluator.criterion}' read {what}, which it does not declare. "
-            f"{fix}."
-        )
-        raise self.violation
-
-    def _hidden(self, *names: str) -> dict[str, str]:
-        reads = {read.partition(".")[0] for read in self._evaluator.reads}
-        return {name: name for name in names if self._evaluator.cacheable and name not in reads}
-
-    @cached_property
-    def output(self) -> Any:
-        return (
-            self._refuse("output")
-            if self._hidden("output")
-            else from_json(self._case.execution.data)
-        )
-
-    @cached_property
-    def expected(self) -> Any:
-        return (
-            self._refuse("expected")
-            if self._hidden("expected")
-            else to_json(self._case.expected)[1]
-        )
-
-    @cached_property
-    def scenario(self) -> Any:
-        row, reads = self._case.scenario, self._evaluator.reads
-        given, expected, metadata = (to_json(v)[1] for v in (row.input, row.expected, row.metadata))
-        if self._evaluator.cacheable and "metadata" not in reads:
-            metadata = _Metadata(metadata, self._evaluator.declared("metadata"), self._refuse)
-        row = structs.replace(row, input=given, expected=expected, metadata=metadata)
-        return _Guarded(
-            row, self._hidden("id", "input", "expected", "group_id", "time_order"), self._refuse
-        )
-
-    @cached_property
-    def execution(self) -> Any:
-        execution = self._case.execution
-        copy = structs.replace(execution, output=from_json(execution.data))
-        hidden = self._hidden("output", "latency_ms", "usage", "attempts")
-        return _Guarded(
-            copy, hidden | {"artifacts": "artifacts.KIND", "data": "data"}, self._refuse
-        )
-
-    def artifacts(self, kind: str) -> list[Any]:
-        """Plain JSON payloads, in the order recorded."""
-        declared = [name.partition("/")[0] for name in self._evaluator.declared("artifacts")]
-        if kind.partition("/")[0] not in declared:
-            self._refuse(f"artifacts.{kind}")
-        copies: list[Any] = to_json(self._case.artifacts(kind))[1]
-        return copies
 
 
 class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="python"):
@@ -168,9 +53,9 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
             root, _, rest = read.partition(".")
             if root == "artifacts":
                 checked_kind(rest, "reads", at)
-            elif root not in _ROOTS or (rest and root != "metadata"):
+            elif root not in ROOTS or (rest and root != "metadata"):
                 raise ConfigError(
-                    f"'{read}' cannot be read. List any of {', '.join(_ROOTS)}, metadata.KEY and "
+                    f"'{read}' cannot be read. List any of {', '.join(ROOTS)}, metadata.KEY and "
                     "artifacts.KIND.",
                     "reads",
                     at,
@@ -241,9 +126,9 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
 
     def read(self, case: Case) -> Any:
         row = case.scenario
-        roots = dict(zip(_ROOTS, (row.input, case.output, row.expected, row.metadata), strict=True))
+        roots = dict(zip(ROOTS, (row.input, case.output, row.expected, row.metadata), strict=True))
         return [
-            [roots[name] for name in _ROOTS if name in self.reads],
+            [roots[name] for name in ROOTS if name in self.reads],
             {key: row.metadata[key] for key in self.declared("metadata") if key in row.metadata},
             [case.artifacts(kind) for kind in self.declared("artifacts")],
         ]
