@@ -1,4 +1,4 @@
-"""The journal events that only a workspace writes. They are its audit trail."""
+"""The journal events of a workspace, which are its audit trail."""
 
 from datetime import datetime
 from enum import StrEnum, auto
@@ -8,6 +8,7 @@ from oloproof_events.event import Event
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
 from oloproof_events.run_events import Origin, RunId
+from oloproof_events.signatures import PublicKey, RunSigned
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Category
 
@@ -116,6 +117,44 @@ class ErasureOrdered(Act, frozen=True, kw_only=True):
     categories: tuple[Category, ...]
 
 
+class RunnerRegistered(Act, frozen=True, kw_only=True):
+    name: str
+    key: PublicKey
+
+
+class RunnerRevoked(Act, frozen=True, kw_only=True):
+    """Whatever it signed, before or since, no longer counts as signed."""
+
+    name: str
+
+
+class CredentialSet(Act, frozen=True, kw_only=True):
+    name: str
+    hosts: Ref
+
+
+class CredentialDeleted(Act, frozen=True, kw_only=True):
+    name: str
+
+
+class JobState(StrEnum):
+    receiving = auto()
+    queued = auto()
+    running = auto()
+    finished = auto()
+    failed = auto()
+    cancelled = auto()
+
+    @property
+    def is_final(self) -> bool:
+        return self in (JobState.finished, JobState.failed, JobState.cancelled)
+
+
+class JobMoved(Act, frozen=True, kw_only=True):
+    job: str
+    state: JobState
+
+
 WorkspaceEvent = (
     WorkspaceCreated
     | MemberInvited
@@ -130,4 +169,10 @@ WorkspaceEvent = (
     | RunRuled
     | ComparisonPushed
     | ErasureOrdered
+    | RunSigned
+    | RunnerRegistered
+    | RunnerRevoked
+    | CredentialSet
+    | CredentialDeleted
+    | JobMoved
 )
