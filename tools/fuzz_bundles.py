@@ -11,7 +11,7 @@ import oloproof
 from oloproof.engine.verifying import verify
 from oloproof.errors import ConfigError
 from oloproof.report.run_text import show_run
-from oloproof.report.terminal import Terminal, printable
+from oloproof.report.terminal import Terminal
 from oloproof.report.views import RunView
 from oloproof_events.bundle import BundleReader, header_line
 from oloproof_events.chain import CHECK_BYTES, Chain, Unsound
@@ -46,11 +46,13 @@ def sample() -> bytes:
         return result.to_bundle("run.ndjson", include=list(Category)).read_bytes()
 
 
-def read(path: Path) -> None:
+def read(path: Path) -> RunView:
     try:
-        show_run(Terminal(StringIO()), RunView(verify(Evidence.bundled(path)).state))
+        view = RunView(verify(Evidence.bundled(path)).state)
     except Unsound as error:
-        raise ConfigError(printable(f"{path.name}: {error}")) from None
+        raise ConfigError(ascii(f"{path.name}: {error}")) from None
+    show_run(Terminal(StringIO()), view)
+    return view
 
 
 def compacted(data: bytes) -> bytes:
@@ -58,7 +60,7 @@ def compacted(data: bytes) -> bytes:
     return data.replace(b'": ', b'":').replace(b", ", b",")
 
 
-def read_rechained(path: Path) -> None:
+def read_rechained(path: Path) -> RunView:
     path.write_bytes(compacted(path.read_bytes()))
     try:
         with path.open("rb") as file:
