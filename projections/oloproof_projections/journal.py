@@ -18,6 +18,7 @@ from oloproof_events.journal_events import (
     RunClosed,
     RunOpened,
 )
+from oloproof_events.signatures import RunSigned, Signature
 from oloproof_events.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_projections.errors import ConfigError
@@ -30,6 +31,7 @@ class RunEntry(Struct):
     opened: RunOpened
     closed: RunClosed | None = None
     withheld: tuple[Category, ...] = ()
+    signatures: tuple[Signature, ...] = ()
 
 
 class Journal:
@@ -70,9 +72,11 @@ class Journal:
                 self.runs[event.run].closed = event
             case ContentWithheld() if event.run in self.runs:
                 self.runs[event.run].withheld = event.categories
+            case RunSigned() if event.run in self.runs:
+                self.runs[event.run].signatures += (event.signature,)
             case ContentErased():
                 self.erasures[event.stream].append(event.erasure)
-            case RunOpened() | RunClosed() | ContentWithheld():
+            case RunOpened() | RunClosed() | ContentWithheld() | RunSigned():
                 raise Unsound(self._chain.name, len(self.events), "it is out of place")
 
     def _open(self, event: RunOpened) -> None:
