@@ -9,7 +9,7 @@ from oloproof_events.results import Gate, Metric
 from oloproof_events.run_events import Count, Origin, RunId
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Action, Category, Record, RunStatus
-from oloproof_events.workspace_events import WorkspaceEvent
+from oloproof_events.workspace_events import Act, WorkspaceEvent
 
 
 class Erasure(Record, frozen=True):
@@ -120,6 +120,27 @@ class LabelWithdrawn(Event, frozen=True, kw_only=True):
     by: str
 
 
+class ReviewOpened(Act, frozen=True, kw_only=True):
+    """A workspace drew a sample for its reviewers. The sample is itself recorded, and so starts to
+    decide, only when the review closes."""
+
+    sample: SampleDrawn
+
+
+class ReviewClosed(Act, frozen=True, kw_only=True):
+    """Its labels are final, and a case that has none is missing."""
+
+    run: RunId
+    criterion: str
+
+
+class CollectorSet(Act, frozen=True, kw_only=True):
+    """Where reviewers' browsers fetch a project's content from, if anywhere."""
+
+    project: str
+    address: str | None
+
+
 class EvaluatorCalibrated(Event, frozen=True, kw_only=True):
     """A fit for a probability judge. The cases that it was fitted on cannot also validate it."""
 
@@ -158,6 +179,9 @@ JournalEvent = (
     | SampleDrawn
     | LabelRecorded
     | LabelWithdrawn
+    | ReviewOpened
+    | ReviewClosed
+    | CollectorSet
     | EvaluatorCalibrated
     | EvaluatorValidated
     | EvaluatorRetired

@@ -34,6 +34,10 @@ def checked_name(name: str) -> str:
     return name
 
 
+def fresh_seed() -> int:
+    return 10**8 + secrets.randbelow(9 * 10**8)
+
+
 def draw_sample(
     answers: Answers,
     state: RunState,
@@ -44,7 +48,7 @@ def draw_sample(
     corrects: bool = False,
 ) -> SampleDrawn:
     """The same request gives the same sample. It is on record before any of its cases is shown."""
-    journal, fresh = answers.journal, 10**8 + secrets.randbelow(9 * 10**8)
+    journal = answers.journal
     with journal.store.transaction():
         journal.refresh()
         sample = drawn(
@@ -53,7 +57,7 @@ def draw_sample(
             evaluator,
             size,
             at=now(),
-            fresh_seed=fresh,
+            fresh_seed=fresh_seed(),
             seed=seed,
             corrects=corrects,
         )

@@ -66,12 +66,12 @@ def why_uncorrectable(answers: Answers, state: RunState, evaluator: int) -> str 
             "labels showed"
         )
     for run in labels.samples:
-        if (sample := labels.correcting(run)) and _reuses(answers, state, sample):
+        if (sample := labels.correcting(run)) and reuses(answers, state, sample):
             return f"it repeats the answers of {run}, whose sample already corrects them"
     return None
 
 
-def _reuses(answers: Answers, state: RunState, sample: SampleDrawn) -> bool:
+def reuses(answers: Answers, state: RunState, sample: SampleDrawn) -> bool:
     """Whether every execution in another run's sample is a cache hit in this run."""
     ids = answers.state(sample.run).ids
     for case in sample.units:

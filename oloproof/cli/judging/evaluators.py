@@ -96,6 +96,7 @@ def validate(
 ) -> None:
     """Hold a judge to people's blind labels. If it clears the bars, it may decide; else exit 2."""
     from oloproof.cli.judging import advice
+    from oloproof.judging import needs
     from oloproof.judging.lifecycle import Trial
     from oloproof_projections.answers import Answers
 
@@ -105,7 +106,7 @@ def validate(
         if file and trial.labelled.state.started.system.kind == "imported":
             raise ConfigError("A file names a judge by its settings, which imported scores lack.")
         if as_json:
-            need = advice.need_of(trial)
+            need = needs.need_of(trial)
             out().json(
                 {
                     "criterion": version.info.criterion,

@@ -12,6 +12,7 @@ from oloproof.cli.judging.selection import Subject
 from oloproof.cli.shell import out
 from oloproof.engine import deciding
 from oloproof.engine.home import Home
+from oloproof.judging import needs
 from oloproof.judging.labelling import Label, draw_sample, record_labels, withdraw_label
 from oloproof.judging.lifecycle import Trial
 from oloproof.judging.material import Material, materials, question, require_outputs
@@ -113,8 +114,8 @@ def _wanted(subject: Subject, trial: Trial) -> list[int]:
     correcting = labels.correcting(state.run)
     owed = set(correcting.units if correcting else ())
     counted = {case.case_id for case in trial.labelled.cases}
-    need = advice.need_of(trial)
-    useful = 0 if advice.is_hopeless(trial) else need.sample or need.labels or 0
+    need = needs.need_of(trial)
+    useful = 0 if needs.is_hopeless(trial) else need.sample or need.labels or 0
     enough = max(useful, FURTHER_DRAW if counted else FIRST_DRAW)
     sample = labels.unseeded(state.run) or draw_sample(
         subject.answers, state, subject.evaluator, enough
@@ -139,7 +140,7 @@ def guide(home: Home, subject: Subject, by: str) -> None:
     if not (trial.cleared and trial.in_doubt):
         if units := frame(subject.answers, state, subject.evaluator):
             require_outputs(subject.cases, units)
-        if words := advice.validation_advice(trial):
+        if words := needs.validation_advice(trial):
             out().prose(words)
         Interview(subject, by, blind=True).ask(_wanted(subject, trial))
         trial = subject.trial()

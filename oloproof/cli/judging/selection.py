@@ -13,6 +13,7 @@ from oloproof.errors import ConfigError
 from oloproof.judging.labelling import chosen_units, draw_sample
 from oloproof.judging.lifecycle import Trial
 from oloproof.judging.material import require_outputs
+from oloproof.judging.needs import too_few, validation_advice
 from oloproof_events.journal_events import SampleDrawn
 from oloproof_events.trust import TrustStatus
 from oloproof_projections.answers import Answers
@@ -90,7 +91,7 @@ class Subject:
         trial = self.trial()
         if trial.cleared:
             out().prose("The labels given so far are enough to validate the judge.")
-        elif words := advice.validation_advice(trial):
+        elif words := validation_advice(trial):
             out().prose(words)
         if self._obstacle is None:
             for line in advice.correction_advice(self._needs):
@@ -110,8 +111,9 @@ class Subject:
         if units := frame(self.answers, self.state, self.evaluator):
             require_outputs(self.cases, units)
         self.show_needs()
-        if selector.correct and not selector.force and self._obstacle is None:
-            self._refuse_trap(selector.size)
+        is_final = selector.correct and not selector.force and self._obstacle is None
+        if is_final and (waste := too_few(self._needs, selector.size)):
+            raise ConfigError(f"{waste} Draw more, drop --correct, or add --force.")
         sample = draw_sample(
             self.answers,
             self.state,
@@ -126,12 +128,3 @@ class Subject:
                 "case: one left out counts as missing, and only a case's first label counts."
             )
         return list(sample.units), sample
-
-    def _refuse_trap(self, size: int) -> None:
-        for rule, agreeing, _ in self._needs:
-            if agreeing is None or size < agreeing:
-                raise ConfigError(
-                    f"Nothing was drawn: {size} agreeing labels would leave rule '{rule.id}' "
-                    "undecided, and a sample that corrects the interval cannot be enlarged or "
-                    "taken back. Draw more, drop --correct, or add --force."
-                )

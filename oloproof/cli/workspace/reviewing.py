@@ -1,5 +1,88 @@
 """`collect`."""
 
-from oloproof.cli.shell import Commands
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-COMMANDS: Commands = {}
+import typer
+
+from oloproof.cli.shell import Commands, Config, home_of, out, root_of
+from oloproof.cli.workspace.pushing import connect
+from oloproof.cli.workspace.serving import need_server_extra
+from oloproof.errors import ConfigError
+
+if TYPE_CHECKING:
+    from oloproof.engine.home import Home
+    from oloproof.workspace.review_protocol import Signer
+
+
+def _signer(url: str | None, key: str | None) -> "Signer":
+    from oloproof.workspace.review_protocol import Signer
+
+    if url and key:
+        return Signer(url, key)
+    if url or key:
+        raise ConfigError("--url and --key go together. Give both, or sign in and give neither.")
+    with connect() as connection:
+        return connection.inside("GET", "/ticket-signer", Signer)
+
+
+def _homes(stack: ExitStack, bundles: list[Path], config: Path | None) -> list["Home"]:
+    from tempfile import TemporaryDirectory
+
+    from oloproof.engine.home import Home, has_store
+    from oloproof.workspace.collector import load_bundle
+
+    homes = []
+    if not bundles or has_store(root_of(config)):
+        homes.append(stack.enter_context(home_of(config)))
+        out().line(f"Reading {homes[0].store.path}")
+    if bundles:
+        folder = stack.enter_context(TemporaryDirectory(prefix="oloproof-collect-"))
+        homes.append(stack.enter_context(Home(Path(folder))))
+        for path in bundles:
+            out().line(f"Read {load_bundle(homes[-1], path)} from {path}")
+    return homes
+
+
+def collect(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8701,
+    bundle: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="An exported run. Repeatable.")
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="The workspace, with no sign-in.")
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="With --url: its public key.")] = None,
+    certfile: Annotated[Path | None, typer.Option(help="A TLS certificate chain, in PEM.")] = None,
+    keyfile: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
+    config: Config = None,
+) -> None:
+    """Serve case content to reviewers' browsers, so that it never reaches the workspace."""
+    need_server_extra()
+    from oloproof.workspace.collector import Collector
+    from oloproof.workspace.listening import Listener, tls_files
+    from oloproof.workspace.protocol import is_loopback
+
+    tls = tls_files(certfile, keyfile)
+    if not (tls or is_loopback(host)):
+        raise ConfigError(
+            f"On {host}, case content would cross the network unencrypted. Give --certfile and "
+            "--keyfile, or stay on loopback behind a TLS proxy."
+        )
+    signer = _signer(url, key)
+    with ExitStack() as stack:
+        # So that the bundles' content is removed from the temporary folder.
+        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, earlier)
+        collector = Collector(signer, _homes(stack, bundle or [], config))
+        listener = stack.enter_context(Listener(collector, host, port, tls))
+        out().line(f"Answering only {collector.origin}, for tickets signed by {signer.key}")
+        out().line("An owner registers the address that browsers reach it by, on the Review page.")
+        out().line(f"Collecting at {listener.url}")
+        listener.run()
+
+
+COMMANDS: Commands = {"collect": collect}

@@ -28,10 +28,10 @@ from oloproof.workspace.server.table import API_ROUTES, PAGE_ROUTES
 from oloproof_events.chain import Unsound
 from oloproof_events.store import StoreError
 
+_CSP = "content-security-policy"
 HEADERS = {
-    "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
-    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
-    "frame-ancestors 'none'",
+    _CSP: "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; connect-src 'self'",
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cache-control": "no-store",
@@ -116,7 +116,10 @@ class _Dispatcher:
     def _page(self, call: Call, page: Page) -> Response:
         template = self._templates.get_template(page.template)
         html = template.render(page.values, call=call, navigation=entries_for(call), Access=Access)
-        return HTMLResponse(html, page.status)
+        response = HTMLResponse(html, page.status)
+        if page.connects:
+            response.headers[_CSP] = f"{HEADERS[_CSP]} {page.connects}"
+        return response
 
     def _refused(self, call: Call, error: Exception) -> Response:
         refusal, request = _as_refusal(error), call.request

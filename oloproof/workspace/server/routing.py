@@ -74,6 +74,8 @@ class Page:
     template: str
     values: dict[str, Any] = field(default_factory=dict)
     status: int = 200
+    connects: str | None = None
+    """The one other origin that its script may fetch from."""
 
 
 @dataclass

@@ -1,5 +1,131 @@
-"""The review queue."""
+"""The review queue's pages: for reviewers, the samples and their cases; for the team, a run's."""
 
-from oloproof.workspace.server.routing import Route
+from typing import Any
 
-ROUTES: tuple[Route, ...] = ()
+from msgspec import Struct
+from starlette.responses import Response
+
+from oloproof.errors import ConfigError
+from oloproof.judging.needs import figure_rows, validation_advice
+from oloproof.workspace.protocol import API, ProjectName
+from oloproof.workspace.records import review, review_plans, review_queue
+from oloproof.workspace.records.review import Reviews
+from oloproof.workspace.review_protocol import MAX_NOTE, Draw
+from oloproof.workspace.server.api.queue import OfCriterion, ticket_signer
+from oloproof.workspace.server.pages.run import RUN
+from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
+from oloproof_events.run_events import RunId
+from oloproof_projections.trust import trust_in
+
+REVIEW = "/w/{workspace}/review"
+_CLOSED_SHOWN = 20
+
+
+class Registration(Struct):
+    project: ProjectName
+    address: str = ""
+
+
+def _list(call: Call, problem: ConfigError | None = None) -> Page:
+    reviews = Reviews(call.space)
+    closed = [one for one in reviews.by_id.values() if one.closed][: -_CLOSED_SHOWN - 1 : -1]
+    with call.space.reading() as ledger:
+        projects = sorted(ledger.projects)
+    values = {
+        "reviews": reviews,
+        "open": [one for one in reviews.by_id.values() if not one.closed],
+        "closed": closed,
+        "projects": projects,
+        "signer": ticket_signer(call),
+        "problem": problem,
+    }
+    return Page("samples.html", values, 422 if problem else 200)
+
+
+def list_page(call: Call) -> Page:
+    return _list(call)
+
+
+def register(call: Call, form: Registration) -> Page | Response:
+    try:
+        review.set_collector(call.space, call.actor.name, form.project, form.address, call.origin)
+    except ConfigError as problem:
+        return _list(call, problem)
+    return redirect(call.link("/review") + "#collectors")
+
+
+def queue_page(call: Call, sample: str) -> Page:
+    reviews = Reviews(call.space)
+    found = reviews.get(sample)
+    values = {
+        "progress": reviews.progress(found),
+        "api": f"{API}/w/{call.space.name}/samples/{sample}",
+        "longest_note": MAX_NOTE if reviews.takes_notes(found.summary) else 0,
+    }
+    return Page("queue.html", values, connects=reviews.collectors.get(found.summary.project.name))
+
+
+def _standing(subject: review_plans.Subject) -> dict[str, Any]:
+    """The plan before the draw, and the judge's figures after the close."""
+    if subject.review is None:
+        return {"plan": subject.plan()}
+    if not subject.review.closed:
+        return {}
+    trial = subject.trial()
+    rows = figure_rows(trial.validation, trial.policy) if trial.validation else []
+    return {"trial": trial, "rows": rows, "advice": validation_advice(trial)}
+
+
+def _sample_page(call: Call, run: str, criterion: str, **more: Any) -> Page:
+    with review_plans.subject(call.space, run, criterion) as subject:
+        try:
+            more |= _standing(subject)
+        except ConfigError as obstacle:
+            more["obstacle"] = obstacle
+        status = trust_in(call.space.home.journal, subject.info.version).status
+    values = {"subject": subject, "summary": subject.summary, "status": status, **more}
+    return Page("sample.html", values, 422 if "problem" in more else 200)
+
+
+def sample_page(call: Call, run: RunId, query: OfCriterion) -> Page:
+    return _sample_page(call, run, query.criterion)
+
+
+def _back(call: Call, run: str, criterion: str) -> Response:
+    return redirect(call.link(f"/runs/{run}/sample", criterion=criterion))
+
+
+def draw(call: Call, run: RunId, form: Draw) -> Page | Response:
+    try:
+        review_plans.draw_sample(call.space, call.actor.name, run, form)
+    except ConfigError as problem:
+        return _sample_page(call, run, form.criterion, problem=problem, typed=form)
+    return _back(call, run, form.criterion)
+
+
+def close(call: Call, sample: str) -> Response:
+    review_queue.close(call.space, call.actor.name, sample)
+    closed = Reviews(call.space).get(sample).sample
+    return _back(call, closed.run, closed.criterion)
+
+
+def validate(call: Call, run: RunId, form: OfCriterion) -> Response:
+    review_plans.validate(call.space, call.actor.name, run, form.criterion)
+    return _back(call, run, form.criterion)
+
+
+def retire(call: Call, run: RunId, form: OfCriterion) -> Response:
+    review_plans.retire(call.space, call.actor.name, run, form.criterion)
+    return _back(call, run, form.criterion)
+
+
+ROUTES = (
+    Route("GET", REVIEW, Access.reviewer, list_page),
+    Route("POST", "/w/{workspace}/collectors", Access.owner, register),
+    Route("GET", REVIEW + "/{sample}", Access.reviewer, queue_page),
+    Route("POST", REVIEW + "/{sample}/closing", Access.owner, close),
+    Route("GET", RUN + "/sample", Access.member, sample_page, heavy=True),
+    Route("POST", RUN + "/sample", Access.owner, draw, heavy=True),
+    Route("POST", RUN + "/validation", Access.owner, validate, heavy=True),
+    Route("POST", RUN + "/retirement", Access.owner, retire, heavy=True),
+)

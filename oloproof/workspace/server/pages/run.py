@@ -10,10 +10,12 @@ from oloproof.report.html.listing import Entry, entry, problems, side
 from oloproof.report.run_text import notes
 from oloproof.workspace.protocol import Erase, Supersession
 from oloproof.workspace.records import comparisons, erasures, policies, rulings
+from oloproof.workspace.records.review import Reviews
+from oloproof.workspace.review_protocol import Progress
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
 from oloproof_events.run_events import RunId
-from oloproof_events.vocabulary import Category
+from oloproof_events.vocabulary import Category, ValueKind
 from oloproof_projections.cases import Cases, CaseView, errored_units, failed_units
 from oloproof_projections.run_state import FAILED, RunState
 
@@ -45,6 +47,17 @@ def _content(call: Call, run: str) -> dict[Category, str]:
     }
 
 
+def _judges(call: Call, state: RunState) -> dict[str, Progress | None]:
+    """The criteria that people can review, each with its sample if it has one."""
+    reviews = Reviews(call.space)
+    return {
+        one.criterion: reviews.progress(review) if review else None
+        for one in state.started.evaluators
+        if one.judge and one.kind is ValueKind.binary
+        for review in [reviews.of_run(state.run, one.criterion)]
+    }
+
+
 def run_page(call: Call, run: RunId) -> Page:
     space = call.space
     ruled, summary, state = rulings.rule_on(space, run), space.summary(run), space.fold(run)
@@ -62,6 +75,7 @@ def run_page(call: Call, run: RunId) -> Page:
         "attempts": attempts[::-1],
         "superseded_because": reason,
         "content": _content(call, run),
+        "judges": _judges(call, state),
     }
     return Page("run.html", values)
 

@@ -1,0 +1,125 @@
+"""What the review queue says to browsers, to the client and to a collector.
+
+`Progress` and `Turn` reach reviewers, so they hold nothing that the judge said.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from oloproof_events.journal_events import LabelRecorded, SampleDrawn
+from oloproof_events.run_events import Count, RunId
+from oloproof_events.vocabulary import Record
+
+MAX_NOTE = 2000
+Choice = Literal["pass", "fail", "skip"]
+Position = Annotated[int, Meta(ge=0, le=10**9)]
+
+
+class Signer(Struct):
+    """What a collector pins."""
+
+    origin: str
+    key: str
+
+
+class Collector(Record, frozen=True):
+    address: Annotated[str, Meta(max_length=300)] = ""
+    """Empty for none."""
+
+
+class Plan(Struct, kw_only=True):
+    """How many labels a decision needs, before any is drawn."""
+
+    criterion: str
+    cases: int
+    """The most that a sample can hold."""
+    can_correct: bool
+    can_decide: bool
+    """Whether a correcting sample of some size would decide every rule that reads it."""
+    suggested: int
+    needs: list[str]
+    cautions: list[str]
+
+
+class Draw(Record, frozen=True):
+    criterion: str = ""
+    """By default, the run's only judge."""
+    size: Count = 0
+    corrects: bool = True
+    force: bool = False
+    """Draw even too few to decide a rule."""
+
+
+class Progress(Struct, kw_only=True):
+    sample: str
+    project: str
+    run: RunId
+    criterion: str
+    corrects: bool
+    closed: bool
+    size: int
+    labelled: int
+    skipped: int
+
+    @property
+    def left(self) -> int:
+        return self.size - self.labelled - self.skipped
+
+
+class Section(Struct):
+    title: str
+    entries: list[tuple[str, str]]
+    """Each text, after its name if it has one."""
+
+
+class Exhibit(Struct):
+    """A case as a reviewer is shown it."""
+
+    question: str | None
+    given: list[Section]
+    output: Section
+    sources: list[Section]
+    absent: list[str]
+    """What the judge may have read, and is withheld or erased."""
+
+
+class Assignment(Struct, kw_only=True):
+    """The browser fetches `url` with `ticket`. If the project has no collector, there is neither,
+    and `exhibit` is the content that was pushed, if any."""
+
+    position: int
+    url: str | None = None
+    ticket: str | None = None
+    exhibit: Exhibit | None = None
+
+
+class Undo(Record, frozen=True):
+    position: Position
+
+
+class Answer(Record, frozen=True):
+    position: Position
+    choice: Choice
+    note: Annotated[str, Meta(max_length=MAX_NOTE)] = ""
+
+
+class Turn(Struct, kw_only=True):
+    progress: Progress
+    case: Assignment | None
+    """None if the sample is closed, or others hold all the cases that are left."""
+    yours: int
+    last: Answer | None
+    """What undo would take back."""
+    is_ending: bool
+    """Every case that is left is in someone's hands."""
+
+
+class Reviewed(Struct):
+    """An open sample gives only its progress."""
+
+    progress: Progress
+    head: bytes
+    sample: SampleDrawn | None = None
+    labels: list[tuple[LabelRecorded, str]] = []
+    """Each with its note."""

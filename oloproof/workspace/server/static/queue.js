@@ -1,0 +1,167 @@
+// The review queue. Content comes from the collector, and only ever enters the page as text.
+const WAIT_MS = 3000;
+const PATIENCE_MS = 60000;
+const KEYS = { p: "pass", f: "fail", s: "skip", u: "undo", r: "retry" };
+const PAST = { pass: "passed", fail: "failed", skip: "skipped" };
+
+const part = (id) => document.getElementById(id);
+const queue = part("queue");
+const note = part("note");
+let turn, timer;
+
+class Refused extends Error {
+  constructor(problem) {
+    super(problem.error_description);
+    this.code = problem.error;
+  }
+}
+
+async function ask(url, options, ifUnreached) {
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  let reply, body;
+  try {
+    reply = await fetch(url, { redirect: "error", signal, ...options });
+    body = await reply.json();
+  } catch {
+    throw new Error(ifUnreached);
+  }
+  if (!reply.ok) throw new Refused(body);
+  return body;
+}
+
+async function tell(action, body = {}) {
+  const headers = { "content-type": "application/json", "x-csrf-token": queue.dataset.csrf };
+  const options = { method: "POST", headers, body: JSON.stringify(body) };
+  try {
+    return await ask(`${queue.dataset.api}/${action}`, options, "The workspace did not answer.");
+  } catch (error) {
+    if (error.code === "unauthorized") location.reload(); // which leads to signing in
+    if (!["closed", "not_yours"].includes(error.code)) throw error;
+    return { ...(await tell("turn")), lost: `That was not recorded. ${error.message}` };
+  }
+}
+
+async function fetchCase({ url, ticket, exhibit }) {
+  if (exhibit) return exhibit;
+  if (!url) throw new Refused({ error: "erased", error_description: "Its content has been erased." });
+  return ask(
+    url,
+    { headers: { authorization: `Bearer ${ticket}` }, credentials: "omit" },
+    `Your browser cannot reach the collector at ${new URL(url).origin}. Check that ` +
+      "“oloproof collect” is running for this workspace, and that you are on its network.",
+  );
+}
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function card({ title, entries }) {
+  const made = element("article", "card padded part", element("h2", "", title));
+  for (const [name, text] of entries) {
+    if (name) made.append(element("h3", "", name));
+    made.append(Object.assign(element("p", "text", text), { dir: "auto" }));
+  }
+  return made;
+}
+
+function allow(...ids) {
+  for (const id of Object.values(KEYS)) part(id).disabled = !ids.includes(id);
+  part("retry").hidden = !ids.includes("retry");
+  part("undo").disabled = !turn?.last;
+  queue.ariaBusy = false;
+}
+
+function showMessage(title, text) {
+  part("case").hidden = true;
+  part("message").hidden = false;
+  part("message").querySelector("h2").textContent = title;
+  part("message").querySelector("p").textContent = text;
+  part("onward").hidden = !turn?.progress.closed;
+}
+
+function showCase({ question, given, output, sources, absent }) {
+  part("question").textContent = question ?? "No rubric is at hand. Ask your team what this criterion means.";
+  part("absent").textContent = `Withheld or erased, though the judge may have read it: the ${absent.join(" and the ")}.`;
+  part("absent").hidden = !absent.length;
+  part("given").replaceChildren(...given.map(card));
+  part("output").replaceChildren(card(output));
+  part("sources").replaceChildren(...sources.map(card));
+  part("message").hidden = true;
+  part("case").hidden = false;
+  part("case").classList.add("arrived");
+  scrollTo(0, 0);
+}
+
+function showProgress(said) {
+  const { size, labelled, skipped, closed } = turn.progress;
+  const skips = skipped ? ` · ${skipped} skipped` : "";
+  const last = turn.last ? `You ${PAST[turn.last.choice]} the last case.` : "A skipped case counts as missing.";
+  const ending = turn.is_ending ? " The final answer closes the sample, and ends undo." : "";
+  queue.querySelector("progress").value = labelled + skipped;
+  part("count").textContent = `${labelled + skipped} of ${size} done · ${turn.yours} by you${skips}`;
+  part("said").textContent = (turn.lost ?? said ?? last) + ending;
+  part("bar").hidden = closed;
+}
+
+function showRest() {
+  const { size, labelled, skipped, closed } = turn.progress;
+  if (closed) {
+    const thanks = turn.yours ? ` You answered ${turn.yours}. Thank you.` : "";
+    showMessage("The sample is closed", `${turn.lost ?? ""} ${labelled} of ${size} cases have a label.${thanks}`);
+  } else {
+    const left = size - labelled - skipped;
+    const held = left === 1 ? "Another reviewer has the last case" : `Other reviewers have the last ${left} cases`;
+    showMessage("Nothing is left for you", `${held}. You can leave; if one is abandoned, it will appear here.`);
+    timer = setTimeout(() => step("turn"), WAIT_MS);
+  }
+  allow();
+}
+
+// No answer is taken until its case is on the screen, so a double press cannot label one unseen.
+async function step(action, body, said) {
+  clearTimeout(timer);
+  queue.ariaBusy = true;
+  for (const button of queue.querySelectorAll("button")) button.disabled = true;
+  part("case").classList.remove("arrived");
+  try {
+    turn = await tell(action, body);
+    if (note && action !== "turn") note.value = "";
+    showProgress(said);
+    if (!turn.case) return showRest();
+    showCase(await fetchCase(turn.case));
+    allow("pass", "fail", "skip");
+  } catch (error) {
+    const erased = error.code === "erased";
+    showMessage("This case cannot be shown", error.message + (erased ? " Skip it to go on." : ""));
+    allow(erased ? "skip" : "retry");
+  }
+}
+
+for (const choice of Object.keys(PAST)) {
+  part(choice).onclick = () => step("answers", { position: turn.case.position, choice, note: note?.value ?? "" });
+}
+part("undo").onclick = () =>
+  step("undo", { position: turn.last.position }, `Undone: you had ${PAST[turn.last.choice]} this case.`);
+// A page's Content-Security-Policy names the collector, and an owner may have changed that since.
+part("retry").onclick = () => location.reload();
+
+// After a click, Space should scroll the next case, and not press the same button again.
+part("bar").addEventListener("click", (event) => event.target.closest("button")?.blur());
+
+addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  if (event.target === note) {
+    if (["enter", "escape"].includes(key) && !event.isComposing) note.blur();
+  } else if (!(event.repeat || event.ctrlKey || event.metaKey || event.altKey)) {
+    if (key in KEYS) part(KEYS[key]).click();
+    if (key === "n" && note) {
+      event.preventDefault();
+      note.focus();
+    }
+  }
+});
+
+step("turn");
