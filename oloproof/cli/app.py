@@ -45,6 +45,15 @@ COMMANDS: dict[str, Commands] = {
 }
 """By help panel."""
 
+_GROUPS = {
+    "scores": "Gate per-case results that another tool made.",
+    "labels": "Get people's verdicts on a run's cases.",
+    "evaluators": "List, validate, calibrate and retire evaluators.",
+    "policy": "How the workspace decides this project.",
+    "runner": "Keys that sign runs.",
+    "credentials": "Secrets that the workspace keeps for jobs.",
+}
+
 
 def _show_version(wanted: bool) -> None:
     if wanted:
@@ -70,9 +79,7 @@ def build(only: str | None = None) -> typer.Typer:
             if known and name != only:
                 continue
             if isinstance(command, dict):
-                group = typer.Typer(
-                    help=f"{', '.join(command).capitalize()}.", no_args_is_help=True
-                )
+                group = typer.Typer(help=_GROUPS[name], no_args_is_help=True)
                 for subname, subcommand in command.items():
                     group.command(subname)(guarded(subcommand))
                 app.add_typer(group, name=name, rich_help_panel=panel)

@@ -1,8 +1,10 @@
 """Deterministic checks on an output, or one field of it."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from math import isclose
 from typing import Annotated, Any, Literal, Self
+from unicodedata import normalize
 
 from msgspec import Meta, structs
 
@@ -11,7 +13,7 @@ from oloproof.evaluators.base import FAILED, PASSED, Case, Evaluator, Setup, Unr
 from oloproof.files.paths import ABSENT, lookup
 from oloproof.files.row import Row
 from oloproof.files.values import NotJson, from_json
-from oloproof_events.vocabulary import Exclusion
+from oloproof_events.vocabulary import Exclusion, ValueKind
 
 REGEX_TIMEOUT_S = 2.0
 _JSON_NAMES = {dict: "an object", list: "a list", str: "text", type(None): "null"}
@@ -42,6 +44,10 @@ def output_at(output: Any, path: str | None) -> Any:
     return value
 
 
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, normalize("NFKC", name).casefold()))
+
+
 class FieldCheck(Evaluator, frozen=True, kw_only=True, dict=True):
     field: str | None = None
 
@@ -59,6 +65,19 @@ class AgainstExpected(FieldCheck, frozen=True, kw_only=True, dict=True):
 
     def exclusion(self, row: Row) -> Exclusion | None:
         return Exclusion.no_expected if self.reference(row.expected) is ABSENT else None
+
+    def survey(self, rows: Iterable[Row]) -> ValueKind:
+        """Refuse a field that no row has, where some row has it spelt another way."""
+        name = "field" if self.expected_field is None else "expected_field"
+        path, alike = getattr(self, name), None
+        for row in rows:
+            if self.reference(row.expected) is not ABSENT:
+                return self.value_kind
+            keys = row.expected if path and isinstance(row.expected, dict) else ()
+            alike = alike or next((key for key in keys if _letters(key) == _letters(path)), None)
+        if alike:
+            raise ConfigError(f"no row's `expected` has '{path}'. Did you mean '{alike}'?", name)
+        return self.value_kind
 
 
 class ExactMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="exact_match"):

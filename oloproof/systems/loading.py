@@ -79,19 +79,20 @@ def takes(function: Callable[..., Any], arguments: int) -> bool:
 def loaded_code(function: Callable[..., Any]) -> str:
     """A digest of the code in memory, which in a notebook no file describes, and of the plain
     values that it holds: its defaults, its closure and a partial's arguments."""
-    return sha256(repr(_held(function, _DEPTH)).encode()).hexdigest()
+    return sha256(repr(_held(function, _DEPTH, {})).encode()).hexdigest()
 
 
-def _held(value: Any, depth: int) -> object:
+def _held(value: Any, depth: int, met: dict[int, object]) -> object:
     if isinstance(value, (*_PLAIN, Enum, PurePath)):
         return value
-    if not depth:
+    if not depth or id(value) in met:
         return None
+    met[id(value)] = value
     parts: Iterable[Any] = ()
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, [_held(c, depth) for c in value.co_consts]
+        return value.co_code, value.co_names, [_held(c, depth, met) for c in value.co_consts]
     if isinstance(value, set | frozenset):
-        return sorted(repr(_held(item, depth - 1)) for item in value)
+        return sorted(repr(_held(item, depth - 1, {})) for item in value)
     if isinstance(value, list | tuple | dict):
         parts = value.items() if isinstance(value, dict) else value
     elif is_dataclass(value) and not isinstance(value, type):
@@ -106,7 +107,7 @@ def _held(value: Any, depth: int) -> object:
         parts = value.__code__, value.__defaults__, value.__kwdefaults__, *held
     elif callable(value):
         parts = [getattr_static(type(value), "__call__", None)]
-    return [_held(part, depth - 1) for part in parts]
+    return [_held(part, depth - 1, met) for part in parts]
 
 
 def matched_files(root: Path, patterns: tuple[str, ...]) -> list[Path]:

@@ -70,3 +70,11 @@ def test_with_no_rule_nothing_is_decided_and_it_says_so(project):
 @pytest.mark.parametrize("line", ["import sys; sys.exit(0)", "import os; os._exit(0)", "1 / 0"])
 def test_an_app_that_ends_while_it_is_imported_is_a_mistake(project, line):
     assert "failed at app.py:1" in project.set_up(line).cli("run", expect=2).err
+
+
+def test_a_field_spelt_another_way_than_in_every_row_is_refused(project):
+    rows = [{"id": "a", "input": 1, "expected": {"label": 1}}]
+    project.set_up(
+        rows=rows, evaluators=[{"type": "exact_match", "criterion": "ok", "field": "Label"}]
+    )
+    assert "has 'Label'. Did you mean 'label'?" in project.cli("run", expect=2).err

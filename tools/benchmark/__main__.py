@@ -179,6 +179,20 @@ def parallel(large):
             )
 
 
+def rival(python):
+    heading("Median of 3, seconds", "Oloproof", "pydantic-evals", "Ratio")
+    script = HERE / "through_pydantic_evals.py"
+    for cases in 5_000, 20_000:
+        pairs = []
+        for _ in range(3):
+            with project(PLAIN, cases) as folder:
+                pairs.append(
+                    [timed(folder, "run").seconds, timed(folder, script, program=python).seconds]
+                )
+        a, b = map(statistics.median, zip(*pairs, strict=True))
+        line(f"{cases:,} cases", f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}×")
+
+
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (features, commands, million, history, parallel)}
     parser = argparse.ArgumentParser(
@@ -186,9 +200,12 @@ if __name__ == "__main__":
     )
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--large", type=int, default=10_000)
+    parser.add_argument("--rival", metavar="PYTHON", help="time only beside its pydantic-evals")
     options = parser.parse_args()
     os.environ.pop("OLOPROOF_HOME", None)
     for package in "oloproof", "events", "projections":
         compileall.compile_dir(HERE.parents[1] / package, quiet=1)
-    for chosen in options.parts:
+    if options.rival:
+        rival(options.rival)
+    for chosen in [] if options.rival else options.parts:
         parts[chosen](options.large)
