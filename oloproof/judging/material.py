@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from oloproof.errors import ConfigError
 from oloproof_events.vocabulary import Category
-from oloproof_projections.cases import Cases
+from oloproof_projections.cases import Cases, shown_as
 from oloproof_projections.evaluator_versions import declared_settings
 from oloproof_projections.run_state import RunState
 
@@ -41,11 +41,23 @@ def require_outputs(cases: Cases, units: Iterable[int]) -> None:
         )
 
 
+def _answers(settings: dict[str, Any]) -> str:
+    """A question with several answers means nothing without them, and which of them pass."""
+    listed = shown_as(dict[str, str | None], settings.get("options") or settings.get("levels"), {})
+    names, least = list(listed), settings.get("pass_at_least")
+    passing = shown_as(list[str], settings.get("pass_options"), [])
+    passing += names[names.index(least) :] if least in names else []
+    return "".join(
+        f"\n{'Pass' if name in passing else 'Fail'}: {name}" + f" ({meaning})" * bool(meaning)
+        for name, meaning in listed.items()
+    )
+
+
 def question(state: RunState, evaluator: int) -> str | None:
     """What the judge was asked, so that people answer the same question."""
     settings = declared_settings(state, evaluator) or {}
     for stage in (settings.get("then"), settings):
         for name in ("rubric_text", "question"):
             if isinstance(stage, dict) and isinstance(stage.get(name), str):
-                return str(stage[name]).strip()
+                return str(stage[name]).strip() + _answers(stage)
     return None

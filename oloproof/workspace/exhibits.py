@@ -13,6 +13,8 @@ from oloproof_events.vocabulary import Category
 from oloproof_projections.cases import Cases, shown_as
 from oloproof_projections.run_state import RunState
 
+_ONE_LINE = 60
+
 
 class _Passage(Struct):
     doc_id: str
@@ -26,7 +28,8 @@ class _Context(Struct):
 
 def _text(value: Any) -> str:
     if not (isinstance(value, str) and value.strip()):
-        value = json.format(json.encode(value)).decode()
+        data = json.encode(value)
+        value = json.format(data, indent=0 if len(data) <= _ONE_LINE else 2).decode()
     return printable_lines(value)
 
 

@@ -1,6 +1,7 @@
 """The review queue and the collector. Every label here is given by the test itself."""
 
 import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,11 +14,12 @@ from browser import chromium, needs_browser
 from harness import Project, loopback, posix_only
 from oloproof.engine.home import Home
 from oloproof.workspace import tickets
+from oloproof.workspace.exhibits import exhibit
 from oloproof.workspace.records.review import ticket_secret
 from oloproof_events.journal_events import LabelRecorded
 from oloproof_projections.metrics import measure
 from oloproof_projections.trust import current_trust
-from provider_mocks import judge_server, rubric_judge, verdict
+from provider_mocks import judge_server, probability_judge, rubric_judge, verdict
 from workspace_harness import reasons
 
 RUBRIC = "Pass if the reply gives the delivery day of the reference, and promises nothing more."
@@ -125,7 +127,7 @@ def label_all(ask, judged=lambda output: "Tuesday" in output, most=1000):
 
 
 @needs_browser
-def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, team, tmp_path):
+def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, team):
     desk, traffic, problems = desk(), [], []
     assert reasons(desk.gate(3)) == ["evaluator_not_validated"]
 
@@ -134,6 +136,7 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
         cookie = {"name": "oloproof", "value": team.cookie(name, role), "url": team.served.url}
         context.add_cookies([cookie])
         page = context.new_page()
+        page.add_init_script("window.setTimeout = (act) => { window.poll = act; }")
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("dialog", lambda dialog: problems.append(dialog.message))
@@ -144,9 +147,9 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
         body = request.response().text() if request.resource_type == "fetch" else ""
         traffic.append((role, request.url, f"{request.url} {request.post_data} {body}"))
 
-    def sees(page, name, *texts):
-        page.screenshot(path=tmp_path / f"{name}.png", animations="disabled")
-        assert all(text in page.inner_text("body") for text in texts), page.inner_text("body")
+    def sees(page, *texts):
+        shown = page.inner_text("body")
+        assert all(text in shown for text in texts), shown
 
     def press(page, key=None):
         """Gives the output that is then shown."""
@@ -162,10 +165,10 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
         owner = signed_in("olga", "owner")
         owner.goto(f"{team.served.url}{team.pages}/runs/{desk.run}")
         owner.click("text=Plan a review")
-        sees(owner, "plan", "Rule 'rule0' needs")
+        sees(owner, "Rule 'rule0' needs")
         owner.fill("[name=size]", "18")
         owner.click("text=Draw the sample")
-        sees(owner, "open", "0 of 18")
+        sees(owner, "0 of 18")
 
         ann, bob = signed_in("ann", "reviewer"), signed_in("bob", "reviewer")
         for page in (ann, bob):
@@ -173,24 +176,26 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
             listed = page.content()
             page.click("text=Start")
         shown = {page: press(page) for page in (ann, bob)}
-        sees(ann, "case", RUBRIC, "When will parcel", "due on Tuesday", str(2**60 + 1))
+        sees(ann, RUBRIC, "When will parcel", "due on Tuesday", str(2**60 + 1))
         first = ann.inner_text("#given")
         assert first != bob.inner_text("#given")
         press(ann, "s")
         assert ann.inner_text("#given") != first
         press(ann, "u")
         assert ann.inner_text("#given") == first
-        sees(ann, "undone", "0 of 18 done", "you had skipped this case")
+        sees(ann, "0 of 18 done", "you had skipped this case")
 
         for at in range(18):
             page = (ann, bob)[at % 2]
             if at == 17:
-                sees(ann, "waiting", "Another reviewer has the last case")
+                sees(ann, "Another reviewer has the last case")
                 assert reasons(desk.gate(3)) == ["evaluator_not_validated"]
             shown[page] = press(page, right_key(shown[page]))
-        sees(bob, "closed", "The sample is closed", "18 of 18")
+        sees(bob, "The sample is closed", "18 of 18")
+        ann.evaluate("poll()")
+        sees(ann, "The sample is closed", "You answered 9")
         owner.reload()
-        sees(owner, "judge", "9 by ann", "9 by bob", "Agreement", "100")
+        sees(owner, "9 by ann", "9 by bob", "Agreement", "100")
     assert problems == []
 
     ruling = desk.gate(0)
@@ -297,14 +302,20 @@ def test_a_run_gets_one_sample_whose_size_is_weighed_first(desk, team):
     assert "already corrects them" in again.text
 
 
-def test_people_who_disagree_with_a_lenient_judge_fail_the_run(desk):
+def test_people_who_disagree_with_a_lenient_judge_fail_the_commit(desk, project):
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.test"]
+    for command in ("init -q", "commit -q --allow-empty -m one"):
+        subprocess.run([*git, *command.split()], cwd=project.path, check=True)
     desk = desk(PUSHED, 0.4)
     desk.draw(60)
+    again = desk.rerun("--no-cache")
+    assert "same commit" in desk.call("labels", "request", "--sample", 60, expect=2).err
     with ThreadPoolExecutor(4) as pool:
         reviewers = [desk.reviewer() for _ in range(4)]
         turns = list(pool.map(lambda ask: label_all(ask, lambda _: False), reviewers))
     assert sum(turn["yours"] for turn in turns) == 60
     assert desk.gate(1)["decisions"][0]["state"] == "FAIL"
+    assert reasons(desk.gate(1, again)) == ["another_attempt_failed"]
     assert "Validate the judge" not in desk.team.page(f"/runs/{desk.run}/sample")
     refused = desk.owner.post(f"{desk.team.pages}/runs/{desk.run}/validation")
     assert "is not validated" in refused.text
@@ -377,3 +388,17 @@ def test_a_pulled_sample_corrects_the_interval_at_home_as_it_does_there(desk):
     assert there["method"] == here.method == "ppi_judge_rate@1"
     assert there["interval"]["lower"] == here.interval.lower
     desk.call("push", "--gate", expect=0)
+
+
+def test_a_question_with_several_answers_says_which_pass(project):
+    levels = {"poor": "It is wrong", "fair": None, "good": "It is right"}
+    with judge_server(lambda asked: {"C": 1.0}) as model:
+        judge = probability_judge(model, form="score", levels=levels, pass_at_least="fair")
+        project.set_up(rows=1, evaluators=[judge]).cli("run", expect=3)
+    with Home.of(project.path) as home:
+        shown = exhibit(home.store, home.fold("latest"), "ok", 0)
+    assert shown.question.splitlines()[1:] == [
+        "Fail: poor (It is wrong)",
+        "Pass: fair",
+        "Pass: good (It is right)",
+    ]

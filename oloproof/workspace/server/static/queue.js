@@ -7,6 +7,7 @@ const PAST = { pass: "passed", fail: "failed", skip: "skipped" };
 const part = (id) => document.getElementById(id);
 const queue = part("queue");
 const note = part("note");
+const notes = new Map(); // by position, so that undo brings a note back
 let turn, timer;
 
 class Refused extends Error {
@@ -126,16 +127,19 @@ async function step(action, body, said) {
   queue.ariaBusy = true;
   for (const button of queue.querySelectorAll("button")) button.disabled = true;
   part("case").classList.remove("arrived");
+  if (note && turn?.case) notes.set(turn.case.position, note.value);
+  let trouble = action === "turn" ? "The queue cannot be opened" : "That may not have been saved";
   try {
     turn = await tell(action, body);
-    if (note && action !== "turn") note.value = "";
+    trouble = "This case cannot be shown";
+    if (note) note.value = notes.get(turn.case?.position) ?? "";
     showProgress(said);
     if (!turn.case) return showRest();
     showCase(await fetchCase(turn.case));
     allow("pass", "fail", "skip");
   } catch (error) {
     const erased = error.code === "erased";
-    showMessage("This case cannot be shown", error.message + (erased ? " Skip it to go on." : ""));
+    showMessage(trouble, error.message + (erased ? " Skip it to go on." : ""));
     allow(erased ? "skip" : "retry");
   }
 }
