@@ -5,18 +5,16 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from math import isfinite
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from oloproof.calls import Call, CallTimeout
 from oloproof.errors import ConfigError, TransientError
 from oloproof.files.values import MAX_BYTES, NotJson, from_json
 from oloproof.masking import MASK
-
-if TYPE_CHECKING:
-    pass
+from oloproof.network import Network
 
 
 class HttpError(Exception):
@@ -69,6 +67,18 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
+def _hidden(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
+def _spellings(secret: str) -> list[bytes]:
+    """As it is, and as servers write it in JSON."""
+    escaped = json.encode(secret)[1:-1]
+    return list(dict.fromkeys([escaped.replace(b"/", b"\\/"), escaped, secret.encode()]))
+
+
 class Reply(Struct):
     status: int
     headers: Mapping[str, str]
@@ -77,9 +87,7 @@ class Reply(Struct):
 
     @property
     def excerpt(self) -> str:
-        text = self.body[:4096].decode(errors="replace")
-        for secret in self.secrets:
-            text = text.replace(secret, MASK)
+        text = _hidden(self.body[:4096].decode(errors="replace"), self.secrets)
         return " ".join(text.split())[:300]
 
     def check(self) -> None:
@@ -91,7 +99,7 @@ class Reply(Struct):
             wait = retry_after(self.headers)
             raise TransientError(message, retryable=True, retry_after=wait, status=self.status)
         if "location" in self.headers:
-            target = printable_url(self.headers["location"])
+            target = printable_url(_hidden(self.headers["location"], self.secrets))
             message = f"HTTP {self.status}: redirects are not followed. Use the address {target}"
         raise HttpError(message)
 
@@ -99,7 +107,7 @@ class Reply(Struct):
         try:
             return from_json(self.body)
         except NotJson as error:
-            kind = self.headers.get("content-type", "no content type")
+            kind = _hidden(self.headers.get("content-type", "no content type"), self.secrets)
             raise HttpError(f"the reply ({kind}) is not JSON: {self.excerpt} ({error})") from None
 
 
@@ -108,16 +116,23 @@ class Connections:
     times cheaper than sharing one. A secret that the server echoes is masked on arrival."""
 
     def __init__(
-        self, url: str, headers: Mapping[str, str], timeout_s: float, secrets: Iterable[str] = ()
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        timeout_s: float,
+        secrets: Iterable[str],
+        network: Network,
     ) -> None:
         import httpx
 
+        network.check(url)
+        self._uses_proxies = network.uses_proxies
         parts = urlsplit(url)
         credentials = [secret for secret in (*secrets, parts.password) if secret]
         in_query = [value for _, value in parse_qsl(parts.query) if len(value) >= 8]
         self._secrets = sorted([*credentials, *in_query], key=len, reverse=True)
         # A short value may be an ordinary word, so it is masked in errors but not in outputs.
-        self._long_secrets = [secret.encode() for secret in credentials if len(secret) >= 8]
+        self._long_secrets = [form for s in credentials if len(s) >= 8 for form in _spellings(s)]
         self.address = printable_url(url)
         self._headers = httpx.Headers({"content-type": "application/json"})
         self._headers.update(headers)
@@ -139,7 +154,12 @@ class Connections:
         try:
             client = self._idle.pop()
         except IndexError:
-            client = httpx.Client(verify=self._tls, headers=self._headers, timeout=self._timeout_s)
+            client = httpx.Client(
+                verify=self._tls,
+                headers=self._headers,
+                timeout=self._timeout_s,
+                trust_env=self._uses_proxies,
+            )
         try:
             with client.stream(method, url, content=body) as response:
                 data = bytearray()
@@ -156,7 +176,8 @@ class Connections:
                 f"cannot connect to {self.address}: {error}", retryable=True
             ) from None
         except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
-            raise TransientError(f"the connection failed: {error}", retryable=True) from None
+            cause = _hidden(str(error), self._secrets)
+            raise TransientError(f"the connection failed: {cause}", retryable=True) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise HttpError(
                 f"the exchange with {self.address} failed: {type(error).__name__}"

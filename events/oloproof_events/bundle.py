@@ -9,18 +9,20 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, Meta, Struct, json
 
 from oloproof_events.chain import BLOCK_BYTES, CHECK_BYTES, FORMAT_VERSION, Block, Unsound
 from oloproof_events.content import SALT_BYTES, Piece
 from oloproof_events.journal_events import Erasure
 from oloproof_events.results import Result
 from oloproof_events.run_events import RunId
+from oloproof_events.signatures import Signature
 from oloproof_events.vocabulary import Category
 
 MAX_LINE_BYTES = 65 << 20
+MAX_SIGNATURES = 16
 
 _SALT, _CONTENT = b'{"salt":"', b'","content":'
 _CHECK, _EVENT = b'{"check":"', b'","event":'
@@ -34,6 +36,7 @@ class Header(Result, frozen=True, kw_only=True):
     head: bytes
     withheld: tuple[Category, ...]
     erased: tuple[Erasure, ...] = ()
+    signatures: Annotated[tuple[Signature, ...], Meta(max_length=MAX_SIGNATURES)] = ()
 
 
 class _Version(Struct):

@@ -155,6 +155,12 @@ class JobMoved(Act, frozen=True, kw_only=True):
     state: JobState
 
 
+class JobCancelled(Act, frozen=True, kw_only=True):
+    """While it ran. It ends once its worker has stopped."""
+
+    job: str
+
+
 WorkspaceEvent = (
     WorkspaceCreated
     | MemberInvited
@@ -175,4 +181,5 @@ WorkspaceEvent = (
     | CredentialSet
     | CredentialDeleted
     | JobMoved
+    | JobCancelled
 )

@@ -95,12 +95,19 @@ def log(
             home.journal.refresh()
 
 
+def _signers(audit: "Audit") -> list[str]:
+    from oloproof.engine.signing import key_text
+
+    return list(map(key_text, audit.signed_by))
+
+
 def _summary(audit: "Audit") -> dict[str, Any]:
     return {
         "run_id": audit.state.run,
         "status": audit.state.status,
         "events": audit.state.length,
         "head": audit.state.head.hex(),
+        "signed_by": _signers(audit),
         "content": audit.content,
         "withheld": audit.withheld,
         "judgments_repeated": audit.rejudged,
@@ -113,6 +120,8 @@ def _show(audit: "Audit") -> None:
     state = audit.state
     out().line(f"OK {state.run} [{state.status}]: {state.length} events")
     out().line(f"  head {state.head.hex()}")
+    for key in _signers(audit):
+        out().line(f"  signed by {key}")
     withheld = f" ({', '.join(audit.withheld)})" if audit.withheld else ""
     counts = ", ".join(
         f"{audit.content[state]} {state}" for state in ("present", "erased", "withheld")
@@ -131,12 +140,17 @@ def _show(audit: "Audit") -> None:
     )
 
 
-def _audits(target: str | None, head: bytes | None, config: Path | None) -> Iterator["Audit"]:
-    from oloproof.engine import verifying
+def _audits(
+    target: str | None, head: bytes | None, keys: list[bytes], config: Path | None
+) -> Iterator["Audit"]:
+    from oloproof.engine import signing, verifying
 
-    if target or head:
+    if target or head or keys:
         with found(target or "latest", config) as (evidence, journal):
-            yield verifying.verify(evidence, journal, head)
+            audit = verifying.verify(evidence, journal, head)
+        if keys:
+            signing.require_signer(audit.state, audit.signed_by, keys)
+        yield audit
     else:
         with home_of(config) as home:
             yield from verifying.verify_store(home)
@@ -186,12 +200,20 @@ def verify(
         str | None,
         typer.Option(metavar="DIGEST", help="The head that the run printed when it was sealed."),
     ] = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PUBLIC_KEY", help="Require this runner's signature, or of several, any."
+        ),
+    ] = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> int:
     """Audit the chain, content, judgments, metrics and gate. Exit 1 if one is bad."""
     from oloproof.engine.home import has_store
+    from oloproof.engine.signing import public_key
 
+    keys = list(map(public_key, key or ()))
     try:
         digest = None if head is None else bytes.fromhex(head.removeprefix("sha256:"))
         if digest is not None and len(digest) != 32:
@@ -200,12 +222,12 @@ def verify(
         raise ConfigError("--head is the 64 hexadecimal digits that `run` printed.") from None
     runs, files, problem = [], [], None
     try:
-        if not digest and (not target or _is_validation(target)):
+        if not (digest or keys) and (not target or _is_validation(target)):
             files = _validations(target, config)
         for name in () if as_json else files:
             out().prose(f"OK {name}: its figures follow from its counts")
         files_only = files and (target or not has_store(root_of(config)))
-        for audit in () if files_only else _audits(target, digest, config):
+        for audit in () if files_only else _audits(target, digest, keys, config):
             runs.append(_summary(audit))
             if not as_json:
                 _show(audit)

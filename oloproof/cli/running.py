@@ -8,6 +8,7 @@ import typer
 from oloproof.cli.output import Junit, Output, Summary
 from oloproof.cli.shell import AsJson, Config, PolicyFile, Run, err, exit_code, out
 from oloproof.config.location import project_file
+from oloproof.errors import ConfigError
 
 if TYPE_CHECKING:
     from oloproof.config.project import ProjectConfig
@@ -34,6 +35,9 @@ def run(
     processes: Processes = None,
     cluster: Cluster = None,
     push: Push = False,
+    cloud: Annotated[
+        bool, typer.Option("--cloud", help="Submit it to the workspace's workers, as a job.")
+    ] = False,
     as_json: AsJson = False,
     summary: Summary = None,
     junit: Junit = None,
@@ -46,9 +50,20 @@ def run(
 
     output, project = Output(as_json, summary, junit), read_project(project_file(config))
     root = project.path.parent
+    chosen = Policy.chosen(policy, root, compares=False)
+    if cloud:
+        from oloproof.cli.workspace.jobs import submit
+
+        if estimate or processes or cluster or push or summary or junit:
+            raise ConfigError(
+                "--cloud only submits, so it takes no --estimate, --processes, --cluster, --push, "
+                "--summary or --junit. `oloproof job ID --follow` gives the gate."
+            )
+        submit(project, chosen, as_json)
+        return 0
     request = Request.of(
         project,
-        Policy.chosen(policy, root, compares=False),
+        chosen,
         uses_cache=not no_cache,
         processes=processes,
         cluster=cluster,

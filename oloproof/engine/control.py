@@ -1,10 +1,12 @@
 """How a run is stopped from outside, and how it reports to whoever started it."""
 
+import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from oloproof_events.chain import Block
@@ -13,6 +15,12 @@ from oloproof_projections.run_state import RunState
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+
+def cases_done(state: RunState) -> int:
+    """The cases that have run, less those that the judges are still working on."""
+    judges = sum(evaluator.judge for evaluator in state.started.evaluators)
+    return max(state.executed - ceil(state.judgments_owed / max(judges, 1)), 0)
 
 
 class Control:
@@ -53,8 +61,12 @@ class Control:
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
         """Let Ctrl-C and SIGTERM stop the run in order, if this thread gets them."""
+        ours = os.getpid()
 
         def handle(number: int, _: Any) -> None:
+            if os.getpid() != ours:  # a child that the app forked must still be stoppable
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
             self.signal = number
             self.stop(StopCause.interrupted)
 

@@ -2,18 +2,32 @@
 
 import threading
 
+from msgspec import json
+
+from oloproof.calls import Failure
 from oloproof.engine.dependencies import recorded
 from oloproof.engine.home import Home
 from oloproof.engine.reuse import Hit, Reuse, fetch
+from oloproof.engine.signing import KEY_VARIABLE, signers
 from oloproof.engine.suite import Suite
 from oloproof.engine.watcher import Watcher
 from oloproof.errors import ConfigError
+from oloproof_events.content import SALT_BYTES, Content
+from oloproof_events.event import refs
 from oloproof_events.keys import DIGEST_BYTES
-from oloproof_events.run_events import CaseExecuted, RunStarted
+from oloproof_events.run_events import CaseExecuted, CaseJudged, RunStarted, Source
+from oloproof_events.vocabulary import Category
 from oloproof_projections.evidence import Pages
 from oloproof_projections.run_state import RunState
 
 _SETTINGS = ("evaluators", "metrics", "replicates", "slices", "min_slice_support")
+_STAND_INS: dict[Category, object] = {
+    Category.error_detail: Failure("Withheld", "the details were withheld"),
+    Category.judge_rationales: None,
+    Category.artifacts: {},
+    Category.span_names: [],
+}
+"""What an inherited result is read with in place of content that nothing will be judged on."""
 
 
 def resumable(home: Home, name: str) -> RunState:
@@ -34,10 +48,37 @@ class Inheritance:
 
     def __init__(self, home: Home, parent: RunState) -> None:
         self._pages, self._lock = Pages(home.store), threading.Lock()
-        self._runs = [parent]
+        self._runs, self._home = [parent], home
         while (earlier := self._runs[-1].started.resumes) and earlier.run in home.journal.runs:
             self._runs.append(home.fold(earlier.run))
         self._cases = [{name: case for case, name in enumerate(run.ids)} for run in self._runs]
+
+    def require_signed_by(self, key: bytes) -> None:
+        """Or the new signature would vouch for work that anyone could have written."""
+        for run in self._runs:
+            if key not in signers(run, self._home.evidence(run.run).signatures):
+                raise ConfigError(
+                    f"{run.run} is not signed by the key in {KEY_VARIABLE}, so a signed run cannot "
+                    "take over its work. Start afresh with `oloproof run`, or unset the variable."
+                )
+
+    def _fetch(self, run: str, seq: int) -> Hit | None:
+        """A job's earlier lease comes back with only the content that `egress` let out."""
+        if hit := fetch(self._pages, run, seq):
+            return hit
+        event, content = self._pages.event(run, seq)
+        spare = _STAND_INS.keys() & self._home.journal.runs[run].withheld
+        if Category.artifacts not in spare:  # evaluators read them, and the names in them
+            spare.discard(Category.span_names)
+        absent = [ref for ref in refs(event) if ref.digest not in content]
+        if not isinstance(event, CaseExecuted | CaseJudged) or any(
+            ref.category not in spare for ref in absent
+        ):
+            return None
+        present = Content({r.digest: content[r.digest] for r in refs(event) if r not in absent})
+        for ref in absent:
+            present[ref.digest] = bytes(SALT_BYTES) + json.encode(_STAND_INS[ref.category])
+        return Hit(event, present, list(present.values()), Source(run, seq))
 
     def adopt(self, started: RunStarted, suite: Suite, reuse: Reuse, watcher: Watcher) -> None:
         """Refuse, saying what changed, unless the new run is the same experiment."""
@@ -82,15 +123,13 @@ class Inheritance:
         with self._lock:
             for run, cases in zip(self._runs, self._cases, strict=True):
                 unit = cases[case_id] * run.started.replicates + replicate
-                hit = (
-                    fetch(self._pages, run.run, run.executed_at[unit]) if run.calls[unit] else None
-                )
+                hit = self._fetch(run.run, run.executed_at[unit]) if run.calls[unit] else None
                 execution = execution or hit
                 if not (hit and execution and _output(hit) == _output(execution)):
                     continue
                 for at, column in enumerate(run.verdicts):
                     seq = column.seqs[unit]
-                    if seq and at not in judgments and (found := fetch(self._pages, run.run, seq)):
+                    if seq and at not in judgments and (found := self._fetch(run.run, seq)):
                         judgments[at] = found
         return execution, judgments
 

@@ -15,8 +15,10 @@ from oloproof.engine.budget import check_budget
 from oloproof.engine.control import Control
 from oloproof.engine.home import Home
 from oloproof.engine.hooks import listening
+from oloproof.engine.inheritance import Inheritance
 from oloproof.engine.provenance import git_position
 from oloproof.engine.session import Ground, Session
+from oloproof.engine.signing import Signer
 from oloproof.engine.suite import Suite
 from oloproof.engine.validations import adopt_validations
 from oloproof.engine.watcher import Watcher
@@ -26,6 +28,7 @@ from oloproof.evaluators.custom import CustomEvaluator
 from oloproof.files.datasets import read_dataset
 from oloproof.files.settings import Settings
 from oloproof.masking import without_secrets
+from oloproof.network import LOCAL, Network
 from oloproof.systems.base import System
 from oloproof.systems.building import from_settings
 from oloproof.systems.loading import load, source_file
@@ -58,6 +61,11 @@ class Request(Struct, frozen=True, kw_only=True):
     processes: int | None = None
     cluster: str | None = None
     resumes: RunState | None = None
+    same_job: bool = False
+    """What it resumes is an earlier lease of its own job, which nobody need have signed."""
+    network: Network = LOCAL
+    position: tuple[str | None, str | None] | None = None
+    """The commit and branch, if they are not those of `root`."""
     locating: Callable[[], AbstractContextManager[None]] = nullcontext
 
     @classmethod
@@ -83,6 +91,12 @@ class Request(Struct, frozen=True, kw_only=True):
 
 def run(request: Request, home: Home, control: Control) -> list[RunState]:
     """A sealed run for each system. An error that stops a run is raised once it is sealed."""
+    signer = Signer.from_environment()
+    inheritance = Inheritance(home, request.resumes) if request.resumes else None
+    if signer:
+        request = structs.replace(request, uses_cache=False)
+        if inheritance and not request.same_job:
+            inheritance.require_signed_by(signer.key)
     with ExitStack() as stack:
         watcher = Watcher(request.root, home.store.folder, home.key.digest)
         stack.enter_context(listening(watcher))
@@ -102,7 +116,7 @@ def run(request: Request, home: Home, control: Control) -> list[RunState]:
             request.policy.check_rules(definitions.check_rule, compares=True)
         with request.locating():
             adopt_validations(home, plan, request.root)
-        ground = Ground(home, plan, suite, watcher, control, stack)
+        ground = Ground(home, plan, suite, watcher, control, stack, request.network, signer)
         if request.processes or request.cluster:
             _place(request, systems[0], ground)
         stopping = _stopping(request, ground, definitions)
@@ -111,7 +125,7 @@ def run(request: Request, home: Home, control: Control) -> list[RunState]:
                 ground,
                 system,
                 _first(request, ground, system, definitions, stopping),
-                request.resumes,
+                inheritance,
             )
             for system in systems
         ]
@@ -228,7 +242,7 @@ def _first(
         "pricing": settings.pricing,
     }
     pieces: list[Piece] = []
-    commit, branch = git_position(request.root)
+    commit, branch = request.position or git_position(request.root)
     started = RunStarted(
         run=new_run_id(),
         at=now(),

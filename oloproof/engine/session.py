@@ -17,12 +17,14 @@ from oloproof.engine.inheritance import Inheritance
 from oloproof.engine.job import Bench, Caller
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.reuse import Reuse
+from oloproof.engine.signing import Signer
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.suite import Suite
 from oloproof.engine.watcher import Watcher
 from oloproof.engine.workers import Workers
 from oloproof.engine.writer import Batch, RunWriter, run_lock
 from oloproof.evaluators.base import CallingEvaluator, Services
+from oloproof.network import Network
 from oloproof.systems.base import System
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.run_events import (
@@ -50,11 +52,13 @@ class Ground(Struct, frozen=True):
     watcher: Watcher
     control: Control
     stack: ExitStack
+    network: Network
+    signer: Signer | None
 
 
 class Session:
     def __init__(
-        self, ground: Ground, system: System, first: Batch, parent: RunState | None = None
+        self, ground: Ground, system: System, first: Batch, inheritance: Inheritance | None = None
     ) -> None:
         """`first` holds `RunStarted`. Nothing is written until `start`."""
         [started] = first[0]
@@ -62,11 +66,10 @@ class Session:
         home, settings, control = ground.home, ground.plan.settings, ground.control
         self._ground, self._first, self._started = ground, first, started
         self._reuse = Reuse(home, ground.watcher, system)
-        inheritance = Inheritance(home, parent) if parent else None
         if inheritance:
             inheritance.adopt(started, ground.suite, self._reuse, ground.watcher)
 
-        services = Services(settings.concurrency.judge, control.warn)
+        services = Services(settings.concurrency.judge, control.warn, ground.network)
         ground.stack.callback(lambda: [close() for close in services.on_close])
         described = list(zip(ground.plan.evaluators, started.evaluators, strict=True))
         callers = [
@@ -97,11 +100,13 @@ class Session:
             errors_are_results=ground.plan.errors_are_results,
         )
         ground.stack.callback(bench.outbox.close)
-        why_not = system.not_reusable if started.uses_cache else "the cache was not to be used"
+        unused = "a signed run uses no cache" if ground.signer else "the cache was not to be used"
+        why_not = system.not_reusable if started.uses_cache else unused
         self._feed = Feed(bench, started.replicates, self._scope(), inheritance, why_not)
         self._workers = Workers(self._feed.take, bench.meter.admit, control, bench.outbox.wake)
         self._writer = RunWriter.new(home.store, started.run)
         self._writer.on_block = control.written
+        self._writer.sign = ground.signer.sign if ground.signer else None
         self._noted = 0
 
     @property

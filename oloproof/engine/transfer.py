@@ -5,13 +5,15 @@ from collections.abc import Collection
 from pathlib import Path
 
 from oloproof.engine.home import Home
+from oloproof.engine.signing import signers
 from oloproof.engine.writer import closed, opened
 from oloproof.errors import ConfigError
-from oloproof_events.bundle import Header, open_bundle
+from oloproof_events.bundle import MAX_SIGNATURES, Header, open_bundle
 from oloproof_events.chain import Chain, Unsound
 from oloproof_events.content import Content
 from oloproof_events.event import refs
 from oloproof_events.journal_events import ContentErased, ContentWithheld, Erasure
+from oloproof_events.signatures import RunSigned
 from oloproof_events.vocabulary import Category
 from oloproof_projections.audit import check_conclusions
 from oloproof_projections.evidence import Evidence, Page
@@ -45,7 +47,7 @@ def export(evidence: Evidence, path: Path, include: Collection[Category] = ()) -
 def import_run(home: Home, evidence: Evidence) -> tuple[RunState, bool]:
     """Store a run that passes its check, whole or not at all. Says whether it was new.
 
-    Of a run that is here already it adds the content that was withheld, unless that was erased.
+    Of a run that is here already it adds signatures, and withheld content that was not erased.
     """
     store, journal = home.store, home.journal
     with store.transaction():
@@ -57,6 +59,11 @@ def import_run(home: Home, evidence: Evidence) -> tuple[RunState, bool]:
             state = _disclose(home, evidence)
         else:
             state = _add(home, evidence)
+        signers(state, evidence.signatures)
+        had = known.signatures if known else ()
+        new = [s for s in dict.fromkeys(evidence.signatures) if s not in had]
+        for signature in new[: MAX_SIGNATURES - len(had)]:
+            store.record(RunSigned(state.run, signature))
     journal.refresh()
     return state, not known
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from oloproof.engine.home import Home
 from oloproof.engine.rejudging import Rejudging
+from oloproof.engine.signing import signers
 from oloproof_events.chain import Unsound
 from oloproof_events.event import refs
 from oloproof_events.vocabulary import Category
@@ -26,6 +27,7 @@ class Audit(Struct, frozen=True):
     rejudged: int
     hits_checked: int
     hits_elsewhere: int
+    signed_by: list[bytes]
 
 
 def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | None = None) -> Audit:
@@ -60,6 +62,7 @@ def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | Non
         rejudging.count,
         sources.checked,
         sources.elsewhere,
+        signers(state, evidence.signatures),
     )
 
 

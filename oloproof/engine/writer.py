@@ -21,6 +21,7 @@ from oloproof_events.run_events import (
     RunStarted,
     TrustCited,
 )
+from oloproof_events.signatures import RunSigned, Signature
 from oloproof_events.store import Store
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Category, RunStatus, StopCause, ValueKind
@@ -93,6 +94,7 @@ class RunWriter:
     def __init__(self, store: Store, state: RunState) -> None:
         self.state = state
         self.on_block: Callable[[Block], None] | None = None
+        self.sign: Callable[[RunState], Signature] | None = None
         self._store = store
         self._chain = Chain(state.run, state.length, state.head or None)
 
@@ -152,7 +154,7 @@ class RunWriter:
         error: BaseException | None = None,
         last: Iterable[Batch] = (),
     ) -> None:
-        """The conclusions, the seal, the journal's note of it and the index land together."""
+        """The conclusions, the seal, the journal's notes of it and the index land together."""
         events: list[RunEvent] = []
         pieces: list[Piece] = []
         if any(evaluator.kind is ValueKind.ranking for evaluator in self.state.started.evaluators):
@@ -166,5 +168,7 @@ class RunWriter:
         with self._store.transaction():
             self.append([(events, []), *last, ([seal], pieces)])
             self._store.record(closed(self.state))
+            if self.sign:
+                self._store.record(RunSigned(self.state.run, self.sign(self.state)))
             CacheIndex(self._store).add(self.state)
         self.state.cache_entries = None

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, structs, to_builtins
 from oloproof.calls import Failure, Steps
 from oloproof.errors import ConfigError
 from oloproof.files.row import Row
+from oloproof.network import LOCAL, Network
 from oloproof.systems.base import Execution
 from oloproof.systems.settings import Block
 from oloproof_events.run_events import ModelUse, OnError
@@ -161,6 +162,7 @@ class Services(Struct):
 
     judge_concurrency: int
     warn: Callable[[str], None]
+    network: Network = LOCAL
     shared: dict[Any, Any] = {}
     """Whatever they want one of for the run, such as an endpoint, by a key of their choosing."""
     on_close: list[Callable[[], None]] = []

@@ -1,6 +1,5 @@
 """One model on one server: its key, its limits, and which of its errors stop a run."""
 
-import os
 import threading
 from collections.abc import Callable, Mapping
 from ipaddress import ip_address
@@ -12,6 +11,7 @@ from msgspec import Struct, json
 
 from oloproof.calls import MAX_RETRY_AFTER_S, CallTimeout, Steps, Wait, retry_wait
 from oloproof.errors import ConfigError, TransientError
+from oloproof.network import Network
 from oloproof.transport import Connections, HttpError, Reply, Unreachable
 from oloproof_events.run_events import ModelUse, Usage
 
@@ -65,8 +65,10 @@ def is_loopback(url: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
-def read_key(variable: str, criterion: str, *, required: bool) -> str | None:
-    key = os.environ.get(variable, "").strip()
+def read_key(
+    variables: Mapping[str, str], variable: str, criterion: str, *, required: bool
+) -> str | None:
+    key = variables.get(variable, "").strip()
     if required and not key:
         raise ConfigError(
             f"{variable} is unset or empty, and the judge '{criterion}' needs it as its key. "
@@ -89,6 +91,7 @@ class Access(Struct, frozen=True, kw_only=True):
     key_variable: str
     timeout_s: float
     limits: Limits
+    network: Network
 
 
 class Endpoint:
@@ -97,7 +100,9 @@ class Endpoint:
     def __init__(self, access: Access) -> None:
         self.access, self.limits = access, access.limits
         secrets = [access.key] if access.key else []
-        self._connections = Connections(access.base_url, self.headers(), access.timeout_s, secrets)
+        self._connections = Connections(
+            access.base_url, self.headers(), access.timeout_s, secrets, access.network
+        )
         self.name = f"{access.model} at {self._connections.address}"
         self.close = self._connections.close
 

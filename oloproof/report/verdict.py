@@ -32,6 +32,11 @@ _BLOCKED = {
     4: ("review", "Do not release yet: a person must decide"),
     5: ("unsure", "Do not release yet: a run did not finish"),
 }
+_UNVERIFIED = {
+    Reason.workspace_cannot_decide: "Do not release yet: the workspace cannot decide",
+    Reason.execution_not_verified: "Do not release yet: no registered runner signed this run",
+}
+"""More evidence would not lift these blocks."""
 
 
 class Verdict(Struct, frozen=True):
@@ -63,6 +68,13 @@ def _notes(view: View) -> list[str]:
     return found
 
 
+def _blocked(gate: Gate) -> tuple[str, str]:
+    tone, headline = _BLOCKED.get(gate.exit_code, _BLOCKED[3])
+    reasons = {*gate.reasons, *(reason for d in gate.decisions for reason in d.reasons)}
+    instead = (words for reason, words in _UNVERIFIED.items() if reason in reasons)
+    return tone, next(instead, headline) if gate.exit_code == 3 else headline
+
+
 def verdict(view: View) -> Verdict:
     gate = view.gate
     if gate is None:
@@ -76,7 +88,7 @@ def verdict(view: View) -> Verdict:
     unsettled = [d for d in gate.decisions if d.state is not State.PASS]
     unsettled.sort(key=lambda d: (d.release_action is not Action.BLOCK, gravity(d)))
     if gate.release_action is Action.BLOCK:
-        tone, headline = _BLOCKED.get(gate.exit_code, _BLOCKED[3])
+        tone, headline = _blocked(gate)
     elif unsettled:
         tone, headline = "unsure", "The policy allows release, but not every rule passed"
     else:

@@ -1,6 +1,5 @@
 """A system behind an HTTP endpoint."""
 
-import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from msgspec import json, to_builtins
 from oloproof.calls import Call, Steps
 from oloproof.errors import ConfigError, within
 from oloproof.files.paths import ABSENT, lookup
+from oloproof.network import LOCAL, Network
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
 from oloproof.systems.base import Execution, Job, System
@@ -27,7 +27,7 @@ from oloproof.transport import (
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 def _resolve(name: str, template: str, environment: Mapping[str, str]) -> tuple[str, list[str]]:
@@ -48,7 +48,7 @@ def _resolve(name: str, template: str, environment: Mapping[str, str]) -> tuple[
             "headers",
             name,
         )
-    if not secrets and _SECRET_HEADER.search(name):
+    if not secrets and SECRET_HEADER.search(name):
         secrets = value.split()[-1:]
     return value.strip(), secrets
 
@@ -66,15 +66,16 @@ class HttpSystem(System):
         self,
         settings: SystemSettings,
         http: HttpSettings,
-        environment: Mapping[str, str] = os.environ,
+        network: Network = LOCAL,
     ) -> None:
         self.name, self.version = settings.name, settings.version or http.version
-        self.timeout_s, self._http = http.timeout_s, http
+        self.timeout_s, self._http, self._network = http.timeout_s, http, network
         with within("http"):
             check_url(http.url, "url")
             self._artifacts = {
                 checked_kind(k, "artifacts", k): v for k, v in http.artifacts.items()
             }
+            environment = network.variables(http.url)
             resolved = {name: _resolve(name, v, environment) for name, v in http.headers.items()}
         self._headers = {name: value for name, (value, _) in resolved.items()}
         self._secrets = [secret for _, secrets in resolved.values() for secret in secrets]
@@ -92,7 +93,7 @@ class HttpSystem(System):
     def open(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._connections = Connections(
-            self._http.url, self._headers, self.timeout_s, self._secrets
+            self._http.url, self._headers, self.timeout_s, self._secrets, self._network
         )
 
     def close(self) -> None:

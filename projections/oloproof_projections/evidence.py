@@ -12,6 +12,7 @@ from oloproof_events.content import Content, Ref
 from oloproof_events.event import Event, refs
 from oloproof_events.journal_events import Erasure
 from oloproof_events.run_events import RunEvent
+from oloproof_events.signatures import Signature
 from oloproof_events.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_projections.errors import ConfigError
@@ -55,6 +56,10 @@ class Page(Struct):
     events: list[RunEvent]
     content: Content
 
+    @classmethod
+    def of(cls, run: str, block: Block) -> "Page":
+        return cls(block, READER.events(run, block.first, block.lines), Content.of(block.pieces))
+
 
 class Evidence(Struct):
     """One run, wherever it lies. `end` is its length and head, unless it is still being written."""
@@ -63,6 +68,8 @@ class Evidence(Struct):
     blocks: Callable[[], Iterable[Block]]
     end: tuple[int, bytes] | None
     absences: Absences
+    signatures: tuple[Signature, ...] = ()
+    """As they came: only `verify` and `import` check them."""
 
     @classmethod
     def stored(cls, journal: Journal, run: str) -> "Evidence":
@@ -72,6 +79,7 @@ class Evidence(Struct):
             lambda: journal.store.blocks(run),
             (entry.closed.length, entry.closed.head) if entry.closed else None,
             Absences(entry.withheld, journal.erasures.get(run, ())),
+            entry.signatures,
         )
 
     @classmethod
@@ -89,17 +97,16 @@ class Evidence(Struct):
     @classmethod
     def described(cls, header: Header, blocks: Callable[[], Iterable[Block]]) -> "Evidence":
         absences = Absences(header.withheld, header.erased)
-        return cls(header.run, blocks, (header.length, header.head), absences)
+        return cls(header.run, blocks, (header.length, header.head), absences, header.signatures)
 
     def pages(self, chain: Chain | None = None) -> Iterator[Page]:
         """Only once the last has been taken is the run known to be whole."""
         chain = chain or Chain(self.run)
         for block in self.blocks():
             chain.check(block)
-            events = READER.events(self.run, block.first, block.lines)
-            content = Content.of(block.pieces)
-            self.absences.check(self.run, block.first, events, content)
-            yield Page(block, events, content)
+            page = Page.of(self.run, block)
+            self.absences.check(self.run, block.first, page.events, page.content)
+            yield page
         if self.end:
             chain.check_end(*self.end)
 

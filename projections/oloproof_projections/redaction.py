@@ -6,7 +6,7 @@ from oloproof_events.bundle import Header, block_lines, header_line
 from oloproof_events.event import refs
 from oloproof_events.vocabulary import Category
 from oloproof_projections.errors import ConfigError
-from oloproof_projections.evidence import Evidence
+from oloproof_projections.evidence import Evidence, Page
 
 
 def redacted_header(evidence: Evidence, include: Collection[Category]) -> Header:
@@ -19,6 +19,7 @@ def redacted_header(evidence: Evidence, include: Collection[Category]) -> Header
         head=evidence.end[1],
         withheld=tuple(c for c in Category if c not in include or c in away.withheld),
         erased=away.erasures,
+        signatures=evidence.signatures,
     )
 
 
@@ -28,17 +29,21 @@ def redacted(evidence: Evidence, include: Collection[Category]) -> Iterator[byte
     allowed = set(Category) - set(header.withheld)
     yield header_line(header)
     for page in evidence.pages():
-        content = page.content if allowed else {}
-        yield block_lines(
-            page.block,
-            (
-                [
-                    content[ref.digest]
-                    for ref in refs(event)
-                    if ref.category in allowed and ref.digest in content
-                ]
-                if content
-                else ()
-                for event in page.events
-            ),
-        )
+        yield redacted_lines(page, allowed)
+
+
+def redacted_lines(page: Page, allowed: Collection[Category]) -> bytes:
+    content = page.content if allowed else {}
+    return block_lines(
+        page.block,
+        (
+            [
+                content[ref.digest]
+                for ref in refs(event)
+                if ref.category in allowed and ref.digest in content
+            ]
+            if content
+            else ()
+            for event in page.events
+        ),
+    )

@@ -1,7 +1,17 @@
 """The commands for the workspace."""
 
 from oloproof.cli.shell import Commands
-from oloproof.cli.workspace import admin, logins, policies, pushing, reviewing, serving
+from oloproof.cli.workspace import (
+    admin,
+    credentials,
+    jobs,
+    logins,
+    policies,
+    pushing,
+    reviewing,
+    runners,
+    serving,
+)
 
 COMMANDS: Commands = {
     "login": logins.login,
@@ -15,6 +25,19 @@ COMMANDS: Commands = {
         "supersede": policies.supersede,
     },
     **reviewing.COMMANDS,
+    "runner": {
+        "keygen": runners.keygen,
+        "register": runners.register,
+        "revoke": runners.revoke,
+        "list": runners.list_,
+    },
+    "credentials": {
+        "set": credentials.set_,
+        "list": credentials.list_,
+        "delete": credentials.delete,
+    },
+    "job": jobs.job,
+    "worker": jobs.worker,
     "serve": serving.serve,
     "admin": admin.admin,
 }

@@ -73,9 +73,7 @@ def send(
     return ruling
 
 
-def _present(
-    ruling: "Ruling", output: Output, document: Callable[[], Any], indent: int = 2
-) -> None:
+def present(ruling: "Ruling", output: Output, document: Callable[[], Any], indent: int = 2) -> None:
     from oloproof.report.gate_text import gate_line, show_decisions
 
     view = ruling.view()
@@ -135,9 +133,7 @@ def push(
                 ruling = connection.inside(
                     "POST", f"/runs/{run}/comparisons", Ruling, Pair(runs[0])
                 )
-    _present(
-        ruling, output, lambda: {"url": ruling.url, "gate": ruling.gate, "notes": ruling.notes}
-    )
+    present(ruling, output, lambda: {"url": ruling.url, "gate": ruling.gate, "notes": ruling.notes})
     return ruling.gate.exit_code if gate else 0
 
 
@@ -161,7 +157,7 @@ def push_and_decide(
         ours = {"verdict": ruling.gate, "gate": ruling.gate, **_beside_gate(ruling)}
         return {"type": "result", **RunView(state).document(**ours)}
 
-    _present(ruling, output, document, indent=0)
+    present(ruling, output, document, indent=0)
     return ruling.gate.exit_code
 
 
@@ -172,7 +168,7 @@ def decide_remotely(run: str, config: Path | None, output: Output) -> int:
 
     with connect() as connection:
         ruling = connection.inside("POST", f"/runs/{run_id(run, config)}/gate", Ruling)
-    _present(ruling, output, lambda: structs.asdict(ruling.gate) | _beside_gate(ruling))
+    present(ruling, output, lambda: structs.asdict(ruling.gate) | _beside_gate(ruling))
     return ruling.gate.exit_code
 
 

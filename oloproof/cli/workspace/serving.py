@@ -42,9 +42,8 @@ def serve(
 ) -> None:
     """Run a team workspace. The first start prints a link that creates the owner."""
     need_server_extra()
+    from oloproof.workspace.listening import tls_files
     from oloproof.workspace.server import serving
 
-    if bool(certfile) != bool(keyfile):
-        raise ConfigError("--certfile and --keyfile go together. Give both.")
-    tls = (certfile, keyfile) if certfile and keyfile else None
+    tls = tls_files(certfile, keyfile)
     serving.serve(data_folder(data), host, port, public_url, tls, out().line)

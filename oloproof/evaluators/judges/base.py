@@ -23,6 +23,8 @@ _DEFAULTS = {
     "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
     "tei": ("", "OLOPROOF_MODEL_API_KEY"),
 }
+PROVIDER_ADDRESSES = {variable: address for address, variable in _DEFAULTS.values() if address}
+"""By the name that each provider's key usually has."""
 
 
 class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
@@ -42,6 +44,16 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
     @property
     def address(self) -> str:
         return (self.base_url or _DEFAULTS[self.protocol][0]).rstrip("/")
+
+    @property
+    def key_variable(self) -> str:
+        return self.api_key_env or _DEFAULTS[self.protocol][1]
+
+    @property
+    def needs_key(self) -> bool:
+        from oloproof.providers.endpoint import is_loopback
+
+        return self.protocol == "anthropic" or not is_loopback(self.address)
 
     @property
     def needs_validation(self) -> bool:
@@ -76,11 +88,10 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         return super().identity() | place
 
     def access(self, services: Services) -> "Access":
-        from oloproof.providers.endpoint import Access, Limits, is_loopback, read_key
+        from oloproof.providers.endpoint import Access, Limits, read_key
 
-        variable = self.api_key_env or _DEFAULTS[self.protocol][1]
-        required = self.protocol == "anthropic" or not is_loopback(self.address)
-        key = read_key(variable, self.criterion, required=required)
+        variables = services.network.variables(self.address)
+        key = read_key(variables, self.key_variable, self.criterion, required=self.needs_key)
         endpoint = self.protocol, self.address, self.model
         if endpoint not in services.shared:
             services.shared[endpoint] = Limits(services.judge_concurrency, services.warn)
@@ -89,9 +100,10 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
             base_url=self.address,
             model=self.model,
             key=key,
-            key_variable=variable,
+            key_variable=self.key_variable,
             timeout_s=self.timeout_s,
             limits=services.shared[endpoint],
+            network=services.network,
         )
 
 

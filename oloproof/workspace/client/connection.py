@@ -83,7 +83,8 @@ class Connection:
                 return json.decode(reply.content, type=kind)
             problem = json.decode(reply.content, type=Problem)
         except (DecodeError, UnicodeDecodeError, RecursionError):
-            raise ConfigError(
+            # A proxy answers so while the server behind it restarts.
+            raise (Unanswered if reply.is_server_error else ConfigError)(
                 f"{self.url} answered HTTP {reply.status_code}, and not as a workspace of this "
                 "version does. Check the address, and any proxy in front of it."
             ) from None

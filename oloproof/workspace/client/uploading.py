@@ -25,7 +25,7 @@ def within_cap(egress: Collection[Category], cap: Collection[Category] | None) -
     return [c for c in Category if c in egress and (cap is None or c in cap)]
 
 
-def _chunks(parts: Iterable[bytes], skip: int) -> Iterator[bytes]:
+def chunked(parts: Iterable[bytes], skip: int = 0) -> Iterator[bytes]:
     waiting = bytearray()
     for part in parts:
         waiting += part[skip:]
@@ -43,7 +43,7 @@ def _upload(
     offer = Offer(project, redacted_header(evidence, include))
     begun = connection.inside("POST", "/uploads", Upload, offer)
     offset = begun.received
-    for chunk in _chunks(redacted(evidence, include), offset) if begun.upload else ():
+    for chunk in chunked(redacted(evidence, include), offset) if begun.upload else ():
         connection.inside("PUT", f"/uploads/{begun.upload}", Upload, chunk, offset=offset)
         offset += len(chunk)
     return begun.upload

@@ -61,4 +61,4 @@ def without_erased(store: Store, evidence: Evidence) -> Evidence:
 
     away = evidence.absences
     erased = [*away.erasures, *(Erasure((category,), tuple(at)) for category, at in seqs.items())]
-    return Evidence(evidence.run, blocks, evidence.end, Absences(away.withheld, erased))
+    return structs.replace(evidence, blocks=blocks, absences=Absences(away.withheld, erased))

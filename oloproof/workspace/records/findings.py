@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from oloproof.errors import ConfigError
 from oloproof.workspace.records.pins import Pin, pinned
+from oloproof.workspace.records.runners import signing_problem
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.chain import Unsound
 from oloproof_events.policy import GLOBAL, NO_POLICY, ReleasePolicy, Rule
@@ -61,11 +62,6 @@ def trust_of(space: Workspace, state: RunState, in_force: PolicySet | None) -> d
     return trust
 
 
-def is_signed(space: Workspace, state: RunState) -> bool:
-    """Whether a registered runner vouches for the run. None can be registered, so none does."""
-    return False
-
-
 def stopping_problem(state: RunState, policy: ReleasePolicy) -> str | None:
     """Whoever picks the seed picks the cases, so only the policy's own will do."""
     started = state.started
@@ -90,6 +86,8 @@ def check_baseline(space: Workspace, state: RunState, in_force: PolicySet) -> No
         raise ConfigError(f"The baseline {state.run} differs from the pinned suite. {changes[0]}")
     if problem := stopping_problem(state, in_force.policy):
         raise ConfigError(f"The baseline {state.run} {problem}.")
+    if in_force.require_runner and (problem := signing_problem(space, state)):
+        raise ConfigError(f"The policy requires a runner, and the baseline {state.run} {problem}.")
 
 
 @lru_cache(128)
@@ -123,10 +121,12 @@ def finding(space: Workspace, run: str, _basis: int) -> Finding:
         except (ConfigError, Unsound) as error:
             found.notes.append(f"The comparison rules cannot be decided. {error}")
     sampled = summary.corrected | {name for name, cited in state.trust.items() if cited.sample}
-    unsigned = in_force.require_runner and not is_signed(space, state)
+    unsigned = signing_problem(space, state) if in_force.require_runner else None
+    if unsigned:
+        found.notes.append(f"The policy requires a runner, and the run {unsigned}.")
     for rule in found.policy.rules:
         if rule.id in found.decided:
-            _qualify(state, rule, found, sampled, unsigned)
+            _qualify(state, rule, found, sampled, bool(unsigned))
     return found
 
 

@@ -17,6 +17,7 @@ from oloproof_events.run_events import RunStarted
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace_events import RunPushed
 from oloproof_projections.evidence import Evidence
+from oloproof_projections.run_state import RunState
 
 MAX_CELLS = 10**8
 """Cases times replicates times metrics and evaluators: a small bundle can claim a lot of memory."""
@@ -27,6 +28,22 @@ def _cap(space: Workspace, project: str) -> tuple[Category, ...] | None:
     with space.reading() as ledger:
         found = ledger.projects.get(project)
         return found.in_force.max_egress if found and found.in_force else None
+
+
+def check_cap(space: Workspace, project: str, withheld: Collection[Category]) -> None:
+    cap = _cap(space, project)
+    if cap is not None and (beyond := [c for c in Category if c not in (*cap, *withheld)]):
+        raise Refusal(403, f"The owner does not let this project send {', '.join(beyond)}.")
+
+
+def check_cells(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise Refusal(413, f"The run has more than {MAX_CELLS:,} values. Split the suite.")
+
+
+def check_names(project: str, commit: str | None, branch: str | None) -> None:
+    if not project or max(map(len, (project, commit or "", branch or ""))) > MAX_NAME:
+        raise Refusal(422, f"A project, commit or branch has a name of 1 to {MAX_NAME} characters.")
 
 
 def _admit(
@@ -41,9 +58,7 @@ def _admit(
     actor.check_reaches(project)
     with space.reading() as ledger:
         known, home = ledger.runs.get(run), ledger.projects.get(project)
-    cap = _cap(space, project)
-    if cap is not None and (beyond := [c for c in Category if c not in (*cap, *withheld)]):
-        raise Refusal(403, f"The owner does not let this project send {', '.join(beyond)}.")
+    check_cap(space, project, withheld)
     if known:
         closed = known.entry.closed
         if known.project is not home or not closed or (closed.length, closed.head) != end:
@@ -55,7 +70,8 @@ def offer(space: Workspace, actor: Actor, offered: Offer) -> Upload:
     header = offered.header
     end = header.length, header.head
     known = _admit(space, actor, offered.project, header.run, end, header.withheld)
-    if known and set(known.entry.withheld) <= set(header.withheld):
+    no_more_content = known and set(known.entry.withheld) <= set(header.withheld)
+    if no_more_content and set(header.signatures) <= set(space.evidence(header.run).signatures):
         return Upload(None)
     return uploads.begin(space, actor, header)
 
@@ -64,12 +80,12 @@ def receive(space: Workspace, actor: Actor, run: str, push: Push) -> None:
     if push.upload is None:
         if not actor.reaches(space.summary(run).project.name):
             raise no_such_run(run)
-        return _store(space, actor, run, push, None)
+        return keep(space, actor.name, run, push, None)
     with uploads.held(space, actor, push.upload) as path:
         try:
             evidence = Evidence.bundled(path)
-            _check(space, actor, run, evidence)
-            _store(space, actor, run, push, evidence)
+            check(space, actor, run, evidence)
+            keep(space, actor.name, run, push, evidence)
         except (Unsound, Refusal):
             path.unlink()
             raise
@@ -83,18 +99,15 @@ def _start_of(evidence: Evidence) -> RunStarted:
     return first
 
 
-def _check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> None:
+def check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> RunState:
     """All that needs no lock. Nothing that the offer said is taken on trust."""
     if evidence.run != run:
         raise Unsound(run, None, f"the bundle holds another run, {evidence.run}")
     started, withheld = _start_of(evidence), evidence.absences.withheld
     _admit(space, actor, started.project, run, evidence.end, withheld)
     columns = 1 + len(started.evaluators) + len(started.metrics)
-    if started.cases * started.replicates * columns > MAX_CELLS:
-        raise Refusal(413, f"The run has more than {MAX_CELLS:,} values. Split the suite.")
-    names = started.project, started.commit or "", started.branch or ""
-    if not started.project or max(map(len, names)) > MAX_NAME:
-        raise Refusal(422, f"A project, commit or branch has a name of 1 to {MAX_NAME} characters.")
+    check_cells(started.cases * started.replicates * columns)
+    check_names(started.project, started.commit, started.branch)
     try:
         audit = verify(evidence)
     except (ArithmeticError, LookupError, ValueError) as error:
@@ -104,9 +117,10 @@ def _check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> None
         for ref in refs(*page.events):
             if ref.category in withheld and ref.digest in page.content:
                 raise Unsound(run, None, f"it carries {ref.category}, which it says is withheld")
+    return audit.state
 
 
-def _store(space: Workspace, actor: Actor, run: str, push: Push, evidence: Evidence | None) -> None:
+def keep(space: Workspace, by: str, run: str, push: Push, evidence: Evidence | None) -> None:
     state = None
     with space.writing() as store:
         with space.reading() as ledger:
@@ -122,7 +136,7 @@ def _store(space: Workspace, actor: Actor, run: str, push: Push, evidence: Evide
             store.record(
                 RunPushed(
                     at=now(),
-                    by=actor.name,
+                    by=by,
                     run=run,
                     commit=commit,
                     branch=branch,

@@ -7,15 +7,21 @@ from operator import attrgetter
 
 from oloproof_events import workspace_events as acts
 from oloproof_events.journal_events import (
+    CollectorSet,
     ContentErased,
     ContentWithheld,
     JournalEvent,
+    LabelRecorded,
+    LabelWithdrawn,
+    ReviewOpened,
     RunClosed,
     RunOpened,
 )
+from oloproof_events.signatures import RunSigned
 from oloproof_projections.journal import Journal, RunEntry
 
 MAIN_BRANCHES = ("main", "master")
+_BOOKKEEPING = RunOpened | RunClosed | RunSigned | ContentWithheld | ContentErased
 _EARLIEST = datetime.fromtimestamp(0, UTC)
 
 
@@ -77,6 +83,9 @@ class Ledger:
         self.journal = journal
         self.projects: dict[str, Project] = {}
         self.runs: dict[str, RunSummary] = {}
+        self.runners: dict[str, acts.RunnerRegistered] = {}
+        """Those that are not revoked, by name."""
+        self.revoked_keys: dict[bytes, str] = {}
         self.trail: list[tuple[int, JournalEvent]] = []
         """What people and tokens did, with each event's number."""
         self._seen = self._changed_at = 0
@@ -90,7 +99,7 @@ class Ledger:
         for event in self.journal.events[self._seen :]:
             self._seen += 1
             self._apply(event)
-            if not isinstance(event, RunOpened | RunClosed | ContentWithheld | ContentErased):
+            if not isinstance(event, _BOOKKEEPING):
                 self.trail.append((self._seen, event))
 
     def _apply(self, event: JournalEvent) -> None:
@@ -113,6 +122,14 @@ class Ledger:
                 self.runs[event.attempt].superseded = event
             case acts.ComparisonPushed():
                 self.runs[event.candidate].compared_with.append(event.baseline)
+            case RunSigned():
+                if event.run in self.runs:
+                    self.runs[event.run].project.changed_at = self._seen
+            case acts.RunnerRegistered():
+                self.runners[event.name], self._changed_at = event, self._seen
+            case acts.RunnerRevoked():
+                self.revoked_keys[self.runners.pop(event.name).key] = event.name
+                self._changed_at = self._seen
             case ContentWithheld(run=run) | ContentErased(stream=run):
                 if run in self.runs:
                     self.runs[run].content_changes += 1
@@ -125,6 +142,14 @@ class Ledger:
                 | acts.MemberRemoved()
                 | acts.TokenCreated()
                 | acts.TokenRevoked()
+                | acts.CredentialSet()
+                | acts.CredentialDeleted()
+                | acts.JobMoved()
+                | acts.JobCancelled()
+                | CollectorSet()
+                | ReviewOpened()
+                | LabelRecorded()  # a label decides nothing until its review closes
+                | LabelWithdrawn()
             ):
                 pass
             case _:  # whatever is not known to be harmless has every run decided afresh

@@ -7,12 +7,30 @@ from pathlib import Path
 from oloproof.engine.writer import now
 from oloproof.errors import ConfigError, nearest
 from oloproof.workspace.protocol import Refusal
-from oloproof.workspace.records import erasures, members, review, tokens
+from oloproof.workspace.records import (
+    credentials,
+    erasures,
+    job_files,
+    jobs,
+    leases,
+    members,
+    review,
+    tokens,
+)
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.store import FILE_NAME
 from oloproof_events.workspace_events import WorkspaceCreated
 
-SCHEMAS = (members.SCHEMA, tokens.SCHEMA, erasures.SCHEMA, review.SCHEMA)
+SCHEMAS = (
+    members.SCHEMA,
+    tokens.SCHEMA,
+    erasures.SCHEMA,
+    review.SCHEMA,
+    credentials.SCHEMA,
+    jobs.SCHEMA,
+    job_files.SCHEMA,
+    leases.SCHEMA,
+)
 """The ordinary tables that lie beside each workspace's log."""
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")

@@ -55,12 +55,17 @@ def held(space: Workspace, actor: Actor, upload: str) -> Iterator[Path]:
         yield path
 
 
+def check_size(size: int) -> None:
+    if size > MAX_BUNDLE_BYTES:
+        limit = MAX_BUNDLE_BYTES >> 30
+        raise Refusal(
+            413, f"It is past the limit of {limit} GB. Narrow `egress`, or split the suite."
+        )
+
+
 def write(space: Workspace, actor: Actor, upload: str, offset: int, chunk: bytes) -> Upload:
     """A chunk that is sent twice lands on itself."""
-    if offset + len(chunk) > MAX_BUNDLE_BYTES:
-        raise Refusal(
-            413, f"The run is past the limit of {MAX_BUNDLE_BYTES >> 30} GB. Narrow `egress`."
-        )
+    check_size(offset + len(chunk))
     with held(space, actor, upload) as path, path.open("r+b") as file:
         if offset > (size := file.seek(0, os.SEEK_END)):
             raise Refusal(409, f"The upload has only {size} bytes. Push again.", "upload_gone")

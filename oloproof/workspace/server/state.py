@@ -1,4 +1,4 @@
-"""What a server holds in memory: rate limits, sign-ins under way, the first owner's link."""
+"""What a server holds in memory: rate limits, sign-ins under way, workers, the setup link."""
 
 import secrets
 import threading
@@ -6,14 +6,17 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
+from oloproof.workspace.job_protocol import Worker
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records.site import Site
+from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace
 
 DEVICE_SECONDS = 600
 POLL_SECONDS = 2
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 _MAX_WAITING = 10_000
+_PRESENT_SECONDS = 10
 
 
 class RateLimit:
@@ -96,6 +99,29 @@ class Devices:
         raise Refusal(400, "Not approved yet.", "slow_down" if hasty else "authorization_pending")
 
 
+class Workers:
+    """Who is there to take jobs. A worker is heard from at least every second."""
+
+    def __init__(self) -> None:
+        self._heard: OrderedDict[tuple[Workspace, Actor, Worker], float] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def heard(self, space: Workspace, actor: Actor, worker: Worker) -> None:
+        with self._lock:
+            self._heard.pop((space, actor, worker), None)
+            if len(self._heard) >= _MAX_WAITING:
+                self._heard.popitem(last=False)
+            self._heard[space, actor, worker] = time.monotonic()
+
+    def present(self, space: Workspace) -> list[tuple[Actor, Worker]]:
+        with self._lock:
+            since = time.monotonic() - _PRESENT_SECONDS
+            while self._heard and next(iter(self._heard.values())) < since:
+                self._heard.popitem(last=False)
+            found = [(actor, worker) for home, actor, worker in self._heard if home is space]
+        return sorted(found, key=lambda pair: (pair[0].token, pair[1].hosts))
+
+
 @dataclass
 class Server:
     site: Site
@@ -103,6 +129,7 @@ class Server:
     setup_secret: str | None = None
     """Creates the first owner, once."""
     setup_lock: threading.Lock = field(default_factory=threading.Lock)
+    workers: Workers = field(default_factory=Workers)
     devices: Devices = field(default_factory=Devices)
     guesses: RateLimit = field(default_factory=lambda: RateLimit(10, 300))
     """Wrong passwords for one account, and wrong device codes from one member."""

@@ -5,8 +5,18 @@ from typing import Any
 
 from oloproof.workspace.protocol import API
 from oloproof.workspace.server import openapi
-from oloproof.workspace.server.api import identity, policies, queue, runs
+from oloproof.workspace.server.api import (
+    credentials,
+    identity,
+    jobs,
+    leases,
+    policies,
+    queue,
+    runners,
+    runs,
+)
 from oloproof.workspace.server.pages import accounts, assets, audit, projects, review, run, settings
+from oloproof.workspace.server.pages import jobs as job_pages
 from oloproof.workspace.server.routing import Access, Call, Route
 
 
@@ -21,6 +31,10 @@ API_ROUTES = (
     *runs.ROUTES,
     *policies.ROUTES,
     *queue.ROUTES,
+    *runners.ROUTES,
+    *credentials.ROUTES,
+    *jobs.ROUTES,
+    *leases.ROUTES,
 )
 PAGE_ROUTES = (
     *assets.ROUTES,
@@ -28,6 +42,7 @@ PAGE_ROUTES = (
     *projects.ROUTES,
     *run.ROUTES,
     *review.ROUTES,
+    *job_pages.ROUTES,
     *settings.ROUTES,
     *audit.ROUTES,
 )

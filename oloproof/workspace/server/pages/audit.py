@@ -5,8 +5,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from oloproof.engine.signing import key_text
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Access, Call, Page, Route
+from oloproof_events import journal_events as review
 from oloproof_events import workspace_events as acts
 from oloproof_events.content import Content
 from oloproof_events.journal_events import JournalEvent
@@ -59,6 +61,31 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
             )
         case acts.ComparisonPushed():
             return f"Pushed a comparison against {event.baseline}", event.candidate
+        case acts.RunnerRegistered():
+            return f"Registered the runner {event.name}, {key_text(event.key)}", None
+        case acts.RunnerRevoked():
+            return f"Revoked the runner {event.name}", None
+        case acts.CredentialSet():
+            hosts = ", ".join(content.value(event.hosts, ["(erased)"]))
+            return f"Set the credential {event.name} for {hosts}", None
+        case acts.CredentialDeleted():
+            return f"Deleted the credential {event.name}", None
+        case acts.JobMoved():
+            return f"The job {event.job} is now {event.state}", None
+        case acts.JobCancelled():
+            return f"Cancelled the job {event.job}", None
+        case review.ReviewOpened(sample=sample):
+            return f"Drew {len(sample.units)} cases for review of {sample.criterion}", sample.run
+        case review.LabelRecorded():
+            return f"Labelled a case for {event.criterion}", event.run
+        case review.LabelWithdrawn():
+            return f"Took back a label for {event.criterion}", event.run
+        case review.SampleDrawn():
+            return f"The sample for {event.criterion} took effect", event.run
+        case review.ReviewClosed():
+            return f"Closed the review of {event.criterion}", event.run
+        case review.CollectorSet():
+            return f"Set the collector of {event.project} to {event.address or 'none'}", None
         case acts.ErasureOrdered():
             return f"Erased {', '.join(event.categories)}", event.run
     return re.sub("(?<=.)([A-Z])", r" \1", type(event).__name__).capitalize(), None

@@ -1,4 +1,4 @@
-"""Members and tokens, for an owner."""
+"""Members, tokens, runners and credentials, for an owner."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.records import members, tokens
+from oloproof.workspace.records import credentials, members, runners, tokens
 from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
 from oloproof_events.workspace_events import Role
 
@@ -33,6 +33,8 @@ def _page(call: Call, status: int = 200, **news: object) -> Page:
     values = {
         "members": members.listed(call.space),
         "tokens": tokens.listed(call.space),
+        "runners": runners.listed(call.space),
+        "credentials": credentials.listed(call.space),
         "projects": projects,
         "roles": members.PEOPLE,
         "days": members.INVITATION_DAYS,
@@ -76,10 +78,22 @@ def revoke_token(call: Call, form: Named) -> Response:
     return redirect(call.link("/settings"))
 
 
+def revoke_runner(call: Call, form: Named) -> Response:
+    runners.revoke(call.space, call.actor.name, form.name)
+    return redirect(call.link("/settings"))
+
+
+def delete_credential(call: Call, form: Named) -> Response:
+    credentials.delete(call.space, call.actor.name, form.name)
+    return redirect(call.link("/settings"))
+
+
 ROUTES = (
     Route("GET", SETTINGS, Access.owner, settings),
     Route("POST", SETTINGS + "/members", Access.owner, invite),
     Route("POST", SETTINGS + "/members/removal", Access.owner, remove),
     Route("POST", SETTINGS + "/tokens", Access.owner, create_token),
     Route("POST", SETTINGS + "/tokens/revocation", Access.owner, revoke_token),
+    Route("POST", SETTINGS + "/runners/revocation", Access.owner, revoke_runner),
+    Route("POST", SETTINGS + "/credentials/deletion", Access.owner, delete_credential),
 )

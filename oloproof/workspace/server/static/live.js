@@ -1,5 +1,5 @@
-// Keeps a page of runs current while it is left open, unless someone is using one of its controls.
-const EVERY_MS = 20000;
+// Keeps a page current while it is left open, unless someone is using one of its controls.
+const EVERY_MS = Number(document.currentScript.dataset.everyMs ?? 20000);
 
 async function refresh() {
   const shown = document.querySelector("main");

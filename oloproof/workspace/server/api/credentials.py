@@ -1,0 +1,31 @@
+"""Credentials, for an owner. No route here gives a value back."""
+
+from oloproof.workspace.job_protocol import Credential, Named, NewCredential
+from oloproof.workspace.protocol import API, Done
+from oloproof.workspace.records import credentials
+from oloproof.workspace.server.routing import Access, Call, Route
+
+CREDENTIALS = f"{API}/w/{{workspace}}/credentials"
+
+
+def list_credentials(call: Call) -> list[Credential]:
+    """Their names and hosts."""
+    return credentials.listed(call.space)
+
+
+def set_credential(call: Call, body: NewCredential) -> Credential:
+    """Save or replace a value, for jobs to send to these hosts alone."""
+    return credentials.save(call.space, call.actor.name, body)
+
+
+def delete_credential(call: Call, query: Named) -> Done:
+    """A job that is running keeps the value until it ends."""
+    credentials.delete(call.space, call.actor.name, query.name)
+    return Done()
+
+
+ROUTES = (
+    Route("GET", CREDENTIALS, Access.owner, list_credentials),
+    Route("PUT", CREDENTIALS, Access.owner, set_credential),
+    Route("DELETE", CREDENTIALS, Access.owner, delete_credential),
+)

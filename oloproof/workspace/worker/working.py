@@ -1,0 +1,168 @@
+"""Taking jobs one after another, and running each on the engine in a folder of its own."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic, sleep
+from traceback import format_exc
+
+from oloproof.config.plan import Plan
+from oloproof.config.policy import Policy
+from oloproof.config.project import ProjectConfig
+from oloproof.engine import home as homes
+from oloproof.engine import running, signing
+from oloproof.engine.home import Home
+from oloproof.engine.transfer import import_run
+from oloproof.errors import ConfigError
+from oloproof.network import Network
+from oloproof.systems.http import HttpSystem
+from oloproof.workspace import declarations
+from oloproof.workspace.client.connection import Connection, Unanswered
+from oloproof.workspace.hosts import host_of
+from oloproof.workspace.job_protocol import MAX_PROBLEM, SUITE, Claim, Ending, Secrets, Worker
+from oloproof.workspace.protocol import Refusal
+from oloproof.workspace.worker.holding import Holding, LeaseLost, Streaming
+from oloproof_events.keys import ProjectKey
+from oloproof_events.vocabulary import Category
+from oloproof_events.workspace_events import Role
+from oloproof_projections.evidence import Evidence
+from oloproof_projections.redaction import redacted_header
+
+_POLL_S = 0.5
+Say = Callable[[str], None]
+
+
+class Fence(Network):
+    """A job's view of the world: the allowed hosts, and each one's own credentials."""
+
+    uses_proxies = False
+
+    def __init__(self, hosts: tuple[str, ...], secrets: Secrets) -> None:
+        self._hosts, self._secrets = hosts, secrets
+
+    def check(self, url: str) -> None:
+        declarations.check_allowed([host_of(url)], self._hosts)
+
+    def variables(self, url: str) -> Mapping[str, str]:
+        return self._secrets.by_host.get(host_of(url), {})
+
+
+def _key_id() -> str:
+    secret = os.environ.get(homes.KEY_VARIABLE, "").strip()
+    if len(secret) < homes.SHORTEST_KEY:
+        raise ConfigError(
+            f"A worker needs the project key, or its runs would match no pinned suite. Set "
+            f"{homes.KEY_VARIABLE} to what `oloproof key` prints in the project."
+        )
+    return ProjectKey(secret).id
+
+
+def work(connection: Connection, hosts: tuple[str, ...], lease_s: int, say: Say) -> None:
+    """Until it is interrupted. A job that is under way then goes back in the queue."""
+    worker, signer = Worker(hosts, _key_id(), lease_s), signing.Signer.from_environment()
+    if (who := connection.identity).role is not Role.worker:
+        raise ConfigError(
+            f"{who.name} is a {who.role}. Set OLOPROOF_TOKEN to a token with the role worker."
+        )
+    unsigned = f"Runs will not be signed, since {signing.KEY_VARIABLE} is not set."
+    say(f"Signing as {signing.key_text(signer.key)}" if signer else unsigned)
+    say(f"Waiting for jobs from {connection.url}. Allowed hosts: {', '.join(hosts) or 'none'}.")
+    trouble = None
+    while True:
+        asked = monotonic()
+        try:
+            lease, trouble = connection.inside("POST", "/leases", Claim, worker).lease, None
+        except (Unanswered, Refusal) as error:
+            if isinstance(error, Refusal) and error.status < 500:
+                raise
+            if not trouble:
+                say(f"The workspace does not answer. Still trying. {error}")
+            lease, trouble = None, error
+        if lease is None:
+            sleep(_POLL_S)
+            continue
+        with Holding(connection, lease, worker, asked) as holding:
+            if _carry_out(holding, hosts, say):
+                return
+
+
+def _carry_out(holding: Holding, hosts: tuple[str, ...], say: Say) -> bool:
+    """Whatever goes wrong is the job's end, not the worker's. Says whether to stop working."""
+    name, stopping = holding.lease.job.job_id, False
+
+    def note(message: str) -> None:
+        for line in message.splitlines():
+            say(f"{name}: {line}")
+
+    note("started")
+    try:
+        try:
+            with TemporaryDirectory(prefix="oloproof-job-") as folder, Home(Path(folder)) as home:
+                ending, stopping = _run(holding, hosts, home, note)
+                holding.end(ending)
+        except LeaseLost:
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            stopping |= isinstance(error, KeyboardInterrupt)
+            ending = Ending(problem=_told(error, note) if isinstance(error, Exception) else None)
+            holding.end(ending)
+    except LeaseLost:
+        note("the lease is lost, so another worker will go on from what was sent")
+    else:
+        note("failed" if ending.problem else "handed in")
+    return stopping
+
+
+def _told(error: Exception, note: Say) -> str:
+    """What the job's submitter is told. The worker's own paths and faults stay in its log."""
+    if isinstance(error, ConfigError):
+        note(str(error))
+        return str(error)[:MAX_PROBLEM]
+    note(f"Internal error. Please report it:\n{format_exc()}")
+    return f"The worker met an internal error ({type(error).__name__}). Its log has the details."
+
+
+def _request(
+    holding: Holding, config: ProjectConfig, hosts: tuple[str, ...], home: Home
+) -> running.Request:
+    job, submitted, folder = holding.lease.job, holding.lease.submission, home.store.folder
+    declarations.check_allowed(declarations.hosts_called(config), hosts)
+    declarations.check_egress(Plan(config, folder), config.egress, "List them in `egress`.")
+    fence, http, parent = Fence(hosts, holding.secrets()), config.system.http, None
+    assert http
+    for run in job.runs:
+        parent, _ = import_run(home, Evidence.bundled(holding.download(run, folder)))
+    return running.Request(
+        project=config.project,
+        root=folder,
+        settings=config,
+        dataset=holding.download(SUITE, folder),
+        systems=[lambda: HttpSystem(config.system, http, fence)],
+        policy=Policy(submitted.policy, "the policy" if submitted.policy.rules else None),
+        uses_cache=False,
+        resumes=parent,
+        same_job=True,
+        network=fence,
+        position=(job.commit, job.branch),
+    )
+
+
+def _run(holding: Holding, hosts: tuple[str, ...], home: Home, note: Say) -> tuple[Ending, bool]:
+    config = declarations.read_declaration(holding.lease.submission.declaration)
+    request, problem = _request(holding, config, hosts, home), None
+    control = Streaming(holding, home.store, config.egress, note)
+    try:
+        run = running.run(request, home, control)[0].run
+    except Exception as error:
+        if error is not control.error:  # then no run was sealed
+            raise
+        run, problem = home.journal.resolve("latest"), _told(error, note)
+        if Category.error_detail not in config.egress:  # it may quote a reply
+            problem = (
+                "A system or a judge stopped the run, as one that rejects its key does. The "
+                "worker's log says why, and so would this if `egress` listed error_detail."
+            )
+    control.send(run)
+    header = redacted_header(home.evidence(run), config.egress)
+    return Ending(header, problem), control.signal is not None
