@@ -57,13 +57,17 @@ def command(folder, *arguments):
     )
 
 
-def trial(delay, truth):
+def trial(calls, delay, truth):
     """Where the kill fell, and how many calls were made twice."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         set_up(folder)
         quiet = {"stdout": subprocess.DEVNULL, "start_new_session": True}
         with subprocess.Popen([COMMAND, "run"], cwd=folder, **quiet) as process:
+            # The moment is drawn in calls made, so that it does not depend on the machine's load.
+            log = folder / "calls.log"
+            while calls and (not log.exists() or log.read_text().count("\n") < calls):
+                time.sleep(0.002)
             time.sleep(delay)
             os.killpg(process.pid, signal.SIGKILL)
         while not gone(process.pid):
@@ -94,11 +98,15 @@ def main():
     os.environ.pop("OLOPROOF_HOME", None)
     with tempfile.TemporaryDirectory() as scratch:
         set_up(Path(scratch))
-        start = time.monotonic()
         truth = command(scratch, "run", "--json")["metrics"]
-        length = time.monotonic() - start
     rng = random.Random(options.seed)
-    trials = [trial(rng.uniform(0.05, 1) * length, truth) for _ in range(options.kills)]
+    moments = [
+        (rng.randint(1, CASES), rng.uniform(0, 0.03))
+        if rng.random() < 0.7
+        else (rng.choice([0, CASES]), rng.uniform(0, 0.4))  # while it starts, or while it seals
+        for _ in range(options.kills)
+    ]
+    trials = [trial(*moment, truth) for moment in moments]
     for moment in sorted({moment for moment, _ in trials}):
         repeated = [count for when, count in trials if when == moment]
         print(f"{moment}: {len(repeated)} kills, at most {max(repeated)} calls repeated")
