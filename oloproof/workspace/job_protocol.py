@@ -135,7 +135,7 @@ class Chunk(Struct):
 
 
 class Ending(Record, frozen=True):
-    """With neither, the job goes back in the queue."""
+    """With no header the server seals what was sent. With no problem either, the job is queued."""
 
     header: Header | None = None
     """Of the sealed run whose lines were sent."""

@@ -255,6 +255,20 @@ def test_whatever_a_lost_worker_had_sent_is_sealed_or_dropped(cloud, bot, team, 
     assert (found["progress"]["done"], len(team.runs())) == (done, bool(done))
 
 
+def test_a_worker_cannot_answer_a_job_with_an_old_run(cloud, bot, team):
+    bundle = bot.bundle(*EGRESS)
+    team.push_bundle(bundle).raise_for_status()
+    header, _, lines = bundle.read_bytes().partition(b"\n")
+    job, worker = cloud.submit(), team.http(team.token("worker"))
+    path = f"{team.api}/leases/{cloud.claim(worker)['id']}"
+    worker.put(f"{path}/lines?offset=0", content=lines).raise_for_status()
+    assert (
+        "not a run of this job"
+        in worker.post(f"{path}/ending", json={"header": json.loads(header)}).text
+    )
+    assert cloud.status(job)["state"] == "running"
+
+
 def test_the_client_refuses_what_a_worker_would(cloud, bot):
     def refusal(**settings):
         cloud.set_up(**settings)

@@ -9,22 +9,22 @@ from oloproof.cli.shell import AsJson, out
 from oloproof.cli.workspace.pushing import connect
 from oloproof.errors import ConfigError
 
-Name = Annotated[str, typer.Argument(help="As ${NAME} or `api_key_env` has it.")]
+_NAME_HELP = "As a header or `api_key_env` names it."
 _MAX_CHARACTERS = 1 << 16
 
 
 def set_(
-    name: Name,
+    given: Annotated[list[str], typer.Argument(metavar="NAME", help=_NAME_HELP)],
     host: Annotated[
         list[str] | None,
         typer.Option(metavar="HOST[:PORT]", help="The only place it may be sent. Repeatable."),
     ] = None,
-    stray: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
 ) -> None:
     """Save a value, from standard input or a hidden prompt. For an owner."""
     from oloproof.workspace.hosts import named_hosts
     from oloproof.workspace.job_protocol import Credential, NewCredential
 
+    name, *stray = given
     if stray or "=" in name:  # the parser's own refusal would print it
         raise ConfigError(
             "The value is never an argument, which other users and the shell's history can see. "
@@ -55,7 +55,7 @@ def list_(as_json: AsJson = False) -> None:
     return None
 
 
-def delete(name: Name) -> None:
+def delete(name: Annotated[str, typer.Argument(help=_NAME_HELP)]) -> None:
     """Remove a credential. For an owner."""
     from oloproof.workspace.protocol import Done
 

@@ -3,6 +3,7 @@
 These modules are loaded at every start, so the providers are imported only when a judge is used.
 """
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from oloproof.providers.chat import Chat
     from oloproof.providers.endpoint import Access, Tally
 
+_PASTED_KEY = re.compile(r"(?=[A-Za-z]*\d|[A-Z\d]*[a-z][a-z\d]*[A-Z])[A-Za-z\d]{20}")
+"""Twenty letters and digits in a row, mixed as no one mixes them in a name."""
 _DEFAULTS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
@@ -67,7 +70,8 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         from oloproof.transport import check_url
 
         check_url(self.address, "base_url")
-        if self.api_key_env is not None and not self.api_key_env.isidentifier():
+        name = self.api_key_env
+        if name is not None and (not name.isidentifier() or _PASTED_KEY.search(name)):
             raise ConfigError(
                 "`api_key_env` is the name of the variable that holds the key, such as "
                 f"{_DEFAULTS[self.protocol][1]}, with no $. Never write the key itself here.",

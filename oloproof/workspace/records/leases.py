@@ -3,14 +3,13 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-
-from msgspec import structs
+from contextlib import AbstractContextManager, suppress
 
 from oloproof.config.project import ProjectConfig
 from oloproof.errors import ConfigError
 from oloproof.workspace import declarations
 from oloproof.workspace.job_protocol import (
+    MAX_PROBLEM,
     Beat,
     Ending,
     Job,
@@ -58,14 +57,21 @@ def _config(space: Workspace, job: Job) -> ProjectConfig:
     return declarations.read_declaration(jobs.submission(space.store, job).declaration)
 
 
+def _withheld(space: Workspace, job: Job) -> list[Category]:
+    egress = _config(space, job).egress
+    return [category for category in Category if category not in egress]
+
+
 def _key_wanted(space: Workspace, job: Job) -> str | None:
     """Under another project key its run would match neither the pin nor an earlier lease."""
     with space.reading() as ledger:
         project = ledger.projects.get(job.project)
         in_force = project.in_force if project else None
-    if job.runs or not in_force:
-        return job.key_id if job.runs else None
-    return pinned(space, in_force.like.run).started.key_id
+    if job.runs:
+        return job.key_id
+    with suppress(Unsound):  # one damaged pin must not stop the queue
+        return pinned(space, in_force.like.run).started.key_id if in_force else None
+    return None
 
 
 def _takers(space: Workspace, job: Job, present: Present) -> Present:
@@ -114,8 +120,11 @@ def renew(space: Workspace, actor: Actor, lease: str, beat: Beat) -> Renewal:
 
 
 def secrets_of(space: Workspace, actor: Actor, lease: str) -> Secrets:
-    config = _config(space, held(space.store, actor, lease))
-    return credentials.granted(space, declarations.destinations(config))
+    """A worker asks before its first call, so an owner's changes since the submission count."""
+    job = held(space.store, actor, lease)
+    places = declarations.destinations(_config(space, job))
+    intake.check_cap(space, job.project, _withheld(space, job))
+    return credentials.granted(space, places)
 
 
 def add_lines(space: Workspace, actor: Actor, lease: str, offset: int, data: bytes) -> None:
@@ -136,18 +145,18 @@ def end(space: Workspace, actor: Actor, lease: str, ending: Ending) -> None:
         return held(store, actor, lease)
 
     if ending.header is None:
-        return _close(space, actor.name, lease, current, None, ending.problem)
+        return _close_unsealed(space, actor.name, lease, current, ending.problem)
     with _sent(space, job, lease, ending.header) as evidence:
-        run = evidence, _checked(space, actor, job, evidence)
+        run = evidence, _checked(space, job, evidence)
         return _close(space, actor.name, lease, current, run, ending.problem)
 
 
-def _checked(space: Workspace, actor: Actor, job: Job, evidence: Evidence) -> RunState:
+def _checked(space: Workspace, job: Job, evidence: Evidence) -> RunState:
     """A worker's run is held to all that a pushed one is, and to its job."""
-    unlisted = set(Category) - set(_config(space, job).egress)
-    if not unlisted <= set(evidence.absences.withheld):
+    if not set(_withheld(space, job)) <= set(evidence.absences.withheld):
         raise Refusal(403, "The run holds content that the job's `egress` does not list.")
-    state = intake.check(space, structs.replace(actor, project=job.project), evidence.run, evidence)
+    bound = Actor(SERVER, "named", None, Role.worker, job.project, promote=False)
+    state = intake.check(space, bound, evidence.run, evidence)
     with space.reading() as ledger:
         is_old = state.run in ledger.runs
     if is_old or (state.started.commit, state.units) != (job.commit, job.total):
@@ -183,17 +192,24 @@ def _recover(space: Workspace, job: Job, lease: str) -> None:
 
     last_chance = job.leases_lost + 1 >= MAX_LOST
     problem = f"{MAX_LOST} workers were lost while they ran it." if last_chance else None
+    _close_unsealed(space, SERVER, lease, current, problem)
+
+
+def _close_unsealed(
+    space: Workspace, by: str, lease: str, current: Callable[[Store], Job], problem: str | None
+) -> None:
+    """Keep whatever work had arrived of a run that its worker did not hand in."""
     try:
         with space.store.snapshot():
-            current(space.store)
-            withheld = [c for c in Category if c not in _config(space, job).egress]
+            job = current(space.store)
+            withheld = _withheld(space, job)
         with _sent(space, job, lease, salvage.UNKNOWN) as sent:
             evidence = salvage.sealed(sent, withheld)
-            actor = Actor(SERVER, "named", None, Role.worker, None, False)
-            run = (evidence, _checked(space, actor, job, evidence)) if evidence else None
-            _close(space, SERVER, lease, current, run, problem)
+            run = (evidence, _checked(space, job, evidence)) if evidence else None
+            _close(space, by, lease, current, run, problem)
     except (ConfigError, Unsound) as error:
-        _close(space, SERVER, lease, current, None, f"Its worker's upload is refused: {error}")
+        problem = problem or f"Its worker's upload is refused: {error}"[:MAX_PROBLEM]
+        _close(space, by, lease, current, None, problem)
 
 
 def _close(

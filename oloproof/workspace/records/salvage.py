@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
+from shutil import rmtree
 from tempfile import TemporaryDirectory
 
 from oloproof.engine.writer import now
@@ -22,6 +23,7 @@ from oloproof_events.vocabulary import Category, RunStatus, StopCause
 from oloproof_projections.evidence import Absences, Evidence, Page
 
 _BEFORE_CONCLUSIONS = RunStarted | SliceListed | CaseListed | DependencySeen | Work
+_SCRATCH = "lease-"
 UNKNOWN = Header(run="run_" + "0" * 26, length=0, head=b"", withheld=())
 """The header of lines whose run has not said how it ends."""
 
@@ -29,7 +31,7 @@ UNKNOWN = Header(run="run_" + "0" * 26, length=0, head=b"", withheld=())
 @contextmanager
 def spooled(folder: Path, header: Header, chunks: Iterable[bytes]) -> Iterator[Evidence]:
     """The lines as a bundle, less a last one that never arrived whole."""
-    with TemporaryDirectory(dir=folder, prefix="lease-") as scratch:
+    with TemporaryDirectory(dir=folder, prefix=_SCRATCH) as scratch:
         path = Path(scratch) / "the worker's upload"
         with path.open("wb") as file:
             whole = file.write(header_line(header))
@@ -39,6 +41,12 @@ def spooled(folder: Path, header: Header, chunks: Iterable[bytes]) -> Iterator[E
                 file.write(chunk)
             file.truncate(whole)
         yield Evidence.bundled(path)
+
+
+def clear_scratch(folder: Path) -> None:
+    """What a server that was killed left in its data folder. It holds content."""
+    for scratch in folder.glob(f"workspaces/*/{_SCRATCH}*"):
+        rmtree(scratch, ignore_errors=True)
 
 
 def _work(sent: Evidence) -> Iterator[Page]:

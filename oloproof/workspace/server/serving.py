@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from oloproof.errors import ConfigError
 from oloproof.workspace.listening import Listener
 from oloproof.workspace.protocol import is_loopback, origin_of
+from oloproof.workspace.records.salvage import clear_scratch
 from oloproof.workspace.records.site import Site
 from oloproof.workspace.server.app import application
 from oloproof.workspace.server.state import Server
@@ -37,6 +38,7 @@ def serve(
     except Timeout:
         raise ConfigError(f"Another server is using {folder}. Stop it first.") from None
     with lock, closing(server.site) as site, listener:
+        clear_scratch(folder)
         site.address = server.public_url or listener.url
         if not site.has_owner():
             server.setup_secret = secrets.token_hex(24)
