@@ -15,7 +15,8 @@ ANTHROPIC_MAX_TOKENS = 8192
 """That API needs a cap, and thinking counts against it."""
 
 _NO_CREDIT = re.compile(
-    r"insufficient_quota|credit.balance|spend_limit_exceeded|usage_limit_exceeded|billing_error"
+    r"insufficient_quota|credit.balance( is too low|_exhausted)|"
+    r"spend_limit_exceeded|usage_limit_exceeded|billing_error"
 )
 _NO_MODEL = re.compile(
     r"model_not_found|invalid.model|unknown.model|not a valid model"
@@ -103,7 +104,7 @@ class Chat(Endpoint):
 
         while True:
             reply = yield from self.exchange(self._url, body, tally)
-            name = self._refused_parameter(reply, sent)
+            name = self._refused_parameter(reply, sent, question.prompt)
             if name is None or name in refused:
                 break
             limits.refused |= {name}
@@ -113,16 +114,18 @@ class Chat(Endpoint):
         adapted = refused and sent != self.parameters(question, frozenset())
         return Answer(text, first_token, sent if adapted else None)
 
-    def _refused_parameter(self, reply: Reply, sent: dict[str, Any]) -> str | None:
+    def _refused_parameter(self, reply: Reply, sent: dict[str, Any], prompt: str) -> str | None:
         if reply.status not in (400, 403, 422):
             return None
         try:
             error = lookup(reply.json(), "error")
         except HttpError:
             return None
-        blamed = _named(lookup(error, "param")) or _error_text(reply)
+        param = _named(lookup(error, "param"))
         for name in self.ADAPTABLE:
-            if name in sent and name in blamed:
+            # An error may quote the case, and the case may speak of the temperature.
+            quoted = not param and name in prompt and self.limits.has_answered
+            if name in sent and name in (param or _error_text(reply)) and not quoted:
                 # A cap may also be refused for its size, which another name would not mend.
                 renamed = b"max_completion_tokens" in reply.body or b"unsupported_p" in reply.body
                 return name if name != "max_tokens" or renamed else None

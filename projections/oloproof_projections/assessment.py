@@ -36,7 +36,7 @@ def assess(
             rule,
             by_name[rule.metric],
             policy,
-            doubts(state, state.definitions.metrics[rule.metric], trust, policy),
+            doubts(state, rule, trust, policy),
         )
         for rule in rules
     ]

@@ -138,14 +138,11 @@ class Comparison:
             )
 
     def _decide(self, rule: Rule, confidence: float) -> tuple[Metric, Decision]:
-        metric, info = (
-            self.difference(rule.metric, rule.scope, confidence),
-            self.pairs[rule.metric].info,
-        )
+        metric = self.difference(rule.metric, rule.scope, confidence)
         against = [
             reason
             for run in (self.candidate, self.baseline)
-            for reason in doubts(run, info, self._trust, self.policy)
+            for reason in doubts(run, rule, self._trust, self.policy)
         ]
         return metric, decide(rule, metric, self.policy, list(dict.fromkeys(against)))
 

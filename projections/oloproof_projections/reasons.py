@@ -47,7 +47,8 @@ MEANINGS: dict[R, Meaning] = {
     ),
     R.evaluator_not_validated: Meaning(
         "A judge behind this metric has not been checked against people.",
-        "Label some of its cases with `oloproof review`, then validate it.",
+        "Label some of its cases with `oloproof review` (for a workspace, `oloproof labels "
+        "request`), then validate it.",
     ),
     R.evaluator_below_policy_bar: Meaning(
         "The judge was validated, but its agreement with people is under this policy's bar.",

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from collections.abc import Set as AbstractSet
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import structs
 
 from oloproof_events.journal_events import EvaluatorRetired, EvaluatorValidated, SampleDrawn
-from oloproof_events.policy import ReleasePolicy
-from oloproof_events.run_events import MetricInfo
+from oloproof_events.policy import ReleasePolicy, Rule
 from oloproof_events.trust import Trust, TrustStatus, Validation
 from oloproof_events.vocabulary import Reason
+from oloproof_projections.answers import Answers
 from oloproof_projections.journal import Journal
 from oloproof_projections.labels import Labels
 from oloproof_projections.run_state import RunState
+from oloproof_projections.samples import answered_units, reuses
 
 FLOOR_AGREEMENT = 0.70
 FLOOR_BIAS = 0.35
@@ -73,10 +75,36 @@ def current_trust(journal: Journal, state: RunState) -> dict[str, Trust]:
     """What the journal now says of the run's evaluators, by criterion."""
     known = {e.criterion: trust_in(journal, e.version) for e in state.started.evaluators}
     for sample in journal.of_type(SampleDrawn):
-        if sample.corrects and sample.run == state.run and sample.criterion in known:
-            labels = Labels(journal, sample.criterion).correction(state)
+        if sample.corrects and sample.criterion in known and not known[sample.criterion].sample:
+            labels = _correction(journal, state, sample)
             known[sample.criterion] = structs.replace(known[sample.criterion], sample=labels)
     return {criterion: trust for criterion, trust in known.items() if trust != Trust()}
+
+
+def _correction(
+    journal: Journal, state: RunState, sample: SampleDrawn
+) -> tuple[tuple[int, bool | None], ...]:
+    """A sample corrects its own run, and any that repeats its answers to the same cases under the
+    same judge: running again from the cache must not bring the plain interval back."""
+    if sample.run == state.run:
+        return Labels(journal, sample.criterion).correction(state)
+    started, source = state.started, journal.runs.get(sample.run)
+    system = started.project, started.system.name, started.system.version, started.cases
+    if not (source and state.cache.execution_hits) or started.replicates > 1 or started.stopping:
+        return ()
+    if system != attrgetter("project", "system", "version", "cases")(source.opened):
+        return ()
+    answers = Answers(journal, state)
+    origin = answers.state(sample.run)
+
+    def framed(run: RunState) -> tuple[str, set[str]]:
+        at = run.definitions.index[sample.criterion]
+        return run.started.evaluators[at].version, {run.ids[u] for u in answered_units(run, at)}
+
+    if framed(origin) != framed(state) or not reuses(answers, state, sample):
+        return ()
+    labels = Labels(journal, sample.criterion).correction(origin)
+    return tuple((answers.units(state.run, origin.ids[case])[0], said) for case, said in labels)
 
 
 def covering(trust: Trust, served: AbstractSet[str]) -> list[Validation]:
@@ -104,16 +132,30 @@ def doubt(trust: Trust, served: AbstractSet[str], policy: ReleasePolicy) -> Reas
     return None if cleared else Reason.evaluator_below_policy_bar
 
 
+def _too_harsh(
+    trust: Trust, served: AbstractSet[str], rule: Rule, policy: ReleasePolicy
+) -> Reason | None:
+    """A judge that fails everything would pass any `max` rule, and see no difference between two
+    runs. So for those the floor's last bar also holds on the cases that people passed."""
+    bar = Bars.of(policy).on_failed
+    if bar is None or not (rule.compares or rule.max is not None):
+        return None
+    from oloproof_projections.validation import lower_bound_on_passed
+
+    cleared = all(lower_bound_on_passed(v.counts) > bar for v in covering(trust, served))
+    return None if cleared else Reason.evaluator_below_policy_bar
+
+
 def doubts(
-    state: RunState, metric: MetricInfo, trust: Mapping[str, Trust], policy: ReleasePolicy
+    state: RunState, rule: Rule, trust: Mapping[str, Trust], policy: ReleasePolicy
 ) -> list[Reason]:
-    """What stands against the evaluators behind a metric."""
+    """What stands against the evaluators behind a rule's metric."""
     found: list[Reason | None] = []
-    for evaluator in state.definitions.behind(metric):
+    for evaluator in state.definitions.behind(state.definitions.metrics[rule.metric]):
         known = trust.get(evaluator.criterion, Trust())
         served = state.verdicts[state.definitions.index[evaluator.criterion]].served_models
         if known.status is TrustStatus.RETIRED:
             found.append(Reason.evaluator_retired)
         elif evaluator.judge and policy.require_validated_evaluators:
-            found.append(doubt(known, served, policy))
+            found.append(doubt(known, served, policy) or _too_harsh(known, served, rule, policy))
     return list(dict.fromkeys(filter(None, found)))

@@ -34,6 +34,20 @@ def on_failed(counts: Iterable[LabelCount]) -> tuple[int, int, int]:
     return verdicts[False], verdicts[True], verdicts[None]
 
 
+def lower_bound_on_passed(counts: Iterable[LabelCount]) -> float:
+    """Of agreement on the cases that most of their labellers passed."""
+    mirrored = (
+        LabelCount(
+            judge_passed=None if c.judge_passed is None else not c.judge_passed,
+            people_passed=c.people_failed,
+            people_failed=c.people_passed,
+            cases=c.cases,
+        )
+        for c in counts
+    )
+    return pass_rate(*on_failed(mirrored), confidence=CONFIDENCE).lower or 0.0
+
+
 def _measured(estimate: Estimate) -> Measured | None:
     value, lower, upper = estimate
     if value is None or lower is None or upper is None:

@@ -198,3 +198,10 @@ def test_platts_fit_recovers_a_known_distortion():
     odds = random.normal(0, 4, 20_000)
     passing = random.random(len(odds)) < expit(0.4 * odds - 1)
     assert platt(expit(odds), passing.astype(float)) == pytest.approx((0.4, -1), abs=0.04)
+
+
+def test_a_judge_that_fails_everything_decides_no_maximum(project):
+    run(project, lambda n: False, 100, rule={"id": "rare", "metric": "ok", "max": 0.05})
+    label(project, "--sample", 100, people=lambda n: n % 6 == 0)
+    validate(project)
+    assert reasons(project) == ["evaluator_below_policy_bar"]

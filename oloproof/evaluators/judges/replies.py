@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from oloproof.evaluators.base import Unreadable
@@ -10,15 +11,16 @@ from oloproof.providers.chat import Refused
 MAX_CHARACTERS = 200_000
 _MAX_FALSE_STARTS = 200
 
-_OPENS_THOUGHT = re.compile(r"<think(?:ing)?>")
-_CLOSES_THOUGHT = re.compile(r"</think(?:ing)?>")
+_OPENS_THOUGHT = re.compile(r"<think(?:ing)?>|\[THINK\]")
+_CLOSES_THOUGHT = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _OBJECT = re.compile(r'\{\s*"')
-_CLAIM = re.compile(r"""["']pass["']\s*:\s*["']?(true|false)""", re.IGNORECASE)
+_CLAIM = re.compile(r"""\bpass["']?\s*:\s*["']?(true|false)""", re.IGNORECASE)
 _APOLOGY = re.compile(
     r"\s*(sorry|i(.m| am) (sorry|unable|not able)|i apologi|i (can.?t|cannot|won.t|must decline))",
     re.IGNORECASE,
 )
-_SPACING = re.compile(r"[\s\\]+")
+_ESCAPES = re.compile(r"\\+[nrt]?")
+_FENCE = re.compile(r"\s*(```\w*\s*)*")
 _Pairs = tuple[tuple[str, Any], ...]
 # Pairs, since a dictionary would hide the first of two `pass` keys.
 _decoder = json.JSONDecoder(strict=False, object_pairs_hook=tuple)
@@ -28,52 +30,64 @@ def read_verdict(reply: str, material: str) -> tuple[bool, str | None]:
     """The verdict and its rationale. `material` is the text under test, as the judge saw it.
 
     Fences and prose may surround the object. Only a top-level `pass` that is a JSON boolean
-    counts, and nothing else in the reply may say the opposite. An object that the reply merely
-    quotes from the material is not the judge's.
+    counts, and nothing else in the reply may say the opposite. Where the material itself holds
+    that verdict, the object must stand alone, or it might be a quotation.
     """
     if len(reply) > MAX_CHARACTERS:
         raise Unreadable(f"is longer than the limit of {MAX_CHARACTERS:,} characters")
     text = _without_thought(reply, material).strip()
     objects, prose = _split(text)
-    claims = {claim.lower() for claim in _CLAIM.findall(prose)}
-    verdicts = []
-    for source, pairs in objects:
-        values = [value for key, value in pairs if key == "pass"]
-        claims |= {str(value).lower() for value in values} & {"true", "false"}
-        if values and all(isinstance(value, bool) for value in values):
-            verdicts.append((source, dict(pairs)))
+    verdicts = [dict(pairs) for pairs in objects if isinstance(dict(pairs).get("pass"), bool)]
     if not verdicts:
         if _APOLOGY.match(text):
             raise Refused(f"the judge's reply is a refusal: {text[:300]}")
         raise Unreadable(
             'holds no JSON object whose "pass" is true or false' if text else "is empty"
         )
-    if len(claims) > 1:
+    verdict = verdicts[0]
+    word = str(verdict["pass"]).lower()
+    if {claim.lower() for claim in _CLAIM.findall(prose)} - {word} or any(
+        value is not verdict["pass"] for value in _passes(objects)
+    ):
         raise Unreadable("holds verdicts that contradict each other")
-    if verdicts[0][0] != text and _CLAIM.search(seen := _SPACING.sub("", material)):
-        verdicts = [each for each in verdicts if _SPACING.sub("", each[0]) not in seen]
-        if not verdicts:
-            raise Unreadable("only quotes a verdict from the text under test")
-    verdict = verdicts[0][1]
+    if not _FENCE.fullmatch(prose):
+        if word in {claim.lower() for claim in _CLAIM.findall(_ESCAPES.sub("", material))}:
+            raise Unreadable("may only quote a verdict from the text under test")
+        if _APOLOGY.match(text):
+            raise Unreadable("declines, and then gives a verdict")
     rationale = verdict.get("rationale", verdict.get("reason"))
     if not isinstance(rationale, str):
         return verdict["pass"], None
     return verdict["pass"], rationale.encode(errors="backslashreplace").decode()
 
 
+def _passes(objects: list[_Pairs]) -> Iterator[Any]:
+    """The value of every `pass` key, in any letter case and at any depth."""
+    pending: list[Any] = list(objects)
+    while pending:
+        value = pending.pop()
+        if isinstance(value, tuple):
+            yield from (inner for key, inner in value if key.strip().lower() == "pass")
+            pending += (inner for _, inner in value)
+        elif isinstance(value, list):
+            pending += value
+
+
 def _without_thought(reply: str, material: str) -> str:
     """Some chat templates open the thought themselves, so only its end is in the reply."""
-    opened, closed = _OPENS_THOUGHT.search(reply), _CLOSES_THOUGHT.search(reply)
-    brace = reply.find("{")
-    if opened and not 0 <= brace < opened.start():
-        if not closed:
-            raise Unreadable("ends in the middle of its reasoning")
+    closed = _CLOSES_THOUGHT.search(reply)
+    if closed and not _OPENS_THOUGHT.search(reply) and "/think" not in material.lower():
         return reply[closed.end() :]
-    return reply[closed.end() :] if closed and not opened and "/think" not in material else reply
+    at = 0
+    while (opened := _OPENS_THOUGHT.search(reply, at)) and "{" not in reply[at : opened.start()]:
+        if not (closed := _CLOSES_THOUGHT.search(reply, opened.end())):
+            raise Unreadable("ends in the middle of its reasoning")
+        at = closed.end()
+    return reply[at:]
 
 
-def _split(text: str) -> tuple[list[tuple[str, _Pairs]], str]:
-    """The top-level objects, each with its source, and all the rest."""
+def _split(text: str) -> tuple[list[_Pairs], str]:
+    """The top-level objects, and all the rest."""
     objects, prose = [], []
     at = kept = false_starts = 0
     while match := _OBJECT.search(text, at):
@@ -86,7 +100,7 @@ def _split(text: str) -> tuple[list[tuple[str, _Pairs]], str]:
             continue
         except (RecursionError, ValueError):
             raise Unreadable("holds JSON that is too large to read") from None
-        objects.append((text[match.start() : at], pairs))
+        objects.append(pairs)
         prose.append(text[kept : match.start()])
         kept = at
     return objects, " ".join([*prose, text[kept:]])
