@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, Self, TypeVar
@@ -38,19 +39,19 @@ class LeaseLost(Exception):
 
 
 class Holding:
-    """`since` is when the lease was asked for. Counting from before each request was sent, a
-    worker gives a lease up no later than the server does, even if it can no longer hear it."""
+    """Counting from before each renewal was sent, a worker gives a lease up no later than the
+    server does, even if it can no longer hear it."""
 
-    def __init__(self, connection: Connection, lease: Lease, worker: Worker, since: float) -> None:
+    def __init__(self, connection: Connection, lease: Lease, worker: Worker) -> None:
         self.lease, self._connection, self._worker = lease, connection, worker
-        self._until = since + worker.lease_s
+        self._until = monotonic() + worker.lease_s
         self._over = threading.Event()
         self.progress = Progress()
         self.on_stop: Callable[[], None] = lambda: None
         """Called, perhaps many times, once the job is cancelled or the lease is lost."""
 
     def __enter__(self) -> Self:
-        for task in (self._renew, self._watch):
+        for task in (self._keep, self._watch):
             threading.Thread(target=task, name="oloproof-lease", daemon=True).start()
         return self
 
@@ -62,16 +63,18 @@ class Holding:
             if monotonic() > self._until:
                 self.on_stop()
 
-    def _renew(self) -> None:
-        while not self._over.wait(min(_BEAT_S, self._worker.lease_s / 5)):
-            asked = monotonic()
-            try:
-                renewal = self.call("POST", "/renewal", Renewal, Beat(self._worker, self.progress))
-            except (LeaseLost, ConfigError, RuntimeError):  # the last: the connection was closed
-                return
-            self._until = asked + self._worker.lease_s
-            if renewal.cancelling:
-                self.on_stop()
+    def _keep(self) -> None:
+        with suppress(LeaseLost, ConfigError, RuntimeError):  # the last: a closed connection
+            while not self._over.wait(min(_BEAT_S, self._worker.lease_s / 5)):
+                self.renew()
+
+    def renew(self) -> None:
+        """Once before any work, since a claim may be slow and does not say when its lease began."""
+        asked = monotonic()
+        renewal = self.call("POST", "/renewal", Renewal, Beat(self._worker, self.progress))
+        self._until = asked + self._worker.lease_s
+        if renewal.cancelling:
+            self.on_stop()
 
     def call(self, method: str, path: str, kind: type[T], body: Any = None, **query: Any) -> T:
         """It outlasts a restart of the server, for as long as the lease does."""

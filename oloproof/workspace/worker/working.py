@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import monotonic, sleep
+from time import sleep
 from traceback import format_exc
 
 from oloproof.config.plan import Plan
@@ -70,7 +70,6 @@ def work(connection: Connection, hosts: tuple[str, ...], lease_s: int, say: Say)
     say(f"Waiting for jobs from {connection.url}. Allowed hosts: {', '.join(hosts) or 'none'}.")
     trouble = None
     while True:
-        asked = monotonic()
         try:
             lease, trouble = connection.inside("POST", "/leases", Claim, worker).lease, None
         except (Unanswered, Refusal) as error:
@@ -82,7 +81,7 @@ def work(connection: Connection, hosts: tuple[str, ...], lease_s: int, say: Say)
         if lease is None:
             sleep(_POLL_S)
             continue
-        with Holding(connection, lease, worker, asked) as holding:
+        with Holding(connection, lease, worker) as holding:
             if _carry_out(holding, hosts, say):
                 return
 
@@ -149,6 +148,7 @@ def _request(
 
 
 def _run(holding: Holding, hosts: tuple[str, ...], home: Home, note: Say) -> tuple[Ending, bool]:
+    holding.renew()
     config = declarations.read_declaration(holding.lease.submission.declaration)
     request, problem = _request(holding, config, hosts, home), None
     control = Streaming(holding, home.store, config.egress, note)
