@@ -58,6 +58,23 @@ jobs:
       - name: Install the project's requirements
         run: if [ -f requirements.txt ]; then python -m pip install -r requirements.txt; fi
 
+      # Without a run rule, `oloproof run` would decide nothing and exit 0.
+      - name: Check the policy
+        id: policy
+        run: |
+          python -P - >> "$GITHUB_OUTPUT" <<'END'
+          import sys
+          from pathlib import Path
+          from oloproof.config.policy import Policy
+          from oloproof.errors import ConfigError
+          try:
+              policy = Policy.chosen(None, Path.cwd(), compares=False, needed=True)
+          except ConfigError as error:
+              print(f"::error::This job needs a release.yaml with a run rule. {error}", file=sys.stderr)
+              sys.exit(2)
+          print("comparison=" + ("decides" if policy.value.comparison_rules else "informs"))
+          END
+
       - name: Fetch the baseline
         id: baseline
         if: github.event_name == 'pull_request'
@@ -66,6 +83,7 @@ jobs:
           GH_REPO: ${{ github.repository }}
           BRANCH: ${{ github.event.repository.default_branch }}
           WORKFLOW: __FILE__
+          COMPARISON: ${{ steps.policy.outputs.comparison }}
         run: |
           # A fork's branch may have the same name, so a pull request's run is never the baseline.
           id=$(gh run list --workflow "$WORKFLOW" --branch "$BRANCH" --status success --limit 100 \
@@ -76,11 +94,16 @@ jobs:
             printf '**Nothing was compared:** there is no baseline yet.\n\n' >> "$GITHUB_STEP_SUMMARY"
             exit 0
           fi
-          if ! gh run download "$id" --name baseline --dir "$RUNNER_TEMP/baseline"; then
+          if ! gh run download "$id" --name baseline --dir "$RUNNER_TEMP/baseline" ||
+            ! imported=$(oloproof import "$RUNNER_TEMP/baseline/run.jsonl.gz"); then
+            if [ "$COMPARISON" = informs ]; then
+              echo "::warning::Nothing was compared: the baseline cannot be fetched."
+              printf '**Nothing was compared:** the baseline cannot be fetched.\n\n' >> "$GITHUB_STEP_SUMMARY"
+              exit 0
+            fi
             echo "::error::The baseline cannot be fetched. If it has expired, run this workflow on $BRANCH."
             exit 2
           fi
-          imported=$(oloproof import "$RUNNER_TEMP/baseline/run.jsonl.gz")
           echo "run=${imported##* }" >> "$GITHUB_OUTPUT"
 
       - name: Run and gate
@@ -92,10 +115,28 @@ jobs:
         if: ${{ !cancelled() && steps.baseline.outputs.run != '' }}
         env:
           BASELINE: ${{ steps.baseline.outputs.run }}
+          COMPARISON: ${{ steps.policy.outputs.comparison }}
         run: |
-          oloproof report latest "$BASELINE" --shared-cases --html "$RUNNER_TEMP/results/comparison.html"
+          code=0
           oloproof compare latest "$BASELINE" --shared-cases --summary markdown \
-            --junit "$RUNNER_TEMP/results/comparison.xml" | tee -a "$GITHUB_STEP_SUMMARY"
+            --junit "$RUNNER_TEMP/results/comparison.xml" | tee -a "$GITHUB_STEP_SUMMARY" || code=$?
+          if [ "$code" != 2 ]; then
+            oloproof report latest "$BASELINE" --shared-cases --html "$RUNNER_TEMP/results/comparison.html"
+            exit "$code"
+          fi
+          why="the runs cannot be compared, and the log says why."
+          if [ "$COMPARISON" = informs ]; then
+            why="$why The policy has no comparison rule, so this blocks nothing."
+            echo "::warning::Nothing was compared: $why"
+            code=0
+          else
+            why="$why If this pull request changes an evaluator, no baseline has it before the merge."
+            why="$why Make that change in a pull request of its own, which also takes the comparison"
+            why="$why rules out of release.yaml, and put them back in the next."
+            echo "::error::Nothing was compared: $why"
+          fi
+          printf '\n**Nothing was compared:** %s\n' "$why" >> "$GITHUB_STEP_SUMMARY"
+          exit "$code"
 
       # Neither the report nor the export holds the content of any case.
       - name: Report and export

@@ -54,7 +54,7 @@ class Runner:
 def test_pull_request_is_gated_and_compared_with_the_run_kept_from_main(project, tmp_path):
     rules = [{"metric": "ok", "min": 0.2}, {"metric": "ok", "kind": "equivalence", "margin": 0.05}]
     main = Runner(project.set_up(rows=100, rules=rules), tmp_path / "main")
-    for step in ("Check the secret", "Run and gate", "Report and export"):
+    for step in ("Check the secret", "Check the policy", "Run and gate", "Report and export"):
         assert main.play(step) == 0
 
     project.write("app.py", "def answer(n): return n * (n % 2)")
@@ -75,8 +75,36 @@ def test_missing_key_source_or_baseline_is_never_passed_over_in_silence(project,
     assert runner.play("Check the secret", OLOPROOF_PROJECT_KEY="") == 2
     assert runner.play("Install Oloproof", SOURCE="") == 2
     assert runner.play("Fetch the baseline", PASSED="7") == 2
+    assert runner.play("Fetch the baseline", PASSED="7", COMPARISON="informs") == 0
     assert runner.play("Fetch the baseline", PASSED="") == 0
     assert "Nothing was compared" in (runner.temp / "summary").read_text()
+
+
+@needs_bash
+def test_policy_that_cannot_gate_a_run_fails_the_job(project, tmp_path):
+    runner = Runner(project.set_up(rules=[]), tmp_path / "runner")
+    assert runner.play("Check the policy") == 2
+    project.policy({"metric": "ok", "kind": "non_inferiority", "margin": 0.05})
+    assert runner.play("Check the policy") == 2
+
+
+@needs_bash
+def test_changed_evaluator_fails_the_job_only_under_a_comparison_rule(project, tmp_path):
+    floor = {"metric": "ok", "min": 0.2}
+    runner = Runner(project.set_up(), tmp_path / "runner")
+    assert runner.play("Run and gate") == 0
+    project.edit("oloproof.yaml", "type: exact_match", "type: regex\n  pattern: '.'")
+    assert runner.play("Run and gate") == 0
+    for more, code, words in (
+        ([], 0, "this blocks nothing"),
+        ([{"metric": "ok", "kind": "superiority"}], 2, "a pull request of its own"),
+    ):
+        project.policy(floor, *more)
+        assert runner.play("Check the policy") == 0
+        role = (runner.temp / "output").read_text().split("comparison=")[-1].strip()
+        step = "Compare with the baseline"
+        assert runner.play(step, BASELINE="latest~1", COMPARISON=role) == code
+        assert words in (runner.temp / "summary").read_text("utf-8")
 
 
 def test_project_below_the_root_gets_only_a_workflow_and_only_once(project):
