@@ -4,6 +4,7 @@ The file names its judge by the plain digest, so it holds under any project key.
 the figures that follow from them, and nothing of any case.
 """
 
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from oloproof.config.plan import Plan, keyed_version, plain_version
 from oloproof.engine.home import Home
 from oloproof.errors import ConfigError
 from oloproof.files.text import read_text
+from oloproof.files.values import shown
 from oloproof_events.journal_events import EvaluatorValidated
 from oloproof_events.keys import ProjectKey
 from oloproof_events.results import Result
@@ -77,16 +79,29 @@ def read_validation(path: Path) -> ValidationFile:
     return found
 
 
+def _check_replaceable(path: Path, criterion: str) -> None:
+    """The text is searched, not decoded, so that a damaged file can be written again."""
+    text = read_text(path, 1)
+    if '"oloproof-validation"' not in text:
+        raise ConfigError(f"{path} exists and is no validation file. Name another with --out.")
+    for other in re.findall(r'"criterion"\s*:\s*"([^"]*)"', text):
+        if other != criterion:
+            raise ConfigError(
+                f"{path} holds the validation of {shown(other)}. Each criterion needs a file of "
+                f"its own: name another with --out, such as validation-{criterion}.json."
+            )
+
+
 def write_validation(path: Path, home: Home, plan: Plan, version: str) -> None:
-    """Of the judge in `plan` that has this keyed version. No other kind of file is replaced."""
+    """Of the judge in `plan` that has this keyed version. It replaces only that criterion's."""
     plain = {keyed_version(plain_version(e), home.key): e for e in plan.evaluators}
     if version not in plain:
         raise ConfigError(
             "This version of the judge is not the one in the project file, so a file for it would "
             "be refused. Run the project as it is now, and validate that version."
         )
-    if path.exists() and '"oloproof-validation"' not in read_text(path, 1):
-        raise ConfigError(f"{path} exists and is no validation file. Name another with --out.")
+    if path.exists():
+        _check_replaceable(path, plain[version].criterion)
     document = ValidationFile(
         format="oloproof-validation",
         version=1,

@@ -28,6 +28,7 @@ COLUMNS = (
 )
 _REQUIRED = ("scenario_id", "passed", "run_id", "criterion", "purpose")
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _CELL = 32_000
 """Excel spills a cell of more than 32,767 characters into the rows below."""
 _FAULTS_SHOWN = 10
@@ -41,11 +42,28 @@ def _cell(value: Any) -> str:
 
 
 def check_destination(answers: Answers, path: Path) -> None:
-    """Only a sheet whose labels are all in the store may be replaced."""
+    """Only a sheet whose labels and notes are all in the store may be replaced."""
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise ConfigError(
+            f"{path}: workbooks are not written. Give --out a name that ends in .csv, which a "
+            "spreadsheet opens."
+        )
     if not path.parent.is_dir():
         raise ConfigError(f"There is no folder {path.parent}. Check --out.")
+    if not path.exists():
+        return
     try:
-        labels = read_sheet(answers, path, by="anybody") if path.exists() else []
+        rows = [row for _, row in _rows(path)]
+    except ConfigError:
+        rows = [{}]
+    if not all(name in row for row in rows for name in _REQUIRED):
+        raise ConfigError(
+            f"{path} exists, and cannot be read as a label sheet. Name another file with --out."
+        )
+    # `labels import` passes over a row with no verdict, and so over its note.
+    lone_note = any(row.get("note", "").strip() and not row["passed"].strip() for row in rows)
+    try:
+        labels = read_sheet(answers, path, by="anybody")
         known = {name: Labels(answers.journal, name) for name in {x.criterion for x in labels}}
         spare = all(
             (x.passed, x.note)
@@ -57,10 +75,10 @@ def check_destination(answers: Answers, path: Path) -> None:
         )
     except ConfigError:
         spare = False
-    if not spare:
+    if lone_note or not spare:
         raise ConfigError(
-            f"{path} exists, and may hold labels that were not imported. Move it, or name another "
-            "file with --out."
+            f"{path} exists, and may hold labels or notes that were not imported. Move it, or "
+            "name another file with --out."
         )
 
 
@@ -113,7 +131,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     for line, row in read_json_rows(path):
         if not isinstance(row, dict):
             raise ConfigError(f"{path.name}:{line}: this is {shown(row)}. Write one object a line.")
-        yield line, {name: str(row[name]) for name in COLUMNS if row.get(name) is not None}
+        yield line, {c: "" if row[c] is None else str(row[c]) for c in COLUMNS if c in row}
 
 
 def read_sheet(answers: Answers, path: Path, by: str | None = None) -> list[Label]:
