@@ -9,13 +9,22 @@ import typer
 
 from oloproof.cli.output import Junit, Output, Summary
 from oloproof.cli.shell import AsJson, Commands, Config, err, exit_code, home_of, out, root_of
+from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
+from oloproof_events.policy import Rule
+from oloproof_events.results import Gate, Metric
 
 if TYPE_CHECKING:
     from oloproof.engine.home import Home
     from oloproof.report.views import View
+    from oloproof_projections.comparison import Comparison
+    from oloproof_projections.run_state import RunState
 
 T = TypeVar("T")
+
+
+def _is_bundle(name: str) -> bool:
+    return Path(name).is_file() or bool(Path(name).suffix.strip("."))
 
 
 @contextmanager
@@ -27,7 +36,7 @@ def _opened(names: list[str], config: Path | None) -> Iterator[tuple["Home", lis
     from oloproof.engine.transfer import import_run
     from oloproof_projections.evidence import Evidence
 
-    bundles = [Path(n) for n in names if Path(n).is_file() or Path(n).suffix.strip(".")]
+    bundles = [Path(n) for n in names if _is_bundle(n)]
     if not bundles:
         with home_of(config) as home:
             yield home, names
@@ -38,15 +47,48 @@ def _opened(names: list[str], config: Path | None) -> Iterator[tuple["Home", lis
         yield home, [import_run(home, Evidence.bundled(path))[0].run for path in bundles]
 
 
-def _view(home: "Home", names: list[str], root: Path, policy: Path | None, shared: bool) -> "View":
+def _as_now_trusted(home: "Home", state: "RunState") -> "View":
+    """The run under its own policy, and what the store now knows of its evaluators."""
+    from oloproof.report.views import RunView
+    from oloproof_projections.assessment import assess
+    from oloproof_projections.trust import current_trust
+
+    trust, policy = current_trust(home.journal, state), state.started.policy
+    concluded = state.gate or (state.sealed and not policy.run_rules)
+    if trust == state.trust or not concluded:
+        return RunView(state)
+    view = RunView(state, assess(state, policy, trust))
+    view.notes.append(_decided_again("run", state.gate))
+    return view
+
+
+def _decided_again(subject: str, recorded: Gate | None) -> str:
+    then = (
+        f" It recorded {recorded.release_action} (exit {recorded.exit_code})." if recorded else ""
+    )
+    return (
+        f"This {subject} was decided again, by its own policy, because this store's validations, "
+        f"retirements or correcting labels are not those that it was decided with.{then}"
+    )
+
+
+def _view(
+    home: "Home", names: list[str], config: Path, policy: Path | None, shared: bool, bundled: bool
+) -> "View":
+    """A bundle comes with no journal, so it is shown with the trust that it cited."""
     from oloproof.config.policy import Policy
     from oloproof.engine import deciding
     from oloproof.report.views import ComparisonView, RunView
 
+    root = config.parent
     criteria: Sequence[str] = ()
+    view: View
     if len(names) == 1 and (event := home.journal.comparison(names[0])):
         if policy is None:
-            return ComparisonView(deciding.recalled(home, event))
+            view = ComparisonView(deciding.recalled(home, event))
+            if view.gate != event.gate:
+                view.notes.append(_decided_again("comparison", event.gate))
+            return view
         names = [event.candidate.run, event.baseline.run]
         criteria, shared = event.criteria, event.shared_cases
     if len(names) == 2:
@@ -57,10 +99,11 @@ def _view(home: "Home", names: list[str], root: Path, policy: Path | None, share
         )
     named = Policy.chosen(policy, root, compares=False) if policy else None
     state = deciding.checked(home, names[0])
-    view = (
-        RunView(state, deciding.gate(home, state, named), named.value) if named else RunView(state)
-    )
-    if changed := deciding.changed_since(home, state, root):
+    if named:
+        view = RunView(state, deciding.gate(home, state, named), named.value)
+    else:
+        view = RunView(state) if bundled else _as_now_trusted(home, state)
+    if changed := deciding.changed_since(home, state, config):
         view.notes.append(
             f"{len(changed)} file(s) that the system used have changed since this run. "
             "`oloproof run` decides the code as it is now."
@@ -91,7 +134,7 @@ def report(
     if html.is_dir():
         raise ConfigError(f"--html takes a file, and {html} is a folder.")
     with _opened([target, *filter(None, [baseline])], config) as (home, names):
-        view = _view(home, names, root_of(config), policy, shared_cases)
+        view = _view(home, names, project_file(config), policy, shared_cases, _is_bundle(target))
         text = page(view, home.store, include_content=include_content)
     html.parent.mkdir(parents=True, exist_ok=True)
     html.write_text(text, "utf-8")
@@ -112,6 +155,38 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
     except ValueError:
         raise ConfigError(f"--range is NAME=LOW:HIGH, as in tone=1:5, not '{text}'.") from None
     return name, (low, high)
+
+
+def _present_pair(output: Output, pair: "Comparison", policy_name: str | None) -> Gate | None:
+    """With one gate: that of the candidate's run rules and the comparison rules together."""
+    from oloproof.report.comparison_text import show_comparison
+    from oloproof.report.gate_text import gate_line
+    from oloproof.report.run_text import show_run
+    from oloproof.report.views import ComparisonView, RunView
+    from oloproof_projections.decisions import gate
+
+    class PairView(ComparisonView):
+        def metric_of(self, rule: Rule) -> Metric:
+            return super().metric_of(rule) if rule.compares else candidate.metric_of(rule)
+
+    candidate, view = RunView(pair.candidate), PairView(pair)
+    if not (candidate.gate and view.gate):
+        output.present(view, view.document, lambda: show_comparison(out(), view, policy_name))
+        return view.gate
+    decisions = [*candidate.gate.decisions, *view.gate.decisions]
+    view.gate = both = gate(decisions, view.policy, partial=any(run.partial for run in view.runs))
+
+    def show() -> None:
+        out().prose("The candidate, by the run rules:")
+        show_run(out(), candidate)
+        out().line("")
+        show_comparison(out(), ComparisonView(pair), policy_name)
+        out().line("")
+        out().prose("By the run rules and the comparison rules together:")
+        out().line(gate_line(both))
+
+    output.present(view, view.document, show)
+    return both
 
 
 def import_(
@@ -155,9 +230,8 @@ def import_(
     """Store per-case results made elsewhere. One file is measured or gated; two are compared."""
     from oloproof.config.policy import Policy
     from oloproof.engine import deciding
-    from oloproof.report.comparison_text import show_comparison
     from oloproof.report.run_text import show_run
-    from oloproof.report.views import ComparisonView, RunView
+    from oloproof.report.views import RunView
     from oloproof.scores.importing import Source, import_scores
     from oloproof.scores.readers import read_scores
 
@@ -178,7 +252,7 @@ def import_(
     ):
         scores = read_scores(path, form, select=selected, ranges=spans)
         default = tool or ("scores" if scores.tool == "oloproof" else scores.tool)
-        sources.append(Source(scores, called or default, answered))
+        sources.append(Source(scores, default, called or default, answered))
 
     with home_of(config, create=True) as home:
         states = import_scores(home, sources, chosen, project=project, root=root)
@@ -198,11 +272,8 @@ def import_(
             )
         partial = any(state.partial for state in states)
         if len(states) == 2:
-            pair = ComparisonView(
-                deciding.compare(home, states[1], states[0], chosen, shared_cases=shared_cases)
-            )
-            output.present(pair, pair.document, lambda: show_comparison(out(), pair, chosen.name))
-            return exit_code(pair.gate, partial=partial)
+            pair = deciding.compare(home, states[1], states[0], chosen, shared_cases=shared_cases)
+            return exit_code(_present_pair(output, pair, chosen.name), partial=partial)
     views = [RunView(state) for state in states]
     if len(views) == 1:
         output.present(views[0], views[0].document, lambda: show_run(out(), views[0]))

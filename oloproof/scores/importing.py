@@ -12,7 +12,7 @@ from oloproof.engine.home import Home
 from oloproof.engine.provenance import git_position
 from oloproof.engine.writer import Batch, RunWriter, new_run_id, now
 from oloproof.errors import ConfigError
-from oloproof.scores.readers import Replicate, Scores, align, attach_answers
+from oloproof.scores.readers import Criterion, Replicate, Scores, align, attach_answers
 from oloproof.version import VERSION
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
@@ -35,9 +35,10 @@ _MISSING = Failure("Missing", "the imported file has no result for it")
 
 
 class Source(Struct, frozen=True):
-    """One file's results, the name of the system that they are about, and a file of its answers."""
+    """One file's results, what made them, the system they are about, and a file of its answers."""
 
     scores: Scores
+    tool: str
     name: str
     answers: Path | None = None
 
@@ -47,13 +48,12 @@ def import_scores(
 ) -> list[RunState]:
     """A run for each source, in their order, all on one suite. All are stored, or none.
 
-    A lone source is gated by the policy's run rules.
+    The last, which is the candidate, is gated by the policy's run rules.
     """
     files = [source.scores for source in sources]
     align(files)
     fingerprints = [_fingerprints(scores, files, home.key) for scores in files]
-    rules = policy.value.run_rules if len(files) == 1 else ()
-    recorded = structs.replace(policy.value, rules=rules, families=())
+    suite = home.key.digest(b"".join(sorted(set().union(*fingerprints))))
     commit, branch = git_position(root)
     states = []
     with home.store.transaction():
@@ -61,8 +61,12 @@ def import_scores(
             scores, pieces = source.scores, list[Piece]()
             if source.answers:
                 attach_answers(scores, source.answers)
-            definitions = _definitions(scores, home.key)
-            policy.check_rules(definitions.check_rule, compares=len(files) > 1)
+            definitions = _definitions(source, project, suite, home.key)
+            rules = policy.value.run_rules if source is sources[-1] else ()
+            if rules:
+                policy.check_rules(definitions.check_rule, compares=False)
+            if len(files) > 1:
+                policy.check_rules(definitions.check_rule, compares=True)
             declaration = {
                 "system": {"tool": scores.tool, "file": scores.file},
                 "criteria": scores.criteria,
@@ -80,7 +84,7 @@ def import_scores(
                 ),
                 evaluators=tuple(definitions.evaluators),
                 metrics=tuple(definitions.metrics.values()),
-                policy=recorded,
+                policy=structs.replace(policy.value, rules=rules, families=()),
                 cases=len(scores.cases),
                 declaration=keep_value(Category.system_config, declaration, pieces),
                 replicates=scores.replicates,
@@ -93,8 +97,18 @@ def import_scores(
     return states
 
 
-def _definitions(scores: Scores, key: ProjectKey) -> Definitions:
-    """Nothing is known of how a score was made, so each must be validated like a judge."""
+def _definitions(source: Source, project: str, suite: bytes, key: ProjectKey) -> Definitions:
+    """Nothing is known of how a score was made, so each must be validated like a judge.
+
+    A name such as `correct` identifies no judge, so a validation reaches only as far as the
+    project and the tool, and where no judge is named, the suite.
+    """
+    scores = source.scores
+
+    def version(name: str, criterion: Criterion) -> str:
+        reach = [project, scores.tool, source.tool, None if criterion.judge else suite]
+        return keyed_version(json.encode([*reach, name, criterion]).decode(), key)
+
     if scores.replicates > MAX_REPLICATES:
         raise ConfigError(
             f"{scores.file}: a case is repeated more than {MAX_REPLICATES} times. Export fewer."
@@ -103,7 +117,7 @@ def _definitions(scores: Scores, key: ProjectKey) -> Definitions:
         EvaluatorInfo(
             criterion=name,
             type="imported",
-            version=keyed_version(json.encode([scores.tool, name, criterion]).decode(), key),
+            version=version(name, criterion),
             kind=ValueKind(criterion.kind),
             range=criterion.range,
             judge=True,
@@ -117,7 +131,8 @@ def _definitions(scores: Scores, key: ProjectKey) -> Definitions:
 
 
 def _fingerprints(scores: Scores, files: Sequence[Scores], key: ProjectKey) -> list[bytes]:
-    """Tools number their cases, so an id alone may come to mean another question.
+    """Tools number their cases, so an id alone may come to mean another question, or the
+    same one graded more leniently.
 
     Where a file does not say what a case was, the others are believed.
     """
@@ -125,7 +140,9 @@ def _fingerprints(scores: Scores, files: Sequence[Scores], key: ProjectKey) -> l
     for name, case in scores.cases.items():
         known = (other for one in files if (other := one.cases[name]).input is not None)
         told = case if case.input is not None else next(known, case)
-        found.append(key.digest(json.encode([name, told.input, told.expected], order="sorted")))
+        grading = next(filter(None, (one.cases[name].grading for one in (scores, *files))), None)
+        facts = [name, told.input, told.expected, grading]
+        found.append(key.digest(json.encode(facts, order="sorted")))
     return found
 
 

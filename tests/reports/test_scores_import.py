@@ -1,7 +1,9 @@
+import gzip
 import json
 
 import pytest
 
+import labelling
 from report_projects import scores, trusting
 
 GOOD = [True] * 57 + [False] * 3
@@ -106,3 +108,98 @@ def test_mistake_is_named_and_stores_nothing(project, args, message):
     project.write("b.csv", "case_id,output\nnobody,x\n")
     assert message in imported(project, *args, expect=2).err
     assert project.call("runs", "--json").json == []
+
+
+def promptfoo(project, file, first):
+    """`first` is laid over the first of 60 tests."""
+    strict = {"assert": [{"type": "contains", "value": "answer"}]}
+    tests = [{"vars": {"q": n}} | strict | ({} if n else first) for n in range(60)]
+    rows = [{"testIdx": n, "success": True, "testCase": test} for n, test in enumerate(tests)]
+    return project.write(file, rows).name
+
+
+@pytest.mark.parametrize(
+    "looser",
+    [
+        {"assert": [{"type": "contains", "value": "a"}]},
+        {"assert": [{"type": "contains", "value": "answer", "weight": 0}]},
+        {"assert": []},
+        {"threshold": 0.1},
+        {"options": {"provider": "lenient"}},
+    ],
+)
+def test_promptfoo_test_that_is_graded_otherwise_is_not_paired(project, looser):
+    files = promptfoo(project, "old.jsonl", {}), promptfoo(project, "new.jsonl", looser)
+    assert "1 case(s) have other assertions" in imported(project, *files, expect=2).err
+    assert imported(project, *files, "--shared-cases", "--json").json["paired_cases"] == 59
+
+
+def deepeval(project, file, metrics, name="t{}".format):
+    tests = [
+        {"name": name(n), "input": n, "success": True, "metricsData": metrics(n)} for n in range(9)
+    ]
+    return project.write(file, json.dumps({"testCases": tests})).name
+
+
+RELEVANT, FAITHFUL = ({"name": name, "success": True, "threshold": 0.5} for name in "RF")
+
+
+@pytest.mark.parametrize(
+    ("metrics", "message"),
+    [
+        (lambda n: [RELEVANT], "version of pass"),
+        (lambda n: [RELEVANT, FAITHFUL | {"threshold": 0.1}], "version of pass"),
+        (lambda n: [RELEVANT, FAITHFUL | {"evaluationModel": "m"}], "version of pass"),
+        (lambda n: [RELEVANT, FAITHFUL] if n else [RELEVANT], "1 edited"),
+        (lambda n: [FAITHFUL, RELEVANT] if n else [], None),
+    ],
+)
+def test_deepeval_files_are_compared_only_if_graded_alike(project, metrics, message):
+    old = deepeval(project, "old.json", lambda n: [RELEVANT, FAITHFUL])
+    done = imported(project, old, deepeval(project, "new.json", metrics), expect=None)
+    assert done.code == 0 if message is None else done.code == 2 and message in done.err
+
+
+@pytest.mark.parametrize("name", ["test_bot[SECRET-{}-yes]", "Is SECRET {} blocked?"])
+def test_deepeval_name_that_may_hold_content_is_no_case_id(project, name):
+    imported(project, deepeval(project, "run.json", lambda n: [RELEVANT], name.format))
+    project.call("export", "--output", "run.gz", expect=0)
+    assert b"SECRET" not in gzip.decompress((project.path / "run.gz").read_bytes())
+
+
+@pytest.mark.parametrize("judge", ["", "model"])
+def test_validation_reaches_only_the_same_project_tool_and_judge_or_suite(project, judge):
+    for prefix in "cz":
+        rows = "".join(f"{prefix}{n},ok,{n % 2},{judge}\n" for n in range(80))
+        project.write(f"{prefix}.csv", "case_id,criterion,passed,judge\n" + rows)
+    project.write("a.jsonl", [{"case_id": f"c{n}", "input": n, "output": "o"} for n in range(80)])
+    imported(project, "c.csv", "--answers", "a.jsonl")
+    labelling.label(project, "--sample", 80, people=lambda n: n % 2 == 1)
+    labelling.validate(project, "--run", "latest")
+    policy = "--policy", project.policy({"metric": "ok", "min": 0.2}).name
+    imported(project, "c.csv", "--name", "next", *policy)
+    imported(project, "c.csv", "--project", "other", *policy, expect=3)
+    imported(project, "c.csv", "--tool", "other", *policy, expect=3)
+    imported(project, "z.csv", *policy, expect=0 if judge else 3)
+
+
+def test_candidate_of_two_files_is_also_held_to_the_run_rules(project):
+    half, good = (
+        scores(project, "h.jsonl", ok=[True, False] * 30),
+        scores(project, "g.jsonl", ok=GOOD),
+    )
+    change = {"metric": "ok", "kind": "non_inferiority", "margin": 0.2}
+    policy = "--policy", trusting(project, {"metric": "ok", "min": 0.8}, change)
+    shown = imported(project, half, half, *policy, "--junit", "j.xml", expect=1).out
+    assert "rule0" in shown
+    assert shown.endswith("Gate: BLOCK (exit 1)\n")
+    assert 'failures="1"' in (project.path / "j.xml").read_text("utf-8")
+    gate = imported(project, half, half, *policy, "--json", expect=1).json["gate"]
+    assert [decision["state"] for decision in gate["decisions"]] == ["FAIL", "PASS"]
+    summary = imported(project, half, half, *policy, "--summary", "markdown", expect=1).out
+    assert "Do not release" in summary
+    assert "50.0%" in summary
+    imported(project, half, good, *policy)
+    trusting(project, {"metric": "ok", "min": 0.5}, change)
+    imported(project, half, half, *policy, expect=3)
+    imported(project, good, half, *policy, expect=1)

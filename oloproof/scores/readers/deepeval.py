@@ -27,8 +27,9 @@ from oloproof.scores.readers.model import (
     unused_id,
 )
 
-# Names that only count, as `test_case_3` or pytest's `test_bot[test_case3]`, would mispair cases.
-_POSITIONAL = re.compile(r"test_case_\d+$|\[[A-Za-z_]*\d+\]$")
+# A name that only counts, as `test_case_3`, would mispair cases. A sentence, or pytest's
+# `test_bot[PARAMETERS]`, may hold the case's content, which an id would take into every summary.
+_NO_ID = re.compile(r"test_case_\d+$|[\[\s]")
 
 
 class _Metric(Struct, rename="camel"):
@@ -90,10 +91,13 @@ def read_deepeval(path: Path, document: Any) -> Scores:
             scored = metric.error is None and metric.score is not None and isfinite(metric.score)
             values[name], values[f"{name}.score"] = metric.verdict, metric.score if scored else None
         case = _case(test, values)
+        graded = sorted(test.metrics_data or [], key=lambda metric: metric.name)
+        case.grading = content([[m.name, m.threshold, m.flaky] for m in graded]) or None
         named = content(test.name) if uses[test.name] == 1 else None
-        if not named or _POSITIONAL.search(named):
+        if not named or _NO_ID.search(named):
             named = content_id([case.input, case.expected])
         scores.cases[unused_id(named, scores.cases, copies)] = case
+    parts = []
     for name, seen in metrics.items():
         judge = content(", ".join(sorted({m.evaluation_model or "" for m in seen} - {""}))) or None
         bars = sorted({f"{m.threshold:g}" for m in seen if m.threshold is not None})
@@ -101,6 +105,8 @@ def read_deepeval(path: Path, document: Any) -> Scores:
         scores.criteria[name] = Criterion("binary", None, judge, version)
         score = f"{name}.score"
         scores.criteria[score] = Criterion("score", unit_range(scores, score), judge)
+        parts.append(" ".join(filter(None, [name, version, judge])))
+    scores.criteria["pass"] = Criterion("binary", version="; ".join(sorted(parts)))
     for test, case in zip(tests, scores.cases.values(), strict=True):
         if not test.metrics_data:
             case.replicates[0].values = dict.fromkeys(scores.criteria)

@@ -30,11 +30,15 @@ class Replicate(Struct):
 
 
 class Case(Struct):
-    """`input`, `expected` and each `output` are plain JSON, or None where the file has none."""
+    """`input`, `expected` and each `output` are plain JSON, or None where the file has none.
+
+    `grading` is how the tool was told to grade this case. Graded otherwise, it is another case.
+    """
 
     replicates: list[Replicate]
     input: Any = None
     expected: Any = None
+    grading: Any = None
 
 
 class Scores(Struct):

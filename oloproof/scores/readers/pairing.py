@@ -28,11 +28,17 @@ def align(files: Sequence[Scores]) -> None:
         scores.cases = {
             name: scores.cases.get(name) or _missing(scores, case) for name, case in suite.items()
         }
+        gradings = ((case.grading, suite[name].grading) for name, case in scores.cases.items())
+        if regraded := sum(None not in pair and pair[0] != pair[1] for pair in gradings):
+            scores.notes.append(
+                f"{scores.file}: {regraded} case(s) have other assertions, metrics or thresholds "
+                f"than in {files[0].file}, so they are not paired. Score both the same way."
+            )
 
 
 def _missing(scores: Scores, known: Case) -> Case:
     replicates = [Replicate(dict.fromkeys(scores.criteria)) for _ in range(scores.replicates)]
-    return Case(replicates, known.input, known.expected)
+    return Case(replicates, known.input, known.expected, known.grading)
 
 
 def _agree(name: str, files: list[Scores]) -> None:

@@ -33,11 +33,20 @@ from oloproof.scores.readers.model import (
 _CALL_FAILED = 2
 
 
-class _Assertion(Struct):
+class _Grader(Struct, rename="camel"):
+    provider: Any = None
+    rubric_prompt: Any = None
+
+
+class _Assertion(_Grader):
     type: str | None = None
     value: Any = None
     metric: str | None = None
     threshold: Any = None
+    weight: Any = None
+    config: Any = None
+    transform: Any = None
+    context_transform: Any = None
     members: "list[_Assertion]" = field(name="assert", default_factory=list)
 
 
@@ -53,11 +62,18 @@ class _Grading(Struct, rename="camel"):
     component_results: "list[_Grading] | None" = None
 
 
-class _Test(Struct):
+class _Test(Struct, rename="camel"):
     vars: dict[str, Any] | None = None
     description: Any = None
     threshold: Any = None
     assertions: list[_Assertion] | None = field(name="assert", default=None)
+    options: _Grader | None = None
+    assert_scoring_function: Any = None
+
+    @property
+    def grading(self) -> Any:
+        grader = self.options or _Grader()
+        return content([self.assertions, self.threshold, grader, self.assert_scoring_function])
 
 
 class _Labelled(Struct):
@@ -104,7 +120,7 @@ def read_promptfoo(path: Path, document: Any, select: str | None) -> Scores:
     for result in sorted(_selected(results, select, path.name), key=lambda r: r.test_idx):
         test = result.test_case
         name = content_id(content([_variables(test), test.description]))
-        tests.setdefault((name, content_id(content(test.assertions))), []).append(result)
+        tests.setdefault((name, content_id(test.grading)), []).append(result)
     sizes = Counter(map(len, tests.values()))
     repeats = max(sizes, key=lambda size: (sizes[size], size), default=1)
     scores = Scores(path.name, "promptfoo", {}, {}, repeats)
@@ -113,8 +129,9 @@ def read_promptfoo(path: Path, document: Any, select: str | None) -> Scores:
     for (name, _), same in tests.items():
         for start in range(0, len(same), repeats):
             replicates = [_replicate(result, names) for result in same[start : start + repeats]]
-            variables = content(_variables(same[0].test_case))
-            scores.cases[unused_id(name, scores.cases, copies)] = Case(replicates, variables)
+            test = same[0].test_case
+            case = Case(replicates, content(_variables(test)), grading=test.grading)
+            scores.cases[unused_id(name, scores.cases, copies)] = case
     level(scores)
     for name in dict.fromkeys(
         n for case in scores.cases.values() for n in case.replicates[0].values
