@@ -1,11 +1,10 @@
 """How a run is going: a bar on a terminal, and now and then a plain line anywhere else."""
 
-from math import ceil
 from time import monotonic
 from typing import Any
 
 from oloproof.cli.shell import UNFINISHED, Fault, err, out
-from oloproof.engine.control import Control
+from oloproof.engine.control import Control, cases_done
 from oloproof.report.cost import costs, dollars
 from oloproof_events.chain import Block
 from oloproof_projections.run_state import ERRORED, TIMED_OUT, UNREADABLE, RunState
@@ -19,12 +18,6 @@ def _clock(seconds: float) -> str:
     return (
         f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
     )
-
-
-def _finished(state: RunState) -> int:
-    """The cases that have run, less those that the judges are still working on."""
-    judges = sum(evaluator.judge for evaluator in state.started.evaluators)
-    return max(state.executed - ceil(state.judgments_owed / max(judges, 1)), 0)
 
 
 class Progress(Control):
@@ -44,7 +37,7 @@ class Progress(Control):
             out().json_lines(block.lines)
 
     def _status(self, state: RunState, elapsed: float) -> str:
-        done = _finished(state)
+        done = cases_done(state)
         rate = done / elapsed
         pace, unit = (rate * 60, "min") if 0 < rate < 1 else (rate, "s")
         parts = [f"{done:,}/{state.units:,}", f"{pace:,.{0 if pace >= 10 else 1}f}/{unit}"]
@@ -69,7 +62,7 @@ class Progress(Control):
             return err().line(status)
         if self._bar is None:
             self._bar = _open_bar(state.units)
-        self._bar.update(0, completed=_finished(state), description=status, refresh=True)
+        self._bar.update(0, completed=cases_done(state), description=status, refresh=True)
         return None
 
     def close(self) -> None:
