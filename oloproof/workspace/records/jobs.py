@@ -27,6 +27,11 @@ _SUBMISSION = "submission"
 _decode = json.Decoder(Job).decode
 
 
+def made(store: Store, run: str) -> bool:
+    """Whether a job made this run, so that it lies nowhere but here."""
+    return bool(store.query("SELECT 1 FROM jobs WHERE CAST(record AS TEXT) ->> 'run_id' = ?", run))
+
+
 def in_state(store: Store, *states: JobState) -> list[Job]:
     """Oldest first."""
     sql = f"SELECT record FROM jobs WHERE state IN ({','.join('?' * len(states))}) ORDER BY id"

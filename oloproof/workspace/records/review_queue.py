@@ -7,7 +7,7 @@ from oloproof.judging.labelling import Label, record_labels, withdraw_label
 from oloproof.workspace import tickets
 from oloproof.workspace.exhibits import exhibit
 from oloproof.workspace.protocol import Refusal
-from oloproof.workspace.records import rulings
+from oloproof.workspace.records import jobs, rulings
 from oloproof.workspace.records.review import Review, Reviews, ticket_secret
 from oloproof.workspace.records.workspace import Workspace
 from oloproof.workspace.review_protocol import Answer, Assignment, Turn
@@ -73,7 +73,8 @@ class Queue:
     def _assignment(self, reviews: Reviews, review: Review, position: int) -> Assignment:
         run, criterion = review.sample.run, review.sample.criterion
         unit = review.sample.units[position]
-        if not (collector := reviews.collectors.get(review.summary.project.name)):
+        collector = reviews.collectors.get(review.summary.project.name)
+        if not collector or jobs.made(self._space.store, run):
             found = exhibit(self._space.store, self._state, criterion, unit)
             return Assignment(position=position, exhibit=found)
         expires = int(time.time()) + tickets.TICKET_SECONDS
