@@ -15,7 +15,7 @@ from oloproof_projections.answers import Answers
 from oloproof_projections.journal import Journal
 from oloproof_projections.labels import Labels
 from oloproof_projections.run_state import RunState
-from oloproof_projections.samples import answered_units, reuses
+from oloproof_projections.samples import answered_units
 
 FLOOR_AGREEMENT = 0.70
 FLOOR_BIAS = 0.35
@@ -97,11 +97,15 @@ def _correction(
     answers = Answers(journal, state)
     origin = answers.state(sample.run)
 
-    def framed(run: RunState) -> tuple[str, set[str]]:
+    def framed(run: RunState) -> tuple[str, set[tuple[object, ...]]]:
+        # Every answer and verdict, since by now it is known which cases were drawn.
         at = run.definitions.index[sample.criterion]
-        return run.started.evaluators[at].version, {run.ids[u] for u in answered_units(run, at)}
+        return run.started.evaluators[at].version, {
+            (run.ids[case], answers.execution_id(run.run, case), run.verdicts[at].codes[case])
+            for case in answered_units(run, at)
+        }
 
-    if framed(origin) != framed(state) or not reuses(answers, state, sample):
+    if framed(origin) != framed(state):
         return ()
     labels = Labels(journal, sample.criterion).correction(origin)
     return tuple((answers.units(state.run, origin.ids[case])[0], said) for case, said in labels)

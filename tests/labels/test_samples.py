@@ -133,3 +133,12 @@ def test_a_run_without_its_content_is_sampled_labelled_and_validated(project, tm
 def test_a_mistaken_selection_is_explained(project, selectors, words):
     run(project, good, 40)
     assert words in export(project, *selectors).text
+
+
+def test_a_run_with_any_new_answer_inherits_no_sample(project):
+    run(project, good, 60)
+    rows = sheet(project, "--sample", 20, "--correct", "--force")
+    give(project, rows)
+    undrawn = next(f"c{n}" for n in range(60) if f"c{n}" not in ids(rows))
+    project.call("erase", "--case", undrawn, "--yes", expect=0)
+    assert run(project, good, 60).metrics[0].method == "clopper_pearson_missing_bounded@1"

@@ -388,3 +388,29 @@ def test_a_mistaken_policy_is_refused_with_its_line_and_changes_nothing(bot):
     )
     assert bot.call("policy", "show", "--json", expect=0).json["in_force"]["number"] == 1
     assert "min: 0.7" in bot.call("policy", "show", expect=0).out
+
+
+def test_promoting_a_regression_twice_does_not_lift_its_fail(bot):
+    commit(bot.project)
+    bot.project.policy({"metric": "ok", "min": 0.01}, NO_WORSE)
+    bot.call("policy", "baseline", bot.pin(), expect=0)
+    commit(bot.project)
+    bot.wrong = set(range(30))
+    runs = []
+    for _ in range(2):
+        runs.append(bot.pushed(expect=1)["run_id"])
+        bot.call("policy", "baseline", runs[-1], expect=0)
+    for run in runs:
+        bot.remote(run, expect=1)
+
+
+def test_a_client_cannot_choose_a_wider_interval_or_hide_its_commit(bot):
+    commit(bot.project)
+    bot.project.policy({"metric": "ok", "min": 0.7}, block_on=["FAIL"], file="theirs.yaml")
+    bot.pin(file="theirs.yaml")
+    rule = {"metric": "ok", "min": 0.7}
+    bot.project.policy(rule, early_stopping=True, early_stopping_batch_size=1000)
+    assert reasons(bot.pushed(expect=3)["gate"]) == CANNOT
+    bot.project.policy(rule)
+    shutil.rmtree(bot.project.path / ".git")
+    assert "names no git commit" in bot.pushed(expect=3)["notes"][0]

@@ -42,10 +42,13 @@ class Finding(Struct, kw_only=True):
     baseline: str | None = None
     suite_changes: list[str] = []
     notes: list[str] = []
+    failed_before: tuple[str, ...] = ()
+    """Rules that it failed, and that can no longer be decided, as after an erasure."""
 
     @property
     def failed(self) -> tuple[str, ...]:
-        return tuple(name for name, found in self.decided.items() if found.state is State.FAIL)
+        now = (name for name, found in self.decided.items() if found.state is State.FAIL)
+        return (*now, *self.failed_before)
 
 
 def trust_of(space: Workspace, state: RunState, in_force: PolicySet | None) -> dict[str, Trust]:
@@ -65,9 +68,12 @@ def trust_of(space: Workspace, state: RunState, in_force: PolicySet | None) -> d
 def stopping_problem(state: RunState, policy: ReleasePolicy) -> str | None:
     """Whoever picks the seed picks the cases, so only the policy's own will do."""
     started = state.started
+    if started.stopping and not policy.early_stopping:
+        # Even if it never stopped, it gets a wider interval, in which a FAIL could hide.
+        return "was started with early stopping, which the workspace's policy does not have"
     if not (state.stopped_early and started.stopping):
         return None
-    if not policy.early_stopping or started.stopping.seed != policy.early_stopping_seed:
+    if started.stopping.seed != policy.early_stopping_seed:
         return "stopped early, and not by an `early_stopping_seed` in the workspace's policy"
     obstacle = stopping_obstacle(
         policy,
@@ -97,7 +103,7 @@ def finding(space: Workspace, run: str, _basis: int) -> Finding:
     with space.reading():
         project = summary.project
         in_force, number = project.in_force, len(project.policies)
-        baseline = project.baseline_for(run)
+        baseline = project.baseline_for(summary)
     if in_force is None:
         # The client's rules are named only to show what was left undecided.
         found = Finding(policy=structs.replace(NO_POLICY, rules=state.started.policy.run_rules))
@@ -120,6 +126,8 @@ def finding(space: Workspace, run: str, _basis: int) -> Finding:
             _compare(space, state, baseline, in_force, trust, found)
         except (ConfigError, Unsound) as error:
             found.notes.append(f"The comparison rules cannot be decided. {error}")
+            failed = summary.ruled.failed if summary.ruled else ()
+            found.failed_before = tuple(name for name in failed if name not in found.decided)
     sampled = summary.corrected | {name for name, cited in state.trust.items() if cited.sample}
     unsigned = signing_problem(space, state) if in_force.require_runner else None
     if unsigned:
@@ -137,6 +145,11 @@ def _hold_to_pin(space: Workspace, state: RunState, in_force: PolicySet, found: 
         found.notes.append(f"The pinned run cannot be read: {error}.")
     if found.suite_changes:
         found.notes += ["The run differs from the pinned suite.", *found.suite_changes]
+    if space.summary(in_force.like.run).pushed.commit and not state.started.commit:
+        found.notes.append(
+            "The run names no git commit, as the pinned run does, so earlier attempts cannot be "
+            "found. Run it in a checkout where `git rev-parse HEAD` works."
+        )
     if problem := stopping_problem(state, in_force.policy):
         found.notes.append(f"The run {problem}.")
 

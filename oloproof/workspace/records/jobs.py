@@ -29,7 +29,8 @@ _decode = json.Decoder(Job).decode
 
 def made(store: Store, run: str) -> bool:
     """Whether a job made this run, so that it lies nowhere but here."""
-    return bool(store.query("SELECT 1 FROM jobs WHERE CAST(record AS TEXT) ->> 'run_id' = ?", run))
+    sql = "SELECT 1 FROM jobs, json_each(CAST(record AS TEXT), '$.runs') WHERE value = ?"
+    return bool(store.query(sql, run))
 
 
 def in_state(store: Store, *states: JobState) -> list[Job]:

@@ -3,6 +3,7 @@
 from bisect import insort
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import takewhile
 from operator import attrgetter
 
 from oloproof_events import workspace_events as acts
@@ -73,9 +74,14 @@ class Project:
     def baseline(self) -> str | None:
         return self.baselines[-1] if self.baselines else None
 
-    def baseline_for(self, run: str) -> str | None:
-        """A run never differs from itself, so the baseline is held to the one before it."""
-        return next((other for other in reversed(self.baselines) if other != run), None)
+    def baseline_for(self, run: RunSummary) -> str | None:
+        """Once it or another attempt at its commit is promoted, the baseline before that. So no
+        promotion has a regression compared with itself, and lifts its FAIL."""
+        own = {attempt.id for attempt in run.attempts}
+        earlier = list(takewhile(lambda other: other not in own, self.baselines))
+        # A first baseline has none before it, and later attempts at its commit are held to it.
+        first = [other for other in self.baselines[:1] if other != run.id]
+        return next(reversed(earlier or first), None)
 
 
 class Ledger:
