@@ -60,6 +60,8 @@ class Bench(Struct, kw_only=True):
     """Limits the system's calls, where there are more workers than it allows."""
     errors_are_results: bool
     has_judges: bool
+    limit_ms: float
+    """The longest that one attempt at a whole case may take."""
     misses: list[str | None] = []
     """The reason for each miss. None is a key that the cache has never seen."""
 
@@ -124,16 +126,17 @@ class Job(Struct, gc=False):
         assert isinstance(event, CaseExecuted)
         if self.inherited is not None:
             return None
+        if not (event.error or event.retried) and (event.latency_ms or 0) <= bench.limit_ms:
+            return None
         if event.error and not bench.errors_are_results:
             return FAILED_BEFORE
         if event.retried and not event.error and bench.errors_are_results:
             return FAILED_AT_FIRST
         # The time-out is outside the key, so that raising it costs only the calls that overran.
-        limit_ms = bench.system.timeout_s * 1000 * (2 if bench.system.kind == "rag" else 1)
         if event.status is CallStatus.TIMEOUT:
             changed = (event.latency_ms or 0) < bench.system.timeout_s * 1000
         else:
-            changed = event.attempts == 1 and (event.latency_ms or 0) > limit_ms
+            changed = event.attempts == 1 and (event.latency_ms or 0) > bench.limit_ms
         return TIME_CHANGED if changed else None
 
     def _repeat(self, hit: Hit) -> Case | None:

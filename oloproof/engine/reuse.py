@@ -15,10 +15,8 @@ from oloproof_events.content import Content, Piece
 from oloproof_events.event import refs
 from oloproof_events.run_events import (
     CaseExecuted,
-    CaseJudged,
     RunStarted,
     Source,
-    StageExecuted,
     Work,
 )
 from oloproof_projections.cache_index import CacheIndex
@@ -42,7 +40,7 @@ class Hit(Struct, gc=False):
 def fetch(pages: Pages, run: str, seq: int) -> Hit | None:
     """A result with all of its content, or None."""
     event, content = pages.event(run, seq)
-    if not isinstance(event, CaseExecuted | CaseJudged | StageExecuted):
+    if not isinstance(event, Work):
         return None
     try:
         pieces = [content[ref.digest] for ref in refs(event)]
@@ -82,10 +80,10 @@ class Reuse:
         reason = None
         with self._lock:
             for stream, seq in candidates:
-                if (stream, use) not in self._sources:
+                if not (source := self._sources.get((stream, use))):
                     run = self._home.store.stream_name(stream)
-                    self._sources[stream, use] = run, self._objection(run, use)
-                run, objection = self._sources[stream, use]
+                    source = self._sources[stream, use] = run, self._objection(run, use)
+                run, objection = source
                 try:
                     hit = None if objection else fetch(self._pages, run, seq)
                 except Unsound:

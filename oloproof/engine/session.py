@@ -96,6 +96,7 @@ class Session:
             key=home.key,
             reuse=self._reuse if started.uses_cache else None,
             seats=threading.Semaphore(in_flight) if services.workers else None,
+            limit_ms=system.timeout_s * 1000 * (2 if system.kind == "rag" else 1),
             has_judges=any(caller.info.judge for caller in callers),
             errors_are_results=ground.plan.errors_are_results,
         )

@@ -1,6 +1,7 @@
 """Rows set aside on disk, so that memory does not follow the size of the dataset."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -30,6 +31,14 @@ class Spool:
         start = self._ends[case]
         self._file.seek(start)
         return self._file.read(self._ends[case + 1] - start)
+
+    def runs(self, size: int) -> Iterator[range]:
+        """The rows in order, so many at a time as take about `size` bytes."""
+        first = 0
+        while first < len(self):
+            last = min(bisect_left(self._ends, self._ends[first] + size, first + 1), len(self))
+            yield range(first, last)
+            first = last
 
     def __iter__(self) -> Iterator[Row]:
         return (decode_row(self.data(case)) for case in range(len(self)))

@@ -13,9 +13,10 @@ from oloproof.engine.writer import Batch
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator
 from oloproof.files.datasets import Dataset
+from oloproof_events.chain import BLOCK_BYTES
 from oloproof_events.content import Piece, keep
 from oloproof_events.keys import DIGEST_BYTES, ProjectKey
-from oloproof_events.run_events import CaseListed
+from oloproof_events.run_events import CaseListed, RunEvent
 from oloproof_events.vocabulary import Category, Exclusion
 
 _encode = json.Encoder().encode
@@ -105,14 +106,18 @@ class Suite:
                 dimension, value, public=size >= self._plan.settings.min_slice_support
             )
         data, excluded, groups = self.rows.data, self.excluded, self._groups
-        for case, name in enumerate(self.ids):
+        number, category = numbers.known.__getitem__, Category.raw_inputs
+        for cases in self.rows.runs(BLOCK_BYTES // 4):
             pieces: list[Piece] = []
-            event = CaseListed(
-                name,
-                self.fingerprint(case),
-                keep(Category.raw_inputs, data(case), pieces),
-                groups[case] if groups else None,
-                tuple(map(numbers.known.__getitem__, self._values[case])) if self._values else (),
-                excluded.get(case, ()),
-            )
-            yield [event], pieces
+            events: list[RunEvent] = [
+                CaseListed(
+                    self.ids[case],
+                    self.fingerprint(case),
+                    keep(category, data(case), pieces),
+                    groups[case] if groups else None,
+                    tuple(map(number, self._values[case])) if self._values else (),
+                    excluded.get(case, ()),
+                )
+                for case in cases
+            ]
+            yield events, pieces

@@ -22,15 +22,15 @@ _JSON_NAMES = {dict: "an object", list: "a list", str: "text", type(None): "null
 def as_text(value: Any) -> str:
     """Python's `str`, but "" for null, and with nested strings keeping their real characters:
     `repr` would turn a line break before a number into `\\n1`, and hide it from a pattern."""
+    return value if isinstance(value, str) else "" if value is None else _nested(value)
 
-    def nested(item: Any) -> str:
-        if isinstance(item, dict):
-            return "{" + ", ".join(f"{nested(k)}: {nested(v)}" for k, v in item.items()) + "}"
-        if isinstance(item, list):
-            return "[" + ", ".join(map(nested, item)) + "]"
-        return f"'{item}'" if isinstance(item, str) else str(item)
 
-    return value if isinstance(value, str) else "" if value is None else nested(value)
+def _nested(item: Any) -> str:
+    if isinstance(item, dict):
+        return "{" + ", ".join(f"{_nested(k)}: {_nested(v)}" for k, v in item.items()) + "}"
+    if isinstance(item, list):
+        return "[" + ", ".join(map(_nested, item)) + "]"
+    return f"'{item}'" if isinstance(item, str) else str(item)
 
 
 def output_at(output: Any, path: str | None) -> Any:
@@ -175,7 +175,8 @@ class Regex(FieldCheck, frozen=True, kw_only=True, dict=True, tag="regex"):
     def judge(self, case: Case) -> Verdict:
         text = as_text(output_at(case.output, self.field))
         try:
-            found = self._compiled.search(text, concurrent=False, timeout=REGEX_TIMEOUT_S)
+            # By position, which is twice as quick: no range, keep the GIL, no partial match.
+            found = self._compiled.search(text, None, None, False, False, REGEX_TIMEOUT_S)
         except TimeoutError:
             raise Unreadable(
                 f"the pattern took over {REGEX_TIMEOUT_S:g} s; remove its nested repetition"

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs, to_builtins
 
 from oloproof_events.chain import Unsound
-from oloproof_events.run_events import CaseExecuted, CaseJudged, StageExecuted, Work
+from oloproof_events.run_events import CaseExecuted, CaseJudged, Work
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.assessment import Assessment, replayed
 from oloproof_projections.evidence import Page, Pages
@@ -60,7 +60,7 @@ def repeated(event: Work) -> Work:
 
 def work_in(page: Page) -> Iterator[tuple[int, Work]]:
     for seq, event in enumerate(page.events, page.block.first):
-        if isinstance(event, CaseJudged | CaseExecuted | StageExecuted):
+        if isinstance(event, Work):
             yield seq, event
 
 

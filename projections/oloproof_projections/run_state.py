@@ -73,6 +73,7 @@ class Verdicts:
 
     def __init__(self, kind: ValueKind, bounds: tuple[float, float] | None, units: int) -> None:
         self.kind, self.bounds = kind, bounds
+        self.is_binary = kind is ValueKind.binary
         self.codes = bytearray(units)
         self.seqs = array("I", [0]) * units
         self.scores = array("d", [nan]) * (0 if kind is ValueKind.binary else units)
@@ -326,7 +327,7 @@ class RunState:
         column = self.verdicts[event.evaluator]
         if column.codes[unit] or self.calls[unit] != ANSWERED:
             raise Malformed("no judgment is owed on this case")
-        if event.passed is not None and column.kind is ValueKind.binary:
+        if event.passed is not None and column.is_binary:
             column.codes[unit] = PASSED if event.passed else FAILED
         else:
             column.codes[unit] = self._valued(event, column, unit, content)
