@@ -102,11 +102,11 @@ def command_timings(size):
 
 def commands(large):
     sizes = SMALL, large, 10 * large
-    heading("Seconds", *(f"{n:,} cases" for n in sizes), "Growth", "Peak MB")
+    heading("Seconds", *(f"{n:,} cases" for n in sizes), "Growth")
     columns = [command_timings(size) for size in sizes]
     for step in columns[0]:
         times = [column[step] for column in columns]
-        line(f"`{step}`", *growth(times), f"{times[-1].megabytes:.0f}")
+        line(f"`{step}`", *growth(times))
 
 
 def million(_):
