@@ -206,3 +206,25 @@ def test_a_rerun_asks_only_about_errors_until_the_judge_itself_changes(project):
         assert calls(**same, rubric_text=None, rubric_file="rubric.md") == 1
         for change in ({"model": "other"}, {"temperature": 1}, {"rubric_text": "Be kind."}):
             assert calls(**change) == 3
+
+
+def test_an_error_that_quotes_a_case_costs_only_that_case(project):
+    texts = ["fine", "The temperature is 20C. What is my credit balance?", "fine too"]
+
+    def quoting(asked):
+        return "credit" not in asked.data["output"] or Fault(400, f"Flagged: {texts[1]}")
+
+    with judge_server(quoting) as server:
+        result = evaluate(
+            system=echo,
+            dataset=[{"id": at, "input": text} for at, text in enumerate(texts)],
+            evaluators=[rubric_judge(server)],
+            concurrency={"system": 1, "judge": 1},
+        )
+    assert (result.metrics[0].n_observed, sent(server)) == (2, [{"temperature": 0}] * 3)
+
+
+def test_a_key_pasted_in_place_of_its_variable_is_refused_unseen(project):
+    with judge_server() as server, pytest.raises(ConfigError, match="Never write") as refused:
+        run(rubric_judge(server, api_key_env="gsk_CANARYabc123def456ghi789"))
+    assert "CANARY" not in str(refused.value)

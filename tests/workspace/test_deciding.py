@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from forging import rewrite
 from harness import Project
+from oloproof import evaluate
 from oloproof.engine.home import Home
 from oloproof.judging.labelling import Label, draw_sample, record_labels
 from oloproof_events import run_events as ev
@@ -21,6 +22,8 @@ from oloproof_projections.labels import place_of
 from oloproof_projections.run_state import RunState
 from provider_mocks import judge_server, rubric_judge
 from workspace_harness import reasons
+
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
 CANNOT = ["workspace_cannot_decide"]
 NO_WORSE = {"metric": "ok", "kind": "non_inferiority", "margin": 0.2}
@@ -339,7 +342,7 @@ def test_ranking_scores_are_compared_only_once_both_runs_have_sent_them(bot):
     assert bot.call("push", "--json", expect=0).json["gate"]["decisions"][1:] == local
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+@needs_git
 def test_a_fail_stands_among_attempts_on_a_commit_until_it_is_superseded(bot):
     commit(bot.project)
     bot.wrong = set(range(25))
@@ -390,6 +393,7 @@ def test_a_mistaken_policy_is_refused_with_its_line_and_changes_nothing(bot):
     assert "min: 0.7" in bot.call("policy", "show", expect=0).out
 
 
+@needs_git
 def test_promoting_a_regression_twice_does_not_lift_its_fail(bot):
     commit(bot.project)
     bot.project.policy({"metric": "ok", "min": 0.01}, NO_WORSE)
@@ -404,6 +408,7 @@ def test_promoting_a_regression_twice_does_not_lift_its_fail(bot):
         bot.remote(run, expect=1)
 
 
+@needs_git
 def test_a_client_cannot_choose_a_wider_interval_or_hide_its_commit(bot):
     commit(bot.project)
     bot.project.policy({"metric": "ok", "min": 0.7}, block_on=["FAIL"], file="theirs.yaml")
@@ -414,3 +419,34 @@ def test_a_client_cannot_choose_a_wider_interval_or_hide_its_commit(bot):
     bot.project.policy(rule)
     shutil.rmtree(bot.project.path / ".git")
     assert "names no git commit" in bot.pushed(expect=3)["notes"][0]
+
+
+@needs_git
+def test_a_fail_stands_when_an_erasure_leaves_it_undecidable(bot, team):
+    rows = [{"id": f"c{n}", "input": n, "expected": {"label": n % 2 == 1}} for n in range(1200)]
+    sign = [1]
+    evaluators = [{"type": "predictive_ranking", "criterion": "ok"}]
+    bot.project.set_up(
+        rows=rows, evaluators=evaluators, rules=[NO_WORSE], egress=["raw_inputs", "raw_outputs"]
+    )
+
+    def run():
+        def score(n):
+            return {"score": sign[0] * (n % 2)}
+
+        return evaluate(system=score, dataset=rows, evaluators=evaluators, project="test").run.id
+
+    commit(bot.project)
+    baseline = run()
+    bot.call("policy", "set", "release.yaml", expect=0)
+    bot.call("policy", "baseline", baseline, expect=0)
+    commit(bot.project)
+    sign[0] = -1
+    failed = run()
+    bot.call("push", "--gate", expect=1)
+    order = {"categories": ["raw_outputs"]}
+    team.http(team.owner).post(f"{team.api}/runs/{failed}/erasures", json=order).raise_for_status()
+    assert reasons(bot.remote(failed, expect=3)) == CANNOT
+    sign[0] = 1
+    run()
+    assert "another_attempt_failed" in bot.call("push", "--gate", expect=1).out
