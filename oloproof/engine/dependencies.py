@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from oloproof.files.folders import GENERATED
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run_events import DependencyKind, DependencySeen, Reach
 from oloproof_projections.evidence import Pages
@@ -19,7 +20,6 @@ ABSENT = b"absent"
 OWN_PACKAGES = ("oloproof", "oloproof_events", "oloproof_projections")
 VARIABLE_NAMES, WORKING_FOLDER = "the set of variables", "the working folder"
 """Kept as if they were variables, for code that scans them or opens a relative path."""
-_UNLISTED = {"__pycache__", ".oloproof"}
 
 
 class Dependency(NamedTuple):
@@ -98,7 +98,7 @@ def state_of(kind: DependencyKind, name: str, root: Path, environment: Mapping[s
             return file_state(path) if os.path.isfile(path) and not idle else ABSENT
         case "folder":
             try:
-                return _digest(sorted(set(os.listdir(root / name)) - _UNLISTED))
+                return _digest(sorted(set(os.listdir(root / name)) - GENERATED))
             except OSError:
                 return ABSENT
         case "package":

@@ -7,6 +7,7 @@ from typing import Self
 
 from oloproof.engine.writer import RunWriter, run_lock
 from oloproof.errors import ConfigError
+from oloproof.files.folders import STORE_FOLDER
 from oloproof_events.chain import Unsound
 from oloproof_events.keys import ProjectKey
 from oloproof_events.store import FILE_NAME, Store
@@ -17,12 +18,11 @@ from oloproof_projections.run_state import RunState
 
 KEY_VARIABLE = "OLOPROOF_PROJECT_KEY"
 SHORTEST_KEY = 16
-_FOLDER = ".oloproof"
 
 
 def store_folder(root: Path) -> Path:
     named = os.environ.get("OLOPROOF_HOME")
-    return Path(named).expanduser().absolute() if named else root / _FOLDER
+    return Path(named).expanduser().absolute() if named else root / STORE_FOLDER
 
 
 def has_store(root: Path) -> bool:
@@ -41,7 +41,7 @@ class Home:
             )
         self.store = Store(folder)
         ignore = folder / ".gitignore"
-        if folder.name == _FOLDER and not ignore.exists():
+        if folder.name == STORE_FOLDER and not ignore.exists():
             with suppress(OSError):
                 ignore.write_text("*\n", "utf-8")
         self.key = ProjectKey(secret or self.store.secret)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from oloproof.config.location import POLICY_FILE
 from oloproof.config.policy import Policy
 from oloproof.engine import deciding
 from oloproof.engine.home import Home
@@ -44,7 +45,7 @@ def ahead(
     discordance: float | None,
 ) -> list[Size]:
     """Before any run, each metric is taken to be a pass rate: as given, or a few likely ones."""
-    policy = Policy.read(named or root / "release.yaml").value
+    policy = Policy.read(named or root / POLICY_FILE).value
     if any(given != given for given in (rate, difference, discordance)):
         raise ConfigError("--rate, --difference and --discordance take a number, such as 0.1.")
     if difference is not None and discordance is not None and abs(difference) > discordance:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from oloproof.errors import ConfigError, nearest
+from oloproof.files.folders import GENERATED
 
 _HERE = Path(__file__).parent
 _SCAFFOLD = "scaffold"
@@ -33,7 +34,7 @@ def files(example: str | None, system: str | None, folder: Path) -> dict[str, st
     found = {
         path.relative_to(source).as_posix(): path.read_text("utf-8")
         for path in sorted(source.rglob("*"))
-        if path.is_file() and not {"__pycache__", ".oloproof"} & {*path.relative_to(source).parts}
+        if path.is_file() and not GENERATED & {*path.relative_to(source).parts}
     }
     if system:
         project = re.sub(r"[^\w-]+", "-", folder.resolve().name).strip("-") or "project"

@@ -15,6 +15,7 @@ from typing import Any
 
 from oloproof.calls import Failure
 from oloproof.errors import ConfigError, nearest
+from oloproof.files.folders import GENERATED
 
 _DEPTH = 8
 _PLAIN = (str, bytes, int, float, bool, type(None))
@@ -118,7 +119,7 @@ def matched_files(root: Path, patterns: tuple[str, ...]) -> list[Path]:
     for at, pattern in enumerate(patterns):
         matches = [root / name for name in glob(pattern, root_dir=root, recursive=True)]
         inside = [path for match in matches for path in (match, *match.rglob("*"))]
-        found = {p for p in inside if p.is_file() and not {"__pycache__", ".oloproof"} & {*p.parts}}
+        found = {p for p in inside if p.is_file() and not GENERATED & {*p.parts}}
         if not found:
             raise ConfigError(f"'{pattern}' matches no file in {root}.", "code_paths", at)
         files |= found

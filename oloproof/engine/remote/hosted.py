@@ -13,6 +13,7 @@ from oloproof.engine.hooks import listening
 from oloproof.engine.remote.messages import Answer, Ask, Order
 from oloproof.engine.watcher import Watcher
 from oloproof.errors import ConfigError, TransientError
+from oloproof.files.folders import STORE_FOLDER
 from oloproof.files.values import to_json
 from oloproof.lifetime import die_with, leave
 from oloproof.systems.building import from_settings
@@ -58,7 +59,7 @@ def main() -> None:
         pickle.dump(answer, answers)
         answers.flush()
 
-    watcher = Watcher(root, root / ".oloproof", bytes)
+    watcher = Watcher(root, root / STORE_FOLDER, bytes)
     with listening(watcher):
         try:
             if order.engine != VERSION:
