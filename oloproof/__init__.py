@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from oloproof.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from oloproof.config.project import ConcurrencyConfig
-    from oloproof.errors import ConfigError, GateWarning, TransientError
-    from oloproof.files.datasets import DatasetSource
-    from oloproof.sdk.evaluating import (
+    from oloproof.api.evaluating import (
         aevaluate,
         aevaluate_comparison,
         evaluate,
         evaluate_comparison,
     )
-    from oloproof.sdk.results import ComparisonEvaluationResult, EvaluationResult, assert_gate
-    from oloproof.sdk.rules import IntervalThresholdRule, ObservedCountRule
+    from oloproof.api.results import ComparisonEvaluationResult, EvaluationResult, assert_gate
+    from oloproof.api.rules import IntervalThresholdRule, ObservedCountRule
+    from oloproof.config.project import ConcurrencyConfig
+    from oloproof.datasets.reading import DatasetSource
+    from oloproof.errors import ConfigError, GateWarning, TransientError
     from oloproof.systems.artifacts import (
         AgentCheckpoint,
         AgentConstraintCheck,
@@ -33,11 +33,11 @@ if TYPE_CHECKING:
         Retrieval,
         StageTimings,
     )
-    from oloproof.systems.python import system
+    from oloproof.systems.callable import system
     from oloproof.systems.rag import rag_system
-    from oloproof.systems.recording import ArtifactRef, current_case
+    from oloproof.systems.recorder import ArtifactRef, current_case
     from oloproof_events.policy import Family, ReleasePolicy, Rule
-    from oloproof_events.store import StoreError
+    from oloproof_events.storage.store import StoreError
 
 __all__ = [
     "AgentCheckpoint",
@@ -79,16 +79,16 @@ __all__ = [
 _LIGHTEST_FIRST = (
     "oloproof.errors",
     "oloproof.systems.artifacts",
-    "oloproof.systems.recording",
-    "oloproof.systems.python",
+    "oloproof.systems.recorder",
+    "oloproof.systems.callable",
     "oloproof.systems.rag",
     "oloproof_events.policy",
-    "oloproof_events.store",
-    "oloproof.files.datasets",
+    "oloproof_events.storage.store",
+    "oloproof.datasets.reading",
     "oloproof.config.project",
-    "oloproof.sdk.rules",
-    "oloproof.sdk.results",
-    "oloproof.sdk.evaluating",
+    "oloproof.api.rules",
+    "oloproof.api.results",
+    "oloproof.api.evaluating",
 )
 
 

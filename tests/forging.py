@@ -6,8 +6,8 @@ from oloproof_events.bundle import block_lines, header_line
 from oloproof_events.chain import Chain
 from oloproof_events.event import refs
 from oloproof_events.vocabulary import Category
-from oloproof_projections.evidence import Evidence
-from oloproof_projections.redaction import redacted_header
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.redaction import redacted_header
 
 
 def rewrite(path, change):

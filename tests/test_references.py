@@ -14,8 +14,8 @@ from oloproof_events.bundle import BundleReader, Header, header_line
 from oloproof_events.chain import Chain
 from oloproof_events.content import Content
 from oloproof_events.policy import Family, ReleasePolicy, Rule
-from oloproof_events.run_events import RunEvent
-from oloproof_projections.evidence import READER
+from oloproof_events.run import RunEvent
+from oloproof_projections.run.reader import READER
 
 DOCS = ROOT / "docs"
 

@@ -11,7 +11,7 @@ import httpx
 from harness import COMMAND
 from oloproof.workspace.records import members, tokens
 from oloproof.workspace.records.site import Site
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 PASSWORD = "correct horse battery"
 

@@ -21,8 +21,8 @@ import apsw
 from harness import ROOT, Project
 from oloproof_events.bundle import Header
 from oloproof_events.chain import FORMAT_VERSION
-from oloproof_events.journal_events import JournalEvent
-from oloproof_events.run_events import RunEvent
+from oloproof_events.journal import JournalEvent
+from oloproof_events.run import RunEvent
 from oloproof_events.vocabulary import Category
 from workspace_harness import Served, Team
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from msgspec import structs
 
 import oloproof
-from oloproof.engine.verifying import verify
 from oloproof.errors import ConfigError
 from oloproof.report.run_text import show_run
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import RunView
+from oloproof.store.verifying import verify
 from oloproof_events.bundle import BundleReader, header_line
 from oloproof_events.chain import CHECK_BYTES, Chain, Unsound
 from oloproof_events.vocabulary import Category
-from oloproof_projections.evidence import Evidence
+from oloproof_projections.run.reader import Evidence
 
 _EVENT = b'{"check":"'
 

@@ -22,11 +22,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 import fuzz_bundles
 from msgspec import Meta, Struct
 
+from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.errors import ConfigError
-from oloproof.files.datasets import DatasetSource, read_dataset
-from oloproof.files.settings import read_settings
-from oloproof.files.values import to_json
-from oloproof.scores.readers import read_scores
+from oloproof.importers.readers import read_scores
+from oloproof.settings.loading import read_settings
+from oloproof.values.json import to_json
 
 SLOW_SECONDS = 2
 

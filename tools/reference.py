@@ -6,7 +6,7 @@ from pathlib import Path
 from typer.main import get_command
 
 from oloproof.cli.app import COMMANDS, build
-from oloproof_projections.reasons import MEANINGS
+from oloproof_projections.gate.reasons import MEANINGS
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -18,7 +18,7 @@ from statistics import quantiles
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from harness import Project
-from oloproof.engine.home import Home
+from oloproof.store.project import Home
 from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.client.uploading import push_run
 from workspace_harness import Served, Team

@@ -15,9 +15,9 @@ from msgspec import DecodeError, Meta, Struct, json
 
 from oloproof_events.chain import BLOCK_BYTES, CHECK_BYTES, FORMAT_VERSION, Block, Unsound
 from oloproof_events.content import SALT_BYTES, Piece
-from oloproof_events.journal_events import Erasure
+from oloproof_events.journal import Erasure
 from oloproof_events.results import Result
-from oloproof_events.run_events import RunId
+from oloproof_events.run import RunId
 from oloproof_events.signatures import Signature
 from oloproof_events.vocabulary import Category
 

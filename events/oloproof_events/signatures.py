@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from oloproof_events.event import Event
-from oloproof_events.run_events import RunId
+from oloproof_events.run import RunId
 from oloproof_events.vocabulary import Record
 
 PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32)]

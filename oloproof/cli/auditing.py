@@ -12,12 +12,12 @@ from oloproof.cli.shell import AsJson, Config, Run, home_of, out, root_of
 from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 from oloproof_events.chain import Unsound
-from oloproof_events.store import DamagedStore
+from oloproof_events.storage.store import DamagedStore
 
 if TYPE_CHECKING:
-    from oloproof.engine.verifying import Audit
-    from oloproof_projections.evidence import Evidence
-    from oloproof_projections.journal import Journal
+    from oloproof.store.verifying import Audit
+    from oloproof_projections.journal.fold import Journal
+    from oloproof_projections.run.reader import Evidence
 
 _FOLLOW_EVERY_S = 0.1
 
@@ -25,7 +25,7 @@ _FOLLOW_EVERY_S = 0.1
 @contextmanager
 def found(name: str, config: Path | None) -> Iterator[tuple["Evidence", "Journal | None"]]:
     """A bundle, which needs no store, or a stored run."""
-    from oloproof_projections.evidence import Evidence
+    from oloproof_projections.run.reader import Evidence
 
     if Path(name).is_file() or Path(name).suffix:
         yield Evidence.bundled(Path(name)), None
@@ -47,8 +47,8 @@ def replay(
     """Rebuild a run's metrics and gate from its events alone."""
     from oloproof.report.run_text import show_run
     from oloproof.report.views import RunView
-    from oloproof_projections.assessment import replayed
     from oloproof_projections.audit import check_conclusions
+    from oloproof_projections.gate.release import replayed
 
     with found(target, config) as (evidence, _):
         state = evidence.fold(upto=at)
@@ -96,7 +96,7 @@ def log(
 
 
 def _signers(audit: "Audit") -> list[str]:
-    from oloproof.engine.signing import key_text
+    from oloproof.store.signing import key_text
 
     return list(map(key_text, audit.signed_by))
 
@@ -143,7 +143,7 @@ def _show(audit: "Audit") -> None:
 def _audits(
     target: str | None, head: bytes | None, keys: list[bytes], config: Path | None
 ) -> Iterator["Audit"]:
-    from oloproof.engine import signing, verifying
+    from oloproof.store import signing, verifying
 
     if target or head or keys:
         with found(target or "latest", config) as (evidence, journal):
@@ -168,8 +168,8 @@ def _validations(target: str | None, config: Path | None) -> list[str]:
     """Check the file named; or else the project's, which are also held to its judges."""
     from oloproof.config.plan import Plan
     from oloproof.config.project import read_project
-    from oloproof.engine import validations
-    from oloproof.files.settings import find_settings
+    from oloproof.settings.loading import find_settings
+    from oloproof.store import validations
 
     try:
         if target:
@@ -210,8 +210,8 @@ def verify(
     as_json: AsJson = False,
 ) -> int:
     """Audit the chain, content, judgments, metrics and gate. Exit 1 if one is bad."""
-    from oloproof.engine.home import has_store
-    from oloproof.engine.signing import public_key
+    from oloproof.store.project import has_store
+    from oloproof.store.signing import public_key
 
     keys = list(map(public_key, key or ()))
     try:
@@ -243,7 +243,7 @@ def verify(
 
 def rebuild(config: Config = None) -> None:
     """Drop the store's index and fold it again from the log."""
-    from oloproof.engine import verifying
+    from oloproof.store import verifying
 
     with home_of(config) as home:
         out().line(f"Rebuilt the cache index from {verifying.rebuild(home)} run(s).")

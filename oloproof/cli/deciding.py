@@ -34,8 +34,8 @@ def gate(
     """Check a stored run and decide it again, calling nothing."""
     from msgspec import structs
 
+    from oloproof.api import deciding
     from oloproof.config.policy import Policy
-    from oloproof.engine import deciding
     from oloproof.report.run_text import show_run
     from oloproof.report.views import RunView
 
@@ -79,8 +79,8 @@ def compare(
     junit: Junit = None,
 ) -> int:
     """Compare two runs case by case, and decide the comparison rules."""
+    from oloproof.api import deciding
     from oloproof.config.policy import Policy
-    from oloproof.engine import deciding
     from oloproof.report.comparison_text import show_comparison
     from oloproof.report.views import ComparisonView
 

@@ -31,7 +31,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Say how many cases give each rule an 80% chance of a decision."""
-    from oloproof.engine import sizing
+    from oloproof.api import sizing
 
     root = root_of(config)
     if target or run:

@@ -7,7 +7,7 @@ from oloproof.cli.shell import UNFINISHED, Fault, err, out
 from oloproof.engine.control import Control, cases_done
 from oloproof.report.cost import costs, dollars
 from oloproof_events.chain import Block
-from oloproof_projections.run_state import ERRORED, TIMED_OUT, UNREADABLE, RunState
+from oloproof_projections.run.state import ERRORED, TIMED_OUT, UNREADABLE, RunState
 
 _QUIET_S = 0.3
 _BAR_EVERY_S, _LINE_EVERY_S = 0.1, 5.0

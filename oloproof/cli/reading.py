@@ -13,7 +13,7 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List the runs, newest first."""
-    from oloproof.engine.home import has_store
+    from oloproof.store.project import has_store
 
     entries = []
     if has_store(root_of(config)):
@@ -81,7 +81,7 @@ def inspect(
     from oloproof.report.table_text import show_classes, show_predictive
     from oloproof.report.tables import class_reports, predictive_tables
     from oloproof.report.views import RunView
-    from oloproof_projections.cases import Cases, failed_units
+    from oloproof_projections.run.cases import Cases, failed_units
 
     with home_of(config) as home:
         state = home.fold(run)

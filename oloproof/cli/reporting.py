@@ -15,10 +15,10 @@ from oloproof_events.policy import Rule
 from oloproof_events.results import Gate, Metric
 
 if TYPE_CHECKING:
-    from oloproof.engine.home import Home
     from oloproof.report.views import View
-    from oloproof_projections.comparison import Comparison
-    from oloproof_projections.run_state import RunState
+    from oloproof.store.project import Home
+    from oloproof_projections.gate.comparison import Comparison
+    from oloproof_projections.run.state import RunState
 
 T = TypeVar("T")
 
@@ -32,9 +32,9 @@ def _opened(names: list[str], config: Path | None) -> Iterator[tuple["Home", lis
     """The project's store; or a store of the moment, if the names are those of bundles."""
     from tempfile import TemporaryDirectory
 
-    from oloproof.engine.home import Home
-    from oloproof.engine.transfer import import_run
-    from oloproof_projections.evidence import Evidence
+    from oloproof.store.project import Home
+    from oloproof.store.transfer import import_run
+    from oloproof_projections.run.reader import Evidence
 
     bundles = [Path(n) for n in names if _is_bundle(n)]
     if not bundles:
@@ -50,8 +50,8 @@ def _opened(names: list[str], config: Path | None) -> Iterator[tuple["Home", lis
 def _as_now_trusted(home: "Home", state: "RunState") -> "View":
     """The run under its own policy, and what the store now knows of its evaluators."""
     from oloproof.report.views import RunView
-    from oloproof_projections.assessment import assess
-    from oloproof_projections.trust import current_trust
+    from oloproof_projections.gate.release import assess
+    from oloproof_projections.judges.trust import current_trust
 
     trust, policy = current_trust(home.journal, state), state.started.policy
     concluded = state.gate or (state.sealed and not policy.run_rules)
@@ -76,8 +76,8 @@ def _view(
     home: "Home", names: list[str], config: Path, policy: Path | None, shared: bool, bundled: bool
 ) -> "View":
     """A bundle comes with no journal, so it is shown with the trust that it cited."""
+    from oloproof.api import deciding
     from oloproof.config.policy import Policy
-    from oloproof.engine import deciding
     from oloproof.report.views import ComparisonView, RunView
 
     root = config.parent
@@ -127,7 +127,7 @@ def report(
     config: Config = None,
 ) -> None:
     """Write a run or a comparison as one offline page."""
-    from oloproof.report.html import page
+    from oloproof.web import page
 
     if html.suffix.lower() not in (".html", ".htm") and html.is_file():
         raise ConfigError(f"{html} exists and is no web page. Give --html a name like report.html.")
@@ -163,7 +163,7 @@ def _present_pair(output: Output, pair: "Comparison", policy_name: str | None) -
     from oloproof.report.gate_text import gate_line
     from oloproof.report.run_text import show_run
     from oloproof.report.views import ComparisonView, RunView
-    from oloproof_projections.decisions import gate
+    from oloproof_projections.gate.decisions import gate
 
     class PairView(ComparisonView):
         def metric_of(self, rule: Rule) -> Metric:
@@ -228,12 +228,12 @@ def import_(
     junit: Junit = None,
 ) -> int:
     """Store per-case results made elsewhere. One file is measured or gated; two are compared."""
+    from oloproof.api import deciding
     from oloproof.config.policy import Policy
-    from oloproof.engine import deciding
+    from oloproof.importers.importing import Source, import_scores
+    from oloproof.importers.readers import read_scores
     from oloproof.report.run_text import show_run
     from oloproof.report.views import RunView
-    from oloproof.scores.importing import Source, import_scores
-    from oloproof.scores.readers import read_scores
 
     output, root = Output(as_json, summary, junit), root_of(config)
     paths = files or list(filter(None, [baseline, candidate]))

@@ -12,8 +12,8 @@ from oloproof.errors import ConfigError
 
 if TYPE_CHECKING:
     from oloproof.config.project import ProjectConfig
-    from oloproof.engine.home import Home
     from oloproof.engine.running import Request
+    from oloproof.store.project import Home
 
 Processes = Annotated[
     int | None,
@@ -45,8 +45,8 @@ def run(
     """Run the suite and decide the release."""
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
-    from oloproof.engine.home import Home
     from oloproof.engine.running import Request
+    from oloproof.store.project import Home
 
     output, project = Output(as_json, summary, junit), read_project(project_file(config))
     root = project.path.parent
@@ -89,9 +89,9 @@ def resume(
     """Finish a stopped run, under its own policy, calling only what is still owed."""
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
-    from oloproof.engine.home import Home
-    from oloproof.engine.inheritance import resumable
+    from oloproof.engine.resume import resumable
     from oloproof.engine.running import Request
+    from oloproof.store.project import Home
 
     output, project = Output(as_json, summary, junit), read_project(project_file(config))
     with Home.of(project.path.parent) as home:
@@ -124,7 +124,7 @@ def _carry_out(
     from oloproof.report.case_text import show_common_errors
     from oloproof.report.run_text import show_run
     from oloproof.report.views import RunView
-    from oloproof_projections.cases import Cases, errored_units
+    from oloproof_projections.run.cases import Cases, errored_units
 
     if push:
         from oloproof.cli.workspace import pushing

@@ -22,7 +22,7 @@ def export(
     config: Config = None,
 ) -> None:
     """Write a run to a file that verifies and replays anywhere."""
-    from oloproof.engine import transfer
+    from oloproof.store import transfer
 
     with home_of(config) as home:
         header = transfer.export(home.evidence(run), output, include or ())
@@ -39,8 +39,8 @@ def import_(
     bundle: Annotated[Path, typer.Argument(help="An exported run.")], config: Config = None
 ) -> None:
     """Check an exported run and add it to the store. The cache never reuses it."""
-    from oloproof.engine.transfer import import_run
-    from oloproof_projections.evidence import Evidence
+    from oloproof.store.transfer import import_run
+    from oloproof_projections.run.reader import Evidence
 
     evidence = Evidence.bundled(bundle)
     with home_of(config, create=True) as home:
@@ -68,7 +68,7 @@ def erase(
     config: Config = None,
 ) -> None:
     """Remove content for good. The events, and so each head and decision, stay."""
-    from oloproof.engine.erasing import Erasing
+    from oloproof.store.erasing import Erasing
 
     if not (runs or case or category):
         raise ConfigError("Say what to erase: a run, --case ID or --category NAME.")

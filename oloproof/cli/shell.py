@@ -14,10 +14,10 @@ from oloproof.errors import ConfigError
 from oloproof.report.terminal import Terminal
 from oloproof_events.chain import Unsound
 from oloproof_events.results import Gate
-from oloproof_events.store import StoreError
+from oloproof_events.storage.store import StoreError
 
 if TYPE_CHECKING:
-    from oloproof.engine.home import Home
+    from oloproof.store.project import Home
 
 Config = Annotated[
     Path | None, typer.Option(help="The project file. By default, the nearest oloproof.yaml.")
@@ -68,7 +68,7 @@ def root_of(config: Path | None) -> Path:
 
 
 def home_of(config: Path | None, *, create: bool = False) -> "Home":
-    from oloproof.engine.home import Home
+    from oloproof.store.project import Home
 
     return Home.of(root_of(config), create=create)
 

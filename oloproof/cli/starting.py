@@ -57,7 +57,7 @@ def init(
 def _project_at(folder: Path) -> Path | None:
     """The project in a folder that was named; else the one that we are in."""
     from oloproof.config.location import PROJECT_FILE
-    from oloproof.files.settings import find_settings
+    from oloproof.settings.loading import find_settings
 
     root = root_of(None) if folder == Path() else folder
     return root if find_settings(root / PROJECT_FILE) else None

@@ -16,13 +16,13 @@ from oloproof.config.project import (
 from oloproof.errors import ConfigError, nearest, within
 from oloproof.evaluators.base import Evaluator, PredictiveSettings, Setup
 from oloproof.evaluators.slices import Dimension, dimension
-from oloproof.files.row import Row
 from oloproof.systems.base import System
+from oloproof_events.case import Row
 from oloproof_events.keys import ProjectKey
-from oloproof_events.run_events import EvaluatorInfo, MetricInfo
+from oloproof_events.run import EvaluatorInfo, MetricInfo
 from oloproof_events.vocabulary import ValueKind
-from oloproof_projections.artifacts import TRAJECTORY
-from oloproof_projections.definitions import OWN_METRIC, Definitions
+from oloproof_projections.run.artifacts import TRAJECTORY
+from oloproof_projections.run.definitions import OWN_METRIC, Definitions
 
 
 def plain_version(evaluator: Evaluator) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from oloproof.config.location import POLICY_FILE
 from oloproof.errors import ConfigError, nearest, within
-from oloproof.files.settings import convert_settings, find_settings, read_settings
+from oloproof.settings.loading import convert_settings, find_settings, read_settings
 from oloproof_events.policy import GLOBAL, NO_POLICY, ReleasePolicy, Rule
-from oloproof_projections.definitions import check_form
+from oloproof_projections.run.definitions import check_form
 
 
 class Policy:

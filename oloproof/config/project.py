@@ -5,14 +5,14 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
+from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
 from oloproof.evaluators import AnyEvaluator
 from oloproof.evaluators.base import PredictiveSettings
-from oloproof.files.datasets import DatasetSource
-from oloproof.files.settings import Settings, find_settings, read_settings
+from oloproof.settings.loading import Settings, find_settings, read_settings
 from oloproof.systems.settings import Block, Positive, SystemSettings
 from oloproof_events.policy import Name
-from oloproof_events.run_events import MAX_REPLICATES, Amount, Measure, OnError, Statistic
+from oloproof_events.run import MAX_REPLICATES, Amount, Measure, OnError, Statistic
 from oloproof_events.vocabulary import Category
 
 InFlight = Annotated[int, Meta(ge=1, le=1024)]

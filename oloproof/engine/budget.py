@@ -9,7 +9,7 @@ from oloproof.engine.control import Control
 from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators import ModelClassifier
 from oloproof.evaluators.base import CallingEvaluator
-from oloproof_events.run_events import Usage
+from oloproof_events.run import Usage
 from oloproof_events.vocabulary import StopCause
 
 

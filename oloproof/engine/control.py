@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from oloproof_events.chain import Block
 from oloproof_events.vocabulary import StopCause
-from oloproof_projections.run_state import RunState
+from oloproof_projections.run.state import RunState
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from oloproof.cache.lookup import Hit
 from oloproof.calls import Steps
-from oloproof.engine.inheritance import Inheritance
-from oloproof.engine.job import Bench, Job
-from oloproof.engine.reuse import Hit
+from oloproof.engine.resume import Inheritance
+from oloproof.engine.task import Bench, Job
 
 _JOBS = 256
 _BYTES = 4 << 20

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
-from oloproof.engine.writer import Batch
+from oloproof.store.writer import Batch
 from oloproof_events.chain import BLOCK_BYTES
 
 _BATCH_BYTES = 1024

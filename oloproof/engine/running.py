@@ -8,40 +8,40 @@ from typing import Any
 
 from msgspec import Struct, json, structs
 
+from oloproof.cache.hooks import listening
+from oloproof.cache.tracker import Watcher
 from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig, SuiteSettings
+from oloproof.datasets.reading import read_dataset
 from oloproof.engine.budget import check_budget
 from oloproof.engine.control import Control
-from oloproof.engine.home import Home
-from oloproof.engine.hooks import listening
-from oloproof.engine.inheritance import Inheritance
 from oloproof.engine.provenance import git_position
+from oloproof.engine.resume import Inheritance
 from oloproof.engine.session import Ground, Session
-from oloproof.engine.signing import Signer
 from oloproof.engine.suite import Suite
-from oloproof.engine.validations import adopt_validations
-from oloproof.engine.watcher import Watcher
-from oloproof.engine.writer import Batch, new_run_id, now
 from oloproof.errors import ConfigError, within
 from oloproof.evaluators.custom import CustomEvaluator
-from oloproof.files.datasets import read_dataset
-from oloproof.files.settings import Settings
 from oloproof.masking import without_secrets
-from oloproof.network import LOCAL, Network
+from oloproof.network.access import LOCAL, Network
+from oloproof.settings.loading import Settings
+from oloproof.store.project import Home
+from oloproof.store.signing import Signer
+from oloproof.store.validations import adopt_validations
+from oloproof.store.writer import Batch, new_run_id, now
 from oloproof.systems.base import System
 from oloproof.systems.building import from_settings
+from oloproof.systems.callable import PythonSystem
 from oloproof.systems.loading import load, source_file
-from oloproof.systems.python import PythonSystem
 from oloproof.version import VERSION
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.policy import ReleasePolicy
-from oloproof_events.run_events import Origin, RunStarted, Stopping, SystemInfo
+from oloproof_events.run import Origin, RunStarted, Stopping, SystemInfo
 from oloproof_events.vocabulary import Category, StopCause
-from oloproof_projections.assessment import assess, is_settled, stopping_obstacle
-from oloproof_projections.definitions import Definitions
-from oloproof_projections.run_state import RunState, stopping_order
-from oloproof_projections.trust import current_trust
+from oloproof_projections.gate.release import assess, is_settled, stopping_obstacle
+from oloproof_projections.judges.trust import current_trust
+from oloproof_projections.run.definitions import Definitions
+from oloproof_projections.run.state import RunState, stopping_order
 
 _EVEN_LOOKS = 100
 """After this many looks the batches grow, so that looking never costs more than running."""
@@ -295,7 +295,7 @@ def _advance(
 
 
 def _settled(sessions: list[Session], home: Home, policy: ReleasePolicy) -> bool:
-    from oloproof_projections.comparison import Comparison
+    from oloproof_projections.gate.comparison import Comparison
 
     states = [session.state for session in sessions]
     trust = current_trust(home.journal, states[0])

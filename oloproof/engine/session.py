@@ -8,26 +8,26 @@ from time import monotonic
 
 from msgspec import Struct, json
 
+from oloproof.cache.lookup import Reuse
+from oloproof.cache.tracker import Watcher
 from oloproof.config.plan import Plan
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.feed import Feed
-from oloproof.engine.home import Home
-from oloproof.engine.inheritance import Inheritance
-from oloproof.engine.job import Bench, Caller
 from oloproof.engine.outbox import Outbox
-from oloproof.engine.reuse import Reuse
-from oloproof.engine.signing import Signer
+from oloproof.engine.resume import Inheritance
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.suite import Suite
-from oloproof.engine.watcher import Watcher
+from oloproof.engine.task import Bench, Caller
 from oloproof.engine.workers import Workers
-from oloproof.engine.writer import Batch, RunWriter, run_lock
 from oloproof.evaluators.base import CallingEvaluator, Services
-from oloproof.network import Network
+from oloproof.network.access import Network
+from oloproof.store.project import Home
+from oloproof.store.signing import Signer
+from oloproof.store.writer import Batch, RunWriter, run_lock
 from oloproof.systems.base import System
 from oloproof_events.content import Piece, keep_value
-from oloproof_events.run_events import (
+from oloproof_events.run import (
     CacheMissed,
     DependencySeen,
     RunEvent,
@@ -35,8 +35,8 @@ from oloproof_events.run_events import (
     StoppedEarly,
 )
 from oloproof_events.vocabulary import Category, RunStatus, StopCause
-from oloproof_projections.run_state import RunState
-from oloproof_projections.trust import current_trust
+from oloproof_projections.judges.trust import current_trust
+from oloproof_projections.run.state import RunState
 
 _TICK_S = 0.025
 _GRACE_S = 0.5

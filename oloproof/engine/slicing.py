@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec import json
 
-from oloproof.engine.writer import Batch
 from oloproof.evaluators.base import Case
 from oloproof.evaluators.slices import Dimension
+from oloproof.store.writer import Batch
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
-from oloproof_events.run_events import SliceListed
+from oloproof_events.run import SliceListed
 
 
 class SliceNumbers:

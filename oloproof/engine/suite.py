@@ -7,16 +7,16 @@ from pathlib import Path
 from msgspec import json
 
 from oloproof.config.plan import Plan
+from oloproof.datasets.reading import Dataset
+from oloproof.datasets.spool import Spool
 from oloproof.engine.slicing import SliceNumbers
-from oloproof.engine.spool import Spool
-from oloproof.engine.writer import Batch
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator
-from oloproof.files.datasets import Dataset
+from oloproof.store.writer import Batch
 from oloproof_events.chain import BLOCK_BYTES
 from oloproof_events.content import Piece, keep
 from oloproof_events.keys import DIGEST_BYTES, ProjectKey
-from oloproof_events.run_events import CaseListed, RunEvent
+from oloproof_events.run import CaseListed, RunEvent
 from oloproof_events.vocabulary import Category, Exclusion
 
 _encode = json.Encoder().encode

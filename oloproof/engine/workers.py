@@ -111,7 +111,7 @@ class Workers:
         if monotonic() > deadline:
             return None, CallTimeout(call.timeout_s)
         if hasattr(result, "__await__"):
-            from oloproof.engine.awaiting import wait_for
+            from oloproof.engine.event_loop import wait_for
 
             try:
                 result = wait_for(result, call.timeout_s, self._control)

@@ -12,11 +12,11 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators.base import PASSED, Case, Verdict
 from oloproof.evaluators.retrieval import sole_artifact
 from oloproof.evaluators.trajectories import AgentCheck, declared
-from oloproof.files.row import Row
 from oloproof.systems.artifacts import Id, Positive
 from oloproof.systems.trajectory import Trajectory, longest_streak, route, tool_calls
+from oloproof_events.case import Row
 from oloproof_events.vocabulary import Exclusion
-from oloproof_projections.artifacts import TRAJECTORY
+from oloproof_projections.run.artifacts import TRAJECTORY
 
 Arguments = dict[str, Any]
 

@@ -8,11 +8,11 @@ from msgspec import Meta, Struct, structs, to_builtins
 
 from oloproof.calls import Failure, Steps
 from oloproof.errors import ConfigError
-from oloproof.files.row import Row
-from oloproof.network import LOCAL, Network
+from oloproof.network.access import LOCAL, Network
 from oloproof.systems.base import Execution
 from oloproof.systems.settings import Block
-from oloproof_events.run_events import ModelUse, OnError
+from oloproof_events.case import Row
+from oloproof_events.run import ModelUse, OnError
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 

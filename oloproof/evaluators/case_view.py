@@ -8,7 +8,7 @@ from msgspec import structs
 
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Case
-from oloproof.files.values import from_json, to_json
+from oloproof.values.json import from_json, to_json
 
 ROOTS = ("input", "output", "expected", "metadata")
 

@@ -12,12 +12,12 @@ from oloproof.calls import Call, Failure, Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Verdict
 from oloproof.evaluators.case_view import ROOTS, EvaluatedCase
-from oloproof.files.settings import convert_settings
-from oloproof.files.values import NotJson, to_json
+from oloproof.settings.loading import convert_settings
 from oloproof.systems.artifacts import TYPED, checked_kind
+from oloproof.systems.callable import TIMEOUT_S, name_of
 from oloproof.systems.loading import load, loaded_code, source_file, takes
-from oloproof.systems.python import TIMEOUT_S, name_of
 from oloproof.systems.settings import Seconds
+from oloproof.values.json import NotJson, to_json
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 

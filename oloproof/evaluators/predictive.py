@@ -18,8 +18,8 @@ from oloproof.evaluators.base import (
     Verdict,
 )
 from oloproof.evaluators.text import output_at
-from oloproof.files.paths import ABSENT, lookup
-from oloproof.files.row import Row
+from oloproof.values.paths import ABSENT, lookup
+from oloproof_events.case import Row
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 

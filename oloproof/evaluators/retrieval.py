@@ -9,8 +9,8 @@ from msgspec import structs
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import FAILED, PASSED, Case, Evaluator, Setup, Unreadable, Verdict
 from oloproof.evaluators.relevance import labels
-from oloproof.files.row import Row
 from oloproof.systems.artifacts import CITATIONS, CONTEXT, RETRIEVAL, Positive
+from oloproof_events.case import Row
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 Unit = tuple[str, str | None]

@@ -9,8 +9,6 @@ from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators.base import Case
 from oloproof.evaluators.predictive import is_probability
 from oloproof.evaluators.relevance import first_relevant, labels
-from oloproof.files.paths import lookup
-from oloproof.files.row import Row
 from oloproof.systems.artifacts import CONTEXT, RETRIEVAL
 from oloproof.systems.trajectory import (
     Trajectory,
@@ -19,8 +17,10 @@ from oloproof.systems.trajectory import (
     sole_trajectory,
     tool_calls,
 )
+from oloproof.values.paths import lookup
+from oloproof_events.case import Row
 from oloproof_events.vocabulary import Category
-from oloproof_projections.artifacts import TRAJECTORY
+from oloproof_projections.run.artifacts import TRAJECTORY
 
 
 class Dimension(Struct, frozen=True, kw_only=True):

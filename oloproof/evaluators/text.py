@@ -10,9 +10,9 @@ from msgspec import Meta, structs
 
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import FAILED, PASSED, Case, Evaluator, Setup, Unreadable, Verdict
-from oloproof.files.paths import ABSENT, lookup
-from oloproof.files.row import Row
-from oloproof.files.values import NotJson, from_json
+from oloproof.values.json import NotJson, from_json
+from oloproof.values.paths import ABSENT, lookup
+from oloproof_events.case import Row
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 REGEX_TIMEOUT_S = 2.0

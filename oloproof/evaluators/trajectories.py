@@ -8,7 +8,7 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators.base import PASSED, Case, Evaluator, Unreadable, Verdict
 from oloproof.evaluators.retrieval import sole_artifact
 from oloproof.systems.trajectory import Trajectory
-from oloproof_projections.artifacts import TRAJECTORY
+from oloproof_projections.run.artifacts import TRAJECTORY
 
 T = TypeVar("T")
 

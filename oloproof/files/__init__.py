@@ -1,1 +1,1 @@
-"""Readers for the files that users write or save."""
+"""Users' text files, and the folders that tools write beside them."""

@@ -20,8 +20,8 @@ from oloproof.systems.artifacts import (
     StageTimings,
 )
 from oloproof.systems.trajectory import route
-from oloproof_projections.artifacts import TRAJECTORY
-from oloproof_projections.cases import CaseView, shown_as
+from oloproof_projections.run.artifacts import TRAJECTORY
+from oloproof_projections.run.cases import CaseView, shown_as
 
 _TEXT, _VALUE, _CALLS = 100, 300, 12
 

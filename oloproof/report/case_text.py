@@ -10,7 +10,7 @@ from oloproof.report.losses import WORDS, loss
 from oloproof.report.terminal import Terminal, one_line, shortened
 from oloproof.systems.artifacts import RETRIEVAL
 from oloproof_events.vocabulary import Category
-from oloproof_projections.cases import Cases, CaseView, Judgment, failed_units
+from oloproof_projections.run.cases import Cases, CaseView, Judgment, failed_units
 
 _LINES, _LINE, _ARTIFACT_LINES = 60, 1000, 300
 _LOSSES_READ = 2000

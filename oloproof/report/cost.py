@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from msgspec import Struct, ValidationError, convert
 
-from oloproof.files.paths import lookup
 from oloproof.report.terminal import Terminal
-from oloproof_projections.run_state import RunState
-from oloproof_projections.spending import Spending, Spent
+from oloproof.values.paths import lookup
+from oloproof_projections.run.spending import Spending, Spent
+from oloproof_projections.run.state import RunState
 
 COST_HEADER = ("Spent by", "Calls", "Tokens in", "Tokens out", "Cost")
 _STAGES = ("first", "then")

@@ -8,7 +8,7 @@ from oloproof.report.views import View
 from oloproof_events.policy import Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.vocabulary import Method, Reason, State
-from oloproof_projections.reasons import MEANINGS
+from oloproof_projections.gate.reasons import MEANINGS
 
 _SLICES_SHOWN, _WIDE = 60, 120
 

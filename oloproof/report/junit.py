@@ -7,7 +7,7 @@ from oloproof.report.terminal import printable
 from oloproof.report.verdict import grounds, verdict
 from oloproof.report.views import View
 from oloproof_events.vocabulary import Action, Reason, State
-from oloproof_projections.reasons import MEANINGS
+from oloproof_projections.gate.reasons import MEANINGS
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:

@@ -10,7 +10,7 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators.relevance import Label, first_relevant, labels
 from oloproof.evaluators.retrieval import RETRIEVAL_TYPES
 from oloproof.systems.artifacts import CONTEXT, RETRIEVAL, Context, Retrieval
-from oloproof_projections.cases import Cases, CaseView, shown_as
+from oloproof_projections.run.cases import Cases, CaseView, shown_as
 
 
 class Stage(StrEnum):

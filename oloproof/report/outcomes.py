@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
-from oloproof.files.paths import ABSENT
-from oloproof_projections.cases import Cases
-from oloproof_projections.run_state import ANSWERED
+from oloproof.values.paths import ABSENT
+from oloproof_projections.run.cases import Cases
+from oloproof_projections.run.state import ANSWERED
 
 
 class Away(Enum):

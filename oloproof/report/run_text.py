@@ -5,7 +5,7 @@ from oloproof.report.gate_text import gate_line, metric_rows, show_decisions, sh
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import RunView
 from oloproof_events.vocabulary import RunStatus, StopCause
-from oloproof_projections.run_state import ERRORED, TIMED_OUT, UNREADABLE, RunState
+from oloproof_projections.run.state import ERRORED, TIMED_OUT, UNREADABLE, RunState
 
 _CAUSES = {
     StopCause.interrupted: "It was interrupted",

@@ -9,7 +9,7 @@ from oloproof.config.project import ProjectConfig
 from oloproof.report.views import ComparisonDocument, RunDocument
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
-from oloproof_events.run_events import RunEvent
+from oloproof_events.run import RunEvent
 
 _TYPES: dict[str, Any] = {
     "project_config": ProjectConfig,

@@ -13,9 +13,9 @@ from msgspec import Struct, json
 from oloproof.evaluators.base import PredictiveSettings
 from oloproof.evaluators.predictive import is_probability, truth_at
 from oloproof.evaluators.text import ExactMatch
-from oloproof.files.paths import ABSENT, lookup
 from oloproof.report.outcomes import WITHHELD, expected_values, outputs
-from oloproof_projections.cases import Cases, shown_as
+from oloproof.values.paths import ABSENT, lookup
+from oloproof_projections.run.cases import Cases, shown_as
 
 MAX_CLASSES = 1000
 NOT_A_LABEL = "(not a label)"

@@ -10,7 +10,7 @@ from oloproof.report.views import View
 from oloproof_events.policy import Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.vocabulary import Action, Reason, State
-from oloproof_projections.reasons import MEANINGS
+from oloproof_projections.gate.reasons import MEANINGS
 
 STATE_NAMES = {
     State.FAIL: "Failed",

@@ -10,11 +10,11 @@ from oloproof.report.numbers import some
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.vocabulary import Completeness, RunStatus
-from oloproof_projections.assessment import Assessment, recorded
-from oloproof_projections.run_state import CacheCounts, RunState
+from oloproof_projections.gate.release import Assessment, recorded
+from oloproof_projections.run.state import CacheCounts, RunState
 
 if TYPE_CHECKING:
-    from oloproof_projections.comparison import Comparison
+    from oloproof_projections.gate.comparison import Comparison
 
 
 class Miss(Struct, frozen=True):
@@ -195,7 +195,7 @@ class ComparisonView(View):
     is_comparison = True
 
     def __init__(self, comparison: "Comparison") -> None:
-        from oloproof_projections.planning import if_it_holds
+        from oloproof_projections.gate.planning import if_it_holds
 
         differences = comparison.differences()
         super().__init__(

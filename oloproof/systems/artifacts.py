@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, ValidationError, convert, json, structs
 
 from oloproof.errors import ConfigError
-from oloproof.files.values import NotJson, from_json, to_json
-from oloproof_projections.artifacts import TRAJECTORY
+from oloproof.values.json import NotJson, from_json, to_json
+from oloproof_projections.run.artifacts import TRAJECTORY
 
 RETRIEVAL, CONTEXT, CITATIONS = "retrieval/v1", "context/v1", "citations/v1"
 STAGE_TIMINGS = "stage_timings/v1"

@@ -5,9 +5,9 @@ from time import perf_counter
 from typing import Any
 
 from oloproof.calls import Call, CallTimeout, Failure, Steps, retry_wait
-from oloproof.files.values import to_json
 from oloproof.systems.base import NO_USAGE, Execution
-from oloproof.systems.recording import CaseRecorder, total_usage
+from oloproof.systems.recorder import CaseRecorder, total_usage
+from oloproof.values.json import to_json
 from oloproof_events.vocabulary import CallStatus
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from oloproof.calls import Failure, Steps
-from oloproof_events.run_events import Stage, Usage
+from oloproof_events.run import Stage, Usage
 from oloproof_events.vocabulary import CallStatus
 
 NO_USAGE = Usage()

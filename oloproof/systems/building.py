@@ -6,8 +6,8 @@ from typing import Any
 from oloproof.calls import Failure
 from oloproof.errors import ConfigError
 from oloproof.systems.base import System
+from oloproof.systems.callable import CallableSystem, name_of
 from oloproof.systems.loading import load, matched_files
-from oloproof.systems.python import CallableSystem, name_of
 from oloproof.systems.rag import StagedSystem
 from oloproof.systems.settings import DECLARED, SystemSettings
 

@@ -8,14 +8,8 @@ from msgspec import json, to_builtins
 
 from oloproof.calls import Call, Steps
 from oloproof.errors import ConfigError, within
-from oloproof.files.paths import ABSENT, lookup
-from oloproof.network import LOCAL, Network
-from oloproof.systems.artifacts import checked_kind
-from oloproof.systems.attempts import attempt
-from oloproof.systems.base import Execution, Job, System
-from oloproof.systems.recording import CaseRecorder
-from oloproof.systems.settings import HttpSettings, SystemSettings
-from oloproof.transport import (
+from oloproof.network.access import LOCAL, Network
+from oloproof.network.http import (
     Connections,
     HttpError,
     Reply,
@@ -24,6 +18,12 @@ from oloproof.transport import (
     printable_url,
     without_login,
 )
+from oloproof.systems.artifacts import checked_kind
+from oloproof.systems.attempts import attempt
+from oloproof.systems.base import Execution, Job, System
+from oloproof.systems.recorder import CaseRecorder
+from oloproof.systems.settings import HttpSettings, SystemSettings
+from oloproof.values.paths import ABSENT, lookup
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")

@@ -10,8 +10,7 @@ from msgspec import convert, structs, to_builtins
 
 from oloproof.calls import Call, Steps
 from oloproof.errors import ConfigError
-from oloproof.files.paths import ABSENT, lookup
-from oloproof.files.settings import convert_settings
+from oloproof.settings.loading import convert_settings
 from oloproof.systems.artifacts import (
     CITATIONS,
     CONTEXT,
@@ -22,11 +21,12 @@ from oloproof.systems.artifacts import (
 )
 from oloproof.systems.attempts import attempt, failed
 from oloproof.systems.base import Execution, Job
+from oloproof.systems.callable import CODE, PythonSystem, name_of
 from oloproof.systems.loading import loaded_code, source_file, takes
-from oloproof.systems.python import CODE, PythonSystem, name_of
-from oloproof.systems.recording import CaseRecorder, total_usage
+from oloproof.systems.recorder import CaseRecorder, total_usage
 from oloproof.systems.settings import DECLARED, RagSettings, SystemSettings, over
-from oloproof_events.run_events import Stage
+from oloproof.values.paths import ABSENT, lookup
+from oloproof_events.run import Stage
 
 C = TypeVar("C", bound=type)
 _STAGES: tuple[Stage, Stage] = ("retrieve", "generate")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from oloproof_projections.artifacts import TRAJECTORY
+from oloproof_projections.run.artifacts import TRAJECTORY
 
 Trajectory = dict[str, Any]
 

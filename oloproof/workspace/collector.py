@@ -11,18 +11,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from oloproof.engine.home import Home
-from oloproof.engine.transfer import import_run
 from oloproof.errors import ConfigError
+from oloproof.store.project import Home
+from oloproof.store.transfer import import_run
 from oloproof.workspace import tickets
 from oloproof.workspace.exhibits import exhibit
 from oloproof.workspace.protocol import Problem, Refusal, origin_of
 from oloproof.workspace.review_protocol import Exhibit, Signer
 from oloproof_events.chain import Unsound
-from oloproof_events.store import StoreError
+from oloproof_events.storage.store import StoreError
 from oloproof_events.vocabulary import Category
-from oloproof_projections.evidence import Evidence
-from oloproof_projections.run_state import RunState
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.state import RunState
 
 _NEEDED = (Category.raw_inputs, Category.raw_outputs)
 _SHOWN = (*_NEEDED, Category.artifacts, Category.system_config)

@@ -10,9 +10,9 @@ from oloproof.errors import ConfigError, FieldPath, within
 from oloproof.evaluators import Cascade, CustomEvaluator, Evaluator, JsonSchema
 from oloproof.evaluators.judges.base import ModelJudge
 from oloproof.evaluators.judges.text import TextJudge
-from oloproof.files.settings import convert_settings
+from oloproof.network.http import check_url
+from oloproof.settings.loading import convert_settings
 from oloproof.systems.http import SECRET_HEADER, VARIABLE
-from oloproof.transport import check_url
 from oloproof.workspace.hosts import host_of
 from oloproof.workspace.job_protocol import SUITE
 from oloproof_events.vocabulary import Category

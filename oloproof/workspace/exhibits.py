@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from oloproof.judging.material import materials, question
+from oloproof.labels.material import materials, question
 from oloproof.report.terminal import printable_lines
 from oloproof.workspace.review_protocol import Exhibit, Section
-from oloproof_events.store import Store
+from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
-from oloproof_projections.cases import Cases, shown_as
-from oloproof_projections.run_state import RunState
+from oloproof_projections.run.cases import Cases, shown_as
+from oloproof_projections.run.state import RunState
 
 _ONE_LINE = 60
 

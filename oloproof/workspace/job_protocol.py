@@ -10,10 +10,10 @@ from oloproof.workspace.protocol import ProjectName
 from oloproof_events.bundle import Header
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Result
-from oloproof_events.run_events import Count, RunId
+from oloproof_events.run import Count, RunId
 from oloproof_events.vocabulary import Record
-from oloproof_events.workspace_events import JobState
-from oloproof_projections.run_state import ERRORED, TIMED_OUT, RunState
+from oloproof_events.workspace import JobState
+from oloproof_projections.run.state import ERRORED, TIMED_OUT, RunState
 
 JobId = Annotated[str, Meta(pattern=r"^job_[0-9A-Z]{26}\Z")]
 LeaseId = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]

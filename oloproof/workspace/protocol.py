@@ -8,15 +8,15 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct
 
 from oloproof.errors import ConfigError
+from oloproof.network.http import check_url
 from oloproof.report.views import View
-from oloproof.transport import check_url
 from oloproof_events.bundle import Header
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric, Result
-from oloproof_events.run_events import Count, RunId
+from oloproof_events.run import Count, RunId
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Category, Record
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 API = "/api/v1"
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from oloproof_events.journal_events import LabelRecorded, SampleDrawn
-from oloproof_events.run_events import Count, RunId
+from oloproof_events.journal import LabelRecorded, SampleDrawn
+from oloproof_events.run import Count, RunId
 from oloproof_events.vocabulary import Record
 
 MAX_NOTE = 2000

@@ -9,7 +9,7 @@ from msgspec import Struct, json
 
 from oloproof.errors import ConfigError
 from oloproof.workspace.protocol import Refusal
-from oloproof_events.run_events import Count, RunId
+from oloproof_events.run import Count, RunId
 
 TICKET_SECONDS = 300
 _PURPOSE = b"oloproof review ticket 1\n"

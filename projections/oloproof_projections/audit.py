@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import structs, to_builtins
 
 from oloproof_events.chain import Unsound
-from oloproof_events.run_events import CaseExecuted, CaseJudged, Work
+from oloproof_events.run import CaseExecuted, CaseJudged, Work
 from oloproof_events.vocabulary import RunStatus
-from oloproof_projections.assessment import Assessment, replayed
-from oloproof_projections.evidence import Page, Pages
-from oloproof_projections.journal import Journal
-from oloproof_projections.run_state import RunState
+from oloproof_projections.gate.release import Assessment, replayed
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.run.reader import Page, Pages
+from oloproof_projections.run.state import RunState
 
 TOLERANCE = 1e-9
 """Versions of SciPy differ in the last digits of a bound."""
@@ -30,7 +30,7 @@ def agree(a: Any, b: Any) -> bool:
 
 def check_conclusions(state: RunState) -> Assessment:
     """Measure and decide again, and refuse a run that recorded anything else."""
-    from oloproof_projections.tallies import all_tallies
+    from oloproof_projections.metrics.tallies import all_tallies
 
     found = replayed(state)
     if state.status in (RunStatus.RUNNING, RunStatus.RUN_ERROR) and not (

@@ -7,10 +7,10 @@ from harness import SHARED, needs_shared
 from oloproof import ReleasePolicy, Rule
 from oloproof_events.results import Interval, Metric
 from oloproof_events.vocabulary import Method, Reason
-from oloproof_projections.decisions import decide
-from oloproof_projections.families import correct
-from oloproof_projections.reasons import MEANINGS
-from oloproof_projections.rules import read_interval
+from oloproof_projections.gate.decisions import decide
+from oloproof_projections.gate.families import correct
+from oloproof_projections.gate.reasons import MEANINGS
+from oloproof_projections.gate.rules import read_interval
 from oloproof_projections.stats.means import bounded_mean
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.errors import ConfigError
-from oloproof.files.datasets import DatasetSource, read_dataset
-from oloproof.files.row import Row
-from oloproof.files.values import MAX_BYTES
+from oloproof.values.json import MAX_BYTES
+from oloproof_events.case import Row
 
 BANKING = Path(__file__).parents[3] / "shared" / "data" / "banking77-test.csv"
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 import pytest
 from msgspec import Meta, Struct
 
+from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
-from oloproof.files.datasets import DatasetSource
-from oloproof.files.settings import convert_settings, find_settings, read_settings
+from oloproof.settings.loading import convert_settings, find_settings, read_settings
 
 
 class State(enum.StrEnum):

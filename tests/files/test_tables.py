@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from oloproof.files.cells import parse_number
-from oloproof.files.tables import read_table, write_table
+from oloproof.datasets.cells import parse_number
+from oloproof.datasets.tables import read_table, write_table
 
 
 def test_no_written_cell_opens_as_a_formula(tmp_path):

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from oloproof.files.paths import ABSENT, lookup
-from oloproof.files.values import MAX_BYTES, NotJson, from_json, to_json
+from oloproof.values.json import MAX_BYTES, NotJson, from_json, to_json
+from oloproof.values.paths import ABSENT, lookup
 
 
 class Colour(enum.Enum):

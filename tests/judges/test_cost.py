@@ -3,9 +3,9 @@
 import pytest
 
 from oloproof import current_case, evaluate, system
-from oloproof.engine.home import Home
 from oloproof.errors import ConfigError
 from oloproof.report.cost import costs
+from oloproof.store.project import Home
 from provider_mocks import Fault, Said, judge_server, probability_judge, rubric_judge, verdict
 
 PRICES = [{"model": "judge", "input_per_mtok": 1000, "output_per_mtok": 10_000}]

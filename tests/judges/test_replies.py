@@ -9,7 +9,7 @@ from oloproof import evaluate
 from oloproof.evaluators.base import Unreadable
 from oloproof.evaluators.judges.prompts import fenced
 from oloproof.evaluators.judges.replies import read_verdict
-from oloproof.providers.chat import Refused
+from oloproof.models.chat import Refused
 from provider_mocks import Said, judge_server, rubric_judge, verdict
 
 YES, NO = '{"pass": true}', '{"pass": false}'

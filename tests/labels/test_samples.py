@@ -5,14 +5,14 @@ import re
 import pytest
 
 from labelling import RULE, give, good, label, reasons, run, sheet, validate
-from oloproof.engine.home import Home
-from oloproof.judging.labelling import Label, draw_sample, record_labels, withdraw_label
-from oloproof.judging.lifecycle import Trial
+from oloproof.labels.labelling import Label, draw_sample, record_labels, withdraw_label
+from oloproof.labels.lifecycle import Trial
+from oloproof.store.project import Home
 from oloproof_events.policy import NO_POLICY
-from oloproof_projections.answers import Answers
-from oloproof_projections.evaluator_versions import find_version
-from oloproof_projections.labels import Labels, place_of
-from oloproof_projections.trust import current_trust
+from oloproof_projections.journal.evaluator_versions import find_version
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.labels import Labels, place_of
+from oloproof_projections.judges.trust import current_trust
 
 
 def ids(rows):

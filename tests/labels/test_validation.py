@@ -192,7 +192,7 @@ def test_platts_fit_recovers_a_known_distortion():
     import numpy as np
     from scipy.special import expit
 
-    from oloproof.judging.calibration import platt
+    from oloproof.labels.calibration import platt
 
     random = np.random.default_rng(1)
     odds = random.normal(0, 4, 20_000)

@@ -9,7 +9,7 @@ import oloproof
 from harness import Project
 from oloproof import evaluate
 from oloproof.evaluators import ExactMatch, Explained, evaluator
-from oloproof_events import run_events
+from oloproof_events import run as run_events
 from oloproof_events.content import Ref
 from oloproof_events.event import ref_fields
 from oloproof_events.vocabulary import Category

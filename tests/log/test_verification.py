@@ -10,7 +10,7 @@ from msgspec import structs
 
 from forging import rewrite
 from harness import ROOT
-from oloproof_events import run_events as e
+from oloproof_events import run as e
 from oloproof_events.vocabulary import Action
 
 CONTENT = ["raw_inputs", "raw_outputs", "system_config"]

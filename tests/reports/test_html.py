@@ -5,13 +5,13 @@ import pytest
 
 from browser import chromium, needs_browser
 from harness import Project
-from oloproof.report.html import framed, listing, plots
-from oloproof.report.html.rendering import environment
 from oloproof.report.views import View
+from oloproof.web import framed, listing, plots
+from oloproof.web.rendering import environment
 from oloproof_events.policy import ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Interval, Metric
 from oloproof_events.vocabulary import Action, Reason, State
-from oloproof_projections.rules import read_interval
+from oloproof_projections.gate.rules import read_interval
 from report_projects import HOSTILE, SHOWN, scores
 
 APP = f"""

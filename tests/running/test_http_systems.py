@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from harness import loopback
-from oloproof.transport import retry_after
+from oloproof.network.http import retry_after
 
 
 def rows(*ways):

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from oloproof_projections import display
-from oloproof_projections.stats import clusters, holding, ranking
+from oloproof_projections.stats import clusters, ranking
+from oloproof_projections.stats import sample_size as holding
 from oloproof_projections.stats.agreement import judge_agreement
 from oloproof_projections.stats.corrected import corrected_rate
 from oloproof_projections.stats.exact_score import exact_paired_score

@@ -7,7 +7,8 @@ import pytest
 from coverage_audit import PAIRED, betting_rate, exact_rate
 from power_audit import paired_chance, rate_chance, resampled_chance, stopped_rate, within
 
-from oloproof_projections.stats import holding, power
+from oloproof_projections.stats import power
+from oloproof_projections.stats import sample_size as holding
 from oloproof_projections.stats.means import bounded_mean
 from oloproof_projections.stats.quantiles import quantile
 

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from forging import rewrite
 from harness import Project
 from oloproof import evaluate
-from oloproof.engine.home import Home
-from oloproof.judging.labelling import Label, draw_sample, record_labels
-from oloproof_events import run_events as ev
+from oloproof.labels.labelling import Label, draw_sample, record_labels
+from oloproof.store.project import Home
+from oloproof_events import run as ev
 from oloproof_events.content import Content
 from oloproof_events.trust import Measured, Trust, TrustStatus, Validation
-from oloproof_projections.answers import Answers
-from oloproof_projections.assessment import replayed
-from oloproof_projections.labels import place_of
-from oloproof_projections.run_state import RunState
+from oloproof_projections.gate.release import replayed
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.labels import place_of
+from oloproof_projections.run.state import RunState
 from provider_mocks import judge_server, rubric_judge
 from workspace_harness import reasons
 

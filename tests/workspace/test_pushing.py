@@ -10,10 +10,10 @@ from contextlib import contextmanager
 import pytest
 
 from harness import loopback, wait_until
-from oloproof.engine.home import Home
-from oloproof.judging.labelling import Label, record_labels
+from oloproof.labels.labelling import Label, record_labels
+from oloproof.store.project import Home
 from oloproof_events.vocabulary import Category
-from oloproof_projections.labels import place_of
+from oloproof_projections.journal.labels import place_of
 from workspace_harness import Served, Team
 
 MARKED_APP = """

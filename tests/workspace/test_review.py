@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from browser import chromium, needs_browser
 from harness import Project, loopback, posix_only
-from oloproof.engine.home import Home
+from oloproof.store.project import Home
 from oloproof.workspace import tickets
 from oloproof.workspace.exhibits import exhibit
 from oloproof.workspace.records.review import ticket_secret
-from oloproof_events.journal_events import LabelRecorded
-from oloproof_projections.metrics import measure
-from oloproof_projections.trust import current_trust
+from oloproof_events.journal import LabelRecorded
+from oloproof_projections.judges.trust import current_trust
+from oloproof_projections.metrics.measuring import measure
 from provider_mocks import judge_server, probability_judge, rubric_judge, verdict
 from workspace_harness import reasons
 

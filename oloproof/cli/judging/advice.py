@@ -1,13 +1,13 @@
 """A judge's standing, and the labels that it still needs, in a terminal."""
 
-from oloproof.judging.lifecycle import Trial
-from oloproof.judging.needs import correction_words, figure_rows, validation_advice
+from oloproof.labels.lifecycle import Trial
+from oloproof.labels.needs import correction_words, figure_rows, validation_advice
 from oloproof.report.terminal import Terminal
 from oloproof_events.trust import Validation
-from oloproof_projections.label_needs import (
+from oloproof_projections.judges.label_needs import (
     CorrectionNeed,
 )
-from oloproof_projections.validation import CONFIDENCE
+from oloproof_projections.judges.validation import CONFIDENCE
 
 STILL_VALIDATED = (
     "These labels do not clear the bars, but the earlier validation stands. If they show that the "

@@ -1,11 +1,11 @@
 """`run --estimate`."""
 
+from oloproof.api.estimating import Estimate, estimate
 from oloproof.cli.shell import err, out
 from oloproof.config.project import Budget, ProjectConfig
-from oloproof.engine.estimating import Estimate, estimate
-from oloproof.engine.home import Home
 from oloproof.engine.running import Request
 from oloproof.report.cost import Costs, priced, show_costs
+from oloproof.store.project import Home
 
 
 def show_estimate(request: Request, home: Home, as_json: bool) -> int:

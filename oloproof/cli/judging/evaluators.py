@@ -12,9 +12,9 @@ from oloproof.errors import ConfigError
 from oloproof_events.trust import TrustStatus
 
 if TYPE_CHECKING:
-    from oloproof.engine.home import Home
-    from oloproof_projections.answers import Answers
-    from oloproof_projections.evaluator_versions import Version
+    from oloproof.store.project import Home
+    from oloproof_projections.journal.evaluator_versions import Version
+    from oloproof_projections.journal.executions import Answers
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A criterion, or the start of a version.")]
 AsUsedBy = Annotated[
@@ -24,13 +24,13 @@ Why = Annotated[str | None, typer.Option("--reason", help="Why, for the record."
 
 
 def _version(home: "Home", name: str, run: str | None) -> "Version":
-    from oloproof_projections.evaluator_versions import find_version
+    from oloproof_projections.journal.evaluator_versions import find_version
 
     return find_version(home.journal, name, home.journal.resolve(run) if run else None)
 
 
 def _described(answers: "Answers", version: "Version") -> dict[str, Any]:
-    from oloproof_projections.trust import covering, trust_in
+    from oloproof_projections.judges.trust import covering, trust_in
 
     info = version.info
     trust = trust_in(answers.journal, info.version)
@@ -57,9 +57,9 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """Show each evaluator version that a run used, and whether it may decide."""
-    from oloproof_projections.answers import Answers
     from oloproof_projections.display import percent
-    from oloproof_projections.evaluator_versions import SHOWN_DIGITS, stored_versions
+    from oloproof_projections.journal.evaluator_versions import SHOWN_DIGITS, stored_versions
+    from oloproof_projections.journal.executions import Answers
 
     with home_of(config) as home:
         versions = [
@@ -96,9 +96,9 @@ def validate(
 ) -> None:
     """Hold a judge to people's blind labels. If it clears the bars, it may decide; else exit 2."""
     from oloproof.cli.judging import advice
-    from oloproof.judging import needs
-    from oloproof.judging.lifecycle import Trial
-    from oloproof_projections.answers import Answers
+    from oloproof.labels import needs
+    from oloproof.labels.lifecycle import Trial
+    from oloproof_projections.journal.executions import Answers
 
     with home_of(config) as home:
         version = _version(home, name, run)
@@ -134,7 +134,7 @@ def validate(
 def _written(home: "Home", version: "Version", file: Path, config: Path | None) -> str:
     from oloproof.config.plan import Plan
     from oloproof.config.project import read_project
-    from oloproof.engine.validations import write_validation
+    from oloproof.store.validations import write_validation
 
     project = read_project(project_file(config))
     root, path = project.path.parent, file.resolve()
@@ -149,8 +149,8 @@ def _written(home: "Home", version: "Version", file: Path, config: Path | None) 
 
 def calibrate(name: Id, run: AsUsedBy = None, config: Config = None) -> None:
     """Fit a probability judge's shares to people's labels, and print the block for its settings."""
-    from oloproof.judging import calibration
-    from oloproof_projections.answers import Answers
+    from oloproof.labels import calibration
+    from oloproof_projections.journal.executions import Answers
 
     with home_of(config) as home:
         found = calibration.calibrate(Answers(home.journal), _version(home, name, run))
@@ -173,8 +173,8 @@ def retire(
     name: Id, by: By, reason: Why = None, run: AsUsedBy = None, config: Config = None
 ) -> None:
     """Stop an evaluator version from deciding in this store, old runs included. It is final."""
-    from oloproof.judging import lifecycle
-    from oloproof_projections.trust import trust_in
+    from oloproof.labels import lifecycle
+    from oloproof_projections.judges.trust import trust_in
 
     with home_of(config) as home:
         version = _version(home, name, run)

@@ -7,22 +7,22 @@ from typing import Any
 
 from msgspec import json
 
+from oloproof.api import deciding
 from oloproof.cli.judging import advice
 from oloproof.cli.judging.selection import Subject
 from oloproof.cli.shell import out
-from oloproof.engine import deciding
-from oloproof.engine.home import Home
-from oloproof.judging import needs
-from oloproof.judging.labelling import Label, draw_sample, record_labels, withdraw_label
-from oloproof.judging.lifecycle import Trial
-from oloproof.judging.material import Material, materials, question, require_outputs
+from oloproof.labels import needs
+from oloproof.labels.labelling import Label, draw_sample, record_labels, withdraw_label
+from oloproof.labels.lifecycle import Trial
+from oloproof.labels.material import Material, materials, question, require_outputs
 from oloproof.report.case_text import verdict_words
 from oloproof.report.run_text import show_run
 from oloproof.report.terminal import shortened
 from oloproof.report.views import RunView
+from oloproof.store.project import Home
 from oloproof_projections.audit import check_conclusions
-from oloproof_projections.labels import place_of
-from oloproof_projections.samples import frame
+from oloproof_projections.journal.labels import place_of
+from oloproof_projections.journal.samples import frame
 
 FIRST_DRAW, FURTHER_DRAW = 20, 10
 _LONGEST = 20_000

@@ -42,7 +42,7 @@ def export(
 ) -> None:
     """Write a sheet of cases for people to label."""
     from oloproof.cli.judging.selection import Selector, Subject
-    from oloproof.judging.sheets import check_destination, write_sheet
+    from oloproof.labels.sheets import check_destination, write_sheet
 
     selector = Selector(size, seed, correct, force, cases, failures)
     with home_of(config) as home:
@@ -75,10 +75,10 @@ def import_(
     config: Config = None,
 ) -> None:
     """Store a sheet's labels: all of them, or none."""
-    from oloproof.judging.labelling import record_labels, unrecorded
-    from oloproof.judging.sheets import read_sheet
-    from oloproof_projections.answers import Answers
-    from oloproof_projections.labels import Labels
+    from oloproof.labels.labelling import record_labels, unrecorded
+    from oloproof.labels.sheets import read_sheet
+    from oloproof_projections.journal.executions import Answers
+    from oloproof_projections.journal.labels import Labels
 
     with home_of(config) as home:
         answers = Answers(home.journal)

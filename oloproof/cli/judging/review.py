@@ -30,7 +30,7 @@ def review(
     """Label cases one at a time. By default, enough to validate the judge, which it then does."""
     from oloproof.cli.judging.interview import Interview, guide
     from oloproof.cli.judging.selection import Selector, Subject
-    from oloproof.judging.labelling import checked_name
+    from oloproof.labels.labelling import checked_name
 
     selector, by = Selector(size, seed, correct, force, cases, failures), checked_name(by)
     with home_of(config) as home:

@@ -8,21 +8,21 @@ from msgspec import Struct
 from oloproof.cli.judging import advice
 from oloproof.cli.judging.options import deciding_policy
 from oloproof.cli.shell import out
-from oloproof.engine.home import Home
 from oloproof.errors import ConfigError
-from oloproof.judging.labelling import chosen_units, draw_sample
-from oloproof.judging.lifecycle import Trial
-from oloproof.judging.material import require_outputs
-from oloproof.judging.needs import too_few, validation_advice
-from oloproof_events.journal_events import SampleDrawn
+from oloproof.labels.labelling import chosen_units, draw_sample
+from oloproof.labels.lifecycle import Trial
+from oloproof.labels.material import require_outputs
+from oloproof.labels.needs import too_few, validation_advice
+from oloproof.store.project import Home
+from oloproof_events.journal import SampleDrawn
 from oloproof_events.trust import TrustStatus
-from oloproof_projections.answers import Answers
-from oloproof_projections.cases import Cases
-from oloproof_projections.evaluator_versions import find_version
-from oloproof_projections.label_needs import CorrectionNeed, correction_needs
-from oloproof_projections.labels import Labels
-from oloproof_projections.samples import frame, labelled_evaluator, why_uncorrectable
-from oloproof_projections.trust import trust_in
+from oloproof_projections.journal.evaluator_versions import find_version
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.labels import Labels
+from oloproof_projections.journal.samples import frame, labelled_evaluator, why_uncorrectable
+from oloproof_projections.judges.label_needs import CorrectionNeed, correction_needs
+from oloproof_projections.judges.trust import trust_in
+from oloproof_projections.run.cases import Cases
 
 
 class Selector(Struct, frozen=True):

@@ -9,7 +9,7 @@ import typer
 from oloproof.cli.shell import err, out
 from oloproof.cli.workspace.serving import Data, data_folder
 from oloproof.errors import ConfigError
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 if TYPE_CHECKING:
     from oloproof.workspace.records.site import Site
@@ -109,7 +109,7 @@ def _chosen(site: "Site", named: str | None) -> "Workspace":
 
 
 def _verify(site: "Site", names: list[str]) -> None:
-    from oloproof.engine.verifying import verify_store
+    from oloproof.store.verifying import verify_store
 
     for space in map(site.get, names):
         runs = sum(1 for _ in verify_store(space.home))

@@ -11,12 +11,12 @@ from oloproof.cli.output import Junit, Output, Summary
 from oloproof.cli.shell import UNFINISHED, AsJson, err, out
 from oloproof.cli.workspace.pushing import connect, present
 from oloproof.errors import ConfigError
-from oloproof_events.workspace_events import JobState
+from oloproof_events.workspace import JobState
 
 if TYPE_CHECKING:
     from oloproof.config.policy import Policy
     from oloproof.config.project import ProjectConfig
-    from oloproof.files.settings import Settings
+    from oloproof.settings.loading import Settings
     from oloproof.workspace.client.connection import Connection
     from oloproof.workspace.job_protocol import Job
 

@@ -9,7 +9,7 @@ from oloproof.cli.shell import AsJson, Config, Run, err, home_of, out, root_of
 from oloproof.cli.workspace.pushing import connect, project_settings, run_id, send
 from oloproof.errors import ConfigError
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 if TYPE_CHECKING:
     from oloproof.workspace.protocol import ProjectSettings
@@ -32,7 +32,7 @@ def _cap(named: list[str] | None) -> tuple[Category, ...] | None:
 
 def _vouched(files: list[Path], config: Path | None) -> dict[str, tuple["Validation", ...]]:
     from oloproof.config.plan import keyed_version
-    from oloproof.engine.validations import read_validation
+    from oloproof.store.validations import read_validation
 
     read = [read_validation(file) for file in files]
     if not read:
@@ -63,7 +63,7 @@ def set_(
 ) -> None:
     """Replace the workspace's policy for the project, and pin its suite. For an owner."""
     from oloproof.config.policy import Policy
-    from oloproof.engine.home import has_store
+    from oloproof.store.project import has_store
     from oloproof.workspace.client.uploading import within_cap
     from oloproof.workspace.protocol import NewPolicy, ProjectSettings, Ruling
 

@@ -11,14 +11,14 @@ from oloproof.cli.shell import AsJson, Config, err, home_of, out, root_of
 from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 if TYPE_CHECKING:
     from oloproof.config.project import ProjectConfig
-    from oloproof.engine.home import Home
+    from oloproof.store.project import Home
     from oloproof.workspace.client.connection import Connection
     from oloproof.workspace.protocol import Ruling
-    from oloproof_projections.run_state import RunState
+    from oloproof_projections.run.state import RunState
 
 ALWAYS_LEAVES = (
     "Case ids always leave, as do verdicts, timings, usage, the policy, the commit and branch, "
@@ -35,7 +35,7 @@ def connect() -> "Connection":
 def project_settings(config: Path | None) -> "ProjectConfig | None":
     """None for a project of the SDK alone, which has no file."""
     from oloproof.config.project import read_project
-    from oloproof.files.settings import find_settings
+    from oloproof.settings.loading import find_settings
 
     path = project_file(config)
     return read_project(path).value if find_settings(path) else None
@@ -45,8 +45,8 @@ def run_id(name: str, config: Path | None) -> str:
     """A whole id needs no store. Any other name is of a run here, never of someone else's."""
     from msgspec import ValidationError, convert
 
-    from oloproof.engine.home import has_store
-    from oloproof_events.run_events import RunId
+    from oloproof.store.project import has_store
+    from oloproof_events.run import RunId
 
     try:
         return str(convert(name, RunId))

@@ -13,7 +13,7 @@ from oloproof.cli.workspace.serving import need_server_extra
 from oloproof.errors import ConfigError
 
 if TYPE_CHECKING:
-    from oloproof.engine.home import Home
+    from oloproof.store.project import Home
     from oloproof.workspace.review_protocol import Signer
 
 
@@ -31,7 +31,7 @@ def _signer(url: str | None, key: str | None) -> "Signer":
 def _homes(stack: ExitStack, bundles: list[Path], config: Path | None) -> list["Home"]:
     from tempfile import TemporaryDirectory
 
-    from oloproof.engine.home import Home, has_store
+    from oloproof.store.project import Home, has_store
     from oloproof.workspace.collector import load_bundle
 
     homes = []

@@ -13,7 +13,7 @@ def keygen(
     output: Annotated[Path, typer.Option(metavar="FILE", help="A new file for the private key.")],
 ) -> None:
     """Make a runner's Ed25519 key, and print only its public half."""
-    from oloproof.engine.signing import Signer, key_text
+    from oloproof.store.signing import Signer, key_text
 
     out().line(key_text(Signer.generate(output).key))
 
@@ -23,7 +23,7 @@ def register(
     name: Annotated[str, typer.Option(help="What to call the runner.")],
 ) -> None:
     """Have the workspace believe a key's signatures. For an owner."""
-    from oloproof.engine.signing import key_text, public_key
+    from oloproof.store.signing import key_text, public_key
     from oloproof.workspace.job_protocol import NewRunner
     from oloproof.workspace.protocol import Done
 

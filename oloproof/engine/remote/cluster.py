@@ -11,8 +11,8 @@ from queue import Empty, SimpleQueue
 
 from msgspec import structs
 
+from oloproof.cache.dependencies import Dependency
 from oloproof.config.location import project_file
-from oloproof.engine.dependencies import Dependency
 from oloproof.engine.remote.host import Host
 from oloproof.engine.remote.messages import Answer, Ask, Order
 from oloproof.errors import ConfigError

@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from math import inf
 
+from oloproof.cache.dependencies import Dependency
 from oloproof.calls import Failure
-from oloproof.engine.dependencies import Dependency
 from oloproof.engine.remote.messages import Answer, Ask, Order
 
 _IDLE_S = 600.0

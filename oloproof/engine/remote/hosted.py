@@ -7,18 +7,18 @@ import sys
 from pathlib import Path
 from time import perf_counter
 
+from oloproof.cache.hooks import listening
+from oloproof.cache.tracker import Watcher
 from oloproof.calls import Failure
 from oloproof.engine.control import Control
-from oloproof.engine.hooks import listening
 from oloproof.engine.remote.messages import Answer, Ask, Order
-from oloproof.engine.watcher import Watcher
 from oloproof.errors import ConfigError, TransientError
 from oloproof.files.folders import STORE_FOLDER
-from oloproof.files.values import to_json
 from oloproof.lifetime import die_with, leave
 from oloproof.systems.building import from_settings
-from oloproof.systems.python import PythonSystem
-from oloproof.systems.recording import CaseRecorder
+from oloproof.systems.callable import PythonSystem
+from oloproof.systems.recorder import CaseRecorder
+from oloproof.values.json import to_json
 from oloproof.version import VERSION
 
 
@@ -29,7 +29,7 @@ def _answer(system: PythonSystem, ask: Ask) -> Answer:
         call = system.call(recorder, ask.args)
         result = call.function(*call.args)
         if hasattr(result, "__await__"):
-            from oloproof.engine.awaiting import wait_for
+            from oloproof.engine.event_loop import wait_for
 
             result = wait_for(result, float("inf"), Control())
         answer.data = to_json(result)[0]

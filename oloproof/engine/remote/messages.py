@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from oloproof.cache.dependencies import Dependency
 from oloproof.calls import Failure
-from oloproof.engine.dependencies import Dependency
 from oloproof.systems.settings import SystemSettings
-from oloproof_events.run_events import Stage, Usage
+from oloproof_events.run import Stage, Usage
 
 
 class Order(Struct, frozen=True):

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 
 from msgspec import json
 
+from oloproof.cache.dependencies import Dependency
+from oloproof.cache.tracker import Watcher
 from oloproof.calls import Call, CallTimeout
-from oloproof.engine.dependencies import Dependency
 from oloproof.engine.remote.host import Host
 from oloproof.engine.remote.messages import Answer, Ask, Order
-from oloproof.engine.watcher import Watcher
 from oloproof.errors import ConfigError, TransientError
-from oloproof.systems.recording import CaseRecorder
+from oloproof.systems.recorder import CaseRecorder
 
 
 class Place(Protocol):

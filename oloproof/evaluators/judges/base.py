@@ -16,8 +16,8 @@ from oloproof.systems.settings import Seconds
 from oloproof_events.policy import Name
 
 if TYPE_CHECKING:
-    from oloproof.providers.chat import Chat
-    from oloproof.providers.endpoint import Access, Tally
+    from oloproof.models.chat import Chat
+    from oloproof.models.endpoint import Access, Tally
 
 _PASTED_KEY = re.compile(r"(?=[A-Za-z]*\d|[A-Z\d]*[a-z][a-z\d]*[A-Z])[A-Za-z\d]{20}")
 """Twenty letters and digits in a row, mixed as no one mixes them in a name."""
@@ -54,7 +54,7 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
 
     @property
     def needs_key(self) -> bool:
-        from oloproof.providers.endpoint import is_loopback
+        from oloproof.models.endpoint import is_loopback
 
         return self.protocol == "anthropic" or not is_loopback(self.address)
 
@@ -67,7 +67,7 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         return (self.model,)
 
     def resolved(self, setup: Setup) -> Self:
-        from oloproof.transport import check_url
+        from oloproof.network.http import check_url
 
         check_url(self.address, "base_url")
         name = self.api_key_env
@@ -80,19 +80,19 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         return super().resolved(setup)
 
     def declaration(self) -> dict[str, Any]:
-        from oloproof.transport import printable_url
+        from oloproof.network.http import printable_url
 
         return super().declaration() | {"base_url": printable_url(self.address)}
 
     def identity(self) -> dict[str, Any]:
         """A query may choose the model, so its values count, though they are never stored."""
-        from oloproof.transport import without_login
+        from oloproof.network.http import without_login
 
         place = {"base_url": without_login(self.address), "protocol": self.protocol}
         return super().identity() | place
 
     def access(self, services: Services) -> "Access":
-        from oloproof.providers.endpoint import Access, Limits, read_key
+        from oloproof.models.endpoint import Access, Limits, read_key
 
         variables = services.network.variables(self.address)
         key = read_key(variables, self.key_variable, self.criterion, required=self.needs_key)
@@ -113,8 +113,8 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
 
 def tallied(ask: Callable[[Case, "Tally"], Steps[Verdict]]) -> Callable[[Case], Steps[Verdict]]:
     """Whatever goes wrong with one case leaves it missing, with what it spent."""
-    from oloproof.providers.chat import CutOff, Refused
-    from oloproof.providers.endpoint import CALL_ERRORS, Tally
+    from oloproof.models.chat import CutOff, Refused
+    from oloproof.models.endpoint import CALL_ERRORS, Tally
 
     faults = (*CALL_ERRORS, CutOff, Refused, Unreadable)
 
@@ -137,7 +137,7 @@ class ChatJudge(ModelJudge, frozen=True, kw_only=True, dict=True):
         return "anthropic" if self.provider == "anthropic" else "openai"
 
     def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
-        from oloproof.providers.chat import AnthropicChat, OpenAiChat
+        from oloproof.models.chat import AnthropicChat, OpenAiChat
 
         chat = (AnthropicChat if self.protocol == "anthropic" else OpenAiChat)(
             self.access(services)

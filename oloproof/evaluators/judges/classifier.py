@@ -9,14 +9,14 @@ from oloproof.calls import Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Case, Services, Unreadable, Verdict
 from oloproof.evaluators.judges.base import ModelJudge, tallied
-from oloproof.files.paths import ABSENT, lookup
-from oloproof.files.row import Row
 from oloproof.systems.settings import Seconds
+from oloproof.values.paths import ABSENT, lookup
+from oloproof_events.case import Row
 from oloproof_events.vocabulary import Exclusion
 
 if TYPE_CHECKING:
-    from oloproof.providers.endpoint import Tally
-    from oloproof.providers.tei import Tei
+    from oloproof.models.endpoint import Tally
+    from oloproof.models.tei import Tei
 
 Score = Annotated[float, Meta(ge=0, le=1)]
 
@@ -62,7 +62,7 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
         return [value if isinstance(value, str) else None for value in found]
 
     def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
-        from oloproof.providers.tei import Tei
+        from oloproof.models.tei import Tei
 
         server = Tei(self.access(services))
         services.on_close.append(server.close)

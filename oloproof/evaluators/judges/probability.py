@@ -11,12 +11,12 @@ from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators.base import Case, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
-from oloproof.files.paths import lookup
 from oloproof.systems.settings import Block
+from oloproof.values.paths import lookup
 
 if TYPE_CHECKING:
-    from oloproof.providers.chat import Chat
-    from oloproof.providers.endpoint import Tally
+    from oloproof.models.chat import Chat
+    from oloproof.models.endpoint import Tally
 
 MIN_COVERAGE = 0.5
 CLIP = 1e-6
@@ -135,7 +135,7 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
         return odds
 
     def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
-        from oloproof.providers.chat import Question
+        from oloproof.models.chat import Question
 
         prompt = prompts.PROBABILITY.format(
             material=prompts.fenced(self.read(case)), question=self.question, answers=self._menu()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from oloproof.evaluators.base import Unreadable
-from oloproof.providers.chat import Refused
+from oloproof.models.chat import Refused
 
 MAX_CHARACTERS = 200_000
 _MAX_FALSE_STARTS = 200

@@ -14,8 +14,8 @@ from oloproof.systems.artifacts import CITATIONS, CONTEXT
 from oloproof.systems.settings import Positive
 
 if TYPE_CHECKING:
-    from oloproof.providers.chat import Chat
-    from oloproof.providers.endpoint import Tally
+    from oloproof.models.chat import Chat
+    from oloproof.models.endpoint import Tally
 
 _KEPT_CHARACTERS = 2000
 
@@ -57,7 +57,7 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
     def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
         """An unreadable reply gets one more try, with a reminder and a schema."""
         from oloproof.evaluators.judges.replies import read_verdict
-        from oloproof.providers.chat import Question
+        from oloproof.models.chat import Question
 
         material = prompts.fenced(self.shown(case))
         prompt = prompts.VERDICT.format(task=self.TASK, rubric=self.rubric_text, material=material)

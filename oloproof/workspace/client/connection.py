@@ -10,7 +10,7 @@ import httpx
 from msgspec import DecodeError, json
 
 from oloproof.errors import ConfigError
-from oloproof.transport import printable_url
+from oloproof.network.http import printable_url
 from oloproof.workspace.client import logins
 from oloproof.workspace.protocol import API, Identity, Problem, Refusal, is_loopback
 

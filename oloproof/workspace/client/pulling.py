@@ -7,10 +7,10 @@ from oloproof.workspace.review_protocol import Reviewed
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.event import Event
 from oloproof_events.vocabulary import Category
-from oloproof_projections.answers import Answers
-from oloproof_projections.journal import Journal
-from oloproof_projections.labels import Labels, place_of
-from oloproof_projections.samples import frame, labelled_evaluator, why_uncorrectable
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.labels import Labels, place_of
+from oloproof_projections.journal.samples import frame, labelled_evaluator, why_uncorrectable
 
 
 def store_labels(journal: Journal, reviewed: Reviewed) -> tuple[int, bool]:

@@ -10,14 +10,14 @@ from msgspec import structs, to_builtins
 from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
+from oloproof.datasets.reading import read_dataset
 from oloproof.engine.budget import check_budget
 from oloproof.engine.provenance import git_position
 from oloproof.engine.suite import Suite
 from oloproof.errors import ConfigError, within
-from oloproof.files.datasets import read_dataset
-from oloproof.files.settings import Settings
 from oloproof.masking import MASK, without_secrets
-from oloproof.network import Network
+from oloproof.network.access import Network
+from oloproof.settings.loading import Settings
 from oloproof.systems.http import HttpSystem
 from oloproof.workspace import declarations
 from oloproof.workspace.client.connection import Connection

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from oloproof.engine.home import Home
+from oloproof.store.project import Home
 from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.protocol import Offer, ProjectSettings, Push, Refusal, Ruling, Upload
-from oloproof_events.journal_events import SampleDrawn
+from oloproof_events.journal import SampleDrawn
 from oloproof_events.vocabulary import Category
-from oloproof_projections.evidence import Evidence
-from oloproof_projections.redaction import redacted, redacted_header
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.redaction import redacted, redacted_header
 
 CHUNK_BYTES = 1 << 20
 """The most that nginx takes by default."""

@@ -4,14 +4,14 @@ from functools import lru_cache
 
 from msgspec import structs
 
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
 from oloproof.report.views import ComparisonView
+from oloproof.store.writer import now
 from oloproof.workspace.records.findings import trust_of
 from oloproof.workspace.records.workspace import Workspace, no_such_run
 from oloproof_events.policy import NO_POLICY
-from oloproof_events.workspace_events import ComparisonPushed
-from oloproof_projections.comparison import Comparison
+from oloproof_events.workspace import ComparisonPushed
+from oloproof_projections.gate.comparison import Comparison
 
 
 def compared(space: Workspace, candidate: str, baseline: str) -> ComparisonView:

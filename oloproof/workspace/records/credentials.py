@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
 from oloproof.evaluators.judges.base import PROVIDER_ADDRESSES
+from oloproof.store.writer import now
 from oloproof.workspace.declarations import SHORTEST_SECRET, Destination
 from oloproof.workspace.hosts import named_hosts
 from oloproof.workspace.job_protocol import Credential, NewCredential, Secrets
@@ -18,7 +18,7 @@ from oloproof.workspace.records.site_keys import KEY_FILE, site_secret
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import CredentialDeleted, CredentialSet
+from oloproof_events.workspace import CredentialDeleted, CredentialSet
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM

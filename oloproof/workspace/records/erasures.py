@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator
 
 from msgspec import structs
 
-from oloproof.engine.erasing import Erasing
-from oloproof.engine.writer import now
+from oloproof.store.erasing import Erasing
+from oloproof.store.writer import now
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.chain import Block
 from oloproof_events.content import Content
 from oloproof_events.event import refs
-from oloproof_events.journal_events import Erasure
-from oloproof_events.store import Store
+from oloproof_events.journal import Erasure
+from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import ErasureOrdered
-from oloproof_projections.evidence import Absences, Evidence
+from oloproof_events.workspace import ErasureOrdered
+from oloproof_projections.run.reader import Absences, Evidence
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS erased (digest BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;"
 

@@ -16,13 +16,13 @@ from oloproof_events.policy import GLOBAL, NO_POLICY, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Metric
 from oloproof_events.trust import Trust, TrustStatus
 from oloproof_events.vocabulary import Action, Reason, State
-from oloproof_events.workspace_events import PolicySet
-from oloproof_projections.assessment import assess, stopping_obstacle
-from oloproof_projections.comparison import Comparison
-from oloproof_projections.decisions import decision
-from oloproof_projections.metrics import measure
-from oloproof_projections.run_state import RunState
-from oloproof_projections.trust import current_trust
+from oloproof_events.workspace import PolicySet
+from oloproof_projections.gate.comparison import Comparison
+from oloproof_projections.gate.decisions import decision
+from oloproof_projections.gate.release import assess, stopping_obstacle
+from oloproof_projections.judges.trust import current_trust
+from oloproof_projections.metrics.measuring import measure
+from oloproof_projections.run.state import RunState
 
 _DISTRUST = {
     Reason.evaluator_not_validated,

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from oloproof.engine.transfer import import_run
-from oloproof.engine.verifying import verify
-from oloproof.engine.writer import now
+from oloproof.store.transfer import import_run
+from oloproof.store.verifying import verify
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import Offer, Push, Refusal, Upload
 from oloproof.workspace.records import uploads
 from oloproof.workspace.records.erasures import without_erased
@@ -13,11 +13,11 @@ from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace, no_such_run
 from oloproof_events.chain import Unsound
 from oloproof_events.event import refs
-from oloproof_events.run_events import RunStarted
+from oloproof_events.run import RunStarted
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import RunPushed
-from oloproof_projections.evidence import Evidence
-from oloproof_projections.run_state import RunState
+from oloproof_events.workspace import RunPushed
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.state import RunState
 
 MAX_CELLS = 10**8
 """Cases times replicates times metrics and evaluators: a small bundle can claim a lot of memory."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records.uploads import check_size
-from oloproof_events.store import Store
+from oloproof_events.storage.store import Store
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS job_files (

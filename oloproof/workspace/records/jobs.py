@@ -4,16 +4,16 @@ from datetime import timedelta
 
 from msgspec import json
 
-from oloproof.engine.writer import new_run_id, now
+from oloproof.store.writer import new_run_id, now
 from oloproof.workspace import declarations
 from oloproof.workspace.job_protocol import SUITE, Job, Submission
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import credentials, intake, job_files
 from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.store import Store
+from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import JobCancelled, JobMoved, JobState
+from oloproof_events.workspace import JobCancelled, JobMoved, JobState
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (

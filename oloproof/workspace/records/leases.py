@@ -26,12 +26,12 @@ from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.bundle import Header
 from oloproof_events.chain import Unsound
-from oloproof_events.store import Store
+from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category, StopCause
-from oloproof_events.workspace_events import JobState, Role
-from oloproof_projections.evidence import Evidence
-from oloproof_projections.redaction import redacted
-from oloproof_projections.run_state import RunState
+from oloproof_events.workspace import JobState, Role
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.redaction import redacted
+from oloproof_projections.run.state import RunState
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS leases (

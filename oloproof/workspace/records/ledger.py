@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from itertools import takewhile
 from operator import attrgetter
 
-from oloproof_events import workspace_events as acts
-from oloproof_events.journal_events import (
+from oloproof_events import workspace as acts
+from oloproof_events.journal import (
     CollectorSet,
     ContentErased,
     ContentWithheld,
@@ -19,7 +19,7 @@ from oloproof_events.journal_events import (
     RunOpened,
 )
 from oloproof_events.signatures import RunSigned
-from oloproof_projections.journal import Journal, RunEntry
+from oloproof_projections.journal.fold import Journal, RunEntry
 
 MAIN_BRANCHES = ("main", "master")
 _BOOKKEEPING = RunOpened | RunClosed | RunSigned | ContentWithheld | ContentErased

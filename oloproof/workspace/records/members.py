@@ -8,13 +8,13 @@ import unicodedata
 
 from msgspec import Struct
 
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import tokens
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.store import Store
-from oloproof_events.workspace_events import MemberInvited, MemberJoined, MemberRemoved, Role
+from oloproof_events.storage.store import Store
+from oloproof_events.workspace import MemberInvited, MemberJoined, MemberRemoved, Role
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS members (

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.keys import DIGEST_BYTES
-from oloproof_projections.run_state import EXCLUDED, RunState
+from oloproof_projections.run.state import EXCLUDED, RunState
 
 _SETTINGS = {
     "replicates": "`replicates`",

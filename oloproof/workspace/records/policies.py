@@ -1,18 +1,18 @@
 """An owner's say over a project: its policy, pinned suite and baseline, and which FAILs stand."""
 
 from oloproof.config.policy import Policy
-from oloproof.engine.validations import follows_from_counts
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
+from oloproof.store.validations import follows_from_counts
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import NewPolicy, PolicyInForce, ProjectSettings, Refusal
 from oloproof.workspace.records import rulings
 from oloproof.workspace.records.findings import check_baseline
 from oloproof.workspace.records.pins import pinned
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.content import Piece, keep_value
-from oloproof_events.run_events import Origin
+from oloproof_events.run import Origin
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import AttemptSuperseded, BaselineSet, PolicySet
+from oloproof_events.workspace import AttemptSuperseded, BaselineSet, PolicySet
 
 _ATTEMPTS_REDECIDED = 20
 

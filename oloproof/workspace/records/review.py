@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from hashlib import sha256
 from urllib.parse import urlsplit
 
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import Refusal, is_loopback, origin_of
 from oloproof.workspace.records.ledger import RunSummary
 from oloproof.workspace.records.site_keys import site_secret
 from oloproof.workspace.records.workspace import Workspace
 from oloproof.workspace.review_protocol import Progress, Reviewed
-from oloproof_events.journal_events import CollectorSet, ReviewClosed, ReviewOpened, SampleDrawn
+from oloproof_events.journal import CollectorSet, ReviewClosed, ReviewOpened, SampleDrawn
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import ErasureOrdered
-from oloproof_projections.labels import Labels
+from oloproof_events.workspace import ErasureOrdered
+from oloproof_projections.journal.labels import Labels
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS review_cases (

@@ -4,23 +4,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
-from oloproof.judging import lifecycle
-from oloproof.judging.labelling import fresh_seed
-from oloproof.judging.needs import correction_words, need_of, too_few, validation_advice
+from oloproof.labels import lifecycle
+from oloproof.labels.labelling import fresh_seed
+from oloproof.labels.needs import correction_words, need_of, too_few, validation_advice
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import rulings
 from oloproof.workspace.records.review import Reviews, sample_id
 from oloproof.workspace.records.workspace import Workspace
 from oloproof.workspace.review_protocol import Draw, Plan, Progress
-from oloproof_events.journal_events import ReviewOpened
+from oloproof_events.journal import ReviewOpened
 from oloproof_events.policy import ReleasePolicy
-from oloproof_projections.answers import Answers
-from oloproof_projections.evaluator_versions import Version
-from oloproof_projections.journal import Journal
-from oloproof_projections.label_needs import MOST_LABELS, CorrectionNeed, correction_needs
-from oloproof_projections.samples import drawn, frame, labelled_evaluator, reuses, why_uncorrectable
+from oloproof_projections.journal.evaluator_versions import Version
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.samples import (
+    drawn,
+    frame,
+    labelled_evaluator,
+    reuses,
+    why_uncorrectable,
+)
+from oloproof_projections.judges.label_needs import MOST_LABELS, CorrectionNeed, correction_needs
 
 _WITHOUT_A_NEED = 50
 

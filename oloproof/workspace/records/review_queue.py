@@ -2,8 +2,8 @@
 
 import time
 
-from oloproof.engine.writer import now
-from oloproof.judging.labelling import Label, record_labels, withdraw_label
+from oloproof.labels.labelling import Label, record_labels, withdraw_label
+from oloproof.store.writer import now
 from oloproof.workspace import tickets
 from oloproof.workspace.exhibits import exhibit
 from oloproof.workspace.protocol import Refusal
@@ -11,9 +11,9 @@ from oloproof.workspace.records import jobs, rulings
 from oloproof.workspace.records.review import Review, Reviews, ticket_secret
 from oloproof.workspace.records.workspace import Workspace
 from oloproof.workspace.review_protocol import Answer, Assignment, Turn
-from oloproof_events.journal_events import ReviewClosed
-from oloproof_events.store import Store
-from oloproof_projections.labels import place_of
+from oloproof_events.journal import ReviewClosed
+from oloproof_events.storage.store import Store
+from oloproof_projections.journal.labels import place_of
 
 HOLD_SECONDS = 600
 """After this, a case that has no answer may go to someone else."""

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from oloproof.engine.writer import now
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import Ruling
 from oloproof.workspace.records.findings import Finding, finding
 from oloproof.workspace.records.ledger import RunSummary
@@ -11,8 +11,8 @@ from oloproof_events.chain import Unsound
 from oloproof_events.policy import GLOBAL, Rule
 from oloproof_events.results import Decision, Gate
 from oloproof_events.vocabulary import Action, Reason, State
-from oloproof_events.workspace_events import RunRuled
-from oloproof_projections.decisions import ALWAYS_BLOCK, decision, gate
+from oloproof_events.workspace import RunRuled
+from oloproof_projections.gate.decisions import ALWAYS_BLOCK, decision, gate
 
 _ATTEMPTS_NAMED = 3
 _UNDECIDED_EXIT = 3

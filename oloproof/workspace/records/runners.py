@@ -1,13 +1,13 @@
 """The keys whose signatures a workspace believes."""
 
-from oloproof.engine.signing import key_text, public_key, signers
-from oloproof.engine.writer import now
+from oloproof.store.signing import key_text, public_key, signers
+from oloproof.store.writer import now
 from oloproof.workspace.job_protocol import Runner
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records.tokens import checked_name
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.workspace_events import RunnerRegistered, RunnerRevoked
-from oloproof_projections.run_state import RunState
+from oloproof_events.workspace import RunnerRegistered, RunnerRevoked
+from oloproof_projections.run.state import RunState
 
 
 def listed(space: Workspace) -> list[Runner]:

@@ -7,11 +7,11 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import TemporaryDirectory
 
-from oloproof.engine.writer import now
+from oloproof.store.writer import now
 from oloproof_events.bundle import Header, header_line
 from oloproof_events.chain import CHECK_BYTES, Block, Chain
 from oloproof_events.event import refs
-from oloproof_events.run_events import (
+from oloproof_events.run import (
     CaseListed,
     DependencySeen,
     RunSealed,
@@ -20,7 +20,7 @@ from oloproof_events.run_events import (
     Work,
 )
 from oloproof_events.vocabulary import Category, RunStatus, StopCause
-from oloproof_projections.evidence import Absences, Evidence, Page
+from oloproof_projections.run.reader import Absences, Evidence, Page
 
 _BEFORE_CONCLUSIONS = RunStarted | SliceListed | CaseListed | DependencySeen | Work
 _SCRATCH = "lease-"

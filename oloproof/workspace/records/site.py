@@ -4,8 +4,8 @@ import re
 import threading
 from pathlib import Path
 
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError, nearest
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import (
     credentials,
@@ -18,8 +18,8 @@ from oloproof.workspace.records import (
     tokens,
 )
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.store import FILE_NAME
-from oloproof_events.workspace_events import WorkspaceCreated
+from oloproof_events.storage.store import FILE_NAME
+from oloproof_events.workspace import WorkspaceCreated
 
 SCHEMAS = (
     members.SCHEMA,

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.store import StoreError
+from oloproof_events.storage.store import StoreError
 
 KEY_FILE = "site.key"
 _KEY_BYTES = 32

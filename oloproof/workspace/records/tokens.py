@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from oloproof.engine.writer import now
 from oloproof.errors import ConfigError
+from oloproof.store.writer import now
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.store import Store
-from oloproof_events.workspace_events import Role, TokenCreated, TokenRevoked
+from oloproof_events.storage.store import Store
+from oloproof_events.workspace import Role, TokenCreated, TokenRevoked
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS tokens (

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from oloproof.engine.home import Home
+from oloproof.store.project import Home
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records.ledger import Ledger, RunSummary
 from oloproof_events.keys import ProjectKey
-from oloproof_events.store import Store
-from oloproof_projections.evidence import Evidence
-from oloproof_projections.journal import Journal
-from oloproof_projections.run_state import RunState
+from oloproof_events.storage.store import Store
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.state import RunState
 
 _FOLDS_KEPT, _EVENTS_KEPT = 64, 20_000_000
 

@@ -17,7 +17,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from oloproof.errors import ConfigError
-from oloproof.report.html.rendering import environment
+from oloproof.web.rendering import environment
 from oloproof.workspace.protocol import API, Problem, Refusal
 from oloproof.workspace.records.tokens import LIFETIMES
 from oloproof.workspace.server import bodies, guard
@@ -26,7 +26,7 @@ from oloproof.workspace.server.routing import Access, Call, Page, Route, redirec
 from oloproof.workspace.server.state import Server
 from oloproof.workspace.server.table import API_ROUTES, PAGE_ROUTES
 from oloproof_events.chain import Unsound
-from oloproof_events.store import StoreError
+from oloproof_events.storage.store import StoreError
 
 _CSP = "content-security-policy"
 HEADERS = {

@@ -19,7 +19,7 @@ from starlette.responses import RedirectResponse
 from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace
 from oloproof.workspace.server.state import Server
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 
 class Access(Enum):

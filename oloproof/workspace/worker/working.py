@@ -10,24 +10,25 @@ from traceback import format_exc
 from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
-from oloproof.engine import home as homes
-from oloproof.engine import running, signing
-from oloproof.engine.home import Home
-from oloproof.engine.transfer import import_run
+from oloproof.engine import running
 from oloproof.errors import ConfigError
-from oloproof.network import Network
+from oloproof.network.access import Network
+from oloproof.store import project as homes
+from oloproof.store import signing
+from oloproof.store.project import Home
+from oloproof.store.transfer import import_run
 from oloproof.systems.http import HttpSystem
 from oloproof.workspace import declarations
 from oloproof.workspace.client.connection import Connection, Unanswered
 from oloproof.workspace.hosts import host_of
 from oloproof.workspace.job_protocol import MAX_PROBLEM, SUITE, Claim, Ending, Secrets, Worker
 from oloproof.workspace.protocol import Refusal
-from oloproof.workspace.worker.holding import Holding, LeaseLost, Streaming
+from oloproof.workspace.worker.lease import Holding, LeaseLost, Streaming
 from oloproof_events.keys import ProjectKey
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace_events import Role
-from oloproof_projections.evidence import Evidence
-from oloproof_projections.redaction import redacted_header
+from oloproof_events.workspace import Role
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.redaction import redacted_header
 
 _POLL_S = 0.5
 Say = Callable[[str], None]

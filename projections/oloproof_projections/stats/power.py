@@ -16,15 +16,15 @@ from scipy.special import ndtri
 
 from oloproof_projections.stats.binomial import at_least, at_most, masses
 from oloproof_projections.stats.estimate import Estimate
-from oloproof_projections.stats.holding import (
+from oloproof_projections.stats.quantiles import bounding_ranks, quantile
+from oloproof_projections.stats.roots import first_true, last_safe
+from oloproof_projections.stats.sample_size import (
     INTERVAL_OVERHEAD,
     MOST_CASES,
     Clears,
     PairedInterval,
     ValuesInterval,
 )
-from oloproof_projections.stats.quantiles import bounding_ranks, quantile
-from oloproof_projections.stats.roots import first_true, last_safe
 
 Floats = NDArray[np.float64]
 Chance = Callable[[int], float]

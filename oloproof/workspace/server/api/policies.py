@@ -13,7 +13,7 @@ from oloproof.workspace.protocol import (
 from oloproof.workspace.records import policies
 from oloproof.workspace.server.api.runs import RUN
 from oloproof.workspace.server.routing import Access, Call, Route
-from oloproof_events.run_events import RunId
+from oloproof_events.run import RunId
 
 POLICY = f"{API}/w/{{workspace}}/policy"
 

@@ -20,7 +20,7 @@ from oloproof.workspace.review_protocol import (
 from oloproof.workspace.server.api.policies import OfProject
 from oloproof.workspace.server.api.runs import RUN
 from oloproof.workspace.server.routing import Access, Call, Route
-from oloproof_events.run_events import RunId
+from oloproof_events.run import RunId
 
 SPACE = f"{API}/w/{{workspace}}"
 SAMPLE = SPACE + "/samples/{sample}"

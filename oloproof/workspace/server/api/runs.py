@@ -15,7 +15,7 @@ from oloproof.workspace.protocol import (
 )
 from oloproof.workspace.records import comparisons, erasures, intake, rulings, uploads
 from oloproof.workspace.server.routing import Access, Call, Route
-from oloproof_events.run_events import Count, RunId
+from oloproof_events.run import Count, RunId
 
 UPLOADS = f"{API}/w/{{workspace}}/uploads"
 RUN = f"{API}/w/{{workspace}}/runs/{{run}}"

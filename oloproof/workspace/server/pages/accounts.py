@@ -14,7 +14,7 @@ from oloproof.workspace.records.workspace import Workspace
 from oloproof.workspace.server.navigation import entries_for
 from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
 from oloproof.workspace.server.state import Device
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 _OUR_PAGE = re.compile(r"/(w/|device)[\w/?&=%.+~-]*", re.ASCII)
 

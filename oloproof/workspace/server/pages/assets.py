@@ -4,7 +4,7 @@ from pathlib import Path
 
 from starlette.responses import FileResponse, Response
 
-from oloproof.report.html.rendering import STATIC
+from oloproof.web.rendering import STATIC
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.server.routing import Access, Call, Route
 

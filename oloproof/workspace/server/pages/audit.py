@@ -5,13 +5,13 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from oloproof.engine.signing import key_text
+from oloproof.store.signing import key_text
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Access, Call, Page, Route
-from oloproof_events import journal_events as review
-from oloproof_events import workspace_events as acts
+from oloproof_events import journal as review
+from oloproof_events import workspace as acts
 from oloproof_events.content import Content
-from oloproof_events.journal_events import JournalEvent
+from oloproof_events.journal import JournalEvent
 
 
 class Place(Struct):

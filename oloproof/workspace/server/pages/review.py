@@ -6,7 +6,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from oloproof.errors import ConfigError
-from oloproof.judging.needs import figure_rows, validation_advice
+from oloproof.labels.needs import figure_rows, validation_advice
 from oloproof.workspace.protocol import API, ProjectName
 from oloproof.workspace.records import review, review_plans, review_queue
 from oloproof.workspace.records.review import Reviews
@@ -14,8 +14,8 @@ from oloproof.workspace.review_protocol import MAX_NOTE, Draw
 from oloproof.workspace.server.api.queue import OfCriterion, ticket_signer
 from oloproof.workspace.server.pages.run import RUN
 from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
-from oloproof_events.run_events import RunId
-from oloproof_projections.trust import trust_in
+from oloproof_events.run import RunId
+from oloproof_projections.judges.trust import trust_in
 
 REVIEW = "/w/{workspace}/review"
 _CLOSED_SHOWN = 20

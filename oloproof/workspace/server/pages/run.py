@@ -6,18 +6,18 @@ from typing import Literal
 from msgspec import Struct, structs
 from starlette.responses import Response
 
-from oloproof.report.html.listing import Entry, entry, problems, side
 from oloproof.report.run_text import notes
+from oloproof.web.listing import Entry, entry, problems, side
 from oloproof.workspace.protocol import Erase, Supersession
 from oloproof.workspace.records import comparisons, erasures, policies, rulings
 from oloproof.workspace.records.review import Reviews
 from oloproof.workspace.review_protocol import Progress
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
-from oloproof_events.run_events import RunId
+from oloproof_events.run import RunId
 from oloproof_events.vocabulary import Category, ValueKind
-from oloproof_projections.cases import Cases, CaseView, errored_units, failed_units
-from oloproof_projections.run_state import FAILED, RunState
+from oloproof_projections.run.cases import Cases, CaseView, errored_units, failed_units
+from oloproof_projections.run.state import FAILED, RunState
 
 RUN = "/w/{workspace}/runs/{run}"
 _ATTEMPTS_SHOWN = 25

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from oloproof.errors import ConfigError
 from oloproof.workspace.records import credentials, members, runners, tokens
 from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
-from oloproof_events.workspace_events import Role
+from oloproof_events.workspace import Role
 
 SETTINGS = "/w/{workspace}/settings"
 

@@ -1,0 +1,1 @@
+"""The log on disk. No SQL on its tables leaves this package."""

@@ -1,0 +1,106 @@
+"""What a run would spend if it reused nothing, scaled from the cases of an earlier run."""
+
+from collections import Counter
+from collections.abc import Callable
+from math import ceil
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from oloproof.config.plan import Plan, keyed_version, plain_version
+from oloproof.datasets.reading import read_dataset
+from oloproof.engine.budget import check_budget
+from oloproof.engine.running import Request
+from oloproof.engine.suite import Suite
+from oloproof.store.project import Home
+from oloproof_events.run import CaseExecuted, CaseJudged
+from oloproof_events.vocabulary import RunStatus
+from oloproof_projections.run.reader import Page
+from oloproof_projections.run.spending import Spending, Spent
+from oloproof_projections.run.state import RunState
+
+
+class Estimate(Struct, kw_only=True):
+    cases: int
+    executions: int
+    declaration: dict[str, Any]
+    """Today's evaluators and prices."""
+    spending: Spending
+    basis: RunState | None = None
+    changed: list[str] = []
+    """The judges whose figures come from another version of them."""
+
+
+class _Sample:
+    """What each case of a run cost when it was first made, so the cache's hits count too."""
+
+    def __init__(self) -> None:
+        self.spending = Spending()
+        self.judged: Counter[int] = Counter()
+
+    def visit(self, page: Page, _: RunState) -> None:
+        for event in page.events:
+            if isinstance(event, CaseExecuted) and event.usage:
+                self.spending.add_system(event.usage)
+            elif isinstance(event, CaseJudged):
+                self.judged[event.evaluator] += 1
+                for use in event.models:
+                    self.spending.add_judge(event.evaluator, use)
+
+
+def estimate(request: Request, home: Home, warn: Callable[[str], None]) -> Estimate:
+    """Calls nothing. A judge with no history is given one call a case, of unknown size."""
+    settings = request.settings
+    with request.locating():
+        plan = Plan(settings, request.root)
+        check_budget(plan, warn)
+        dataset = read_dataset(request.dataset, request.root, warn)
+        suite = Suite(dataset, plan, home.key, home.store.folder, warn)
+        suite.rows.close()
+    declared = [evaluator.declaration() for evaluator in plan.evaluators]
+    found = Estimate(
+        cases=len(suite),
+        executions=len(suite) * settings.replicates,
+        declaration={"evaluators": declared, "pricing": to_builtins(settings.pricing)},
+        spending=Spending(),
+    )
+    sample, before = _Sample(), {}
+    if run := _basis(home, request.project):
+        found.basis = home.evidence(run).fold(visit=sample.visit)
+        evaluators = enumerate(found.basis.started.evaluators)
+        before = {(info.criterion, info.type): (at, info.version) for at, info in evaluators}
+        if spent := sample.spending.system:
+            found.spending.system = _scaled(spent, found.executions / found.basis.executed)
+    skipped = Counter(at for excluded in suite.excluded.values() for at, _ in excluded)
+    for at, judge in enumerate(plan.evaluators):
+        if not judge.needs_validation:
+            continue
+        units = (len(suite) - skipped[at]) * settings.replicates
+        old, version = before.get((judge.criterion, judge.type_name), (-1, None))
+        stages = {s: spent for (e, s), spent in sample.spending.judges.items() if e == old}
+        for stage, spent in stages.items():
+            found.spending.judges[at, stage] = _scaled(spent, units / sample.judged[old])
+        if not stages:
+            found.spending.judges[at, 0] = Spent(calls=units, unreported=units)
+        elif version != keyed_version(plain_version(judge), home.key):
+            found.changed.append(judge.criterion)
+    return found
+
+
+def _basis(home: Home, project: str) -> str | None:
+    """The newest finished run of the project; failing that, the newest that was stopped."""
+    for statuses in ((RunStatus.DECIDED, RunStatus.DECIDED_EARLY), (RunStatus.CANCELLED,)):
+        for run, entry in reversed(home.journal.runs.items()):
+            if entry.opened.project == project and entry.closed and entry.closed.status in statuses:
+                return run
+    return None
+
+
+def _scaled(spent: Spent, factor: float) -> Spent:
+    return Spent(
+        calls=round(spent.calls * factor),
+        input_tokens=round(spent.input_tokens * factor),
+        output_tokens=round(spent.output_tokens * factor),
+        cost_usd=None if spent.cost_usd is None else spent.cost_usd * factor,
+        unreported=ceil(spent.unreported * factor),
+    )

@@ -1,0 +1,205 @@
+"""`evaluate` and `evaluate_comparison`, blocking and async."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from msgspec import structs
+
+from oloproof.api import deciding
+from oloproof.api.results import ComparisonEvaluationResult, ComparisonResult, EvaluationResult
+from oloproof.config.location import project_file
+from oloproof.config.policy import Policy
+from oloproof.config.project import ConcurrencyConfig, SuiteSettings
+from oloproof.datasets.reading import DatasetSource
+from oloproof.engine.control import Control
+from oloproof.engine.running import Request, run
+from oloproof.errors import ConfigError
+from oloproof.evaluators import CustomEvaluator, Evaluator
+from oloproof.report.views import ComparisonView
+from oloproof.settings.loading import convert_settings
+from oloproof.store.project import Home
+from oloproof.systems.building import from_object
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.vocabulary import StopCause
+
+T = TypeVar("T")
+Data = str | PathLike[str] | DatasetSource | Iterable[Mapping[str, Any]]
+PolicyLike = str | PathLike[str] | ReleasePolicy | Mapping[str, Any]
+Evaluators = Iterable[Evaluator | Mapping[str, Any]]
+
+
+class Options(TypedDict, total=False):
+    """The settings of `oloproof.yaml`, in its shapes, and two more."""
+
+    slices: Sequence[str]
+    min_slice_support: int
+    replicates: int
+    concurrency: Mapping[str, int] | ConcurrencyConfig
+    metrics: Sequence[Mapping[str, Any]]
+    predictive: Mapping[str, Any]
+    pricing: Sequence[Mapping[str, Any]]
+    budget: Mapping[str, float]
+    validations: Sequence[str]
+    project: str
+    """By default, the name of the project's folder."""
+    cache: bool
+    """False draws everything again."""
+
+
+def _request(
+    systems: Sequence[Any],
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike | None,
+    options: Options,
+) -> Request:
+    root = project_file().parent
+    given = {name: value for name, value in options.items() if value is not None}
+    project, uses_cache = str(given.pop("project", root.name)), bool(given.pop("cache", True))
+    if not isinstance(evaluators, Iterable) or isinstance(evaluators, Mapping | str):
+        raise ConfigError("`evaluators` is a list, as in evaluators=[ExactMatch(...)].")
+    listed = list(evaluators)
+    if not listed:
+        raise ConfigError("`evaluators` is empty, so there is nothing to measure.")
+    for item in listed:
+        if callable(item) and not isinstance(item, Evaluator):
+            raise ConfigError(f"{item!r} is no evaluator. Decorate a function with @evaluator.")
+    settings = convert_settings({**given, "evaluators": listed}, SuiteSettings)
+    # Checking builds each evaluator anew, without the function that a custom one carries.
+    kept = [
+        a if isinstance(a, CustomEvaluator) else b
+        for a, b in zip(listed, settings.evaluators, strict=True)
+    ]
+    if isinstance(dataset, str | PathLike):
+        dataset = Path(dataset).absolute()
+    elif isinstance(dataset, DatasetSource):
+        dataset = structs.replace(dataset, path=str(Path(dataset.path).absolute()))
+    chosen = Policy()
+    if policy is not None:
+        chosen = (
+            Policy.read(Path(policy))
+            if isinstance(policy, str | PathLike)
+            else Policy.given(policy)
+        )
+    if policy is not None or len(systems) > 1:
+        chosen.require(compares=len(systems) > 1)
+    return Request(
+        project=project,
+        root=root,
+        settings=structs.replace(settings, evaluators=tuple(kept)),
+        dataset=dataset,
+        systems=[partial(from_object, system, root) for system in systems],
+        policy=chosen,
+        uses_cache=uses_cache,
+    )
+
+
+def _single(request: Request, control: Control) -> EvaluationResult:
+    with Home.of(request.root, create=True) as home:
+        [state] = run(request, home, control)
+        return EvaluationResult(state, home.store.folder)
+
+
+def _paired(request: Request, control: Control) -> ComparisonEvaluationResult:
+    with Home.of(request.root, create=True) as home:
+        candidate, baseline = run(request, home, control)
+        view = ComparisonView(deciding.compare(home, candidate, baseline, request.policy))
+        folder = home.store.folder
+        return ComparisonEvaluationResult(
+            EvaluationResult(candidate, folder),
+            EvaluationResult(baseline, folder),
+            ComparisonResult(view, folder),
+        )
+
+
+def _blocking(work: Callable[[Request, Control], T], request: Request) -> T:
+    control = Control()
+    result = work(request, control)
+    if control.signal:
+        signal.raise_signal(control.signal)  # the run is sealed; now it is the program's turn
+    return result
+
+
+async def _awaited(work: Callable[[Request, Control], T], request: Request) -> T:
+    """Async systems and evaluators run on the caller's loop. Cancelling seals the run first."""
+    import asyncio
+    from contextlib import suppress
+
+    import anyio
+
+    control, running = Control(), threading.Lock()
+    with suppress(RuntimeError):
+        control.loop = asyncio.get_running_loop()
+
+    def guarded() -> T:
+        with running:
+            return work(request, control)
+
+    try:
+        return await anyio.to_thread.run_sync(guarded, abandon_on_cancel=True)
+    except anyio.get_cancelled_exc_class():
+        control.stop(StopCause.interrupted)
+        with anyio.CancelScope(shield=True):
+            while running.locked():
+                await anyio.sleep(0.01)
+        raise
+
+
+def evaluate(
+    *,
+    system: Any,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike | None = None,
+    **options: Unpack[Options],
+) -> EvaluationResult:
+    """Run `system` on each case, judge it and, given a `policy`, decide the release.
+
+    It also works inside a running event loop, which it blocks until it is done.
+    """
+    return _blocking(_single, _request([system], dataset, evaluators, policy, options))
+
+
+async def aevaluate(
+    *,
+    system: Any,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike | None = None,
+    **options: Unpack[Options],
+) -> EvaluationResult:
+    """`evaluate`, without blocking the event loop."""
+    return await _awaited(_single, _request([system], dataset, evaluators, policy, options))
+
+
+def evaluate_comparison(
+    *,
+    candidate_system: Any,
+    baseline_system: Any,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike,
+    **options: Unpack[Options],
+) -> ComparisonEvaluationResult:
+    """Run both systems on the same cases, and decide the policy's comparison rules."""
+    systems = [candidate_system, baseline_system]
+    return _blocking(_paired, _request(systems, dataset, evaluators, policy, options))
+
+
+async def aevaluate_comparison(
+    *,
+    candidate_system: Any,
+    baseline_system: Any,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike,
+    **options: Unpack[Options],
+) -> ComparisonEvaluationResult:
+    """`evaluate_comparison`, without blocking the event loop."""
+    systems = [candidate_system, baseline_system]
+    return await _awaited(_paired, _request(systems, dataset, evaluators, policy, options))

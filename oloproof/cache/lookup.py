@@ -1,0 +1,189 @@
+"""The cache: results of earlier runs that still stand, and the reason when one does not."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from oloproof.cache.dependencies import Dependency, recorded
+from oloproof.cache.tracker import Watcher
+from oloproof.store.project import Home
+from oloproof.systems.base import System
+from oloproof_events.chain import Chain, Unsound
+from oloproof_events.content import Content, Piece
+from oloproof_events.event import refs
+from oloproof_events.run import (
+    CaseExecuted,
+    RunStarted,
+    Source,
+    Work,
+)
+from oloproof_projections.run.cache_index import CacheIndex
+from oloproof_projections.run.reader import Pages
+
+_DEPENDENCY = b'{"type":"DependencySeen"'
+_NAMED = 4
+DAMAGED = "the stored result fails verification"
+MODEL = "model"
+FAILED_AND_ERASED = "the call failed last time, and its error was erased"
+ERASED = "the stored result was erased or altered"
+
+
+class Hit(Struct, gc=False):
+    event: Work
+    content: Content
+    pieces: list[Piece]
+    source: Source
+
+
+def fetch(pages: Pages, run: str, seq: int) -> Hit | None:
+    """A result with all of its content, or None."""
+    event, content = pages.event(run, seq)
+    if not isinstance(event, Work):
+        return None
+    try:
+        pieces = [content[ref.digest] for ref in refs(event)]
+    except KeyError:
+        return None
+    return Hit(event, content, pieces, Source(run, seq))
+
+
+class Reuse:
+    """A result is reused only from a sealed local run whose whole chain checks, and only while all
+    that its system was seen to use is unchanged. Threads may share this."""
+
+    def __init__(self, home: Home, watcher: Watcher, system: System) -> None:
+        self._watched = system.kind != "http"
+        self._own = {
+            watcher.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
+        }
+        self._home, self._watcher = home, watcher
+        self._index, self._pages = CacheIndex(home.store), Pages(home.store)
+        self._lock = threading.Lock()
+        self._sources: dict[tuple[int, str], tuple[str, str | None]] = {}
+        self._checked: dict[str, list[int] | None] = {}
+        self.is_empty = self._index.is_empty()
+
+    def candidates(self, keys: Sequence[bytes]) -> dict[bytes, list[tuple[int, int]]]:
+        return {} if self.is_empty else self._index.find(keys)
+
+    def find(self, key: bytes, use: str) -> Hit | str | None:
+        return self.take(key, self.candidates([key]).get(key, ()), use)
+
+    def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: str) -> Hit | str | None:
+        """The newest sound candidate; else why the newest is not; else None.
+
+        `use` says which dependencies count: a stage's, an "execution"'s, a custom "judgment"'s
+        (all but the system's own files), or for a `MODEL`'s verdict none.
+        """
+        reason = None
+        with self._lock:
+            for stream, seq in candidates:
+                if not (source := self._sources.get((stream, use))):
+                    run = self._home.store.stream_name(stream)
+                    source = self._sources[stream, use] = run, self._objection(run, use)
+                run, objection = source
+                try:
+                    hit = None if objection else fetch(self._pages, run, seq)
+                except Unsound:
+                    hit = None
+                if hit and hit.event.key == key and not hit.event.source:
+                    return hit
+                if not objection and not hit and self._failed(run, seq, key):
+                    return FAILED_AND_ERASED
+                reason = reason or objection or ERASED
+        return reason
+
+    def _failed(self, run: str, seq: int, key: bytes) -> bool:
+        with suppress(Unsound):
+            event, _ = self._pages.event(run, seq)
+            return isinstance(event, CaseExecuted) and event.key == key and bool(event.error)
+        return False
+
+    def _objection(self, run: str, use: str) -> str | None:
+        entry = self._home.journal.runs.get(run)
+        if not entry or not entry.closed or entry.opened.imported:
+            return "it was not made by a finished run here"
+        try:
+            # The index is quick but unchecked, so it may only rule a run out.
+            if use != MODEL and (change := self.change_since(run, use)):
+                return change
+            seqs = self._check(run, entry.closed.length, entry.closed.head)
+            if seqs is None or use == MODEL:
+                return DAMAGED if seqs is None else None
+            used = recorded(self._pages, run, seqs)
+        except Unsound:
+            return DAMAGED
+        if change := self.changes(used, use):
+            return change
+        for dependency in used or ():
+            if self._counts(dependency, use):
+                self._watcher.note(
+                    dependency._replace(reach="judgment") if use == "judgment" else dependency
+                )
+        return None
+
+    def _counts(self, dependency: Dependency, use: str) -> bool:
+        return dependency.bears_on(use) and not (use == "judgment" and dependency.name in self._own)
+
+    def _check(self, run: str, length: int, head: bytes) -> list[int] | None:
+        """The run's dependency events, if its chain is whole."""
+        if run not in self._checked:
+            self._checked[run] = None
+            chain, seqs = Chain(run), []
+            for block in self._home.store.blocks(run, content=False):
+                chain.check(block)
+                if _DEPENDENCY in b"".join(block.lines):
+                    lines = enumerate(block.lines, block.first)
+                    seqs += [seq for seq, line in lines if line.startswith(_DEPENDENCY)]
+            chain.check_end(length, head)
+            self._checked[run] = seqs
+        return self._checked[run]
+
+    def change_since(self, run: str, use: str = "execution") -> str | None:
+        places = self._index.find([run.encode()]).get(run.encode(), ())
+        return self.changes(recorded(self._pages, run, sorted(s for _, s in places)), use)
+
+    def changes(self, used: list[Dependency] | None, use: str = "execution") -> str | None:
+        if used is None:
+            return "the record of what the system used was erased or altered"
+        watcher, known = self._watcher, {(d.kind, d.name) for d in used}
+        changed = [
+            d
+            for d in used
+            if self._counts(d, use)
+            and not (d.kind == "process" and watcher.trusts_children)
+            and watcher.state(d.kind, d.name) != d.state
+        ]
+        if use != "judgment" and self._watched:
+            changed += [
+                d for d in watcher.at_load if d.bears_on(use) and (d.kind, d.name) not in known
+            ]
+        changes = dict.fromkeys(dependency.describe_change() for dependency in changed)
+        more = f" and {len(changes) - _NAMED} more" if len(changes) > _NAMED else ""
+        return ", ".join(list(changes)[:_NAMED]) + more or None
+
+    def why_new(self, started: RunStarted) -> str:
+        """Why the cache has nothing under a key: what differs from this system's last run."""
+        for run, entry in reversed(self._home.journal.runs.items()):
+            same = (entry.opened.project, entry.opened.system) == (
+                started.project,
+                started.system.name,
+            )
+            if not same or not entry.closed or entry.opened.imported:
+                continue
+            try:
+                with self._lock:
+                    last, _ = self._pages.event(run, 1)
+                    change = self.change_since(run)
+            except Unsound:
+                return DAMAGED
+            if not isinstance(last, RunStarted) or last.key_id != started.key_id:
+                return "the project key changed"
+            if last.system.version != started.system.version:
+                return "the system's version changed"
+            if last.system.identity != started.system.identity:
+                return "the system's declaration changed"
+            return change or "not run before"
+        return "first run of this system"

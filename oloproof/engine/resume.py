@@ -1,0 +1,138 @@
+"""What a resumed run takes over: every finished result, errors included, cacheable or not."""
+
+import threading
+
+from msgspec import json
+
+from oloproof.cache.dependencies import recorded
+from oloproof.cache.lookup import Hit, Reuse, fetch
+from oloproof.cache.tracker import Watcher
+from oloproof.calls import Failure
+from oloproof.engine.suite import Suite
+from oloproof.errors import ConfigError
+from oloproof.store.project import Home
+from oloproof.store.signing import KEY_VARIABLE, signers
+from oloproof_events.content import SALT_BYTES, Content
+from oloproof_events.event import refs
+from oloproof_events.keys import DIGEST_BYTES
+from oloproof_events.run import CaseExecuted, CaseJudged, RunStarted, Source
+from oloproof_events.vocabulary import Category
+from oloproof_projections.run.reader import Pages
+from oloproof_projections.run.state import RunState
+
+_SETTINGS = ("evaluators", "metrics", "replicates", "slices", "min_slice_support")
+_STAND_INS: dict[Category, object] = {
+    Category.error_detail: Failure("Withheld", "the details were withheld"),
+    Category.judge_rationales: None,
+    Category.artifacts: {},
+    Category.span_names: [],
+}
+"""What an inherited result is read with in place of content that nothing will be judged on."""
+
+
+def resumable(home: Home, name: str) -> RunState:
+    state = home.fold(name)
+    if not state.sealed:
+        raise ConfigError(f"{state.run} is still running.")
+    if not state.partial:
+        raise ConfigError(
+            f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."
+        )
+    if home.journal.runs[state.run].opened.imported or state.started.system.kind == "imported":
+        raise ConfigError(f"{state.run} was made elsewhere. Resume it there, or run again here.")
+    return state
+
+
+class Inheritance:
+    """The stopped run and those that it resumed in turn, which it may not have copied yet."""
+
+    def __init__(self, home: Home, parent: RunState) -> None:
+        self._pages, self._lock = Pages(home.store), threading.Lock()
+        self._runs, self._home = [parent], home
+        while (earlier := self._runs[-1].started.resumes) and earlier.run in home.journal.runs:
+            self._runs.append(home.fold(earlier.run))
+        self._cases = [{name: case for case, name in enumerate(run.ids)} for run in self._runs]
+
+    def require_signed_by(self, key: bytes) -> None:
+        """Or the new signature would vouch for work that anyone could have written."""
+        for run in self._runs:
+            if key not in signers(run, self._home.evidence(run.run).signatures):
+                raise ConfigError(
+                    f"{run.run} is not signed by the key in {KEY_VARIABLE}, so a signed run cannot "
+                    "take over its work. Start afresh with `oloproof run`, or unset the variable."
+                )
+
+    def _fetch(self, run: str, seq: int) -> Hit | None:
+        """A job's earlier lease comes back with only the content that `egress` let out."""
+        if hit := fetch(self._pages, run, seq):
+            return hit
+        event, content = self._pages.event(run, seq)
+        spare = _STAND_INS.keys() & self._home.journal.runs[run].withheld
+        if Category.artifacts not in spare:  # evaluators read them, and the names in them
+            spare.discard(Category.span_names)
+        absent = [ref for ref in refs(event) if ref.digest not in content]
+        if not isinstance(event, CaseExecuted | CaseJudged) or any(
+            ref.category not in spare for ref in absent
+        ):
+            return None
+        present = Content({r.digest: content[r.digest] for r in refs(event) if r not in absent})
+        for ref in absent:
+            present[ref.digest] = bytes(SALT_BYTES) + json.encode(_STAND_INS[ref.category])
+        return Hit(event, present, list(present.values()), Source(run, seq))
+
+    def adopt(self, started: RunStarted, suite: Suite, reuse: Reuse, watcher: Watcher) -> None:
+        """Refuse, saying what changed, unless the new run is the same experiment."""
+        parent, cases = self._runs[0], self._cases[0]
+        before = parent.started
+        if before.key_id != started.key_id:
+            changes = ["the project key changed"]
+        else:
+            changes = [
+                f"`{n}` changed" for n in _SETTINGS if getattr(before, n) != getattr(started, n)
+            ]
+            if before.system != started.system:
+                changes.append("the system's version or declaration changed")
+            differing = [
+                name
+                for case, name in enumerate(suite.ids)
+                if name not in cases
+                or not parent.fingerprints.startswith(
+                    suite.fingerprint(case), cases[name] * DIGEST_BYTES
+                )
+            ] or sorted(cases.keys() - set(suite.ids))
+            if differing:
+                changes.append(
+                    f"the dataset changed (in {len(differing)} case(s), such as {differing[0]})"
+                )
+        for run in self._runs:
+            used = recorded(self._pages, run.run, run.dependencies_at)
+            watched = used and [d for d in used if d.kind != "process"]
+            if not changes and (change := reuse.changes(watched)):
+                changes.append(change)
+            for dependency in used or ():
+                watcher.note(dependency)
+        if changes:
+            raise ConfigError(
+                f"{parent.run} cannot be resumed: {'; '.join(changes)}. Undo that, or start afresh "
+                "with `oloproof run`, which reuses whatever still stands."
+            )
+
+    def results(self, case_id: str, replicate: int) -> tuple[Hit | None, dict[int, Hit]]:
+        """The unit's execution, and by evaluator its judgments of that execution."""
+        execution, judgments = None, {}
+        with self._lock:
+            for run, cases in zip(self._runs, self._cases, strict=True):
+                unit = cases[case_id] * run.started.replicates + replicate
+                hit = self._fetch(run.run, run.executed_at[unit]) if run.calls[unit] else None
+                execution = execution or hit
+                if not (hit and execution and _output(hit) == _output(execution)):
+                    continue
+                for at, column in enumerate(run.verdicts):
+                    seq = column.seqs[unit]
+                    if seq and at not in judgments and (found := self._fetch(run.run, seq)):
+                        judgments[at] = found
+        return execution, judgments
+
+
+def _output(hit: Hit) -> object:
+    return hit.event.output if isinstance(hit.event, CaseExecuted) else None

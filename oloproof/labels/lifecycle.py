@@ -1,0 +1,81 @@
+"""Validating and retiring an evaluator version."""
+
+from oloproof.errors import ConfigError
+from oloproof.labels.labelling import checked_name
+from oloproof.store.writer import now
+from oloproof_events.content import Piece, Ref, keep_value
+from oloproof_events.journal import EvaluatorRetired, EvaluatorValidated
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.trust import TrustStatus, Validation
+from oloproof_events.vocabulary import Category, ValueKind
+from oloproof_projections.journal.evaluator_versions import Version
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.judges.agreement import Labelled
+from oloproof_projections.judges.trust import clears_bars, doubt, trust_in
+
+
+def _check_in_service(journal: Journal, version: Version) -> None:
+    if trust_in(journal, version.info.version).status is TrustStatus.RETIRED:
+        raise ConfigError(
+            f"{version.name} is retired, and that is final. Replace it and run again."
+        )
+
+
+def _reason(text: str | None, pieces: list[Piece]) -> Ref | None:
+    return keep_value(Category.label_notes, text, pieces) if text else None
+
+
+class Trial:
+    """A judge held to people's labels and a policy's bars. Only `validate` records anything."""
+
+    def __init__(self, answers: Answers, version: Version, policy: ReleasePolicy) -> None:
+        self._journal = answers.journal
+        _check_in_service(self._journal, version)
+        if not version.info.judge:
+            raise ConfigError(f"{version.name} is no model judge, so it needs no validation.")
+        if version.info.kind is not ValueKind.binary:
+            raise ConfigError(
+                f"{version.name} gives a score, and only pass/fail verdicts can be validated. Make "
+                "it pass/fail, or set `require_validated_evaluators: false`."
+            )
+        self.version, self.policy = version, policy
+        self.labelled = Labelled(answers, version)
+        self.validation: Validation | None = self.labelled.validation()
+
+    @property
+    def cleared(self) -> bool:
+        found = self.validation
+        return bool(
+            found and clears_bars(found, self.policy) and not self.labelled.unmeasured(found)
+        )
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the validations on record still keep the judge from deciding its run."""
+        served = self.labelled.state.verdicts[self.labelled.evaluator].served_models
+        return bool(doubt(trust_in(self._journal, self.version.info.version), served, self.policy))
+
+    def validate(self, by: str, reason: str | None = None) -> None:
+        if not (self.validation and self.cleared):
+            raise ConfigError(f"{self.version.name} is not validated. Nothing was stored.")
+        pieces: list[Piece] = []
+        event = EvaluatorValidated(
+            at=now(),
+            version=self.version.info.version,
+            by=checked_name(by),
+            validation=self.validation,
+            reason=_reason(reason, pieces),
+        )
+        self._journal.store.record(event, pieces=pieces)
+        self._journal.refresh()
+
+
+def retire(journal: Journal, version: Version, by: str, reason: str | None = None) -> None:
+    _check_in_service(journal, version)
+    pieces: list[Piece] = []
+    event = EvaluatorRetired(
+        at=now(), version=version.info.version, by=checked_name(by), reason=_reason(reason, pieces)
+    )
+    journal.store.record(event, pieces=pieces)
+    journal.refresh()

@@ -1,0 +1,114 @@
+"""A judge's figures, and the labels that it or a rule still needs, in words."""
+
+from collections.abc import Iterable
+
+from oloproof.labels.lifecycle import Trial
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.trust import Measured, Validation
+from oloproof_projections.display import percent, points
+from oloproof_projections.judges.label_needs import (
+    MOST_LABELS,
+    CorrectionNeed,
+    ValidationNeed,
+    validation_need,
+)
+from oloproof_projections.judges.trust import Bars
+from oloproof_projections.judges.validation import on_failed
+
+
+def need_of(trial: Trial) -> ValidationNeed:
+    labelled = trial.labelled
+    return validation_need(trial.validation, trial.policy, labelled.state, labelled.evaluator)
+
+
+def figure(found: Measured | None, *, difference: bool = False) -> list[str]:
+    if found is None:
+        return ["no estimate", "no interval"]
+    show = points if difference else percent
+    return [
+        show(found.estimate) + " points" * difference,
+        f"[{show(found.lower, 'lower')}, {show(found.upper, 'upper')}]",
+    ]
+
+
+def figure_rows(found: Validation, policy: ReleasePolicy) -> list[list[str]]:
+    """Each measure, with its estimate, its interval and its bar."""
+    failed, bars = on_failed(found.counts), Bars.of(policy)
+    rows = [
+        ["Agreement", *figure(found.agreement)],
+        ["Bias (+ is lenient)", *figure(found.bias, difference=True)],
+        [f"On failed ({failed[0]}/{sum(failed)})", *figure(found.agreement_on_failed)],
+    ]
+    for row, words, bar, met in zip(
+        rows, (">= {:g}%", "within {:g}", "> {:g}%"), bars, bars.met(found), strict=True
+    ):
+        row.append(f"{words.format(bar * 100)}: {'met' if met else 'NOT met'}" if bar else "none")
+    return rows
+
+
+def is_hopeless(trial: Trial) -> bool:
+    """Whether an estimate itself misses its bar, so that narrowing its interval will not do."""
+    found, bars = trial.validation, Bars.of(trial.policy)
+    if found is None:
+        return False
+    failed = found.agreement_on_failed
+    return bool(
+        (bars.agreement and found.agreement.estimate < bars.agreement)
+        or (bars.bias and abs(found.bias.estimate) >= bars.bias)
+        or (bars.on_failed and failed and failed.estimate <= bars.on_failed)
+    )
+
+
+def validation_advice(trial: Trial) -> str:
+    need, more = need_of(trial), " more" if trial.validation else ""
+    if need.labels is None or need.failed is None:
+        return f"Even {MOST_LABELS:,}{more} agreeing labels would not clear the bars."
+    failed = "on cases that people fail"
+    if need.labels > need.failed:
+        among = f", {need.failed} of them {failed}" if need.failed else ""
+        wanted = f"{need.labels}{more} label(s){among}"
+    elif need.failed:
+        wanted = f"{need.failed}{more} label(s) {failed}"
+    else:
+        return ""
+    words = f"Validation needs at least {wanted}, if the judge agrees with each."
+    if is_hopeless(trial):
+        return (
+            f"{words} So far it agrees too seldom for that to be likely: read its mistakes and "
+            "improve it. A new version reuses these labels."
+        )
+    if not need.failed:
+        return words
+    cases = len(trial.labelled.state.ids)
+    if need.sample is None or need.sample > cases - len(trial.labelled.cases):
+        return (
+            f"{words} The judge fails too few cases of this run to expect that many: also label a "
+            "run that fails more, such as an earlier or weaker version of the system."
+        )
+    return (
+        f"{words} It fails {percent(need.failing_share)} of this run, so expect to label about "
+        f"{need.sample}{more}."
+    )
+
+
+def correction_words(need: CorrectionNeed) -> str:
+    """What follows the rule's name in a sentence."""
+    if need.agreeing is None:
+        return "would stay undecided even if every case were labelled and agreed"
+    otherwise = f"about {need.usual}" if need.usual else "more than the run has"
+    return (
+        f"needs {need.agreeing} labels if people agree with every verdict, and {otherwise} if "
+        "they differ on 1 in 10"
+    )
+
+
+def too_few(needs: Iterable[CorrectionNeed], size: int) -> str | None:
+    """Why a correcting sample of this size would be wasted, if it would."""
+    for rule, agreeing, _ in needs:
+        if agreeing is None or size < agreeing:
+            return (
+                f"Nothing was drawn: {size} agreeing labels would leave rule '{rule.id}' "
+                "undecided, and a sample that corrects the interval cannot be enlarged or "
+                "taken back."
+            )
+    return None

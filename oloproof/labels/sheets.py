@@ -1,0 +1,240 @@
+"""Label sheets: a table, or JSON lines, that goes out blank and comes back with verdicts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import json
+
+from oloproof.datasets.cells import parse_boolean, parse_number
+from oloproof.datasets.json_rows import read_json_rows
+from oloproof.datasets.tables import read_table, write_table
+from oloproof.errors import ConfigError
+from oloproof.labels.labelling import Label, checked_name
+from oloproof.labels.material import materials
+from oloproof.values.json import shown
+from oloproof_events.journal import SampleDrawn
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.labels import Labels, Place, person, place_of
+from oloproof_projections.journal.samples import labelled_evaluator
+from oloproof_projections.run.cases import Cases
+from oloproof_projections.run.state import FAILED, PASSED, RunState
+
+COLUMNS = (
+    *("scenario_id", "input", "expected", "output", "passed", "labelled_by", "note", "run_id"),
+    *("criterion", "purpose", "sample_seed", "sample_requested_size", "sample_index"),
+    *("execution_id", "judge_passed"),
+)
+_REQUIRED = ("scenario_id", "passed", "run_id", "criterion", "purpose")
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_CELL = 32_000
+"""Excel spills a cell of more than 32,767 characters into the rows below."""
+_FAULTS_SHOWN = 10
+_RESPELLED = re.compile(r"[-+\d\s.,/:%eE]+|true|false|[a-z]{3,9}[- ]?\d+|\d+[- ][a-z]{3,9}", re.I)
+"""Ids that a spreadsheet reads as a number, a date or a truth value, and saves its own way."""
+
+
+def _cell(value: Any) -> str:
+    text = json.format(json.encode(value), indent=0).decode()
+    return text if len(text) <= _CELL else f"{text[:_CELL]}… (cut: `oloproof inspect` shows all)"
+
+
+def check_destination(answers: Answers, path: Path) -> None:
+    """Only a sheet whose labels and notes are all in the store may be replaced."""
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise ConfigError(
+            f"{path}: workbooks are not written. Give --out a name that ends in .csv, which a "
+            "spreadsheet opens."
+        )
+    if not path.parent.is_dir():
+        raise ConfigError(f"There is no folder {path.parent}. Check --out.")
+    if not path.exists():
+        return
+    try:
+        rows = [row for _, row in _rows(path)]
+    except ConfigError:
+        rows = [{}]
+    if not all(name in row for row in rows for name in _REQUIRED):
+        raise ConfigError(
+            f"{path} exists, and cannot be read as a label sheet. Name another file with --out."
+        )
+    # `labels import` passes over a row with no verdict, and so over its note.
+    lone_note = any(row.get("note", "").strip() and not row["passed"].strip() for row in rows)
+    try:
+        labels = read_sheet(answers, path, by="anybody")
+        known = {name: Labels(answers.journal, name) for name in {x.criterion for x in labels}}
+        spare = all(
+            (x.passed, x.note)
+            in [
+                (old.passed, answers.journal.content.value(old.note, ""))
+                for old in known[x.criterion].given.get(x.place, ())
+            ]
+            for x in labels
+        )
+    except ConfigError:
+        spare = False
+    if lone_note or not spare:
+        raise ConfigError(
+            f"{path} exists, and may hold labels or notes that were not imported. Move it, or "
+            "name another file with --out."
+        )
+
+
+def write_sheet(
+    answers: Answers,
+    state: RunState,
+    evaluator: int,
+    units: Sequence[int],
+    sample: SampleDrawn | None,
+    path: Path,
+) -> int:
+    """Blind if it is of a `sample`. Returns the number of rows: a unit with no output has none."""
+    as_json, by_unit = path.suffix.lower() in _JSON_SUFFIXES, {}
+    # In the log's order, so that each of its blocks is read once.
+    for material in materials(Cases(answers.journal.store, state), sorted(units)):
+        _, case_id, replicate = place_of(state, material.unit)
+        verdict = {PASSED: True, FAILED: False}.get(state.verdicts[evaluator].codes[material.unit])
+        row: dict[str, object] = dict.fromkeys(COLUMNS)
+        row.update(
+            scenario_id=case_id,
+            input=_cell(material.input),
+            expected=_cell(material.expected),
+            output=_cell(material.output),
+            run_id=state.run,
+            criterion=state.started.evaluators[evaluator].criterion,
+            purpose="measurement" if sample else "review",
+            sample_seed=sample and sample.seed,
+            sample_requested_size=sample and sample.size,
+            sample_index=replicate,
+            execution_id=answers.execution_id(state.run, material.unit),
+            judge_passed=None if sample else verdict,
+        )
+        if material.sources:
+            row["sources"] = material.sources if as_json else _cell(material.sources)
+        if as_json:
+            row.update(input=material.input, expected=material.expected, output=material.output)
+        by_unit[material.unit] = row
+    rows = [by_unit[unit] for unit in units if unit in by_unit]
+    if as_json:
+        path.write_bytes(json.Encoder().encode_lines(rows))
+    else:
+        write_table(path, [*COLUMNS, *["sources"] * any("sources" in row for row in rows)], rows)
+    return len(rows)
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    if path.suffix.lower() not in _JSON_SUFFIXES:
+        yield from read_table(path, COLUMNS, _REQUIRED, unescape=True)
+        return
+    for line, row in read_json_rows(path):
+        if not isinstance(row, dict):
+            raise ConfigError(f"{path.name}:{line}: this is {shown(row)}. Write one object a line.")
+        yield line, {c: "" if row[c] is None else str(row[c]) for c in COLUMNS if c in row}
+
+
+def read_sheet(answers: Answers, path: Path, by: str | None = None) -> list[Label]:
+    """Every row that has a verdict. If any is bad, the error lists the first few."""
+    reading, labels, faults = _Reading(answers, by), [], []
+    for line, row in _rows(path):
+        try:
+            if row.get("passed", "").strip():
+                labels.append(reading.label(line, row))
+        except ValueError as error:
+            faults.append(f"{path.name}:{line}: {error}")
+    if faults:
+        listed = "\n".join(faults[:_FAULTS_SHOWN])
+        more = f"\nAnd {len(faults) - _FAULTS_SHOWN} more." * (len(faults) > _FAULTS_SHOWN)
+        raise ConfigError(f"Nothing was imported: {len(faults)} row(s) are bad.\n{listed}{more}")
+    return labels
+
+
+def _needed(row: dict[str, str], name: str) -> str:
+    if not (text := row.get(name, "").strip()):
+        raise ValueError(f"{name} is empty. Keep it as `labels export` wrote it.")
+    return text
+
+
+def _whole(row: dict[str, str], name: str) -> int:
+    text = _needed(row, name)
+    try:
+        number = parse_number(text)
+    except ValueError:
+        number = -1
+    if number < 0 or number != int(number):
+        raise ValueError(f"{name} is {shown(text)}. Keep the number that `labels export` wrote.")
+    return int(number)
+
+
+class _Reading:
+    """Holds rows to the runs and samples that they name."""
+
+    def __init__(self, answers: Answers, by: str | None) -> None:
+        self._answers, self._by = answers, by
+        self._drawn = {
+            (sample.run, sample.criterion, sample.seed, sample.size): set(sample.units)
+            for sample in answers.journal.of_type(SampleDrawn)
+        }
+        self._executions: dict[str, dict[str | None, int]] = {}
+        self._lines: dict[tuple[str, Place, str], int] = {}
+
+    def label(self, line: int, row: dict[str, str]) -> Label:
+        try:
+            passed = parse_boolean(row["passed"])
+        except ValueError:
+            raise ValueError(
+                f"passed is {shown(row['passed'])}. Write pass or fail, or leave it empty."
+            ) from None
+        run, criterion = _needed(row, "run_id"), _needed(row, "criterion")
+        if run not in self._answers.journal.runs:
+            raise ValueError(
+                f"this store has no run {shown(run)}. Import the sheet where it was exported."
+            )
+        state = self._answers.state(run)
+        labelled_evaluator(state, criterion)
+        unit, purpose = self._unit(state, row), _needed(row, "purpose").lower()
+        if purpose not in ("measurement", "review"):
+            raise ValueError(f"purpose is {shown(purpose)}, but must be measurement or review.")
+        if not (by := row.get("labelled_by", "").strip() or self._by):
+            raise ValueError("labelled_by is empty. Fill it in, or give --by NAME.")
+        place, blind = place_of(state, unit), purpose == "measurement"
+        if blind:
+            draw = run, criterion, _whole(row, "sample_seed"), _whole(row, "sample_requested_size")
+            if unit not in self._drawn.get(draw, ()):
+                raise ValueError(
+                    f"no sample with this sample_seed and sample_requested_size holds the case "
+                    f"{shown(place[1])}. Keep the rows as `labels export --sample` wrote them."
+                )
+            if (first := self._lines.setdefault((criterion, place, person(by)), line)) != line:
+                raise ValueError(f"line {first} has this person's label of the case. Keep one.")
+        return Label(criterion, place, checked_name(by), passed, blind, row.get("note", "").strip())
+
+    def _unit(self, state: RunState, row: dict[str, str]) -> int:
+        answers, run = self._answers, state.run
+        case_id, execution = _needed(row, "scenario_id"), row.get("execution_id", "").strip()
+        replicate = _whole(row, "sample_index") if row.get("sample_index", "").strip() else 0
+        units = answers.units(run, row["scenario_id"]) or answers.units(run, case_id)
+        found = answers.execution_id(run, units[replicate]) if replicate < len(units) else None
+        if found and execution in ("", found):
+            return units[replicate]
+        if execution and not units and (unit := self._respelled(state, execution)) is not None:
+            return unit
+        if not units:
+            raise ValueError(f"{run} has no case {shown(case_id)}.")
+        if not found:
+            raise ValueError(f"replicate {replicate} of {shown(case_id)} has no output to label.")
+        raise ValueError(
+            f"execution_id is not that of the case {shown(case_id)}. Was one column sorted or "
+            "edited alone? Export the sheet again."
+        )
+
+    def _respelled(self, state: RunState, execution: str) -> int | None:
+        """The unit of an execution whose case id a spreadsheet may have changed, as 007 to 7."""
+        if state.run not in self._executions:
+            self._executions[state.run] = {
+                self._answers.execution_id(state.run, unit): unit
+                for unit in range(len(state.calls))
+                if _RESPELLED.fullmatch(place_of(state, unit)[1])
+            }
+        return self._executions[state.run].get(execution)

@@ -1,0 +1,1 @@
+"""Calls over HTTP, and which addresses a run may call."""

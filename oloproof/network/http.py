@@ -1,0 +1,194 @@
+"""JSON over HTTP, for systems and model providers: connections, limits and what a status means."""
+
+import ssl
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from math import isfinite
+from time import monotonic
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from msgspec import Struct, json
+
+from oloproof.calls import Call, CallTimeout
+from oloproof.errors import ConfigError, TransientError
+from oloproof.masking import MASK
+from oloproof.network.access import Network
+from oloproof.values.json import MAX_BYTES, NotJson, from_json
+
+
+class HttpError(Exception):
+    """A reply that asking again would not mend."""
+
+
+class Unreachable(TransientError):
+    """Nothing accepted the connection."""
+
+
+def check_url(url: str, *field: str) -> None:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound or not url.isprintable() or " " in parts.netloc:
+        raise ConfigError("this is not an address like http://localhost:8000/answer.", *field)
+
+
+def without_login(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def printable_url(url: str) -> str:
+    """With no user, no password and no query values."""
+    parts = urlsplit(without_login(url))
+    masked = (f"{p.partition('=')[0]}={MASK}" if "=" in p else MASK for p in parts.query.split("&"))
+    return parts._replace(query="&".join(masked) if parts.query else "").geturl()
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds, or None when the header is absent or junk. A date in the past means no wait."""
+    from email.utils import parsedate_to_datetime
+
+    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        text = headers.get(name, "")
+        try:
+            seconds = float(text) * scale
+        except ValueError:
+            try:
+                date = parsedate_to_datetime(text)
+            except (ValueError, OverflowError):
+                continue
+            seconds = (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+            seconds = max(seconds, 0)
+        if isfinite(seconds) and seconds >= 0:
+            return seconds
+    return None
+
+
+def _hidden(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
+def _spellings(secret: str) -> list[bytes]:
+    """As it is, and as servers write it in JSON."""
+    escaped = json.encode(secret)[1:-1]
+    return list(dict.fromkeys([escaped.replace(b"/", b"\\/"), escaped, secret.encode()]))
+
+
+class Reply(Struct):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    secrets: list[str]
+
+    @property
+    def excerpt(self) -> str:
+        text = _hidden(self.body[:4096].decode(errors="replace"), self.secrets)
+        return " ".join(text.split())[:300]
+
+    def check(self) -> None:
+        """Anything but 2xx is an error; 408, 429 and 5xx are worth another attempt."""
+        if 200 <= self.status < 300:
+            return
+        message = f"HTTP {self.status}: {self.excerpt}".removesuffix(": ")
+        if self.status in (408, 429) or self.status >= 500:
+            wait = retry_after(self.headers)
+            raise TransientError(message, retryable=True, retry_after=wait, status=self.status)
+        if "location" in self.headers:
+            target = printable_url(_hidden(self.headers["location"], self.secrets))
+            message = f"HTTP {self.status}: redirects are not followed. Use the address {target}"
+        raise HttpError(message)
+
+    def json(self) -> Any:
+        try:
+            return from_json(self.body)
+        except NotJson as error:
+            kind = _hidden(self.headers.get("content-type", "no content type"), self.secrets)
+            raise HttpError(f"the reply ({kind}) is not JSON: {self.excerpt} ({error})") from None
+
+
+class Connections:
+    """Requests to one server. Each request in flight has a client to itself, which is several
+    times cheaper than sharing one. A secret that the server echoes is masked on arrival."""
+
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        timeout_s: float,
+        secrets: Iterable[str],
+        network: Network,
+    ) -> None:
+        import httpx
+
+        network.check(url)
+        self._uses_proxies = network.uses_proxies
+        parts = urlsplit(url)
+        credentials = [secret for secret in (*secrets, parts.password) if secret]
+        in_query = [value for _, value in parse_qsl(parts.query) if len(value) >= 8]
+        self._secrets = sorted([*credentials, *in_query], key=len, reverse=True)
+        # A short value may be an ordinary word, so it is masked in errors but not in outputs.
+        self._long_secrets = [form for s in credentials if len(s) >= 8 for form in _spellings(s)]
+        self.address = printable_url(url)
+        self._headers = httpx.Headers({"content-type": "application/json"})
+        self._headers.update(headers)
+        self._timeout_s = timeout_s
+        secure = parts.scheme == "https"
+        self._tls = (
+            httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+        self._idle: list[httpx.Client] = []
+
+    def call(self, method: str, url: str, body: bytes | None = None) -> Call:
+        """Its result is a `Reply` of any status. The time-out covers the whole exchange."""
+        return Call(self._send, (method, url, body), self._timeout_s)
+
+    def _send(self, method: str, url: str, body: bytes | None) -> Reply:
+        import httpx
+
+        deadline = monotonic() + self._timeout_s
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = httpx.Client(
+                verify=self._tls,
+                headers=self._headers,
+                timeout=self._timeout_s,
+                trust_env=self._uses_proxies,
+            )
+        try:
+            with client.stream(method, url, content=body) as response:
+                data = bytearray()
+                for chunk in response.iter_bytes():
+                    data += chunk
+                    if len(data) > MAX_BYTES:
+                        raise HttpError(f"the reply is past the limit of {MAX_BYTES >> 20} MB")
+                    if monotonic() > deadline:
+                        raise CallTimeout(self._timeout_s)
+        except httpx.TimeoutException:
+            raise CallTimeout(self._timeout_s) from None
+        except httpx.ConnectError as error:
+            raise Unreachable(
+                f"cannot connect to {self.address}: {error}", retryable=True
+            ) from None
+        except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
+            cause = _hidden(str(error), self._secrets)
+            raise TransientError(f"the connection failed: {cause}", retryable=True) from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise HttpError(
+                f"the exchange with {self.address} failed: {type(error).__name__}"
+            ) from None
+        finally:
+            client.cookies.clear()  # cases are independent
+            self._idle.append(client)
+        for secret in self._long_secrets:
+            data = data.replace(secret, MASK.encode())
+        return Reply(response.status_code, response.headers, bytes(data), self._secrets)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()

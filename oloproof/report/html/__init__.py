@@ -1,5 +1,0 @@
-"""A run or a comparison as one offline HTML file."""
-
-from oloproof.report.html.offline import framed, page
-
-__all__ = ["framed", "page"]

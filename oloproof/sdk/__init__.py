@@ -1,1 +1,0 @@
-"""The Python interface. It calls the same functions as the command line."""

@@ -1,0 +1,1 @@
+"""A project's store: writing, verifying, signing, exporting and erasing its runs."""

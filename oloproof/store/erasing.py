@@ -1,0 +1,137 @@
+"""Removing content for good. The events, and so the chain and every decision, stay as they are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from oloproof.errors import ConfigError
+from oloproof.store.project import Home
+from oloproof.store.writer import now
+from oloproof_events.chain import Block
+from oloproof_events.content import Content, FreshContent, Ref
+from oloproof_events.event import Event, refs
+from oloproof_events.journal import ContentErased, Erasure
+from oloproof_events.run import (
+    CacheMissed,
+    CaseListed,
+    DependencySeen,
+    RunSealed,
+    SliceListed,
+)
+from oloproof_events.vocabulary import Category
+from oloproof_projections.journal import fold as journal
+from oloproof_projections.run import reader as evidence
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str) and len(value) > 2:
+        yield value.lower()
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+
+
+class Erasing:
+    """Finds what a request covers; `carry_out` then removes it.
+
+    With no run named, every run is covered; with no case, every case. A cache hit in another run
+    holds the same content, so it goes too. It also works on a run that fails verification.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        runs: Sequence[str],
+        cases: Collection[str],
+        categories: Collection[Category],
+    ) -> None:
+        self._home = home
+        self._runs = {home.journal.resolve(name) for name in runs} or set(home.journal.runs)
+        self._cases, self._categories = set(cases), set(categories or Category)
+        self._digests: set[bytes] = set()
+        self._found: set[str] = set()
+        for run in self._runs:
+            if not home.journal.runs[run].closed:
+                raise ConfigError(f"{run} is still running. Stop it, or wait until it has ended.")
+            self._choose(run)
+        for unknown in sorted(self._cases - self._found):
+            raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
+        for event in home.journal.events:
+            about_run = getattr(event, "run", None) in self._runs or not runs
+            if about_run and (not cases or getattr(event, "case_id", None) in self._cases):
+                self._add(event)
+        self.counts: dict[str, Counter[Category]] = {}
+        """What is there to remove, by stream."""
+        for stream in (*home.journal.runs, home.store.journal):
+            counts = Counter(
+                ref.category
+                for _, content, covered in self._covered(stream)
+                for _, ref in covered
+                if ref.digest in content
+            )
+            if counts:
+                self.counts[stream] = counts
+
+    def _add(self, event: Event) -> None:
+        self._digests.update(ref.digest for ref in refs(event) if ref.category in self._categories)
+
+    def _blocks(self, stream: str) -> Iterator[tuple[Block, Sequence[Event]]]:
+        store = self._home.store
+        reader = journal.READER if stream == store.journal else evidence.READER
+        for block in store.blocks(stream):
+            yield block, reader.events(stream, block.first, block.lines)
+
+    def _choose(self, run: str) -> None:
+        listed, chosen = 0, set[int]()
+        slices: list[Event] = []
+        words: set[str] = set()
+        for block, events in self._blocks(run):
+            content = FreshContent(block.pieces)
+            for event in events:
+                case = getattr(event, "case", None)
+                if isinstance(event, SliceListed):
+                    slices.append(event)
+                elif isinstance(event, CaseListed):
+                    case, listed = listed, listed + 1
+                    if event.id in self._cases:
+                        chosen.add(case)
+                        self._found.add(event.id)
+                        words.update(_texts(content.value(event.row, {}).get("input")))
+                elif words and isinstance(event, DependencySeen | CacheMissed):
+                    # The name of a file that the system looked for may come from the input.
+                    text = str(content.value(refs(event)[0], "")).lower()
+                    if any(word in text for word in words):
+                        self._add(event)
+                # A slice's value, and the error that ended the run, may quote the case.
+                if not self._cases or case in chosen or (chosen and isinstance(event, RunSealed)):
+                    self._add(event)
+                if case in chosen:
+                    for number in getattr(event, "slices", ()):
+                        self._add(slices[number])
+
+    def _covered(self, stream: str) -> Iterator[tuple[Block, Content, list[tuple[int, Ref]]]]:
+        """Each block that names some of it. What is withheld counts, so it never arrives later."""
+        for block, events in self._blocks(stream):
+            named = ((seq, ref) for seq, e in enumerate(events, block.first) for ref in refs(e))
+            if covered := [(seq, ref) for seq, ref in named if ref.digest in self._digests]:
+                yield block, Content.of(block.pieces), covered
+
+    def carry_out(self) -> None:
+        store = self._home.store
+        with store.transaction():
+            self._home.journal.refresh()
+            for stream in (*self._home.journal.runs, store.journal):
+                seqs: defaultdict[Category, list[int]] = defaultdict(list)
+                for block, content, covered in self._covered(stream):
+                    for seq, ref in covered:
+                        content.pop(ref.digest, None)
+                        seqs[ref.category].append(seq)
+                    store.replace_content(stream, block.first, list(content.values()))
+                erasures = [Erasure((category,), tuple(at)) for category, at in seqs.items()]
+                if stream in self._runs and not self._cases:
+                    erasures = [Erasure(tuple(sorted(self._categories)))]
+                if erasures:
+                    store.record(*(ContentErased(stream, now(), erasure) for erasure in erasures))
+        store.scrub()
+        self._home.journal.refresh()
+        for digest in self._digests:
+            self._home.journal.content.pop(digest, None)

@@ -1,0 +1,104 @@
+"""Runs the built-in deterministic evaluators again on a run's content, as it streams past."""
+
+from math import isclose
+
+from msgspec import DecodeError, convert
+
+from oloproof.datasets.spool import Spool, decode_row
+from oloproof.evaluators import AnyEvaluator
+from oloproof.evaluators.base import CallingEvaluator, Case, Evaluator
+from oloproof.store.results import judged, restored
+from oloproof_events.chain import Unsound
+from oloproof_events.content import Content, Piece
+from oloproof_events.event import refs
+from oloproof_events.run import CaseExecuted, CaseJudged, CaseListed, RunStarted
+from oloproof_projections.run.reader import Page
+from oloproof_projections.run.state import RunState
+
+_MALFORMED = (DecodeError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Rejudging:
+    """It runs none of the user's code, so it is safe on a run from anywhere. A case's deterministic
+    verdicts follow its execution directly, so only one case is held at a time."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._checks: dict[int, Evaluator] = {}
+        self._rows = Spool()
+        self._case: Case | None = None
+        self._unit = (-1, -1)
+
+    def close(self) -> None:
+        self._rows.close()
+
+    def visit(self, page: Page, state: RunState) -> None:
+        content, seq = page.content, 0
+        try:
+            for seq, event in enumerate(page.events, page.block.first):
+                match event:
+                    case CaseJudged() if event.evaluator in self._checks:
+                        if not self._holds(event, content, state):
+                            name = state.started.evaluators[event.evaluator].criterion
+                            raise Unsound(state.run, seq, f"'{name}' does not give this verdict")
+                    case CaseExecuted() if self._checks:
+                        self._take(event, content)
+                    case CaseListed() if self._checks:
+                        if not self._list(event, content):
+                            raise Unsound(state.run, seq, "the row does not bear out its listing")
+                    case RunStarted():
+                        self._declare(state)
+        except _MALFORMED as error:
+            raise Unsound(
+                state.run, seq, f"its content is malformed ({type(error).__name__})"
+            ) from None
+
+    def _declare(self, state: RunState) -> None:
+        for at, settings in enumerate(state.declaration.get("evaluators", ())):
+            evaluator: Evaluator = convert(settings, AnyEvaluator)
+            if not isinstance(evaluator, CallingEvaluator):
+                self._checks[at] = evaluator
+
+    def _list(self, event: CaseListed, content: Content) -> bool:
+        data = content.data(event.row)
+        self._rows.add(data or b"")
+        if not data:
+            return True
+        row, listed = decode_row(data), dict(event.excluded)
+        return row.id == event.id and all(
+            evaluator.exclusion(row) == listed.get(at) for at, evaluator in self._checks.items()
+        )
+
+    def _take(self, event: CaseExecuted, content: Content) -> None:
+        self._unit, self._case = (event.case, event.replicate), None
+        data = self._rows.data(event.case)
+        if data and not event.error and all(ref.digest in content for ref in refs(event)):
+            row, execution = decode_row(data), restored(event, content)
+            self._case = Case(row, execution, execution.output, row.expected)
+
+    def _holds(self, event: CaseJudged, content: Content, state: RunState) -> bool:
+        if (event.case, event.replicate) != self._unit:
+            return False
+        evaluator = self._checks[event.evaluator]
+        if self._case is None or (event.error and evaluator.type_name == "regex"):
+            return True  # a pattern's time-out depends on the machine
+        self.count += 1
+        verdict = evaluator.verdict(self._case)
+        if verdict.passed is not None:
+            return verdict.passed == event.passed
+        pieces: list[Piece] = []
+        ours = judged(0, 0, 0, verdict, state.started.evaluators[event.evaluator].kind, pieces)
+        if ours.ranked:
+            found = (
+                content.value(event.ranked, verdict.score),
+                content.value(event.truth, verdict.truth),
+            )
+            return bool(event.ranked) and found == (verdict.score, verdict.truth)
+        if ours.score is not None and event.score is not None:
+            return isclose(ours.score, event.score, abs_tol=1e-12)
+        same = (ours.passed, ours.score, ours.excluded) == (
+            event.passed,
+            event.score,
+            event.excluded,
+        )
+        return same and bool(ours.error) == bool(event.error)

@@ -1,0 +1,115 @@
+"""A run out of a store as a bundle, and into one."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from oloproof.errors import ConfigError
+from oloproof.store.project import Home
+from oloproof.store.signing import signers
+from oloproof.store.writer import closed, opened
+from oloproof_events.bundle import MAX_SIGNATURES, Header, open_bundle
+from oloproof_events.chain import Chain, Unsound
+from oloproof_events.content import Content
+from oloproof_events.event import refs
+from oloproof_events.journal import ContentErased, ContentWithheld, Erasure
+from oloproof_events.signatures import RunSigned
+from oloproof_events.vocabulary import Category
+from oloproof_projections.audit import check_conclusions
+from oloproof_projections.run.reader import Evidence, Page
+from oloproof_projections.run.redaction import redacted, redacted_header
+from oloproof_projections.run.state import RunState
+
+
+def export(evidence: Evidence, path: Path, include: Collection[Category] = ()) -> Header:
+    """The file appears only once the whole run has passed its check."""
+    header = redacted_header(evidence, include)
+    if path.is_dir():
+        raise ConfigError(f"{path} is a folder. Name a file, such as run.ndjson.gz.")
+    if path.is_file() and path.stat().st_size:
+        try:
+            Evidence.bundled(path)
+        except Unsound:
+            raise ConfigError(f"{path} exists and is no exported run. Name another file.") from None
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        with open_bundle(draft, "wb") as file:
+            file.writelines(redacted(evidence, include))
+        draft.replace(path)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+    return header
+
+
+def import_run(home: Home, evidence: Evidence) -> tuple[RunState, bool]:
+    """Store a run that passes its check, whole or not at all. Says whether it was new.
+
+    Of a run that is here already it adds signatures, and withheld content that was not erased.
+    """
+    store, journal = home.store, home.journal
+    with store.transaction():
+        journal.refresh()
+        known = journal.runs.get(evidence.run)
+        if known:
+            if not known.closed or (known.closed.length, known.closed.head) != evidence.end:
+                raise Unsound(evidence.run, None, "the store has another record under this id")
+            state = _disclose(home, evidence)
+        else:
+            state = _add(home, evidence)
+        signers(state, evidence.signatures)
+        had = known.signatures if known else ()
+        new = [s for s in dict.fromkeys(evidence.signatures) if s not in had]
+        for signature in new[: MAX_SIGNATURES - len(had)]:
+            store.record(RunSigned(state.run, signature))
+    journal.refresh()
+    return state, not known
+
+
+def _add(home: Home, evidence: Evidence) -> RunState:
+    assert evidence.end
+    end = Chain(evidence.run, *evidence.end)
+    state = evidence.fold(visit=lambda page, _: home.store.append(end, page.block))
+    check_conclusions(state)
+    away, at = evidence.absences, state.started.at
+    home.store.record(
+        opened(state.started, imported=True),
+        closed(state),
+        ContentWithheld(state.run, away.withheld),
+        *(ContentErased(state.run, at, erasure) for erasure in away.erasures),
+    )
+    return state
+
+
+def _disclose(home: Home, evidence: Evidence) -> RunState:
+    store, ours = home.store, Evidence.stored(home.journal, evidence.run).absences
+    gained = set(ours.withheld) - set(evidence.absences.withheld)
+
+    def visit(page: Page, _: RunState) -> None:
+        seq, end = page.block.first, page.block.first + len(page.events)
+        while gained and seq < end:
+            block = store.block_at(evidence.run, seq)
+            stop = min(end, block.first + len(block.lines))
+            content = Content.of(block.pieces)
+            for at in range(seq, stop):
+                for ref in refs(page.events[at - page.block.first]):
+                    wanted = ref.category in gained and not ours.is_erased(at, ref)
+                    if wanted and ref.digest in page.content:
+                        content[ref.digest] = page.content[ref.digest]
+            store.replace_content(evidence.run, block.first, list(content.values()))
+            seq = stop
+
+    state = evidence.fold(visit=visit)
+    if gained:
+        check_conclusions(state)
+        store.record(
+            ContentWithheld(state.run, tuple(c for c in ours.withheld if c not in gained)),
+            *(
+                ContentErased(state.run, state.started.at, Erasure(categories, erasure.seqs))
+                for erasure in evidence.absences.erasures
+                if (categories := tuple(c for c in erasure.categories if c in gained))
+            ),
+        )
+    return state

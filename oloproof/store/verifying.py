@@ -1,0 +1,102 @@
+"""The full audit of a run, a bundle or a store."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+
+from msgspec import Struct
+
+from oloproof.store.project import Home
+from oloproof.store.rejudging import Rejudging
+from oloproof.store.signing import signers
+from oloproof_events.chain import Unsound
+from oloproof_events.event import refs
+from oloproof_events.vocabulary import Category
+from oloproof_projections.audit import SourceCheck, check_conclusions
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.run.cache_index import CacheIndex, entries
+from oloproof_projections.run.reader import Absences, Evidence, Page
+from oloproof_projections.run.state import RunState
+
+
+class Audit(Struct, frozen=True):
+    state: RunState
+    content: dict[str, int]
+    """How many pieces are present, withheld and erased."""
+    withheld: tuple[Category, ...]
+    rejudged: int
+    hits_checked: int
+    hits_elsewhere: int
+    signed_by: list[bytes]
+
+
+def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | None = None) -> Audit:
+    """Raises `Unsound` at the first bad record. `head` is one that was kept elsewhere."""
+    sources = SourceCheck(journal)
+    content: Counter[str] = Counter(present=0, withheld=0, erased=0)
+    withheld = set()
+
+    def visit(page: Page, state: RunState) -> None:
+        named = refs(*page.events)
+        away = [ref.category for ref in named if ref.digest not in page.content]
+        kept_back = [category for category in away if category in evidence.absences.withheld]
+        withheld.update(kept_back)
+        content.update(
+            present=len(named) - len(away),
+            withheld=len(kept_back),
+            erased=len(away) - len(kept_back),
+        )
+        sources.visit(page, state)
+        rejudging.visit(page, state)
+
+    with closing(Rejudging()) as rejudging:
+        state = evidence.fold(visit=visit, index=journal is not None)
+    if head is not None and head != state.head:
+        problem = f"its head is {state.head.hex()}, not the one given: this is another record"
+        raise Unsound(state.run, state.length, problem)
+    check_conclusions(state)
+    return Audit(
+        state,
+        dict(content),
+        tuple(sorted(withheld)),
+        rejudging.count,
+        sources.checked,
+        sources.elsewhere,
+        signers(state, evidence.signatures),
+    )
+
+
+def verify_store(home: Home) -> Iterator[Audit]:
+    """Each run in turn, then the journal's own content, the list of streams and the index."""
+    store, journal = home.store, home.journal
+    store.check_file()
+    with store.snapshot():
+        journal.refresh()
+        streams, expected = store.streams(), 0
+        for run, entry in journal.runs.items():
+            audit = verify(Evidence.stored(journal, run), journal)
+            end = store.end(run)
+            if (end.length, end.head) != (audit.state.length, audit.state.head):
+                raise Unsound(run, audit.state.length, "the store records another end for this run")
+            if entry.closed and not entry.opened.imported:
+                expected += sum(map(hash, entries(audit.state, streams[run])))
+            yield audit
+        erased = Absences(erased=journal.erasures.get(store.journal, ()))
+        erased.check(store.journal, 1, journal.events, journal.content)
+        for stray in streams.keys() - journal.runs.keys() - {store.journal}:
+            raise Unsound(stray, 1, "the journal has no record of this stream")
+        if CacheIndex(store).checksum() != expected:
+            problem = "it does not match the log; `oloproof rebuild` mends it"
+            raise Unsound("the cache index", None, problem)
+
+
+def rebuild(home: Home) -> int:
+    """Drop the index and fold it again from the log. Returns the number of runs in it."""
+    journal, index = home.journal, CacheIndex(home.store)
+    with home.store.transaction():
+        journal.refresh()
+        index.clear()
+        local = [run for run, e in journal.runs.items() if e.closed and not e.opened.imported]
+        for run in local:
+            index.add(Evidence.stored(journal, run).fold(index=True))
+    return len(local)

@@ -1,0 +1,118 @@
+"""A system that is one Python callable."""
+
+from collections.abc import Callable, Iterable, Mapping
+from inspect import isfunction
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from oloproof.calls import Call, Steps
+from oloproof.errors import ConfigError
+from oloproof.settings.loading import convert_settings
+from oloproof.systems.artifacts import checked_kind
+from oloproof.systems.attempts import attempt
+from oloproof.systems.base import Execution, Job, System
+from oloproof.systems.loading import loaded_code, matched_files, source_file, takes
+from oloproof.systems.recorder import CaseRecorder, recording
+from oloproof.systems.settings import DECLARED, SystemSettings, over
+
+TIMEOUT_S = 120.0
+CODE = "__oloproof_code__"
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def system(function: F, /) -> F: ...
+@overload
+def system(
+    *,
+    name: str | None = None,
+    version: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    timeout_s: float | None = None,
+    records: Iterable[str] | None = None,
+) -> Callable[[F], F]: ...
+def system(function: Any = None, /, **declared: Any) -> Any:
+    """Declare a function as a system. It stays callable as it was."""
+
+    def declare(target: Any) -> Any:
+        if not hasattr(target, "__dict__") or hasattr(target, "__self__"):
+            target = _wrapped(target)
+        given = {key: value for key, value in declared.items() if value is not None}
+        if not isinstance(given.get("records", ""), str):
+            given["records"] = list(given["records"])
+        setattr(
+            target, DECLARED, convert_settings({"name": name_of(target), **given}, SystemSettings)
+        )
+        # As it is now: a list that it goes on to fill is no change of version.
+        setattr(target, CODE, loaded_code(target))
+        return target
+
+    return declare if function is None else declare(function)
+
+
+def _wrapped(method: Callable[..., Any]) -> Callable[..., Any]:
+    from functools import partial, update_wrapper
+
+    return update_wrapper(partial(method), method)  # a bound method takes no attribute
+
+
+def name_of(target: object) -> str:
+    return str(getattr(target, "__name__", type(target).__name__))
+
+
+class PythonSystem(System):
+    """What the systems that run in this process share. `imported` means that it was loaded before
+    we could watch, so whatever it read then is unknown."""
+
+    def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
+        self.given, self._target = settings, target
+        self.elsewhere: Callable[[CaseRecorder, tuple[Any, ...]], Call] | None = None
+        """Makes the calls instead, when they run in other processes."""
+        self.settings: SystemSettings = over(settings, getattr(target, DECLARED, None))
+        self.name, self.version = self.settings.name, self.settings.version
+        self.timeout_s = self.settings.timeout_s or TIMEOUT_S
+        self.code_paths = matched_files(root, self.settings.code_paths)
+        self.declaration = {
+            "name": self.name,
+            "version": self.version,
+            "config": self.settings.config,
+        }
+        if imported and not self.version:
+            self.not_reusable = "no version declared"
+
+    def call(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Call:
+        """A call of the function, or of the method for the recorder's stage."""
+        if self.elsewhere:
+            return self.elsewhere(recorder, args)
+        function = getattr(self._target, recorder.stage) if recorder.stage else self._target
+        return Call(recording, (recorder, function, args), self.timeout_s)
+
+
+class CallableSystem(PythonSystem):
+    kind = "callable"
+
+    def __init__(self, settings: SystemSettings, function: Any, root: Path, imported: bool) -> None:
+        super().__init__(settings, function, root, imported)
+        if not callable(function) or not takes(function, 1):
+            raise ConfigError(
+                f"{name_of(function)} must be callable with one argument, the case's input.",
+                "callable",
+            )
+        if not isfunction(function) and not self.version:
+            raise ConfigError(
+                f"{name_of(function)} is no plain function, so its state is unknown to the cache. "
+                "Declare a `version`, and change it when that state changes.",
+                "callable",
+            )
+        self.records = frozenset(map(checked_kind, self.settings.records or ()))
+        self.declaration |= {
+            "callable": settings.callable or getattr(function, "__qualname__", name_of(function)),
+            "records": sorted(self.records),
+        }
+        self.unstored = getattr(function, CODE, None) if imported else None
+        self.sources = [(file, None) for file in [source_file(function)] if file]
+
+    def execute(self, job: Job) -> Steps[Execution]:
+        recorder = CaseRecorder(job.replicate, None)
+        return attempt(lambda: self.call(recorder, (job.input(),)), recorder)

@@ -1,0 +1,1 @@
+"""JSON values: the boundary with Python objects, and paths into them."""

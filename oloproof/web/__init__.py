@@ -1,0 +1,5 @@
+"""A run or a comparison as one offline HTML file."""
+
+from oloproof.web.offline import framed, page
+
+__all__ = ["framed", "page"]

@@ -1,0 +1,61 @@
+"""The template environment and the static files, for the offline report and any served page."""
+
+import re
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import BaseLoader, ChoiceLoader, Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from oloproof.report import gate_text, numbers, verdict
+from oloproof.report.terminal import printable_lines, shortened
+from oloproof.web import plots
+from oloproof_events.results import Metric
+
+STATIC = Path(__file__).with_name("static")
+"""Holds report.css, which the macros need, and report.js, which only the list of cases does."""
+
+
+def _visible(value: Any) -> Any:
+    """A character that is invisible or reorders text is shown as its escape. Lines are kept."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return printable_lines(value) if is_text else value
+
+
+def _moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _prose(words: str) -> Markup:
+    """One of our sentences, with what is between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(_visible(words)))))
+
+
+def _by_metric(metrics: list[Metric]) -> dict[str, list[Metric]]:
+    found = defaultdict(list)
+    for metric in metrics:
+        found[metric.metric].append(metric)
+    return dict(found)
+
+
+def environment(*loaders: BaseLoader) -> Environment:
+    """Autoescaped, with `loaders` searched before our templates."""
+    made = Environment(
+        loader=ChoiceLoader([*loaders, FileSystemLoader(Path(__file__).with_name("templates"))]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    made.globals |= {"numbers": numbers, "plots": plots, "wording": verdict}
+    made.filters |= {
+        "prose": _prose,
+        "by_metric": _by_metric,
+        "notable": gate_text.notable,
+        "moment": _moment,
+        "shortened": shortened,
+    }
+    return made

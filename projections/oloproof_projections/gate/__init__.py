@@ -1,0 +1,1 @@
+"""From metrics to a release decision. `release` is the one entry point."""

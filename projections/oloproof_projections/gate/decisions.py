@@ -1,0 +1,108 @@
+"""From a metric to a rule's state, and from the states to the gate."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from oloproof_events.policy import ReleasePolicy, Rule
+from oloproof_events.results import Decision, Gate, Interval, Metric
+from oloproof_events.vocabulary import Action, Method, Reason, State
+from oloproof_projections.gate.rules import read_count, read_interval
+
+PARTIAL_EXIT = 5
+ALWAYS_BLOCK = (
+    Reason.workspace_cannot_decide,
+    Reason.execution_not_verified,
+    Reason.ppi_not_verified,
+)
+_EXITS = {State.FAIL: 1, State.MANUAL_REVIEW: 4, State.INSUFFICIENT_EVIDENCE: 3, State.PASS: 3}
+
+
+def decide(
+    rule: Rule, metric: Metric, policy: ReleasePolicy, doubts: Collection[Reason]
+) -> Decision:
+    """`doubts` is what stands against the evaluators behind the metric."""
+    if reasons := _for_review(rule, metric, policy, doubts):
+        return decision(rule, State.MANUAL_REVIEW, reasons, policy)
+    if reasons := _too_thin(rule, metric, policy, doubts):
+        return decision(rule, State.INSUFFICIENT_EVIDENCE, reasons, policy)
+    if rule.max_failures is not None:
+        state, reason = read_count(
+            rule.max_failures, metric.observed_failures or 0, metric.possible_failures or 0
+        )
+    else:
+        interval = metric.interval or Interval(None, None)
+        state, reason = read_interval(rule, interval.lower, interval.upper)
+    beside = [Reason.cost_ceiling_exceeded] if metric.ceiling_exceeded else []
+    return decision(rule, state, [reason, *beside], policy)
+
+
+def _for_review(
+    rule: Rule, metric: Metric, policy: ReleasePolicy, doubts: Collection[Reason]
+) -> list[Reason]:
+    reasons = [Reason.policy_requires_review] if rule.requires_manual_review else []
+    if rule.max_failures is None:
+        if metric.unsupported:
+            reasons.append(metric.unsupported)
+        if metric.method is Method.clustered and not policy.allow_approximate_methods:
+            reasons.append(Reason.approximate_method_not_permitted)
+    if Reason.evaluator_retired in doubts:
+        reasons.append(Reason.evaluator_retired)
+    return reasons
+
+
+def _too_thin(
+    rule: Rule, metric: Metric, policy: ReleasePolicy, doubts: Collection[Reason]
+) -> list[Reason]:
+    reasons = [] if metric.n_observed or metric.observed_failures else [Reason.no_observations]
+    if rule.max_failures is not None:
+        return [*reasons, *doubts]
+    if rule.min_support is not None and metric.n_eligible < rule.min_support:
+        reasons.append(Reason.insufficient_support)
+    if metric.n_missing and rule.max_missing_fraction is not None:
+        if metric.n_missing / metric.n_eligible > rule.max_missing_fraction:
+            reasons.append(Reason.missingness_exceeds_policy)
+    elif metric.n_missing and metric.drops_missing:
+        reasons.append(Reason.missingness_unbounded)
+    if metric.method is not Method.corrected:
+        reasons += doubts
+    if metric.interval is None:
+        reasons.append(Reason.interval_unavailable)
+    if metric.clusters:
+        threshold = rule.min if rule.min is not None else rule.max or 0.0
+        if metric.clusters.count < policy.min_clusters:
+            reasons.append(Reason.insufficient_clusters)
+        elif any(min(band) <= threshold <= max(band) for band in metric.clusters.bands):
+            reasons.append(Reason.interval_monte_carlo_uncertain)
+    return reasons
+
+
+def decision(
+    rule: Rule, state: State, reasons: Iterable[Reason], policy: ReleasePolicy
+) -> Decision:
+    reasons = tuple(reasons)
+    if state in policy.block_on or any(reason in ALWAYS_BLOCK for reason in reasons):
+        action = Action.BLOCK
+    else:
+        action = Action.WARN if state in policy.warn_on else Action.ALLOW
+    return Decision(
+        rule_id=rule.id,
+        metric=rule.metric,
+        scope=rule.scope,
+        state=state,
+        reasons=reasons,
+        release_action=action,
+    )
+
+
+def gate(decisions: Sequence[Decision], policy: ReleasePolicy, *, partial: bool) -> Gate:
+    """Of the exit codes that apply, the first of 1, 5, 4 and 3."""
+    codes = {_EXITS[d.state] for d in decisions if d.release_action is Action.BLOCK}
+    unfinished = partial and policy.block_on_partial_run
+    if unfinished:
+        codes.add(PARTIAL_EXIT)
+    warns = any(d.release_action is Action.WARN for d in decisions)
+    return Gate(
+        release_action=Action.BLOCK if codes else Action.WARN if warns else Action.ALLOW,
+        exit_code=next((code for code in (1, PARTIAL_EXIT, 4, 3) if code in codes), 0),
+        decisions=tuple(decisions),
+        reasons=(Reason.partial_run,) if unfinished else (),
+    )

@@ -1,0 +1,1 @@
+"""A store's journal, folded: its runs, samples, labels and evaluator versions."""

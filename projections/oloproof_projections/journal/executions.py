@@ -1,0 +1,75 @@
+"""The executions of a store's runs, as things that labels are about."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from oloproof_events.content import Content
+from oloproof_events.keys import DIGEST_BYTES
+from oloproof_events.run import CaseExecuted, CaseJudged
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.labels import Place
+from oloproof_projections.run.reader import Evidence, Pages
+from oloproof_projections.run.state import ANSWERED, RunState
+
+
+class Answers:
+    """Folds, and so checks, each run once. Nothing here needs the runs' content."""
+
+    def __init__(self, journal: Journal, *folded: RunState) -> None:
+        self.journal = journal
+        self._states = {state.run: state for state in folded}
+        self._numbers: dict[str, dict[str, int]] = {}
+        self._pages = Pages(journal.store)
+
+    def state(self, run: str) -> RunState:
+        if run not in self._states:
+            self._states[run] = Evidence.stored(self.journal, run).fold()
+        return self._states[run]
+
+    def units(self, run: str, case_id: str) -> range:
+        """The replicates of a case; none if the run lacks it."""
+        state = self.state(run)
+        if run not in self._numbers:
+            self._numbers[run] = {name: case for case, name in enumerate(state.ids)}
+        case, width = self._numbers[run].get(case_id), state.started.replicates
+        return range(0) if case is None else range(case * width, (case + 1) * width)
+
+    def _executed(self, run: str, unit: int) -> tuple[CaseExecuted, Content]:
+        event, content = self._pages.event(run, self.state(run).executed_at[unit])
+        return cast(CaseExecuted, event), content
+
+    def judged(self, run: str, evaluator: int, unit: int) -> CaseJudged | None:
+        seq = self.state(run).verdicts[evaluator].seqs[unit]
+        return cast(CaseJudged, self._pages.event(run, seq)[0]) if seq else None
+
+    def execution_id(self, run: str, unit: int) -> str | None:
+        """A name that a cache hit shares with its source. None where there is no output."""
+        if self.state(run).calls[unit] != ANSWERED:
+            return None
+        event, content = self._executed(run, unit)
+        imported = self.state(run).started.system.kind == "imported"
+        if event.output is None or (imported and content.data(event.output) == b"null"):
+            return None
+        return f"exec_{event.output.digest[:8].hex()}"
+
+    def _fingerprint(self, run: str, unit: int) -> bytearray:
+        state = self.state(run)
+        start = unit // state.started.replicates * DIGEST_BYTES
+        return state.fingerprints[start : start + DIGEST_BYTES]
+
+    def repeats(self, place: Place, run: str) -> Iterator[int]:
+        """The units of `run` that give the same answer to the same case, cached or made anew."""
+        origin, case_id, replicate = place
+        own = self.units(origin, case_id)[replicate]
+        if run == origin:
+            yield own
+            return
+        for unit in self.units(run, case_id):
+            answered = self.state(run).calls[unit] == ANSWERED
+            if not answered or self._fingerprint(run, unit) != self._fingerprint(origin, own):
+                continue
+            (a, ours), (b, theirs) = self._executed(origin, own), self._executed(run, unit)
+            pairs = (a.output, b.output), (a.artifacts, b.artifacts), (a.span_names, b.span_names)
+            # Two pieces that are both withheld are not thereby equal.
+            if all(x == y or (ours.data(x) or b"") == theirs.data(y) for x, y in pairs):
+                yield unit

@@ -1,0 +1,76 @@
+"""The fold of a journal's samples and labels."""
+
+from collections import defaultdict
+
+from oloproof_events.journal import LabelRecorded, LabelWithdrawn, SampleDrawn
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.run.state import RunState
+
+Place = tuple[str, str, int]
+"""An execution: its run, case id and replicate."""
+
+
+def person(name: str) -> str:
+    """`Ana ` and `ana` are one labeller."""
+    return " ".join(name.split()).casefold()
+
+
+def place_of(state: RunState, unit: int) -> Place:
+    case, replicate = divmod(unit, state.started.replicates)
+    return state.run, state.ids[case], replicate
+
+
+class Labels:
+    """All that people have said on one criterion, less what they withdrew. Oldest first."""
+
+    def __init__(self, journal: Journal, criterion: str) -> None:
+        self.samples: defaultdict[str, list[SampleDrawn]] = defaultdict(list)
+        """By run."""
+        self.given: dict[Place, list[LabelRecorded]] = {}
+        for event in journal.events:
+            match event:
+                case SampleDrawn() if event.criterion == criterion:
+                    self.samples[event.run].append(event)
+                case LabelRecorded() if event.criterion == criterion:
+                    place = event.run, event.case_id, event.replicate
+                    self.given.setdefault(place, []).append(event)
+                case LabelWithdrawn() if event.criterion == criterion:
+                    given = self.given.get((event.run, event.case_id, event.replicate), [])
+                    own = [at for at, old in enumerate(given) if person(old.by) == person(event.by)]
+                    if own:
+                        del given[own[-1]]
+
+    def blind(self, place: Place) -> list[LabelRecorded]:
+        return [label for label in self.given.get(place, ()) if label.blind]
+
+    def latest(self, place: Place, by: str, *, blind: bool) -> LabelRecorded | None:
+        given = reversed(self.given.get(place, ()))
+        return next((x for x in given if x.blind == blind and person(x.by) == person(by)), None)
+
+    def unlabelled(self, state: RunState, sample: SampleDrawn, by: str | None = None) -> list[int]:
+        """The drawn units that this person, or else anybody, has yet to label."""
+
+        def done(place: Place) -> object:
+            return self.latest(place, by, blind=True) if by else self.blind(place)
+
+        return [unit for unit in sample.units if not done(place_of(state, unit))]
+
+    def unseeded(self, run: str) -> SampleDrawn | None:
+        """The run's largest sample whose seed nobody chose. A further draw extends it."""
+        found = [sample for sample in self.samples[run] if not sample.chosen_seed]
+        return max(found, key=lambda sample: sample.size, default=None)
+
+    def correcting(self, run: str) -> SampleDrawn | None:
+        return next((sample for sample in self.samples[run] if sample.corrects), None)
+
+    def correction(self, state: RunState) -> tuple[tuple[int, bool | None], ...]:
+        """Each case of the run's correcting sample, with its first label.
+
+        It holds from the draw on, and a later label changes nothing, so nobody can see the
+        corrected interval and then keep back or amend the labels that spoil it.
+        """
+        sample = self.correcting(state.run)
+        return tuple(
+            (unit, next((label.passed for label in self.blind(place_of(state, unit))), None))
+            for unit in (sample.units if sample else ())
+        )

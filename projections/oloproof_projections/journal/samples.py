@@ -1,0 +1,133 @@
+"""Which answers a blind sample holds, and whether it may correct the run's interval."""
+
+from datetime import datetime
+from random import Random
+
+from oloproof_events.journal import SampleDrawn
+from oloproof_events.vocabulary import ValueKind
+from oloproof_projections.errors import ConfigError, nearest
+from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.labels import Labels
+from oloproof_projections.run.state import ANSWERED, EXCLUDED, RunState, stopping_order
+
+
+def labelled_evaluator(state: RunState, criterion: str | None) -> int:
+    """The number of the evaluator that labels would be about; by default, the run's only judge."""
+    evaluators, known = state.started.evaluators, state.definitions.index
+    if not state.sealed:
+        raise ConfigError(f"{state.run} is still running. Wait until it has ended.")
+    if criterion is None:
+        judges = [evaluator.criterion for evaluator in evaluators if evaluator.judge]
+        if len(judges) != 1:
+            raise ConfigError(f"Name one with --criterion: {', '.join(judges or known)}.")
+        criterion = judges[0]
+    if criterion not in known:
+        raise ConfigError(
+            f"{state.run} has no criterion '{criterion}'.{nearest(criterion, known)} "
+            f"It has: {', '.join(known)}."
+        )
+    if evaluators[known[criterion]].kind is not ValueKind.binary:
+        raise ConfigError(f"'{criterion}' is a score. Only a pass/fail criterion can be labelled.")
+    return known[criterion]
+
+
+def answered_units(state: RunState, evaluator: int) -> list[int]:
+    """Those that executed and that the evaluator applies to, with a verdict or not."""
+    pairs = enumerate(zip(state.calls, state.verdicts[evaluator].codes, strict=True))
+    return [unit for unit, (call, code) in pairs if call == ANSWERED and code < EXCLUDED]
+
+
+def frame(answers: Answers, state: RunState, evaluator: int) -> list[int]:
+    """The units that can be labelled. Only imported scores can be answered yet have no output."""
+    units = answered_units(state, evaluator)
+    if state.started.system.kind != "imported":
+        return units
+    return [unit for unit in units if answers.execution_id(state.run, unit)]
+
+
+def why_uncorrectable(answers: Answers, state: RunState, evaluator: int) -> str | None:
+    """What keeps a sample drawn now from correcting the run's interval, if anything does."""
+    from oloproof_projections.metrics.observations import observe
+
+    started, info = state.started, state.started.evaluators[evaluator]
+    labels = Labels(answers.journal, info.criterion)
+    metric = state.definitions.metrics.get(info.criterion)
+    if not (info.judge and metric):
+        return f"'{info.criterion}' is no judge's pass rate"
+    if started.replicates > 1 or started.time_ordered or observe(state, metric).dependent:
+        return "the run has replicates, groups or time-ordered cases"
+    if started.stopping:
+        return "the run was started with early stopping"
+    if len(frame(answers, state, evaluator)) < len(answered_units(state, evaluator)):
+        return "some cases have no output to label"
+    if labels.samples[state.run] or any(place[0] == state.run for place in labels.given):
+        return (
+            "only a run's first sample may, since a later one could be chosen for what earlier "
+            "labels showed"
+        )
+    for run in labels.samples:
+        if (sample := labels.correcting(run)) and reuses(answers, state, sample):
+            return f"it repeats the answers of {run}, whose sample already corrects them"
+    return None
+
+
+def reuses(answers: Answers, state: RunState, sample: SampleDrawn) -> bool:
+    """Whether every execution in another run's sample is a cache hit in this run."""
+    ids = answers.state(sample.run).ids
+    for case in sample.units:
+        ours = [answers.execution_id(state.run, u) for u in answers.units(state.run, ids[case])]
+        if answers.execution_id(sample.run, case) not in ours:
+            return False
+    return True
+
+
+def drawn(
+    answers: Answers,
+    state: RunState,
+    evaluator: int,
+    size: int,
+    *,
+    at: datetime,
+    fresh_seed: int,
+    seed: int | None = None,
+    corrects: bool = False,
+) -> SampleDrawn:
+    """The sample asked for: one that the journal has already, or else a new one to record.
+
+    With no `seed`, a run's first draw takes `fresh_seed`, which must be unpredictable, and later
+    ones extend it. A case gives at most one replicate, so that the drawn units are independent.
+    """
+    criterion = state.started.evaluators[evaluator].criterion
+    labels = Labels(answers.journal, criterion)
+    chosen = seed is not None
+    if corrects and chosen:
+        raise ConfigError(
+            "A sample that corrects the interval takes no --seed: it could be picked."
+        )
+    if seed is None:
+        earlier = labels.unseeded(state.run)
+        seed = earlier.seed if earlier else fresh_seed
+    for sample in labels.samples[state.run]:
+        if (sample.seed, sample.size) == (seed, size) and sample.corrects >= corrects:
+            return sample
+    if corrects and (obstacle := why_uncorrectable(answers, state, evaluator)):
+        raise ConfigError(f"This sample cannot correct the interval: {obstacle}. Drop --correct.")
+    by_case: dict[int, list[int]] = {}
+    for unit in frame(answers, state, evaluator):
+        by_case.setdefault(unit // state.started.replicates, []).append(unit)
+    if not by_case:
+        imported = state.started.system.kind == "imported"
+        fix = " Import the scores again with their answers." if imported else ""
+        raise ConfigError(f"{state.run} has no output to label for '{criterion}'.{fix}")
+    cases = [case for case in stopping_order(state.ids, seed) if case in by_case][:size]
+    pick = Random(seed).choice
+    return SampleDrawn(
+        at=at,
+        run=state.run,
+        criterion=criterion,
+        seed=seed,
+        size=size,
+        units=tuple(pick(by_case[case]) for case in cases),
+        chosen_seed=chosen,
+        corrects=corrects,
+    )

@@ -1,0 +1,75 @@
+"""Which cases and metrics of two runs can be set side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oloproof_events.keys import DIGEST_BYTES
+from oloproof_projections.errors import ConfigError, nearest
+from oloproof_projections.metrics.observations import Indexes
+from oloproof_projections.run.state import RunState
+
+
+def pair_cases(candidate: RunState, baseline: RunState, *, shared: bool) -> tuple[Indexes, Indexes]:
+    """The number of each paired case in the candidate, and in the baseline."""
+    if candidate.started.key_id != baseline.started.key_id:
+        raise ConfigError(
+            f"The runs were made with different project keys ({candidate.started.key_id} and "
+            f"{baseline.started.key_id}), so their cases cannot be matched. Set "
+            "OLOPROOF_PROJECT_KEY to what `oloproof key` prints where the baseline was made, "
+            "and run the candidate again."
+        )
+    if candidate.ids == baseline.ids:
+        ours = theirs = np.arange(len(baseline.ids))
+    else:
+        places = {name: case for case, name in enumerate(candidate.ids)}
+        found = np.array([places.get(name, -1) for name in baseline.ids])
+        theirs = np.flatnonzero(found >= 0)
+        ours = found[theirs]
+    prints = [
+        np.frombuffer(run.fingerprints, np.uint8).reshape(-1, DIGEST_BYTES)[cases]
+        for run, cases in ((candidate, ours), (baseline, theirs))
+    ]
+    same = (prints[0] == prints[1]).all(1)
+    added, removed = len(candidate.ids) - len(ours), len(baseline.ids) - len(theirs)
+    if not same.any():
+        raise ConfigError("The two runs have no case in common. Run both on the same dataset.")
+    if not shared and (added or removed or not same.all()):
+        edited = [baseline.ids[case] for case in theirs[~same]]
+        example = f" (such as {edited[0]})" if edited else ""
+        raise ConfigError(
+            f"The runs are of different suites: {added} case(s) added, {removed} removed and "
+            f"{len(edited)} edited{example}. Run both on the same dataset, or compare the "
+            f"{same.sum()} unchanged cases with --shared-cases."
+        )
+    return ours[same], theirs[same]
+
+
+def pair_metrics(candidate: RunState, baseline: RunState, wanted: Sequence[str]) -> list[str]:
+    """The metrics that both runs define alike: all of them, or those `wanted`."""
+    ours, theirs = candidate.definitions, baseline.definitions
+    names = []
+    for name, metric in ours.metrics.items():
+        if wanted and name not in wanted and not set(metric.criteria) & set(wanted):
+            continue
+        if theirs.metrics.get(name) != metric:
+            continue
+        pairs = list(zip(ours.behind(metric), theirs.behind(metric), strict=True))
+        for a, b in pairs:
+            if a.version != b.version:
+                raise ConfigError(
+                    f"The evaluator of '{a.criterion}' differs between the runs, so a difference "
+                    "could be its doing. Run the baseline again with the same evaluator, or name "
+                    "the other metrics with --criterion."
+                )
+        if all(a == b for a, b in pairs):
+            names.append(name)
+    known = {*names, *(criterion for name in names for criterion in ours.metrics[name].criteria)}
+    for name in wanted:
+        if name not in known:
+            raise ConfigError(
+                f"'{name}' is not measured alike by both runs.{nearest(name, ours.metrics)}"
+            )
+    if not names:
+        raise ConfigError("The two runs have no metric in common. Give both the same evaluators.")
+    return names

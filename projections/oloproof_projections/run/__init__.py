@@ -1,0 +1,1 @@
+"""One run, folded from its events: its state, cases, slices and spending."""

@@ -1,0 +1,162 @@
+"""Reading a run, from a store or a bundle. Nothing is handed on before it has been checked."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from oloproof_events.bundle import BundleReader, Header, open_bundle
+from oloproof_events.chain import Block, Chain, Reader, Unsound
+from oloproof_events.content import Content, Ref
+from oloproof_events.event import Event, refs
+from oloproof_events.journal import Erasure
+from oloproof_events.run import RunEvent
+from oloproof_events.signatures import Signature
+from oloproof_events.storage.store import Store
+from oloproof_events.vocabulary import Category
+from oloproof_projections.errors import ConfigError
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.run.state import RunState
+
+READER: Reader[RunEvent] = Reader(RunEvent)
+
+
+class Absences:
+    """The content of a stream that is known to be away. Any other that is absent is missing."""
+
+    def __init__(self, withheld: Iterable[Category] = (), erased: Sequence[Erasure] = ()) -> None:
+        self.withheld = tuple(withheld)
+        self.erasures = tuple(erased)
+        self._erased = [(e.categories, None if e.seqs is None else set(e.seqs)) for e in erased]
+
+    def is_erased(self, seq: int, ref: Ref) -> bool:
+        return any(
+            ref.category in categories and (seqs is None or seq in seqs)
+            for categories, seqs in self._erased
+        )
+
+    def check(self, stream: str, first: int, events: Sequence[Event], content: Content) -> None:
+        named = {ref.digest for ref in refs(*events) if ref.category not in self.withheld}
+        if named == content.keys():
+            return
+        for seq, event in enumerate(events, first):
+            for ref in refs(event):
+                away = ref.category in self.withheld or self.is_erased(seq, ref)
+                if ref.digest not in content and not away:
+                    raise Unsound(stream, seq, f"its {ref.category} content is missing or altered")
+        if not content.keys() <= {ref.digest for ref in refs(*events)}:
+            raise Unsound(stream, first, "content that no event names is stored from here on")
+
+
+class Page(Struct):
+    """A checked block, decoded."""
+
+    block: Block
+    events: list[RunEvent]
+    content: Content
+
+    @classmethod
+    def of(cls, run: str, block: Block) -> "Page":
+        return cls(block, READER.events(run, block.first, block.lines), Content.of(block.pieces))
+
+
+class Evidence(Struct):
+    """One run, wherever it lies. `end` is its length and head, unless it is still being written."""
+
+    run: str
+    blocks: Callable[[], Iterable[Block]]
+    end: tuple[int, bytes] | None
+    absences: Absences
+    signatures: tuple[Signature, ...] = ()
+    """As they came: only `verify` and `import` check them."""
+
+    @classmethod
+    def stored(cls, journal: Journal, run: str) -> "Evidence":
+        entry = journal.runs[run]
+        return cls(
+            run,
+            lambda: journal.store.blocks(run),
+            (entry.closed.length, entry.closed.head) if entry.closed else None,
+            Absences(entry.withheld, journal.erasures.get(run, ())),
+            entry.signatures,
+        )
+
+    @classmethod
+    def bundled(cls, path: Path) -> "Evidence":
+        def blocks() -> Iterator[Block]:
+            with open_bundle(path) as file:
+                yield from BundleReader(file, path.name).blocks()
+
+        try:
+            with open_bundle(path) as file:
+                return cls.described(BundleReader(file, path.name).header, blocks)
+        except OSError as error:
+            raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+
+    @classmethod
+    def described(cls, header: Header, blocks: Callable[[], Iterable[Block]]) -> "Evidence":
+        absences = Absences(header.withheld, header.erased)
+        return cls(header.run, blocks, (header.length, header.head), absences, header.signatures)
+
+    def pages(self, chain: Chain | None = None) -> Iterator[Page]:
+        """Only once the last has been taken is the run known to be whole."""
+        chain = chain or Chain(self.run)
+        for block in self.blocks():
+            chain.check(block)
+            page = Page.of(self.run, block)
+            self.absences.check(self.run, block.first, page.events, page.content)
+            yield page
+        if self.end:
+            chain.check_end(*self.end)
+
+    def fold(
+        self,
+        *,
+        upto: int | None = None,
+        index: bool = False,
+        visit: Callable[[Page, RunState], None] | None = None,
+    ) -> RunState:
+        """The run's state after event `upto`, or after all. The whole chain is checked anyway."""
+        state, chain = RunState(self.run, index=index), Chain(self.run)
+        for page in self.pages(chain):
+            wanted = None if upto is None else max(upto - state.length, 0)
+            state.apply(page.events[:wanted], page.content)
+            if visit:
+                visit(page, state)
+        if not state.length:
+            raise Unsound(self.run, 1, "the run has no events")
+        if upto is None and self.end and not state.sealed:
+            raise Unsound(self.run, state.length, "the run ends without its seal")
+        if not state.calls:
+            state.end_listing()
+        state.head = chain.head
+        return state
+
+
+class Pages:
+    """Single events of stored runs, by number, for runs whose chain has been checked."""
+
+    def __init__(self, store: Store, keep: int = 16) -> None:
+        self._store, self._keep = store, keep
+        self._recent: OrderedDict[tuple[str, int], tuple[Block, Content]] = OrderedDict()
+        self._last = "", Block(0, [], b"", []), Content()
+
+    def _block(self, run: str, seq: int) -> tuple[Block, Content]:
+        for place in reversed(self._recent):
+            found = self._recent[place]
+            if place[0] == run and 0 <= seq - place[1] < len(found[0].lines):
+                self._recent.move_to_end(place)
+                return found
+        block = self._store.block_at(run, seq)
+        found = self._recent[run, block.first] = block, Content.of(block.pieces)
+        if len(self._recent) > self._keep:
+            self._recent.popitem(last=False)
+        return found
+
+    def event(self, run: str, seq: int) -> tuple[RunEvent, Content]:
+        last_run, block, content = self._last
+        if last_run != run or not 0 <= seq - block.first < len(block.lines):
+            block, content = self._block(run, seq)
+            self._last = run, block, content
+        return READER.event(run, seq, block.lines[seq - block.first]), content

@@ -1,0 +1,37 @@
+"""What a run spent. Work taken from the cache is free."""
+
+from msgspec import Struct
+
+from oloproof_events.run import ModelUse, Usage
+
+
+class Spent(Struct):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """As the system reported it. A judge's cost comes from the project's prices."""
+    unreported: int = 0
+    """Cases whose tokens are unknown, which makes the totals a floor."""
+
+    def add(self, usage: Usage | None, calls: int) -> None:
+        usage = usage or Usage()
+        self.calls += calls
+        self.input_tokens += usage.input_tokens or 0
+        self.output_tokens += usage.output_tokens or 0
+        self.unreported += usage.input_tokens is None or usage.output_tokens is None
+        if usage.cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0) + usage.cost_usd
+
+
+class Spending(Struct):
+    system: Spent | None = None
+    judges: dict[tuple[int, int], Spent] = {}
+    """By evaluator and stage."""
+
+    def add_system(self, usage: Usage) -> None:
+        self.system = self.system or Spent()
+        self.system.add(usage, 1)
+
+    def add_judge(self, evaluator: int, use: ModelUse) -> None:
+        self.judges.setdefault((evaluator, use.stage), Spent()).add(use.usage, use.attempts)

@@ -1,0 +1,376 @@
+"""The one fold of a run's events. It keeps a few numbers for each case, and no case's content.
+
+It also refuses a stream that no run could have written, so whatever it returns is well formed.
+"""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from math import isfinite, nan
+from typing import Any
+
+from msgspec import DecodeError, Struct
+
+from oloproof_events.chain import Unsound
+from oloproof_events.content import Content
+from oloproof_events.keys import DIGEST_BYTES
+from oloproof_events.results import Decision, Gate, Metric
+from oloproof_events.run import (
+    CacheMissed,
+    CaseExecuted,
+    CaseJudged,
+    CaseListed,
+    DependencySeen,
+    GateDecided,
+    Measure,
+    MetricComputed,
+    RuleDecided,
+    RunEvent,
+    RunSealed,
+    RunStarted,
+    ScoresTallied,
+    SliceListed,
+    StageExecuted,
+    StoppedEarly,
+    TrustCited,
+    Work,
+)
+from oloproof_events.trust import Trust
+from oloproof_events.vocabulary import CallStatus, Completeness, Exclusion, RunStatus, ValueKind
+from oloproof_projections.run.definitions import Definitions
+from oloproof_projections.run.slices import Slices
+from oloproof_projections.run.spending import Spending
+
+UNRUN, ANSWERED, ERRORED, TIMED_OUT = range(4)
+UNJUDGED, PASSED, FAILED, SCORED, UNREADABLE = range(5)
+EXCLUDED = 8
+"""Verdict codes from here up are exclusions."""
+EXCLUSION_CODES = {reason: EXCLUDED + at for at, reason in enumerate(Exclusion)}
+_CALL_CODES = {CallStatus.OK: ANSWERED, CallStatus.ERROR: ERRORED, CallStatus.TIMEOUT: TIMED_OUT}
+MAX_CELLS = 10**9
+
+
+class Malformed(Exception):
+    pass
+
+
+class CacheCounts(Struct):
+    execution_hits: int = 0
+    execution_misses: int = 0
+    judgment_hits: int = 0
+    judgment_misses: int = 0
+    retrieve_hits: int = 0
+    retrieve_misses: int = 0
+    generate_hits: int = 0
+    generate_misses: int = 0
+    succeeded_on_retry: int = 0
+    """Calls that failed in an earlier run and answered in this one."""
+
+
+class Verdicts:
+    """What one evaluator said of each unit of work."""
+
+    def __init__(self, kind: ValueKind, bounds: tuple[float, float] | None, units: int) -> None:
+        self.kind, self.bounds = kind, bounds
+        self.is_binary = kind is ValueKind.binary
+        self.codes = bytearray(units)
+        self.seqs = array("I", [0]) * units
+        self.scores = array("d", [nan]) * (0 if kind is ValueKind.binary else units)
+        self.positive = bytearray(units if kind is ValueKind.ranking else 0)
+        self.scores_withheld = False
+        self.served_models: set[str] = set()
+        self.capped = 0
+
+
+def stopping_order(ids: Sequence[str], seed: int) -> list[int]:
+    """The seeded order of an early-stopping run. It does not depend on the dataset's order."""
+    return sorted(range(len(ids)), key=lambda case: sha256(f"{seed}:{ids[case]}".encode()).digest())
+
+
+class RunState:
+    """A unit of work is one replicate of one case, numbered `case * replicates + replicate`."""
+
+    started: RunStarted
+    definitions: Definitions
+    slices: Slices
+
+    def __init__(self, run: str, *, index: bool = False) -> None:
+        self.run = run
+        self.length = 0
+        self.head = b""
+        self.declaration: dict[str, Any] = {}
+        """The settings that it was made with; empty if they are withheld or erased."""
+        self.ids: list[str] = []
+        self.fingerprints = bytearray()
+        self.groups = array("q")
+        self.listed_at = array("I")
+        self.calls = bytearray()
+        self.executed_at = array("I")
+        self.measures: dict[Measure, array[float]] = {}
+        self.verdicts: list[Verdicts] = []
+        self.cache = CacheCounts()
+        self.spending = Spending()
+        self.misses: list[tuple[int, str | None]] = []
+        self.dependencies_at: list[int] = []
+        self.cache_entries: list[bytes] | None = [] if index else None
+        """If asked for: the key and sequence number of each result that a later run may reuse."""
+        self.stopped_early = False
+        self.tallies: dict[tuple[int, int | None], ScoresTallied] = {}
+        self.trust: dict[str, Trust] = {}
+        self.metrics: list[Metric] = []
+        self.gate: Gate | None = None
+        self.sealed: RunSealed | None = None
+        self.executed = 0
+        self.judgments_owed = 0
+        self._decisions: list[Decision] = []
+        self._excluded: list[tuple[int, int, int]] = []
+        self._inapplicable: Counter[int] = Counter()
+        self._working = False
+        self._replicates = 1
+
+    @property
+    def status(self) -> RunStatus:
+        return self.sealed.status if self.sealed else RunStatus.RUNNING
+
+    @property
+    def units(self) -> int:
+        return self.started.cases * self._replicates
+
+    @property
+    def partial(self) -> bool:
+        finished = self.stopped_early or self.executed == self.units
+        return not finished or self.judgments_owed > 0
+
+    @property
+    def completeness(self) -> Completeness:
+        return Completeness.PARTIAL if self.partial else Completeness.COMPLETE
+
+    def apply(self, events: Iterable[RunEvent], content: Content) -> None:
+        try:
+            for event in events:
+                self.length += 1
+                match event:
+                    case CaseJudged() if self._working:
+                        self._judged(event, content)
+                    case CaseExecuted() if self._working:
+                        self._executed(event)
+                    case CaseListed() if self.length > 1 and not self.calls:
+                        self._listed(event)
+                    case _:
+                        self._other(event, content)
+        except IndexError:
+            problem = "it names a case, an evaluator or a slice that the run does not have"
+            raise Unsound(self.run, self.length, problem) from None
+        except (Malformed, DecodeError, RecursionError) as error:
+            raise Unsound(self.run, self.length, str(error)) from None
+
+    def _other(self, event: RunEvent, content: Content) -> None:
+        if self.sealed:
+            raise Malformed("it follows the seal")
+        if (self.length == 1) != isinstance(event, RunStarted):
+            raise Malformed("a run starts once, with its first event")
+        match event:
+            case RunStarted():
+                self._start(event)
+                declared = content.value(event.declaration)
+                self.declaration = declared if isinstance(declared, dict) else {}
+            case SliceListed() if self._working or not self.calls:
+                self.slices.add(event, content.value(event.value))
+            case DependencySeen():
+                self.dependencies_at.append(self.length)
+            case StageExecuted() if self._working:
+                self._unit(event)
+                self._count_stage(event.stage, hit=event.source is not None)
+                self._index(event)
+            case CaseListed() | SliceListed() | StageExecuted() | CaseExecuted() | CaseJudged():
+                raise Malformed("it is out of place: the suite comes first, and the results last")
+            case _ if not self.calls:
+                raise Malformed("the suite is not fully listed")
+            case _:
+                self._working = False
+                self._result(event, content)
+
+    def _result(self, event: RunEvent, content: Content) -> None:
+        match event:
+            case StoppedEarly():
+                self._stop(event.cases)
+            case ScoresTallied():
+                self.tallies[event.evaluator, event.slice] = event
+            case CacheMissed():
+                self.misses.append((event.count, content.value(event.reason)))
+            case TrustCited():
+                self.trust = event.trust
+            case MetricComputed():
+                self.metrics.append(event.result)
+            case RuleDecided():
+                self._decisions.append(event.decision)
+            case GateDecided():
+                self.gate = Gate(
+                    release_action=event.release_action,
+                    exit_code=event.exit_code,
+                    decisions=tuple(self._decisions),
+                    reasons=event.reasons,
+                )
+            case RunSealed():
+                decided = RunStatus.DECIDED_EARLY if self.stopped_early else RunStatus.DECIDED
+                stopped = event.status in (RunStatus.CANCELLED, RunStatus.RUN_ERROR)
+                if not stopped and (self.partial or event.status is not decided):
+                    raise Malformed(f"the run's work does not bear out the status {event.status}")
+                self.sealed = event
+
+    def _start(self, event: RunStarted) -> None:
+        if event.run != self.run:
+            raise Malformed(f"it starts another run, {event.run}")
+        if event.cases * event.replicates * len(event.evaluators) > MAX_CELLS:
+            raise Malformed(f"it plans more than {MAX_CELLS:,} judgments")
+        self.started = event
+        self.definitions = Definitions(event.evaluators, event.metrics)
+        if problem := self.definitions.problem(event.policy):
+            raise Malformed(problem)
+        self.slices = Slices(event.slices)
+        self._replicates = event.replicates
+
+    def _listed(self, event: CaseListed) -> None:
+        case = len(self.ids)
+        self.ids.append(event.id)
+        self.fingerprints += event.fingerprint
+        self.listed_at.append(self.length)
+        if event.group is not None:
+            self.groups.append(event.group)
+        if event.slices:
+            self.slices.join(case, event.slices)
+        for evaluator, reason in event.excluded:
+            self._excluded.append((case, evaluator, EXCLUSION_CODES[reason]))
+        if case + 1 == self.started.cases:
+            self.end_listing()
+
+    def end_listing(self) -> None:
+        """Lay out the columns for the cases listed so far."""
+        cases, width = len(self.ids), self._replicates
+        if len(set(self.ids)) != cases:
+            raise Malformed("two cases share an id")
+        if len(self.groups) not in (0, cases) or len(self.fingerprints) != cases * DIGEST_BYTES:
+            raise Malformed("some cases lack a group or a fingerprint")
+        self.calls = bytearray(cases * width)
+        self.executed_at = array("I", [0]) * len(self.calls)
+        self._latency = self._measure("latency_ms")
+        self.verdicts = [
+            Verdicts(e.kind, e.range, len(self.calls)) for e in self.started.evaluators
+        ]
+        for case, evaluator, code in self._excluded:
+            codes = self.verdicts[evaluator].codes
+            self._inapplicable[case] += not codes[case * width]
+            codes[case * width : (case + 1) * width] = bytes([code]) * width
+        self._excluded.clear()
+        self._working = True
+
+    def _measure(self, name: Measure) -> "array[float]":
+        if name not in self.measures:
+            self.measures[name] = array("d", [nan]) * len(self.calls)
+        return self.measures[name]
+
+    def _unit(self, event: Work) -> int:
+        if event.replicate >= self._replicates:
+            raise Malformed("it names a replicate that the run does not have")
+        return event.case * self._replicates + event.replicate
+
+    def _index(self, event: Work) -> None:
+        if self.cache_entries is not None and event.key and not event.source:
+            self.cache_entries.append(event.key + self.length.to_bytes(4))
+
+    def _count_stage(self, stage: str, *, hit: bool) -> None:
+        name = f"{stage}_{'hits' if hit else 'misses'}"
+        setattr(self.cache, name, getattr(self.cache, name) + 1)
+
+    def _executed(self, event: CaseExecuted) -> None:
+        unit = self._unit(event) if event.replicate else event.case * self._replicates
+        if self.calls[unit]:
+            raise Malformed("the case already has a result")
+        code = self.calls[unit] = _CALL_CODES[event.status]
+        self.executed_at[unit] = self.length
+        self.executed += 1
+        if event.source:
+            self.cache.execution_hits += 1
+            if self.started.system.kind == "rag" and code == ANSWERED:
+                self._count_stage("retrieve", hit=True)
+                self._count_stage("generate", hit=True)
+        else:
+            self.cache.execution_misses += 1
+            self._index(event)
+            if event.usage:
+                self.spending.add_system(event.usage)
+        if code != ANSWERED:
+            return
+        self.judgments_owed += len(self.verdicts) - self._inapplicable.get(event.case, 0)
+        if event.latency_ms is not None:
+            self._latency[unit] = event.latency_ms
+        if event.retried:
+            self.cache.succeeded_on_retry += 1
+        if event.slices and not event.replicate:
+            self.slices.join(event.case, event.slices)
+        if event.usage or event.artifacts:
+            usage = event.usage
+            values: dict[Measure, float | None] = {
+                "input_tokens": usage.input_tokens if usage else None,
+                "output_tokens": usage.output_tokens if usage else None,
+                "cost_usd": usage.cost_usd if usage else None,
+                "agent_steps": event.agent_steps,
+                "agent_tool_calls": event.agent_tool_calls,
+            }
+            for name, value in values.items():
+                if value is not None:
+                    self._measure(name)[unit] = value
+
+    def _judged(self, event: CaseJudged, content: Content) -> None:
+        unit = self._unit(event) if event.replicate else event.case * self._replicates
+        column = self.verdicts[event.evaluator]
+        if column.codes[unit] or self.calls[unit] != ANSWERED:
+            raise Malformed("no judgment is owed on this case")
+        if event.passed is not None and column.is_binary:
+            column.codes[unit] = PASSED if event.passed else FAILED
+        else:
+            column.codes[unit] = self._valued(event, column, unit, content)
+        column.seqs[unit] = self.length
+        self.judgments_owed -= 1
+        if event.source:
+            self.cache.judgment_hits += 1
+        else:
+            self.cache.judgment_misses += 1
+            if event.key and not event.error:
+                self._index(event)
+        for use in event.models:
+            if use.served_model is not None and not event.error:
+                column.served_models.add(use.served_model)
+            if not event.source:
+                self.spending.add_judge(event.evaluator, use)
+
+    @staticmethod
+    def _valued(event: CaseJudged, column: Verdicts, unit: int, content: Content) -> int:
+        if event.error:
+            return UNREADABLE
+        if event.excluded and event.excluded is not Exclusion.stopped_early:
+            return EXCLUSION_CODES[event.excluded]
+        if event.score is not None and column.kind is ValueKind.score:
+            if column.bounds and not column.bounds[0] <= event.score <= column.bounds[1]:
+                raise Malformed("the score is outside the evaluator's range")
+            column.scores[unit] = event.score
+            column.capped += event.capped
+        elif event.ranked and event.truth and column.kind is ValueKind.ranking:
+            score, truth = content.value(event.ranked), content.value(event.truth)
+            if isinstance(score, float) and isfinite(score) and isinstance(truth, bool):
+                column.scores[unit], column.positive[unit] = score, truth
+            else:
+                column.scores_withheld = True
+        else:
+            raise Malformed("the verdict is not of the evaluator's kind")
+        return SCORED
+
+    def _stop(self, cases: int) -> None:
+        rule = self.started.stopping
+        if rule is None or self._replicates > 1:
+            raise Malformed("the run was not started with early stopping")
+        order = stopping_order(self.ids, rule.seed)[:cases]
+        if self.executed != cases or not all(self.calls[case] for case in order):
+            raise Malformed("the cases that ran are not the first of the seeded order")
+        self.stopped_early = True
