@@ -19,7 +19,14 @@ if TYPE_CHECKING:
     from oloproof.api.rules import IntervalThresholdRule, ObservedCountRule
     from oloproof.config.project import ConcurrencyConfig
     from oloproof.datasets.reading import DatasetSource
-    from oloproof.errors import ConfigError, GateWarning, TransientError
+    from oloproof.errors import (
+        ConfigError,
+        GateWarning,
+        OloproofError,
+        StoreError,
+        TransientError,
+        VerificationError,
+    )
     from oloproof.systems.artifacts import (
         AgentCheckpoint,
         AgentConstraintCheck,
@@ -37,7 +44,6 @@ if TYPE_CHECKING:
     from oloproof.systems.rag import rag_system
     from oloproof.systems.recorder import ArtifactRef, current_case
     from oloproof_events.policy import Family, ReleasePolicy, Rule
-    from oloproof_events.storage.store import StoreError
 
 __all__ = [
     "AgentCheckpoint",
@@ -58,6 +64,7 @@ __all__ = [
     "GateWarning",
     "IntervalThresholdRule",
     "ObservedCountRule",
+    "OloproofError",
     "Passage",
     "ReleasePolicy",
     "Retrieval",
@@ -65,6 +72,7 @@ __all__ = [
     "StageTimings",
     "StoreError",
     "TransientError",
+    "VerificationError",
     "__version__",
     "aevaluate",
     "aevaluate_comparison",
@@ -83,7 +91,6 @@ _LIGHTEST_FIRST = (
     "oloproof.systems.callable",
     "oloproof.systems.rag",
     "oloproof_events.policy",
-    "oloproof_events.storage.store",
     "oloproof.datasets.reading",
     "oloproof.config.project",
     "oloproof.api.rules",

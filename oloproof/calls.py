@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from oloproof.errors import TransientError
+from oloproof.errors import OloproofError, TransientError
 from oloproof.masking import masked
 
 ATTEMPTS = 4
@@ -41,7 +41,7 @@ class Wait(Struct, gc=False):
 Steps = Generator[Call | Wait, Any, T]
 
 
-class CallTimeout(Exception):
+class CallTimeout(OloproofError):
     def __init__(self, timeout_s: float) -> None:
         super().__init__(f"no answer within {timeout_s:g} s")
 

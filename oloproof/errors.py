@@ -1,14 +1,31 @@
 """The exceptions that users raise or catch."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from oloproof_events.errors import (
+    ConfigError,
+    DamagedStore,
+    FieldPath,
+    OloproofError,
+    StoreError,
+    VerificationError,
+    nearest,
+    within,
+)
 
-from oloproof_projections.errors import ConfigError, FieldPath, nearest
+__all__ = [
+    "ConfigError",
+    "DamagedStore",
+    "FieldPath",
+    "GateWarning",
+    "OloproofError",
+    "StoreError",
+    "TransientError",
+    "VerificationError",
+    "nearest",
+    "within",
+]
 
-__all__ = ["ConfigError", "FieldPath", "GateWarning", "TransientError", "nearest", "within"]
 
-
-class TransientError(Exception):
+class TransientError(OloproofError):
     """A failure that may pass. With `retryable=True` the call gets four attempts in all."""
 
     def __init__(
@@ -27,13 +44,3 @@ class TransientError(Exception):
 
 class GateWarning(UserWarning):
     """The gate allows the release, with a warning."""
-
-
-@contextmanager
-def within(*field: str | int) -> Iterator[None]:
-    """Place any `ConfigError` raised inside under `field`."""
-    try:
-        yield
-    except ConfigError as error:
-        error.field = (*field, *error.field)
-        raise

@@ -7,7 +7,6 @@ import pytest
 import verify_bundle
 from format_sample import SAMPLES, shapes
 
-from oloproof_events.chain import FORMAT_VERSION
 from workspace_harness import Served
 
 each_format = pytest.mark.parametrize("sample", sorted(SAMPLES.iterdir()), ids=lambda p: p.name)
@@ -22,8 +21,11 @@ def unpack(packed, folder):
     (folder / "store.sqlite").write_bytes(gzip.decompress(packed.read_bytes()))
 
 
-def test_the_events_are_those_of_the_format_that_they_claim():
-    assert shapes() == facts(SAMPLES / str(FORMAT_VERSION))["shapes"], "raise FORMAT_VERSION"
+@each_format
+def test_the_format_only_grows(sample):
+    today = shapes()
+    for name, fields in facts(sample)["shapes"].items():
+        assert set(fields) <= set(today[name]), name
 
 
 @each_format

@@ -111,7 +111,7 @@ class Team:
 
     def journal_length(self):
         with self.opened() as space:
-            return len(space.home.journal.events)
+            return len(space.writer.journal.events)
 
     def push_bundle(self, path, token=None, project="test"):
         """A file as it is, with none of the client's checks. Returns the last reply."""

@@ -14,7 +14,8 @@ from oloproof.report.terminal import Terminal
 from oloproof.report.views import RunView
 from oloproof.store.verifying import verify
 from oloproof_events.bundle import BundleReader, header_line
-from oloproof_events.chain import CHECK_BYTES, Chain, Unsound
+from oloproof_events.chain import CHECK_BYTES, Chain
+from oloproof_events.errors import VerificationError
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Evidence
 
@@ -49,7 +50,7 @@ def sample() -> bytes:
 def read(path: Path) -> RunView:
     try:
         view = RunView(verify(Evidence.bundled(path)).state)
-    except Unsound as error:
+    except VerificationError as error:
         raise ConfigError(ascii(f"{path.name}: {error}")) from None
     show_run(Terminal(StringIO()), view)
     return view
@@ -66,7 +67,7 @@ def read_rechained(path: Path) -> RunView:
         with path.open("rb") as file:
             header = BundleReader(file, path.name).header
             lines = file.read().splitlines()
-    except Unsound:
+    except VerificationError:
         return read(path)
     chain, end = Chain(header.run), len(_EVENT) + 2 * CHECK_BYTES
     for at, line in enumerate(lines):

@@ -25,7 +25,7 @@ from msgspec import msgpack
 import oloproof
 from oloproof.cli import app, shell
 from oloproof.evaluators import ExactMatch
-from oloproof_events.chain import Unsound
+from oloproof_events.errors import VerificationError
 
 ROWS = [{"id": f"c{n}", "input": n, "expected": n, "metadata": {"odd": n % 2}} for n in range(30)]
 POLICY = {
@@ -133,7 +133,7 @@ def store_decisions():
     try:
         again = run(bad)
         found.append((again.gate, again.metrics))
-    except (Unsound, oloproof.StoreError):
+    except (VerificationError, oloproof.StoreError):
         found.append(None)
     return found, noticed
 

@@ -37,7 +37,7 @@ def is_away(header, seq, category):
 def verify(lines):
     """The head in hexadecimal, and how many cases each criterion passed and failed."""
     header = json.loads(next(lines))
-    require((header["format"], header["version"]) == ("oloproof-bundle", 1), "not format 1")
+    require(header["format"] == "oloproof-bundle" and header["version"] <= 2, "unknown format")
     head, seq, kind = sha256(header["run"].encode()), 0, None
     content, done, counts, criteria = set(), set(), Counter(), []
     for line in lines:

@@ -18,7 +18,7 @@ from statistics import quantiles
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from harness import Project
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.client.uploading import push_run
 from workspace_harness import Served, Team
@@ -93,8 +93,8 @@ def make_runs(project, count):
     subprocess.run(
         [sys.executable, "-c", script], cwd=project.path, stdout=subprocess.DEVNULL, check=True
     )
-    with Home.of(project.path) as home:
-        return list(home.journal.runs)[-count:]
+    with ProjectStore.of(project.path) as store:
+        return list(store.journal.runs)[-count:]
 
 
 def many_clients(folder, team, clients):
@@ -111,10 +111,13 @@ def many_clients(folder, team, clients):
 def pages(folder, team, count):
     project = pinned(project_of(folder / "busy", team, 200))
     runs = make_runs(project, count)
-    with Home.of(project.path) as home, Connection(team.served.url, team.owner) as connection:
-        baseline = next(iter(home.journal.runs))
+    with (
+        ProjectStore.of(project.path) as store,
+        Connection(team.served.url, team.owner) as connection,
+    ):
+        baseline = next(iter(store.journal.runs))
         for run in runs:
-            push_run(connection, home, run, ())
+            push_run(connection, store, run, ())
     times, before = defaultdict(list), server_cpu(team.served)
     with team.http(cookie=team.cookie("bench", "owner")) as http:
         for turn in range(100):

@@ -13,8 +13,9 @@ from typing import Annotated, Literal
 
 from msgspec import DecodeError, Meta, Struct, json
 
-from oloproof_events.chain import BLOCK_BYTES, CHECK_BYTES, FORMAT_VERSION, Block, Unsound
+from oloproof_events.chain import BLOCK_BYTES, CHECK_BYTES, FORMAT_VERSION, Block
 from oloproof_events.content import SALT_BYTES, Piece
+from oloproof_events.errors import VerificationError
 from oloproof_events.journal import Erasure
 from oloproof_events.results import Result
 from oloproof_events.run import RunId
@@ -78,16 +79,18 @@ class BundleReader:
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise self._bad(1, f"this is not the header of an exported run ({error})") from None
 
-    def _bad(self, number: int, problem: str) -> Unsound:
-        return Unsound(f"{self._name}:{number}", None, problem)
+    def _bad(self, number: int, problem: str) -> VerificationError:
+        return VerificationError(f"{self._name}:{number}", None, problem)
 
     def _line(self) -> bytes:
         try:
             line = self._file.readline(MAX_LINE_BYTES + 1)
         except (OSError, EOFError, zlib.error) as error:
-            raise Unsound(self._name, None, f"the file cannot be read ({error})") from None
+            raise VerificationError(
+                self._name, None, f"the file cannot be read ({error})"
+            ) from None
         if len(line) > MAX_LINE_BYTES:
-            raise Unsound(self._name, None, "a line is past the limit of 64 MB")
+            raise VerificationError(self._name, None, "a line is past the limit of 64 MB")
         return line
 
     def blocks(self) -> Iterator[Block]:

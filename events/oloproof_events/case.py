@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 
-class Row(Struct, frozen=True, omit_defaults=True, gc=False):
+class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     """`input` is all that the system receives. `expected` is None when there is no reference."""
 
     id: str

@@ -8,9 +8,10 @@ from typing import Generic, TypeVar
 from msgspec import DecodeError, Struct, json
 
 from oloproof_events.content import Piece
+from oloproof_events.errors import VerificationError
 from oloproof_events.event import Event
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECK_BYTES = 8
 """This much of each digest is stored, to say where a chain breaks. The proof is the whole head."""
 
@@ -20,14 +21,6 @@ BLOCK_BYTES = 1 << 18
 E = TypeVar("E", bound=Event)
 _encode = json.Encoder().encode
 _UNREADABLE = (DecodeError, UnicodeDecodeError, RecursionError)
-
-
-class Unsound(Exception):
-    """Evidence that fails verification."""
-
-    def __init__(self, stream: str, seq: int | None, problem: str) -> None:
-        super().__init__(f"{stream}{'' if seq is None else f', event {seq}'}: {problem}")
-        self.stream, self.seq = stream, seq
 
 
 class Block(Struct, frozen=True):
@@ -62,14 +55,14 @@ class Chain:
     def check(self, block: Block) -> None:
         first = self.length + 1
         if block.first != first:
-            raise Unsound(self.name, first, "it is missing or out of place")
+            raise VerificationError(self.name, first, "it is missing or out of place")
         checks = self.link(block.lines)
         if checks != block.checks:
             same = next(
                 (at for at, (a, b) in enumerate(zip(checks, block.checks, strict=False)) if a != b),
                 min(len(checks), len(block.checks)),
             )
-            raise Unsound(
+            raise VerificationError(
                 self.name,
                 first + same // CHECK_BYTES,
                 "the hash chain breaks here: an event was changed, moved, added or removed",
@@ -77,16 +70,18 @@ class Chain:
 
     def check_end(self, length: int, head: bytes) -> None:
         if self.length != length:
-            raise Unsound(
+            raise VerificationError(
                 self.name,
                 min(self.length, length) + 1,
                 f"the stream has {self.length} events, but {length} were recorded",
             )
         if self.head != head:
-            raise Unsound(self.name, length, "the chain does not end at the recorded head")
+            raise VerificationError(
+                self.name, length, "the chain does not end at the recorded head"
+            )
 
 
-class Reader(Generic[E]):
+class EventReader(Generic[E]):
     """Decodes the events of one kind of stream, refusing unknown types and fields."""
 
     def __init__(self, kinds: object) -> None:
@@ -100,7 +95,7 @@ class Reader(Generic[E]):
         try:
             return self._decode(line)
         except _UNREADABLE as error:
-            raise Unsound(stream, seq, f"it is no valid event: {error!s:.300}") from None
+            raise VerificationError(stream, seq, f"it is no valid event: {error!s:.300}") from None
 
     def events(self, stream: str, first: int, lines: Sequence[bytes]) -> list[E]:
         try:

@@ -28,6 +28,8 @@ class RunOpened(Event, frozen=True, kw_only=True):
     cases: int
     imported: bool = False
     """It was made elsewhere, so the cache never reuses its work."""
+    rejudges: RunId | None = None
+    """It only judged this run's outputs again, so it is never `latest`."""
 
 
 class RunClosed(Event, frozen=True, kw_only=True):
@@ -162,6 +164,15 @@ class EvaluatorValidated(Event, frozen=True, kw_only=True):
     """It came from a validation file, so its labels are in another store."""
 
 
+class VersionCarriedOver(Event, frozen=True, kw_only=True):
+    """A format-1 version of a custom evaluator covered one file. From here on it stands only for
+    `version`, which covers all the code that the evaluator uses."""
+
+    at: datetime
+    earlier: str
+    version: str
+
+
 class EvaluatorRetired(Event, frozen=True, kw_only=True):
     at: datetime
     version: str
@@ -184,6 +195,7 @@ JournalEvent = (
     | CollectorSet
     | EvaluatorCalibrated
     | EvaluatorValidated
+    | VersionCarriedOver
     | EvaluatorRetired
     | WorkspaceEvent
 )

@@ -29,6 +29,8 @@ class Rule(Record, frozen=True, kw_only=True):
     scope: str = GLOBAL
     min_support: Annotated[int, Meta(ge=1)] | None = None
     max_missing_fraction: Annotated[float, Meta(ge=0, le=1)] | None = None
+    max_excluded_fraction: Annotated[float, Meta(ge=0, le=1)] | None = None
+    """The share of cases that the system's own outputs may exclude. Left out, it is a tenth."""
     requires_manual_review: bool = False
 
     REFUSED: ClassVar[dict[str, str]] = {

@@ -64,6 +64,8 @@ class Metric(Result, frozen=True, kw_only=True):
     """A slice that differs from the whole suite by more than chance explains."""
     n_fixed: int | None = None
     n_broken: int | None = None
+    output_exclusions: float = 0.0
+    """Of the cases that their rows make eligible, the share that an output excluded."""
 
 
 class Decision(Result, frozen=True, kw_only=True):

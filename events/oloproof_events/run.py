@@ -22,6 +22,8 @@ from oloproof_events.vocabulary import (
 )
 
 MAX_REPLICATES = 1000
+CHECKS = 2
+"""The safeguards of a new decision. 2 adds those on exclusions, copies and a judge's bias."""
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0)]
@@ -53,6 +55,18 @@ class EvaluatorInfo(Record, frozen=True, kw_only=True):
     on_execution_error: OnError = "missing"
     judge: bool = False
     """Whether it must be validated against people before it may decide."""
+    revision: Annotated[int, Meta(ge=1)] = 1
+    """Of a built-in's logic. It rises when the same settings would give other verdicts."""
+    earlier: Annotated[tuple[str, ...], Meta(max_length=32)] = ()
+    """The versions that earlier releases gave this same evaluator. Their validations still hold."""
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        return self.version, *self.earlier
+
+    def is_same_as(self, other: "EvaluatorInfo") -> bool:
+        """Whether the two are one evaluator, perhaps as two releases of Oloproof recorded it."""
+        return self.version in other.versions or other.version in self.earlier
 
 
 class MetricInfo(Record, frozen=True, kw_only=True):
@@ -126,6 +140,12 @@ class RunStarted(Event, frozen=True, kw_only=True):
     uses_cache: bool = True
     commit: str | None = None
     branch: str | None = None
+    checks: Annotated[int, Meta(ge=1, le=CHECKS)] = 1
+    """Which safeguards its own gate applied, so that it always replays to that gate."""
+    copies: Count = 0
+    """How many cases repeat an earlier case's input, unless the repeats are declared a sample."""
+    rejudges: Origin | None = None
+    """Set when it called no system, and only judged this run's outputs under other evaluators."""
 
 
 class SliceListed(Event, frozen=True, kw_only=True):

@@ -134,6 +134,9 @@ class Reason(StrEnum):
     interval_overlaps_margins = auto()
     insufficient_support = auto()
     family_correction_withheld = auto()
+    exclusions_exceed_policy = auto()
+    repeated_cases = auto()
+    judge_bias_could_change_outcome = auto()
 
     lower_bound_meets_minimum = auto()
     upper_bound_meets_maximum = auto()
@@ -150,6 +153,7 @@ class Reason(StrEnum):
     cost_ceiling_exceeded = auto()
 
     partial_run = auto()
+    stale_run = auto()
     another_attempt_failed = auto()
 
     ppi_not_verified = auto()

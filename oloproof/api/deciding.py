@@ -11,103 +11,105 @@ from oloproof.cache.dependencies import on_disk, recorded
 from oloproof.config.policy import Policy
 from oloproof.config.project import read_project
 from oloproof.errors import ConfigError
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.store.writer import now
 from oloproof_events.journal import ComparisonRecorded, GateRecorded
 from oloproof_events.run import Origin
+from oloproof_events.vocabulary import Reason
 from oloproof_projections.audit import check_conclusions
-from oloproof_projections.gate.release import Assessment, assess
+from oloproof_projections.gate.release import Baseline, Release, decide_release
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import RunState
 
 if TYPE_CHECKING:
-    from oloproof_projections.gate.comparison import Comparison
+    pass
 
 
-def checked(home: Home, name: str) -> RunState:
+def checked(store: ProjectStore, name: str) -> RunState:
     """A run whose chain, content and conclusions all hold."""
-    state = home.fold(name)
+    state = store.fold(name)
     check_conclusions(state)
     return state
 
 
-def gate(home: Home, state: RunState, policy: Policy) -> Assessment:
+def _decide(
+    store: ProjectStore,
+    candidate: RunState,
+    baseline: Baseline | None,
+    policy: Policy,
+    blocked_by: Sequence[Reason] = (),
+) -> Release:
+    trust = current_trust(store.journal, candidate)
+    with policy.locating():
+        return decide_release(candidate, baseline, policy.value, trust, blocked_by=blocked_by)
+
+
+def gate(
+    store: ProjectStore, state: RunState, policy: Policy, blocked_by: Sequence[Reason] = ()
+) -> Release:
     """Decide a run again, under this policy and what is now known of its evaluators."""
-    policy.check_rules(state.definitions.check_rule, compares=False)
-    found = assess(state, policy.value, current_trust(home.journal, state))
-    if found.gate:
-        home.store.record(
+    release = _decide(store, state, None, policy, blocked_by)
+    if release.gate:
+        store.record(
             GateRecorded(
                 at=now(),
                 run=Origin(state.run, state.head),
-                journal_head=home.journal.head,
+                journal_head=store.journal.head,
                 policy=policy.value,
-                gate=found.gate,
+                gate=release.gate,
             )
         )
-    return found
+    return release
 
 
 def compare(
-    home: Home,
+    store: ProjectStore,
     candidate: RunState,
-    baseline: RunState,
+    baseline: Baseline,
     policy: Policy,
-    *,
-    criteria: Sequence[str] = (),
-    shared_cases: bool = False,
-    record: bool = True,
-) -> "Comparison":
-    from oloproof_projections.gate.comparison import Comparison
-
-    if candidate.run == baseline.run:
+    blocked_by: Sequence[Reason] = (),
+) -> Release:
+    """Decide every rule of the policy: the candidate's own, and those that compare."""
+    if candidate.run == baseline.run.run:
         raise ConfigError(f"Both names mean {candidate.run}, and a run never differs from itself.")
-    trust = current_trust(home.journal, candidate)
-    found = Comparison(
-        candidate, baseline, policy.value, trust, criteria=criteria, shared_cases=shared_cases
-    )
-    policy.check_rules(found.check_rule, compares=True)
-    if record:
-        home.store.record(
-            ComparisonRecorded(
-                id=found.id,
-                at=now(),
-                candidate=Origin(candidate.run, candidate.head),
-                baseline=Origin(baseline.run, baseline.head),
-                journal_head=home.journal.head,
-                policy=policy.value,
-                criteria=found.criteria,
-                shared_cases=shared_cases,
-                differences=tuple(found.differences(slices=False)),
-                gate=found.gate(),
-            )
+    release = _decide(store, candidate, baseline, policy, blocked_by)
+    assert release.comparison
+    store.record(
+        ComparisonRecorded(
+            id=release.comparison.id,
+            at=now(),
+            candidate=Origin(candidate.run, candidate.head),
+            baseline=Origin(baseline.run.run, baseline.run.head),
+            journal_head=store.journal.head,
+            policy=policy.value,
+            criteria=tuple(baseline.criteria),
+            shared_cases=baseline.shared_cases,
+            differences=tuple(release.comparison.differences(slices=False)),
+            gate=release.gate,
         )
-    return found
-
-
-def recalled(home: Home, event: ComparisonRecorded, policy: Policy | None = None) -> "Comparison":
-    """An earlier comparison, made again from its runs."""
-    return compare(
-        home,
-        checked(home, event.candidate.run),
-        checked(home, event.baseline.run),
-        policy or Policy(event.policy),
-        criteria=event.criteria,
-        shared_cases=event.shared_cases,
-        record=False,
     )
+    return release
 
 
-def changed_since(home: Home, state: RunState, config: Path) -> list[str]:
+def recalled(
+    store: ProjectStore, event: ComparisonRecorded, policy: Policy | None = None
+) -> Release:
+    """An earlier comparison, made again from its runs."""
+    baseline = Baseline(checked(store, event.baseline.run), event.criteria, event.shared_cases)
+    candidate = checked(store, event.candidate.run)
+    return _decide(store, candidate, baseline, policy or Policy(event.policy))
+
+
+def changed_since(store: ProjectStore, state: RunState, config: Path) -> list[str]:
     """The files that the system used and that have changed since. It imports nothing of it."""
-    if state.started.key_id != home.key.id or home.journal.runs[state.run].opened.imported:
+    if state.started.key_id != store.key.id or store.journal.runs[state.run].opened.imported:
         return []
-    present = on_disk(config.parent, home.key)
-    used = recorded(Pages(home.store), state.run, state.dependencies_at) or []
+    present = on_disk(config.parent, store.key)
+    used = recorded(Pages(store), state.run, state.dependencies_at) or []
     changed = {d.name for d in used if d.kind == "file" and present(d) != d.state}
     if block := state.declaration.get("system_block"):
         with suppress(ConfigError):
-            if home.key.digest(json.encode(read_project(config).value.system)).hex() != block:
+            if store.key.digest(json.encode(read_project(config).value.system)).hex() != block:
                 changed.add(f"`system` in {config.name}")
     return sorted(changed)

@@ -10,9 +10,9 @@ from msgspec import Struct, to_builtins
 from oloproof.config.plan import Plan, keyed_version, plain_version
 from oloproof.datasets.reading import read_dataset
 from oloproof.engine.budget import check_budget
-from oloproof.engine.running import Request
+from oloproof.engine.running import RunRequest
 from oloproof.engine.suite import Suite
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof_events.run import CaseExecuted, CaseJudged
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.run.reader import Page
@@ -20,7 +20,7 @@ from oloproof_projections.run.spending import Spending, Spent
 from oloproof_projections.run.state import RunState
 
 
-class Estimate(Struct, kw_only=True):
+class CostEstimate(Struct, kw_only=True):
     cases: int
     executions: int
     declaration: dict[str, Any]
@@ -31,7 +31,7 @@ class Estimate(Struct, kw_only=True):
     """The judges whose figures come from another version of them."""
 
 
-class _Sample:
+class _PastSpending:
     """What each case of a run cost when it was first made, so the cache's hits count too."""
 
     def __init__(self) -> None:
@@ -48,25 +48,25 @@ class _Sample:
                     self.spending.add_judge(event.evaluator, use)
 
 
-def estimate(request: Request, home: Home, warn: Callable[[str], None]) -> Estimate:
+def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], None]) -> CostEstimate:
     """Calls nothing. A judge with no history is given one call a case, of unknown size."""
     settings = request.settings
     with request.locating():
         plan = Plan(settings, request.root)
         check_budget(plan, warn)
         dataset = read_dataset(request.dataset, request.root, warn)
-        suite = Suite(dataset, plan, home.key, home.store.folder, warn)
+        suite = Suite(dataset, plan, store.key, store.folder, warn)
         suite.rows.close()
     declared = [evaluator.declaration() for evaluator in plan.evaluators]
-    found = Estimate(
+    found = CostEstimate(
         cases=len(suite),
         executions=len(suite) * settings.replicates,
         declaration={"evaluators": declared, "pricing": to_builtins(settings.pricing)},
         spending=Spending(),
     )
-    sample, before = _Sample(), {}
-    if run := _basis(home, request.project):
-        found.basis = home.evidence(run).fold(visit=sample.visit)
+    sample, before = _PastSpending(), {}
+    if run := _basis(store, request.project):
+        found.basis = store.evidence(run).fold(visit=sample.visit)
         evaluators = enumerate(found.basis.started.evaluators)
         before = {(info.criterion, info.type): (at, info.version) for at, info in evaluators}
         if spent := sample.spending.system:
@@ -82,15 +82,15 @@ def estimate(request: Request, home: Home, warn: Callable[[str], None]) -> Estim
             found.spending.judges[at, stage] = _scaled(spent, units / sample.judged[old])
         if not stages:
             found.spending.judges[at, 0] = Spent(calls=units, unreported=units)
-        elif version != keyed_version(plain_version(judge), home.key):
+        elif version != keyed_version(plain_version(judge), store.key):
             found.changed.append(judge.criterion)
     return found
 
 
-def _basis(home: Home, project: str) -> str | None:
+def _basis(store: ProjectStore, project: str) -> str | None:
     """The newest finished run of the project; failing that, the newest that was stopped."""
     for statuses in ((RunStatus.DECIDED, RunStatus.DECIDED_EARLY), (RunStatus.CANCELLED,)):
-        for run, entry in reversed(home.journal.runs.items()):
+        for run, entry in reversed(store.journal.runs.items()):
             if entry.opened.project == project and entry.closed and entry.closed.status in statuses:
                 return run
     return None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from msgspec import structs
 
@@ -15,17 +15,18 @@ from oloproof.api.results import ComparisonEvaluationResult, ComparisonResult, E
 from oloproof.config.location import project_file
 from oloproof.config.policy import Policy
 from oloproof.config.project import ConcurrencyConfig, SuiteSettings
-from oloproof.datasets.reading import DatasetSource
+from oloproof.datasets.reading import DatasetSource, repeats_sampled
 from oloproof.engine.control import Control
-from oloproof.engine.running import Request, run
+from oloproof.engine.running import RunRequest, run
 from oloproof.errors import ConfigError
 from oloproof.evaluators import CustomEvaluator, Evaluator
 from oloproof.report.views import ComparisonView
 from oloproof.settings.loading import convert_settings
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.systems.building import from_object
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.vocabulary import StopCause
+from oloproof_projections.gate.release import Baseline
 
 T = TypeVar("T")
 Data = str | PathLike[str] | DatasetSource | Iterable[Mapping[str, Any]]
@@ -34,7 +35,7 @@ Evaluators = Iterable[Evaluator | Mapping[str, Any]]
 
 
 class Options(TypedDict, total=False):
-    """The settings of `oloproof.yaml`, in its shapes, and two more."""
+    """The settings of `oloproof.yaml`, in its shapes, and a few more."""
 
     slices: Sequence[str]
     min_slice_support: int
@@ -45,6 +46,8 @@ class Options(TypedDict, total=False):
     pricing: Sequence[Mapping[str, Any]]
     budget: Mapping[str, float]
     validations: Sequence[str]
+    repeats: Literal["sampled"]
+    """Equal inputs are separate draws from real traffic, as in the `dataset` block."""
     project: str
     """By default, the name of the project's folder."""
     cache: bool
@@ -57,10 +60,11 @@ def _request(
     evaluators: Evaluators,
     policy: PolicyLike | None,
     options: Options,
-) -> Request:
+) -> RunRequest:
     root = project_file().parent
     given = {name: value for name, value in options.items() if value is not None}
     project, uses_cache = str(given.pop("project", root.name)), bool(given.pop("cache", True))
+    sampled = given.pop("repeats", None) == "sampled" or repeats_sampled(dataset)
     if not isinstance(evaluators, Iterable) or isinstance(evaluators, Mapping | str):
         raise ConfigError("`evaluators` is a list, as in evaluators=[ExactMatch(...)].")
     listed = list(evaluators)
@@ -88,28 +92,31 @@ def _request(
         )
     if policy is not None or len(systems) > 1:
         chosen.require(compares=len(systems) > 1)
-    return Request(
+    return RunRequest(
         project=project,
         root=root,
         settings=structs.replace(settings, evaluators=tuple(kept)),
         dataset=dataset,
         systems=[partial(from_object, system, root) for system in systems],
         policy=chosen,
+        repeats_sampled=bool(sampled),
         uses_cache=uses_cache,
     )
 
 
-def _single(request: Request, control: Control) -> EvaluationResult:
-    with Home.of(request.root, create=True) as home:
-        [state] = run(request, home, control)
-        return EvaluationResult(state, home.store.folder)
+def _single(request: RunRequest, control: Control) -> EvaluationResult:
+    with ProjectStore.of(request.root, create=True) as store:
+        [state] = run(request, store, control)
+        return EvaluationResult(state, store.folder)
 
 
-def _paired(request: Request, control: Control) -> ComparisonEvaluationResult:
-    with Home.of(request.root, create=True) as home:
-        candidate, baseline = run(request, home, control)
-        view = ComparisonView(deciding.compare(home, candidate, baseline, request.policy))
-        folder = home.store.folder
+def _paired(request: RunRequest, control: Control) -> ComparisonEvaluationResult:
+    with ProjectStore.of(request.root, create=True) as store:
+        candidate, baseline = run(request, store, control)
+        view = ComparisonView(
+            deciding.compare(store, candidate, Baseline(baseline), request.policy)
+        )
+        folder = store.folder
         return ComparisonEvaluationResult(
             EvaluationResult(candidate, folder),
             EvaluationResult(baseline, folder),
@@ -117,7 +124,7 @@ def _paired(request: Request, control: Control) -> ComparisonEvaluationResult:
         )
 
 
-def _blocking(work: Callable[[Request, Control], T], request: Request) -> T:
+def _blocking(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
     control = Control()
     result = work(request, control)
     if control.signal:
@@ -125,7 +132,7 @@ def _blocking(work: Callable[[Request, Control], T], request: Request) -> T:
     return result
 
 
-async def _awaited(work: Callable[[Request, Control], T], request: Request) -> T:
+async def _awaited(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
     """Async systems and evaluators run on the caller's loop. Cancelling seals the run first."""
     import asyncio
     from contextlib import suppress
@@ -186,7 +193,7 @@ def evaluate_comparison(
     policy: PolicyLike,
     **options: Unpack[Options],
 ) -> ComparisonEvaluationResult:
-    """Run both systems on the same cases, and decide the policy's comparison rules."""
+    """Run both systems on the same cases, and decide every rule of the policy."""
     systems = [candidate_system, baseline_system]
     return _blocking(_paired, _request(systems, dataset, evaluators, policy, options))
 

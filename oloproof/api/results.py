@@ -14,13 +14,12 @@ from msgspec import Struct, structs
 
 from oloproof.errors import GateWarning
 from oloproof.report.comparison_text import show_comparison
-from oloproof.report.gate_text import show_decisions
 from oloproof.report.run_text import show_run
 from oloproof.report.tables import ClassReport, PredictiveTables, class_reports, predictive_tables
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import ComparisonView, RunView, View
 from oloproof.settings.loading import convert_settings
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import export
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.storage.store import Store
@@ -137,8 +136,8 @@ class EvaluationResult(_Decided):
     def to_bundle(self, path: str | PathLike[str], *, include: Iterable[str] = ()) -> Path:
         """Export the run, with the content of only the categories in `include`."""
         categories = convert_settings(list(include), list[Category])
-        with Home(self._folder) as home:
-            export(home.evidence(self.run.id), Path(path), categories)
+        with ProjectStore(self._folder) as store:
+            export(store.evidence(self.run.id), Path(path), categories)
         return Path(path)
 
 
@@ -156,20 +155,14 @@ class ComparisonResult(_Decided):
 
 
 class ComparisonEvaluationResult(_Decided):
-    """Its gate is the comparison's; each side has its own for the policy's run rules."""
+    """Its gate holds every rule of the policy; each side's own gate holds the run rules."""
 
     def __init__(
         self, candidate: EvaluationResult, baseline: EvaluationResult, comparison: ComparisonResult
     ) -> None:
         self.candidate, self.baseline, self.comparison = candidate, baseline, comparison
-        self.gate, self._show = comparison.gate, self._show_both
+        self.gate, self._show = comparison.gate, comparison._show
         self._view, self._folder = comparison._view, comparison._folder
-
-    def _show_both(self, out: Terminal) -> None:
-        self.comparison._show(out)
-        if gate := self.candidate.gate:
-            out.line(f"The candidate's own run rules: {gate.release_action}")
-            show_decisions(out, self.candidate._view)
 
 
 def _record(case: CaseView, criteria: list[str]) -> dict[str, Any]:
@@ -206,21 +199,13 @@ def _metric_record(metric: Metric) -> dict[str, Any]:
 
 
 def assert_gate(result: EvaluationResult | ComparisonEvaluationResult) -> None:
-    """Fail a test, with the decision table, unless the release is allowed.
-
-    Of a comparison it holds the candidate to the policy's run rules too.
-    """
+    """Fail a test, with the decision table, unless the release is allowed."""
     __tracebackhide__ = True
     if result.gate is None:
         raise AssertionError("Nothing was decided: pass a `policy` that has a rule for this.")
-    parts = (
-        [result, result.candidate] if isinstance(result, ComparisonEvaluationResult) else [result]
-    )
-    for action in (Action.BLOCK, Action.WARN):
-        for part in parts:
-            if part.gate and part.gate.release_action is action:
-                if action is Action.BLOCK:
-                    raise AssertionError(f"The release is blocked.\n{part}")
-                warnings.warn(
-                    f"The release is allowed with a warning.\n{part}", GateWarning, stacklevel=2
-                )
+    if result.gate.release_action is Action.BLOCK:
+        raise AssertionError(f"The release is blocked.\n{result}")
+    if result.gate.release_action is Action.WARN:
+        warnings.warn(
+            f"The release is allowed with a warning.\n{result}", GateWarning, stacklevel=2
+        )

@@ -6,7 +6,7 @@ from oloproof.api import deciding
 from oloproof.config.location import POLICY_FILE
 from oloproof.config.policy import Policy
 from oloproof.errors import ConfigError
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof_events.policy import Rule
 from oloproof_projections.gate import planning
 from oloproof_projections.gate.planning import Size
@@ -18,16 +18,18 @@ _GAIN = 0.05
 
 
 def from_results(
-    home: Home, name: str, root: Path, named: Path | None, *, only_runs: bool
+    store: ProjectStore, name: str, root: Path, named: Path | None, *, only_runs: bool
 ) -> list[Size]:
-    event = None if only_runs else home.journal.comparison(name)
+    event = None if only_runs else store.journal.comparison(name)
     if event:
         policy = Policy(event.policy)
         if named or not event.policy.comparison_rules:
             policy = Policy.chosen(named, root, compares=True, needed=True)
-        comparison = deciding.recalled(home, event, policy)
+        comparison = deciding.recalled(store, event, policy).comparison
+        if not (comparison and policy.value.comparison_rules):
+            raise ConfigError(f"{policy.name} has no comparison rule to plan for. Add one.")
         return [planning.for_comparison(comparison, rule) for rule in policy.value.comparison_rules]
-    state = deciding.checked(home, name)
+    state = deciding.checked(store, name)
     policy = Policy(state.started.policy)
     if named or not policy.value.run_rules:
         policy = Policy.chosen(named, root, compares=False, needed=True)

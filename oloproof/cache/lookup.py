@@ -7,10 +7,11 @@ from contextlib import suppress
 from msgspec import Struct
 
 from oloproof.cache.dependencies import Dependency, recorded
-from oloproof.cache.tracker import Watcher
-from oloproof.store.project import Home
+from oloproof.cache.tracker import Tracker
+from oloproof.errors import VerificationError
+from oloproof.store.project import ProjectStore
 from oloproof.systems.base import System
-from oloproof_events.chain import Chain, Unsound
+from oloproof_events.chain import Chain
 from oloproof_events.content import Content, Piece
 from oloproof_events.event import refs
 from oloproof_events.run import (
@@ -19,7 +20,7 @@ from oloproof_events.run import (
     Source,
     Work,
 )
-from oloproof_projections.run.cache_index import CacheIndex
+from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_projections.run.reader import Pages
 
 _DEPENDENCY = b'{"type":"DependencySeen"'
@@ -49,17 +50,17 @@ def fetch(pages: Pages, run: str, seq: int) -> Hit | None:
     return Hit(event, content, pieces, Source(run, seq))
 
 
-class Reuse:
+class Cache:
     """A result is reused only from a sealed local run whose whole chain checks, and only while all
     that its system was seen to use is unchanged. Threads may share this."""
 
-    def __init__(self, home: Home, watcher: Watcher, system: System) -> None:
+    def __init__(self, store: ProjectStore, tracker: Tracker, system: System) -> None:
         self._watched = system.kind != "http"
         self._own = {
-            watcher.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
+            tracker.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
         }
-        self._home, self._watcher = home, watcher
-        self._index, self._pages = CacheIndex(home.store), Pages(home.store)
+        self._store, self._tracker = store, tracker
+        self._index, self._pages = CacheIndex(store), Pages(store)
         self._lock = threading.Lock()
         self._sources: dict[tuple[int, str], tuple[str, str | None]] = {}
         self._checked: dict[str, list[int] | None] = {}
@@ -81,12 +82,12 @@ class Reuse:
         with self._lock:
             for stream, seq in candidates:
                 if not (source := self._sources.get((stream, use))):
-                    run = self._home.store.stream_name(stream)
+                    run = self._store.stream_name(stream)
                     source = self._sources[stream, use] = run, self._objection(run, use)
                 run, objection = source
                 try:
                     hit = None if objection else fetch(self._pages, run, seq)
-                except Unsound:
+                except VerificationError:
                     hit = None
                 if hit and hit.event.key == key and not hit.event.source:
                     return hit
@@ -96,13 +97,13 @@ class Reuse:
         return reason
 
     def _failed(self, run: str, seq: int, key: bytes) -> bool:
-        with suppress(Unsound):
+        with suppress(VerificationError):
             event, _ = self._pages.event(run, seq)
             return isinstance(event, CaseExecuted) and event.key == key and bool(event.error)
         return False
 
     def _objection(self, run: str, use: str) -> str | None:
-        entry = self._home.journal.runs.get(run)
+        entry = self._store.journal.runs.get(run)
         if not entry or not entry.closed or entry.opened.imported:
             return "it was not made by a finished run here"
         try:
@@ -113,13 +114,13 @@ class Reuse:
             if seqs is None or use == MODEL:
                 return DAMAGED if seqs is None else None
             used = recorded(self._pages, run, seqs)
-        except Unsound:
+        except VerificationError:
             return DAMAGED
         if change := self.changes(used, use):
             return change
         for dependency in used or ():
             if self._counts(dependency, use):
-                self._watcher.note(
+                self._tracker.note(
                     dependency._replace(reach="judgment") if use == "judgment" else dependency
                 )
         return None
@@ -132,7 +133,7 @@ class Reuse:
         if run not in self._checked:
             self._checked[run] = None
             chain, seqs = Chain(run), []
-            for block in self._home.store.blocks(run, content=False):
+            for block in self._store.blocks(run, content=False):
                 chain.check(block)
                 if _DEPENDENCY in b"".join(block.lines):
                     lines = enumerate(block.lines, block.first)
@@ -148,17 +149,17 @@ class Reuse:
     def changes(self, used: list[Dependency] | None, use: str = "execution") -> str | None:
         if used is None:
             return "the record of what the system used was erased or altered"
-        watcher, known = self._watcher, {(d.kind, d.name) for d in used}
+        tracker, known = self._tracker, {(d.kind, d.name) for d in used}
         changed = [
             d
             for d in used
             if self._counts(d, use)
-            and not (d.kind == "process" and watcher.trusts_children)
-            and watcher.state(d.kind, d.name) != d.state
+            and not (d.kind == "process" and tracker.trusts_children)
+            and tracker.state(d.kind, d.name) != d.state
         ]
         if use != "judgment" and self._watched:
             changed += [
-                d for d in watcher.at_load if d.bears_on(use) and (d.kind, d.name) not in known
+                d for d in tracker.at_load if d.bears_on(use) and (d.kind, d.name) not in known
             ]
         changes = dict.fromkeys(dependency.describe_change() for dependency in changed)
         more = f" and {len(changes) - _NAMED} more" if len(changes) > _NAMED else ""
@@ -166,7 +167,7 @@ class Reuse:
 
     def why_new(self, started: RunStarted) -> str:
         """Why the cache has nothing under a key: what differs from this system's last run."""
-        for run, entry in reversed(self._home.journal.runs.items()):
+        for run, entry in reversed(self._store.journal.runs.items()):
             same = (entry.opened.project, entry.opened.system) == (
                 started.project,
                 started.system.name,
@@ -177,7 +178,7 @@ class Reuse:
                 with self._lock:
                     last, _ = self._pages.event(run, 1)
                     change = self.change_since(run)
-            except Unsound:
+            except VerificationError:
                 return DAMAGED
             if not isinstance(last, RunStarted) or last.key_id != started.key_id:
                 return "the project key changed"

@@ -37,7 +37,7 @@ _earlier_reads: dict[tuple[Path, str], list[Dependency]] = {}
 """By project and system: what it used in this process before, and may have kept in memory."""
 
 
-class Watcher:
+class Tracker:
     """`seen` only grows once a run has begun. The thread that made it is ours, and is not watched
     unless it imports."""
 

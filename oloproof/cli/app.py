@@ -1,58 +1,36 @@
 """The table of commands. Each module imports what it needs only when its command runs."""
 
 import gc
+from importlib import import_module
+from keyword import iskeyword
 from typing import Annotated
 
 import typer
 
-from oloproof.cli import (
-    auditing,
-    deciding,
-    judging,
-    planning,
-    reading,
-    reporting,
-    running,
-    sharing,
-    starting,
-    workspace,
-)
-from oloproof.cli.shell import Commands, guarded, out
+from oloproof.cli.shell import guarded, out
 from oloproof.version import VERSION
 
-COMMANDS: dict[str, Commands] = {
-    "Start": {"init": starting.init, "schema": starting.schema},
-    "Run and decide": {
-        "run": running.run,
-        "gate": deciding.gate,
-        "compare": deciding.compare,
-        "plan": planning.plan,
-    },
-    "Read": {"runs": reading.runs, "inspect": reading.inspect, **reporting.COMMANDS},
-    "The log": {
-        "resume": running.resume,
-        "replay": auditing.replay,
-        "log": auditing.log,
-        "verify": auditing.verify,
-        "export": sharing.export,
-        "import": sharing.import_,
-        "rebuild": auditing.rebuild,
-        "erase": sharing.erase,
-        "key": sharing.key,
-    },
-    "Judges": judging.COMMANDS,
-    "Workspace": workspace.COMMANDS,
+COMMANDS = {
+    "Start": ("init", "schema"),
+    "Run and decide": ("run", "gate", "compare", "plan"),
+    "Read": ("runs", "inspect", "report", "scores"),
+    "The log": ("resume", "replay", "log", "verify", "export", "import", "rebuild", "erase", "key"),
+    "Judges": ("review", "labels", "evaluators"),
+    "Workspace": (
+        "login",
+        "logout",
+        "push",
+        "policy",
+        "collect",
+        "runner",
+        "credentials",
+        "job",
+        "worker",
+        "serve",
+        "admin",
+    ),
 }
-"""By help panel."""
-
-_GROUPS = {
-    "scores": "Gate per-case results that another tool made.",
-    "labels": "Get people's verdicts on a run's cases.",
-    "evaluators": "List, validate, calibrate and retire evaluators.",
-    "policy": "How the workspace decides this project.",
-    "runner": "Keys that sign runs.",
-    "credentials": "Secrets that the workspace keeps for jobs.",
-}
+"""By help panel. Each is a module of `commands`."""
 
 
 def _show_version(wanted: bool) -> None:
@@ -75,14 +53,12 @@ def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(callback=_options, no_args_is_help=True, pretty_exceptions_enable=False)
     known = any(only in commands for commands in COMMANDS.values())
     for panel, commands in COMMANDS.items():
-        for name, command in commands.items():
+        for name in commands:
             if known and name != only:
                 continue
-            if isinstance(command, dict):
-                group = typer.Typer(help=_GROUPS[name], no_args_is_help=True)
-                for subname, subcommand in command.items():
-                    group.command(subname)(guarded(subcommand))
-                app.add_typer(group, name=name, rich_help_panel=panel)
+            command = import_module(f"oloproof.cli.commands.{name}{'_' * iskeyword(name)}").command
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, rich_help_panel=panel)
             else:
                 app.command(name, rich_help_panel=panel)(guarded(command))
     return app

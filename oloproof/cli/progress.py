@@ -20,7 +20,7 @@ def _clock(seconds: float) -> str:
     )
 
 
-class Progress(Control):
+class ProgressDisplay(Control):
     def __init__(self, *, stream_events: bool) -> None:
         super().__init__()
         self._stream_events = stream_events

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from oloproof.config.location import project_file
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, StoreError, VerificationError
 from oloproof.report.terminal import Terminal
-from oloproof_events.chain import Unsound
 from oloproof_events.results import Gate
-from oloproof_events.storage.store import StoreError
 
 if TYPE_CHECKING:
-    from oloproof.store.project import Home
+    from oloproof.store.project import ProjectStore
 
 Config = Annotated[
     Path | None, typer.Option(help="The project file. By default, the nearest oloproof.yaml.")
@@ -27,14 +25,12 @@ PolicyFile = Annotated[
     typer.Option("--policy", help="The policy. By default, the project's release.yaml."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Run = Annotated[
+RunName = Annotated[
     str,
     typer.Argument(metavar="RUN", help="An id, a unique start or end of one, latest or latest~N."),
 ]
 
 Command = Callable[..., int | None]
-Commands = dict[str, Command | dict[str, Command]]
-"""By name. A dict is a group of subcommands."""
 
 MISTAKE, UNFINISHED = 2, 5
 _results: list[TextIO] = []
@@ -67,10 +63,10 @@ def root_of(config: Path | None) -> Path:
     return project_file(config).parent
 
 
-def home_of(config: Path | None, *, create: bool = False) -> "Home":
-    from oloproof.store.project import Home
+def store_of(config: Path | None, *, create: bool = False) -> "ProjectStore":
+    from oloproof.store.project import ProjectStore
 
-    return Home.of(root_of(config), create=create)
+    return ProjectStore.of(root_of(config), create=create)
 
 
 def exit_code(gate: Gate | None, *, partial: bool = False) -> int:
@@ -92,7 +88,7 @@ def guarded(command: Command) -> Callable[..., None]:
         except ConfigError as error:
             _complain(str(error))
             code = MISTAKE
-        except Unsound as error:
+        except VerificationError as error:
             _complain(f"The evidence fails verification, so it is not used. {error}.")
             code = MISTAKE
         except (StoreError, OSError) as error:
@@ -109,3 +105,11 @@ def guarded(command: Command) -> Callable[..., None]:
         raise typer.Exit(code)
 
     return run
+
+
+def group(help: str, *subcommands: Command) -> typer.Typer:
+    """Each subcommand is named after its function, less a trailing underscore."""
+    commands = typer.Typer(help=help, no_args_is_help=True)
+    for subcommand in subcommands:
+        commands.command(subcommand.__name__.rstrip("_"))(guarded(subcommand))
+    return commands

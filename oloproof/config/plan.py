@@ -17,7 +17,7 @@ from oloproof.errors import ConfigError, nearest, within
 from oloproof.evaluators.base import Evaluator, PredictiveSettings, Setup
 from oloproof.evaluators.slices import Dimension, dimension
 from oloproof.systems.base import System
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import EvaluatorInfo, MetricInfo
 from oloproof_events.vocabulary import ValueKind
@@ -85,7 +85,7 @@ class Plan:
             if isinstance(entry, QuantileMetric) and entry.source.startswith("agent_"):
                 need(TRAJECTORY, f"'{entry.id}'", "metrics", at)
 
-    def definitions(self, rows: Iterable[Row], key: ProjectKey) -> Definitions:
+    def definitions(self, rows: Iterable[Case], key: ProjectKey) -> Definitions:
         """`rows` can be read again and again: some evaluators' kinds depend on the suite."""
         evaluators = []
         for at, evaluator in enumerate(self.evaluators):

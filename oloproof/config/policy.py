@@ -1,5 +1,6 @@
 """A release policy from a file or from Python, checked before anything is decided by it."""
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -20,7 +21,7 @@ class Policy:
         name: str | None = None,
         locating: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        self.value, self.name, self._locating = value, name, locating
+        self.value, self.name, self.locating = value, name, locating
         if name:
             with locating():
                 _check(value)
@@ -43,6 +44,8 @@ class Policy:
     ) -> "Policy":
         """The file named, which must have a rule for the command, or else the project's own."""
         path = named or find_settings(root / POLICY_FILE)
+        if path is None:
+            _refuse_misnamed(root)
         if path is None and needed:
             raise ConfigError(f"There is no {POLICY_FILE} in {root}. Write one, or use --policy.")
         policy = cls.read(path) if path else cls()
@@ -51,24 +54,33 @@ class Policy:
         return policy
 
     def require(self, *, compares: bool) -> None:
-        if not any(rule.compares == compares for rule in self.value.rules):
-            kind, example = (
-                ("comparison", "`kind: non_inferiority` and a `margin`")
-                if compares
-                else ("run", "`min`, `max` or `max_failures`")
-            )
+        """With a baseline any rule can be decided; without one, only a run rule."""
+        if not (self.value.rules if compares else self.value.run_rules):
             raise ConfigError(
-                f"{self.name or 'the policy'} has no {kind} rule, so it can decide nothing here. "
-                f"Add a rule with {example}."
+                f"{self.name or 'the policy'} has no run rule, so it can decide nothing here. "
+                "Add a rule with `min`, `max` or `max_failures`."
             )
 
     def check_rules(self, check: Callable[[Rule], None], *, compares: bool) -> None:
         """Hold the rules of one kind to what was, or will be, measured."""
-        with self._locating():
+        with self.locating():
             for at, rule in enumerate(self.value.rules):
                 if rule.compares == compares:
                     with within("rules", at):
                         check(rule)
+
+
+def _refuse_misnamed(root: Path) -> None:
+    """A policy under a slightly wrong name would otherwise be ignored, and nothing decided."""
+    for file in sorted(root.iterdir()):
+        stem, _, suffixes = file.name.casefold().partition(".")
+        is_yaml = not suffixes or {"yaml", "yml", "txt"} >= set(suffixes.split("."))
+        near = nearest(stem, ["release"]) or "release" in stem or stem in ("policy", "gate")
+        if is_yaml and near and file.is_file() and re.search(rb"\brules\W*:", file.read_bytes()):
+            raise ConfigError(
+                f"There is no {POLICY_FILE} in {root}, but {file.name} looks like a policy. Rename "
+                "it, or name it with --policy."
+            )
 
 
 def _check(policy: ReleasePolicy) -> None:

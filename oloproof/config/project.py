@@ -10,7 +10,8 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators import AnyEvaluator
 from oloproof.evaluators.base import PredictiveSettings
 from oloproof.settings.loading import Settings, find_settings, read_settings
-from oloproof.systems.settings import Block, Positive, SystemSettings
+from oloproof.settings.section import Positive, Section
+from oloproof.systems.settings import SystemSettings
 from oloproof_events.policy import Name
 from oloproof_events.run import MAX_REPLICATES, Amount, Measure, OnError, Statistic
 from oloproof_events.vocabulary import Category
@@ -18,14 +19,14 @@ from oloproof_events.vocabulary import Category
 InFlight = Annotated[int, Meta(ge=1, le=1024)]
 
 
-class ConcurrencyConfig(Block, frozen=True, kw_only=True):
+class ConcurrencyConfig(Section, frozen=True, kw_only=True):
     """How many calls may be in flight: to the system, and to each judge's endpoint."""
 
     system: InFlight = 8
     judge: InFlight = 4
 
 
-class Price(Block, frozen=True, kw_only=True):
+class Price(Section, frozen=True, kw_only=True):
     """Dollars for a million tokens of the model that a judge's `model:` names."""
 
     model: Name
@@ -36,7 +37,7 @@ class Price(Block, frozen=True, kw_only=True):
         return (input_tokens * self.input_per_mtok + output_tokens * self.output_per_mtok) / 1e6
 
 
-class Budget(Block, frozen=True, kw_only=True):
+class Budget(Section, frozen=True, kw_only=True):
     """Limits for one run, checked before each call."""
 
     model_calls: Positive | None = None
@@ -48,7 +49,7 @@ class Budget(Block, frozen=True, kw_only=True):
             raise ConfigError("a budget needs `model_calls`, `tokens` or `usd`.")
 
 
-class MetricEntry(Block, frozen=True, kw_only=True, tag_field="type"):
+class MetricEntry(Section, frozen=True, kw_only=True, tag_field="type"):
     id: Name
 
     REFUSED: ClassVar[dict[str, str]] = {
@@ -90,7 +91,7 @@ class EveryCriterionMetric(MetricEntry, frozen=True, kw_only=True, tag="every_cr
 AnyMetric = QuantileMetric | RankingMetric | EveryReplicateMetric | EveryCriterionMetric
 
 
-class SuiteSettings(Block, frozen=True, kw_only=True):
+class SuiteSettings(Section, frozen=True, kw_only=True):
     """What `oloproof.yaml` and the SDK's arguments have in common."""
 
     evaluators: tuple[AnyEvaluator, ...] = ()

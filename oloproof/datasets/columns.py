@@ -41,6 +41,8 @@ class DatasetSource(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     time_order: Name | None = None
     types: dict[str, CellType] = {}
     delimiter: str | None = None
+    repeats: Literal["sampled"] | None = None
+    """`sampled` says that equal inputs are separate draws from real traffic, and not copies."""
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n\0'):

@@ -21,7 +21,7 @@ from oloproof.datasets.json_rows import read_json_rows
 from oloproof.datasets.tables import TABLE_SUFFIXES, MissingColumn, read_table
 from oloproof.errors import ConfigError
 from oloproof.values.json import NotJson, shown, to_json
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 
 __all__ = ["Dataset", "DatasetSource", "content_id", "read_dataset"]
 
@@ -73,9 +73,9 @@ class Dataset:
         """The place of a row, to start a message with."""
         return f"{self.path.name}:{line}" if self.path else f"dataset row {line}"
 
-    def __iter__(self) -> Iterator[tuple[int, Row]]:
+    def __iter__(self) -> Iterator[tuple[int, Case]]:
         lines: dict[str, int] = {}
-        first: tuple[int, Row] | None = None
+        first: tuple[int, Case] | None = None
         ungrouped = unordered = warned = False
         for line, record in self._records():
             try:
@@ -106,7 +106,7 @@ class Dataset:
             where = f"{self.where(1)}: " if self.path else ""
             raise ConfigError(f"{where}the dataset has no cases. Add at least one row.")
 
-    def _row(self, record: Any) -> Row:
+    def _row(self, record: Any) -> Case:
         """The checked case, with an empty id if it has none."""
         if type(record) is not dict:
             raise _not_an_object(record)
@@ -125,7 +125,7 @@ class Dataset:
             raise ConfigError(
                 f'metadata is {shown(metadata)}. Write an object, such as {{"topic": "billing"}}.'
             )
-        return Row(
+        return Case(
             case_id,
             value,
             get("expected"),
@@ -257,3 +257,7 @@ def _no_input(record: dict[str, Any]) -> ConfigError:
         fix = "Add it, or name the key to use: dataset: {path: FILE, input: KEY}"
     keys = ", ".join(map(shown, list(record)[:8])) or "no keys"
     return ConfigError(f"the row has no 'input' (it has {keys}). {fix}")
+
+
+def repeats_sampled(source: object) -> bool:
+    return isinstance(source, DatasetSource) and source.repeats == "sampled"

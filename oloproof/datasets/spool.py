@@ -9,9 +9,9 @@ from typing import IO
 
 from msgspec import json
 
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 
-decode_row = json.Decoder(Row).decode
+decode_case = json.Decoder(Case).decode
 
 
 class Spool:
@@ -40,8 +40,8 @@ class Spool:
             yield range(first, last)
             first = last
 
-    def __iter__(self) -> Iterator[Row]:
-        return (decode_row(self.data(case)) for case in range(len(self)))
+    def __iter__(self) -> Iterator[Case]:
+        return (decode_case(self.data(case)) for case in range(len(self)))
 
     def close(self) -> None:
         self._file.close()

@@ -7,10 +7,10 @@ from itertools import islice
 
 from oloproof.cache.lookup import Hit
 from oloproof.calls import Steps
-from oloproof.engine.resume import Inheritance
-from oloproof.engine.task import Bench, Job
+from oloproof.engine.resume import ResumedWork
+from oloproof.engine.task import CaseTask, TaskContext
 
-_JOBS = 256
+_TASKS = 256
 _BYTES = 4 << 20
 
 
@@ -19,20 +19,20 @@ class Feed:
 
     def __init__(
         self,
-        bench: Bench,
+        context: TaskContext,
         replicates: int,
         scope: bytes | None,
-        inheritance: Inheritance | None,
+        resumed: ResumedWork | None,
         no_cache_reason: str | None,
     ) -> None:
-        self._bench, self._replicates = bench, replicates
-        self._scope, self._inheritance, self._no_cache_reason = scope, inheritance, no_cache_reason
-        self._ready: deque[Job] = deque()
-        self._jobs: Iterator[Job] = iter(())
+        self._context, self._replicates = context, replicates
+        self._scope, self._resumed, self._no_cache_reason = scope, resumed, no_cache_reason
+        self._ready: deque[CaseTask] = deque()
+        self._tasks: Iterator[CaseTask] = iter(())
         self._lock = threading.Lock()
 
     def offer(self, cases: Iterable[int]) -> None:
-        self._jobs = self._make((case, at) for case in cases for at in range(self._replicates))
+        self._tasks = self._make((case, at) for case in cases for at in range(self._replicates))
 
     def take(self) -> Steps[None] | None:
         while True:
@@ -44,25 +44,27 @@ class Feed:
                         return None
 
     def _refill(self) -> bool:
-        jobs, size = [], 0
-        for job in islice(self._jobs, _JOBS):
-            jobs.append(job)
-            size += len(job.row) + (len(job.found.pieces[0]) if isinstance(job.found, Hit) else 0)
+        tasks, size = [], 0
+        for task in islice(self._tasks, _TASKS):
+            tasks.append(task)
+            size += len(task.row) + (
+                len(task.found.pieces[0]) if isinstance(task.found, Hit) else 0
+            )
             if size > _BYTES:
                 break
-        self._ready += jobs
-        return bool(jobs)
+        self._ready += tasks
+        return bool(tasks)
 
-    def _make(self, units: Iterator[tuple[int, int]]) -> Iterator[Job]:
-        bench, suite, scope = self._bench, self._bench.suite, self._scope
-        reuse, digest = bench.reuse if scope else None, bench.key.digest
-        while batch := list(islice(units, _JOBS)):
+    def _make(self, units: Iterator[tuple[int, int]]) -> Iterator[CaseTask]:
+        context, suite, scope = self._context, self._context.suite, self._scope
+        reuse, digest = context.reuse if scope else None, context.key.digest
+        while batch := list(islice(units, _TASKS)):
             keys = [digest(scope + suite.input_digest(c) + b"%d" % at) for c, at in batch if scope]
             candidates = reuse.candidates(keys) if reuse else {}
             for place, (case, replicate) in enumerate(batch):
                 key = keys[place] if keys else None
-                job = Job(
-                    bench,
+                task = CaseTask(
+                    context,
                     case,
                     replicate,
                     suite.rows.data(case),
@@ -70,10 +72,10 @@ class Feed:
                     key,
                     self._no_cache_reason,
                 )
-                if self._inheritance:
-                    hit, judgments = self._inheritance.results(suite.ids[case], replicate)
+                if self._resumed:
+                    hit, judgments = self._resumed.results(suite.ids[case], replicate)
                     if hit:
-                        job.found, job.inherited = hit, judgments
-                if reuse and key in candidates and job.inherited is None:
-                    job.found = reuse.take(key, candidates[key], "execution")
-                yield job
+                        task.found, task.inherited = hit, judgments
+                if reuse and key in candidates and task.inherited is None:
+                    task.found = reuse.take(key, candidates[key], "execution")
+                yield task

@@ -5,12 +5,12 @@ import threading
 from msgspec import json
 
 from oloproof.cache.dependencies import recorded
-from oloproof.cache.lookup import Hit, Reuse, fetch
-from oloproof.cache.tracker import Watcher
+from oloproof.cache.lookup import Cache, Hit, fetch
+from oloproof.cache.tracker import Tracker
 from oloproof.calls import Failure
 from oloproof.engine.suite import Suite
 from oloproof.errors import ConfigError
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.store.signing import KEY_VARIABLE, signers
 from oloproof_events.content import SALT_BYTES, Content
 from oloproof_events.event import refs
@@ -30,33 +30,33 @@ _STAND_INS: dict[Category, object] = {
 """What an inherited result is read with in place of content that nothing will be judged on."""
 
 
-def resumable(home: Home, name: str) -> RunState:
-    state = home.fold(name)
+def resumable(store: ProjectStore, name: str) -> RunState:
+    state = store.fold(name)
     if not state.sealed:
         raise ConfigError(f"{state.run} is still running.")
     if not state.partial:
         raise ConfigError(
             f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."
         )
-    if home.journal.runs[state.run].opened.imported or state.started.system.kind == "imported":
+    if store.journal.runs[state.run].opened.imported or state.started.system.kind == "imported":
         raise ConfigError(f"{state.run} was made elsewhere. Resume it there, or run again here.")
     return state
 
 
-class Inheritance:
+class ResumedWork:
     """The stopped run and those that it resumed in turn, which it may not have copied yet."""
 
-    def __init__(self, home: Home, parent: RunState) -> None:
-        self._pages, self._lock = Pages(home.store), threading.Lock()
-        self._runs, self._home = [parent], home
-        while (earlier := self._runs[-1].started.resumes) and earlier.run in home.journal.runs:
-            self._runs.append(home.fold(earlier.run))
+    def __init__(self, store: ProjectStore, parent: RunState) -> None:
+        self._pages, self._lock = Pages(store), threading.Lock()
+        self._runs, self._store = [parent], store
+        while (earlier := self._runs[-1].started.resumes) and earlier.run in store.journal.runs:
+            self._runs.append(store.fold(earlier.run))
         self._cases = [{name: case for case, name in enumerate(run.ids)} for run in self._runs]
 
     def require_signed_by(self, key: bytes) -> None:
         """Or the new signature would vouch for work that anyone could have written."""
         for run in self._runs:
-            if key not in signers(run, self._home.evidence(run.run).signatures):
+            if key not in signers(run, self._store.evidence(run.run).signatures):
                 raise ConfigError(
                     f"{run.run} is not signed by the key in {KEY_VARIABLE}, so a signed run cannot "
                     "take over its work. Start afresh with `oloproof run`, or unset the variable."
@@ -67,7 +67,7 @@ class Inheritance:
         if hit := fetch(self._pages, run, seq):
             return hit
         event, content = self._pages.event(run, seq)
-        spare = _STAND_INS.keys() & self._home.journal.runs[run].withheld
+        spare = _STAND_INS.keys() & self._store.journal.runs[run].withheld
         if Category.artifacts not in spare:  # evaluators read them, and the names in them
             spare.discard(Category.span_names)
         absent = [ref for ref in refs(event) if ref.digest not in content]
@@ -80,7 +80,7 @@ class Inheritance:
             present[ref.digest] = bytes(SALT_BYTES) + json.encode(_STAND_INS[ref.category])
         return Hit(event, present, list(present.values()), Source(run, seq))
 
-    def adopt(self, started: RunStarted, suite: Suite, reuse: Reuse, watcher: Watcher) -> None:
+    def adopt(self, started: RunStarted, suite: Suite, reuse: Cache, tracker: Tracker) -> None:
         """Refuse, saying what changed, unless the new run is the same experiment."""
         parent, cases = self._runs[0], self._cases[0]
         before = parent.started
@@ -110,7 +110,7 @@ class Inheritance:
             if not changes and (change := reuse.changes(watched)):
                 changes.append(change)
             for dependency in used or ():
-                watcher.note(dependency)
+                tracker.note(dependency)
         if changes:
             raise ConfigError(
                 f"{parent.run} cannot be resumed: {'; '.join(changes)}. Undo that, or start afresh "

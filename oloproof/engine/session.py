@@ -8,21 +8,21 @@ from time import monotonic
 
 from msgspec import Struct, json
 
-from oloproof.cache.lookup import Reuse
-from oloproof.cache.tracker import Watcher
+from oloproof.cache.lookup import Cache
+from oloproof.cache.tracker import Tracker
 from oloproof.config.plan import Plan
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.feed import Feed
 from oloproof.engine.outbox import Outbox
-from oloproof.engine.resume import Inheritance
+from oloproof.engine.resume import ResumedWork
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.suite import Suite
-from oloproof.engine.task import Bench, Caller
+from oloproof.engine.task import OpenEvaluator, TaskContext
 from oloproof.engine.workers import Workers
 from oloproof.evaluators.base import CallingEvaluator, Services
 from oloproof.network.access import Network
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.writer import Batch, RunWriter, run_lock
 from oloproof.systems.base import System
@@ -43,13 +43,13 @@ _GRACE_S = 0.5
 """How long a stopping run still takes answers that are on their way."""
 
 
-class Ground(Struct, frozen=True):
+class RunContext(Struct, frozen=True):
     """What is settled before any run starts, and is shared by the two runs of a comparison."""
 
-    home: Home
+    store: ProjectStore
     plan: Plan
     suite: Suite
-    watcher: Watcher
+    tracker: Tracker
     control: Control
     stack: ExitStack
     network: Network
@@ -58,56 +58,56 @@ class Ground(Struct, frozen=True):
 
 class Session:
     def __init__(
-        self, ground: Ground, system: System, first: Batch, inheritance: Inheritance | None = None
+        self, context: RunContext, system: System, first: Batch, resumed: ResumedWork | None = None
     ) -> None:
         """`first` holds `RunStarted`. Nothing is written until `start`."""
         [started] = first[0]
         assert isinstance(started, RunStarted)
-        home, settings, control = ground.home, ground.plan.settings, ground.control
-        self._ground, self._first, self._started = ground, first, started
-        self._reuse = Reuse(home, ground.watcher, system)
-        if inheritance:
-            inheritance.adopt(started, ground.suite, self._reuse, ground.watcher)
+        store, settings, control = context.store, context.plan.settings, context.control
+        self._run, self._first, self._started = context, first, started
+        self._reuse = Cache(store, context.tracker, system)
+        if resumed:
+            resumed.adopt(started, context.suite, self._reuse, context.tracker)
 
-        services = Services(settings.concurrency.judge, control.warn, ground.network)
-        ground.stack.callback(lambda: [close() for close in services.on_close])
-        described = list(zip(ground.plan.evaluators, started.evaluators, strict=True))
+        services = Services(settings.concurrency.judge, control.warn, context.network)
+        context.stack.callback(lambda: [close() for close in services.on_close])
+        described = list(zip(context.plan.evaluators, started.evaluators, strict=True))
         callers = [
-            Caller(at, evaluator, info, evaluator.open(services))
+            OpenEvaluator(at, evaluator, info, evaluator.open(services))
             for at, (evaluator, info) in enumerate(described)
             if isinstance(evaluator, CallingEvaluator)
         ]
         system.open(control.warn)
-        ground.stack.callback(system.close)
+        context.stack.callback(system.close)
         in_flight = system.concurrency or settings.concurrency.system
         self._threads = in_flight + services.workers
-        self._bench = bench = Bench(
+        self._bench = bench = TaskContext(
             system=system,
-            suite=ground.suite,
+            suite=context.suite,
             checks=[
                 (at, *pair)
                 for at, pair in enumerate(described)
                 if not isinstance(pair[0], CallingEvaluator)
             ],
             callers=callers,
-            slices=SliceNumbers(settings.slices, ground.plan.dimensions, home.key),
+            slices=SliceNumbers(settings.slices, context.plan.dimensions, store.key),
             outbox=Outbox(),
             meter=Meter(settings.budget, settings.pricing, control),
-            key=home.key,
+            key=store.key,
             reuse=self._reuse if started.uses_cache else None,
             seats=threading.Semaphore(in_flight) if services.workers else None,
             limit_ms=system.timeout_s * 1000 * (2 if system.kind == "rag" else 1),
             has_judges=any(caller.info.judge for caller in callers),
-            errors_are_results=ground.plan.errors_are_results,
+            errors_are_results=context.plan.errors_are_results,
         )
-        ground.stack.callback(bench.outbox.close)
-        unused = "a signed run uses no cache" if ground.signer else "the cache was not to be used"
+        context.stack.callback(bench.outbox.close)
+        unused = "a signed run uses no cache" if context.signer else "the cache was not to be used"
         why_not = system.not_reusable if started.uses_cache else unused
-        self._feed = Feed(bench, started.replicates, self._scope(), inheritance, why_not)
+        self._feed = Feed(bench, started.replicates, self._scope(), resumed, why_not)
         self._workers = Workers(self._feed.take, bench.meter.admit, control, bench.outbox.wake)
-        self._writer = RunWriter.new(home.store, started.run)
+        self._writer = RunWriter.new(store, started.run)
         self._writer.on_block = control.written
-        self._writer.sign = ground.signer.sign if ground.signer else None
+        self._writer.sign = context.signer.sign if context.signer else None
         self._noted = 0
 
     @property
@@ -115,32 +115,32 @@ class Session:
         return self._writer.state
 
     def _scope(self) -> bytes | None:
-        system, watcher = self._bench.system, self._ground.watcher
+        system, tracker = self._bench.system, self._run.tracker
         if system.not_reusable:
             return None
         # With the main source in the key, old versions of it never pile up under one key.
-        code = [watcher.state("file", watcher.name_of(file)) for file, _ in system.sources]
+        code = [tracker.state("file", tracker.name_of(file)) for file, _ in system.sources]
         return self._bench.key.digest(json.encode([self._started.system.identity, code]))
 
     def start(self) -> None:
-        ground = self._ground
-        ground.stack.enter_context(run_lock(ground.home.store, self.state.run) or ExitStack())
+        context = self._run
+        context.stack.enter_context(run_lock(context.store, self.state.run) or ExitStack())
 
         def listing() -> Iterator[Batch]:
             yield self._first
-            yield from ground.suite.listing(self._bench.slices)
+            yield from context.suite.listing(self._bench.slices)
 
         self._writer.start(listing())
         self._writer.append([self._dependencies()])
 
     def _dependencies(self) -> Batch:
         """Those not yet in the log. They are written no later than the results resting on them."""
-        watcher, bench = self._ground.watcher, self._bench
-        watcher.scan_modules()
-        new = watcher.seen[self._noted :]
+        tracker, bench = self._run.tracker, self._bench
+        tracker.scan_modules()
+        new = tracker.seen[self._noted :]
         self._noted += len(new)
         if new and bench.system.kind == "http":  # none of its code runs here
-            declared = set(map(watcher.name_of, bench.system.code_paths))
+            declared = set(map(tracker.name_of, bench.system.code_paths))
             custom = any(not caller.evaluator.models for caller in bench.callers)
             new = [
                 d if d.name in declared else d._replace(reach="judgment")
@@ -161,7 +161,7 @@ class Session:
 
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
-        control, outbox, workers = self._ground.control, self._bench.outbox, self._workers
+        control, outbox, workers = self._run.control, self._bench.outbox, self._workers
         self._feed.offer(cases)
         workers.start(min(self._threads, len(cases) * self._started.replicates))
         give_up = None
@@ -181,7 +181,7 @@ class Session:
 
     def finish(self) -> None:
         """Decide and seal. A run stopped by an error is sealed undecided."""
-        control, journal, state = self._ground.control, self._ground.home.journal, self.state
+        control, journal, state = self._run.control, self._run.store.journal, self.state
         if control.error:
             self._writer.seal(RunStatus.RUN_ERROR, control.cause, control.error)
             return
@@ -193,7 +193,6 @@ class Session:
             CacheMissed(count, keep_value(Category.system_config, reason, pieces))
             for reason, count in reasons.most_common()
         ]
-        journal.refresh()
         last = [(misses, pieces), self._writer.decide(journal.head, current_trust(journal, state))]
         if state.partial:
             self._writer.seal(RunStatus.CANCELLED, control.cause or StopCause.fault, last=last)

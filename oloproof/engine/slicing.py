@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import json
 
-from oloproof.evaluators.base import Case
+from oloproof.evaluators.base import ExecutedCase
 from oloproof.evaluators.slices import Dimension
 from oloproof.store.writer import Batch
 from oloproof_events.content import Piece, keep_value
@@ -34,7 +34,7 @@ class SliceNumbers:
         )
         return [event], pieces
 
-    def of(self, case: Case, save: Callable[[Batch], None]) -> tuple[int, ...]:
+    def of(self, case: ExecutedCase, save: Callable[[Batch], None]) -> tuple[int, ...]:
         """The slices that an execution puts a case in. New ones are saved in their own order."""
         values = [(at, value) for at, of in self.by_case if (value := of(case)) is not None]
         with self._lock:

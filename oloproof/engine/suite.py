@@ -22,7 +22,7 @@ from oloproof_events.vocabulary import Category, Exclusion
 _encode = json.Encoder().encode
 _encode_sorted = json.Encoder(order="sorted").encode
 
-Excluded = tuple[tuple[int, Exclusion], ...]
+Exclusions = tuple[tuple[int, Exclusion], ...]
 Values = tuple[tuple[int, str], ...]
 
 
@@ -38,8 +38,10 @@ class Suite:
         self.rows = Spool(folder)
         self.ids: list[str] = []
         self._fingerprints, self._inputs = bytearray(), bytearray()
-        self.excluded: dict[int, Excluded] = {}
+        self.excluded: dict[int, Exclusions] = {}
         self.time_ordered = False
+        self.copies = 0
+        """Cases whose input is that of an earlier case, in another group if there are groups."""
         self._groups: list[int] = []
         self._values: dict[int, Values] = {}
         self._plan = plan
@@ -86,6 +88,9 @@ class Suite:
             digest = key.digest(_encode(row.input))
             if (first := first_with.setdefault(digest, case)) != case:
                 repeats[first] += 1
+                self.copies += (
+                    row.group_id is None or groups.get(row.group_id) != self._groups[first]
+                )
                 digest = key.digest(b"%b%d" % (digest, repeats[first]))
                 example = example or f"{row.id} and {self.ids[first]}"
             self._inputs += digest

@@ -9,12 +9,12 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import PASSED, Case, Verdict
+from oloproof.evaluators.base import PASSED, ExecutedCase, Verdict
 from oloproof.evaluators.retrieval import sole_artifact
 from oloproof.evaluators.trajectories import AgentCheck, declared
 from oloproof.systems.artifacts import Id, Positive
 from oloproof.systems.trajectory import Trajectory, longest_streak, route, tool_calls
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion
 from oloproof_projections.run.artifacts import TRAJECTORY
 
@@ -76,7 +76,7 @@ class AgentNoToolLoop(AgentCheck, frozen=True, kw_only=True, dict=True, tag="age
 
 
 class AgainstTools(AgentCheck, frozen=True, kw_only=True, dict=True):
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         tools = declared(row.expected, "tools", list[str], '["search", "refund"]')
         return Exclusion.no_declared_tools if tools is None else None
 
@@ -124,7 +124,7 @@ class AgentForbiddenTools(AgentCheck, frozen=True, dict=True, tag="agent_forbidd
         own = declared(expected, "forbidden_tools", list[str], '["refund"]')
         return {*self.tools, *(own or ())}
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         return None if self._forbidden(row.expected) else Exclusion.no_declared_tools
 
     def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
@@ -154,7 +154,7 @@ class AgentToolArguments(
             return bool(given == wanted)
         return wanted.items() <= given.items()
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         return None if self._wanted(row.expected) else Exclusion.no_expected
 
     def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
@@ -183,7 +183,7 @@ class AgentConstraintsSatisfied(
 
     constraints: Sequence[Id] = ()
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         recorded = sole_artifact(case, TRAJECTORY)["constraints"]
         checks = [c for c in recorded if not self.constraints or c["name"] in self.constraints]
         if failures := sum(not check["passed"] for check in checks):
@@ -200,7 +200,7 @@ class TeamCheck(AgentCheck, frozen=True, kw_only=True, dict=True):
 class AgentRoute(TeamCheck, frozen=True, kw_only=True, dict=True, tag="agent_route"):
     """The agents act in the order of `expected.route`."""
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         wanted = declared(row.expected, "route", list[Id], '["desk", "billing"]')
         if wanted is None:
             return Exclusion.no_declared_route

@@ -7,19 +7,19 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from msgspec import Meta, Struct, structs, to_builtins
 
 from oloproof.calls import Failure, Steps
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, OloproofError
 from oloproof.network.access import LOCAL, Network
+from oloproof.settings.section import Section
 from oloproof.systems.base import Execution
-from oloproof.systems.settings import Block
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.run import ModelUse, OnError
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 
-class Case(Struct, gc=False):
+class ExecutedCase(Struct, gc=False):
     """A row, and what a successful call made of it."""
 
-    scenario: Row
+    scenario: Case
     execution: Execution
     output: Any
     expected: Any
@@ -54,11 +54,11 @@ class Verdict(Struct, frozen=True, kw_only=True, gc=False):
 PASSED, FAILED = Verdict(passed=True), Verdict(passed=False)
 
 
-class Unreadable(Exception):
+class Unreadable(OloproofError):
     """The case does not hold what the evaluator needs, so it is missing."""
 
 
-class PredictiveSettings(Block, frozen=True, kw_only=True):
+class PredictiveSettings(Section, frozen=True, kw_only=True):
     """The `predictive:` block: defaults for the predictive evaluators, and the tables to show."""
 
     label_field: str | None = "label"
@@ -134,22 +134,22 @@ class Evaluator(
         """All that its verdicts depend on. Its version is a digest of this."""
         return {k: v for k, v in self.declaration().items() if k not in self.OUTSIDE_IDENTITY}
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         """Why the row alone makes it inapplicable. A row of the wrong shape is a `ConfigError`."""
         return None
 
-    def survey(self, rows: Iterable[Row]) -> ValueKind:
+    def survey(self, rows: Iterable[Case]) -> ValueKind:
         """Check the suite as a whole, and say what kind of value it gives on it.
 
         Where this turns scores into a pass rate, a score of 1 is a pass.
         """
         return self.value_kind
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         """Deterministic and quick, since it is run afresh every time. May raise `Unreadable`."""
         raise NotImplementedError
 
-    def verdict(self, case: Case) -> Verdict:
+    def verdict(self, case: ExecutedCase) -> Verdict:
         """What `judge` says; a case that it cannot read is missing."""
         try:
             return self.judge(case)
@@ -173,7 +173,7 @@ class Services(Struct):
 class CallingEvaluator(Evaluator, frozen=True, kw_only=True, dict=True):
     """One that calls a model or the user's code, so it may be slow, cost money or hang."""
 
-    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+    def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:
         """Make ready for one run. A `ConfigError`, here or while judging, stops the run."""
         raise NotImplementedError
 
@@ -181,7 +181,7 @@ class CallingEvaluator(Evaluator, frozen=True, kw_only=True, dict=True):
     def reuses_verdicts(self) -> bool:
         return True
 
-    def read(self, case: Case) -> Any:
+    def read(self, case: ExecutedCase) -> Any:
         """All of the case that the verdict depends on, as plain JSON: its cache key."""
         raise NotImplementedError
 

@@ -7,13 +7,13 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import Case
+from oloproof.evaluators.base import ExecutedCase
 from oloproof.values.json import from_json, to_json
 
 ROOTS = ("input", "output", "expected", "metadata")
 
 
-class Reader(Protocol):
+class DeclaredReads(Protocol):
     """What an evaluator declares of its reading."""
 
     @property
@@ -73,7 +73,7 @@ class EvaluatedCase:
     A cacheable one may read only what it declares, or it would be handed another case's verdict.
     """
 
-    def __init__(self, case: Case, evaluator: Reader) -> None:
+    def __init__(self, case: ExecutedCase, evaluator: DeclaredReads) -> None:
         self._evaluator, self._case = evaluator, case
         self.violation: ConfigError | None = None
 

@@ -10,13 +10,13 @@ from msgspec import Struct, field, structs
 
 from oloproof.calls import Call, Failure, Steps
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Verdict
+from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, Setup, Verdict
 from oloproof.evaluators.case_view import ROOTS, EvaluatedCase
 from oloproof.settings.loading import convert_settings
+from oloproof.settings.section import Seconds
 from oloproof.systems.artifacts import TYPED, checked_kind
 from oloproof.systems.callable import TIMEOUT_S, name_of
 from oloproof.systems.loading import load, loaded_code, source_file, takes
-from oloproof.systems.settings import Seconds
 from oloproof.values.json import NotJson, to_json
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
@@ -124,7 +124,7 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
     def reuses_verdicts(self) -> bool:
         return self.cacheable
 
-    def read(self, case: Case) -> Any:
+    def read(self, case: ExecutedCase) -> Any:
         row = case.scenario
         roots = dict(zip(ROOTS, (row.input, case.output, row.expected, row.metadata), strict=True))
         return [
@@ -133,10 +133,10 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
             [case.artifacts(kind) for kind in self.declared("artifacts")],
         ]
 
-    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+    def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:
         return self._call
 
-    def _call(self, case: Case) -> Steps[Verdict]:
+    def _call(self, case: ExecutedCase) -> Steps[Verdict]:
         view, failure = EvaluatedCase(case, self), None
         try:
             result = yield Call(self.function, (view,), self.timeout_s, metered=self.is_judge)

@@ -10,8 +10,8 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators.base import (
     FAILED,
     PASSED,
-    Case,
     Evaluator,
+    ExecutedCase,
     PredictiveSettings,
     Setup,
     Unreadable,
@@ -19,7 +19,7 @@ from oloproof.evaluators.base import (
 )
 from oloproof.evaluators.text import output_at
 from oloproof.values.paths import ABSENT, lookup
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 
@@ -59,7 +59,7 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
         assert self.expected_field is not UNSET
         return truth_at(expected, self.expected_field)
 
-    def prediction(self, case: Case) -> Any:
+    def prediction(self, case: ExecutedCase) -> Any:
         assert self.field is not UNSET
         try:
             return output_at(case.output, self.field)
@@ -67,10 +67,10 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
             code = "no_score" if self.READS_SCORE else "no_prediction"
             raise Unreadable(f"{code}: {error}") from None
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         return Exclusion.no_expected if self.truth(row.expected) is None else None
 
-    def survey(self, rows: Iterable[Row]) -> ValueKind:
+    def survey(self, rows: Iterable[Case]) -> ValueKind:
         """Refuses a path into expected values that are all bare, which would exclude every row."""
         bare = False
         for row in rows if self.expected_field else ():
@@ -90,7 +90,7 @@ class PredictiveCorrect(Predictive, frozen=True, kw_only=True, dict=True, tag="p
 
     positive: Any = UNSET
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         return PASSED if self.prediction(case) == self.truth(case.expected) else FAILED
 
 
@@ -104,7 +104,7 @@ class OneAgainstRest(Predictive, frozen=True, kw_only=True, dict=True):
     def is_positive(self, expected: Any) -> bool:
         return bool(self.truth(expected) == self.positive)
 
-    def survey(self, rows: Iterable[Row]) -> ValueKind:
+    def survey(self, rows: Iterable[Case]) -> ValueKind:
         """A `positive` of another type than every label would make each case a negative."""
         example = None
         for truth in (self.truth(row.expected) for row in rows):
@@ -126,11 +126,11 @@ class PredictiveRecall(
 ):
     """Of the truly positive cases, those predicted positive."""
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         negative = None if self.is_positive(row.expected) else Exclusion.not_a_positive_case
         return super().exclusion(row) or negative
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         return PASSED if self.prediction(case) == self.positive else FAILED
 
 
@@ -139,7 +139,7 @@ class PredictivePrecision(
 ):
     """Of the cases predicted positive, those truly positive. A failed call might have been one."""
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         if self.prediction(case) != self.positive:
             return Verdict(excluded=Exclusion.not_predicted_positive)
         return PASSED if self.is_positive(case.expected) else FAILED
@@ -149,12 +149,12 @@ class Scoring(OneAgainstRest, frozen=True, kw_only=True, dict=True):
     KIND: ClassVar[ValueKind] = ValueKind.score
     READS_SCORE: ClassVar[bool] = True
 
-    def score(self, case: Case) -> float:
+    def score(self, case: ExecutedCase) -> float:
         if not is_number(score := self.prediction(case)):
             raise Unreadable(f"no_score: {self.field or 'the output'} is not a number")
         return float(score)
 
-    def probability(self, case: Case) -> float:
+    def probability(self, case: ExecutedCase) -> float:
         if not is_probability(score := self.score(case)):
             raise Unreadable(f"no_score: {self.field or 'the output'} is not between 0 and 1")
         return score
@@ -167,7 +167,7 @@ class Brier(Scoring, frozen=True, kw_only=True, dict=True, tag="predictive_brier
     def value_range(self) -> tuple[float, float]:
         return 0.0, 1.0
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         return Verdict(score=(self.probability(case) - self.is_positive(case.expected)) ** 2)
 
 
@@ -180,7 +180,7 @@ class LogLoss(Scoring, frozen=True, kw_only=True, dict=True, tag="predictive_log
     def value_range(self) -> tuple[float, float]:
         return 0.0, -log(self.clip)
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         score = self.probability(case)
         of_truth = score if self.is_positive(case.expected) else 1 - score
         return Verdict(score=abs(log(min(max(of_truth, self.clip), 1 - self.clip))))
@@ -191,7 +191,7 @@ class PredictiveRanking(Scoring, frozen=True, kw_only=True, dict=True, tag="pred
 
     KIND: ClassVar[ValueKind] = ValueKind.ranking
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         return Verdict(score=self.score(case), truth=self.is_positive(case.expected))
 
 
@@ -213,10 +213,10 @@ class AbsoluteError(
     def value_range(self) -> tuple[float, float]:
         return 0.0, float(self.target_range[1] - self.target_range[0])
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         return None if is_number(self.truth(row.expected)) else Exclusion.no_expected
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         if not is_number(predicted := self.prediction(case)):
             raise Unreadable(f"prediction_not_numeric: {self.field or 'the output'} is no number")
         error, width = abs(predicted - self.truth(case.expected)), self.value_range[1]

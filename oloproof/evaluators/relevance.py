@@ -9,24 +9,26 @@ from oloproof.errors import ConfigError
 from oloproof.systems.artifacts import Id
 
 
-class Label(Struct, frozen=True, forbid_unknown_fields=True):
+class RelevanceLabel(Struct, frozen=True, forbid_unknown_fields=True):
     doc_id: Id
     chunk_id: Id | None = None
     grade: Annotated[float, Meta(ge=0)] = 1
 
 
-def labels(expected: Any) -> list[Label]:
+def labels(expected: Any) -> list[RelevanceLabel]:
     """Every label in `expected.relevant`, those of grade 0 too."""
     given = expected.get("relevant") if isinstance(expected, dict) else None
     try:
-        return [] if given is None else convert(given, list[Label])
+        return [] if given is None else convert(given, list[RelevanceLabel])
     except ValidationError as error:
         raise ConfigError(
             f'expected.relevant is malformed: {error}. Write it as [{{"doc_id": "a"}}].'
         ) from None
 
 
-def first_relevant(known: Sequence[Label], candidates: Sequence[dict[str, Any]]) -> int | None:
+def first_relevant(
+    known: Sequence[RelevanceLabel], candidates: Sequence[dict[str, Any]]
+) -> int | None:
     """The 1-based place of the first relevant candidate, or 0 if there is none.
 
     None when that cannot be told: a label names a chunk, and a candidate of its document does not.

@@ -7,16 +7,24 @@ from typing import Any, ClassVar, Literal, Self
 from msgspec import structs
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import FAILED, PASSED, Case, Evaluator, Setup, Unreadable, Verdict
+from oloproof.evaluators.base import (
+    FAILED,
+    PASSED,
+    Evaluator,
+    ExecutedCase,
+    Setup,
+    Unreadable,
+    Verdict,
+)
 from oloproof.evaluators.relevance import labels
 from oloproof.systems.artifacts import CITATIONS, CONTEXT, RETRIEVAL, Positive
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 Unit = tuple[str, str | None]
 
 
-def sole_artifact(case: Case, kind: str) -> Any:
+def sole_artifact(case: ExecutedCase, kind: str) -> Any:
     recorded = case.artifacts(kind)
     if len(recorded) != 1:
         raise Unreadable(f"the case recorded {len(recorded)} {kind} artifacts, and needs just one")
@@ -73,10 +81,10 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
                 found[unit] = label.grade
         return found
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         return None if self.grades(row.expected) else Exclusion.no_relevance_labels
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         retrieval, grades = sole_artifact(case, RETRIEVAL), self.grades(case.expected)
         if retrieval["depth"] < self.cutoff:
             raise Unreadable(
@@ -109,7 +117,7 @@ class HitRate(RetrievalCheck, frozen=True, dict=True, tag="hit_rate"):
 class Recall(RetrievalCheck, frozen=True, dict=True, tag="recall"):
     """The share of the relevant units among the first `k`: a pass rate, if no row has several."""
 
-    def survey(self, rows: Iterable[Row]) -> ValueKind:
+    def survey(self, rows: Iterable[Case]) -> ValueKind:
         several = any(len(self.grades(row.expected)) > 1 for row in rows)
         return ValueKind.score if several else ValueKind.binary
 
@@ -170,7 +178,7 @@ class CitationValidity(Evaluator, frozen=True, kw_only=True, dict=True, tag="cit
     def artifact_kinds(self) -> tuple[str, ...]:
         return CONTEXT, CITATIONS
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         items, cited = sole_artifact(case, CONTEXT)["items"], sole_artifact(case, CITATIONS)["ids"]
         if self.require_citations and not cited:
             return Verdict(passed=False, explanation="it cites nothing")

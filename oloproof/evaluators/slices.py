@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from oloproof.errors import ConfigError, nearest
-from oloproof.evaluators.base import Case
+from oloproof.evaluators.base import ExecutedCase
 from oloproof.evaluators.predictive import is_probability
 from oloproof.evaluators.relevance import first_relevant, labels
 from oloproof.systems.artifacts import CONTEXT, RETRIEVAL
@@ -18,7 +18,7 @@ from oloproof.systems.trajectory import (
     tool_calls,
 )
 from oloproof.values.paths import lookup
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.artifacts import TRAJECTORY
 
@@ -26,8 +26,8 @@ from oloproof_projections.run.artifacts import TRAJECTORY
 class Dimension(Struct, frozen=True, kw_only=True):
     """One entry of `slices:`. A case whose value is None joins no slice."""
 
-    of_row: Callable[[Row], str | None] | None = None
-    of_case: Callable[[Case], str | None] | None = None
+    of_row: Callable[[Case], str | None] | None = None
+    of_case: Callable[[ExecutedCase], str | None] | None = None
     category: Category | None = None
     """None when the values are our own words, and so no content."""
     needs: str | None = None
@@ -35,7 +35,7 @@ class Dimension(Struct, frozen=True, kw_only=True):
 
 
 def _metadata(key: str) -> Dimension:
-    def value(row: Row) -> str | None:
+    def value(row: Case) -> str | None:
         found = row.metadata.get(key)
         if isinstance(found, list | dict):
             raise ConfigError(f"metadata.{key} is a slice, so it must be one value, not several.")
@@ -44,12 +44,12 @@ def _metadata(key: str) -> Dimension:
     return Dimension(of_row=value, category=Category.raw_inputs)
 
 
-def _check_labels(row: Row) -> None:
+def _check_labels(row: Case) -> None:
     """Refuses malformed labels before the first call. The row alone puts a case in no slice."""
     labels(row.expected)
 
 
-def _relevant_position(case: Case) -> str | None:
+def _relevant_position(case: ExecutedCase) -> str | None:
     [retrieval], [context] = case.artifacts(RETRIEVAL), case.artifacts(CONTEXT)
     place = first_relevant(labels(case.expected), retrieval["candidates"])
     if not place:
@@ -60,7 +60,7 @@ def _relevant_position(case: Case) -> str | None:
     return "beyond_top_k" if cut else "top_k"
 
 
-def _context_truncated(case: Case) -> str | None:
+def _context_truncated(case: ExecutedCase) -> str | None:
     contexts = case.artifacts(CONTEXT)
     if len(contexts) != 1:
         return None
@@ -70,7 +70,7 @@ def _context_truncated(case: Case) -> str | None:
 def _agent(
     value: Callable[[Trajectory], str | None], category: Category | None = None
 ) -> Dimension:
-    def of_case(case: Case) -> str | None:
+    def of_case(case: ExecutedCase) -> str | None:
         trajectory = sole_trajectory(case.execution.artifacts)
         return value(trajectory) if trajectory else None
 
@@ -93,7 +93,7 @@ def _counts(edges: list[int], count: Callable[[Trajectory], int]) -> Dimension:
 
 
 def _confidence(edges: list[float], score_field: str | None) -> Dimension:
-    def value(case: Case) -> str | None:
+    def value(case: ExecutedCase) -> str | None:
         score = lookup(case.output, score_field)
         if not is_probability(score):
             return None

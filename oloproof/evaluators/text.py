@@ -9,10 +9,18 @@ from unicodedata import normalize
 from msgspec import Meta, structs
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import FAILED, PASSED, Case, Evaluator, Setup, Unreadable, Verdict
+from oloproof.evaluators.base import (
+    FAILED,
+    PASSED,
+    Evaluator,
+    ExecutedCase,
+    Setup,
+    Unreadable,
+    Verdict,
+)
 from oloproof.values.json import NotJson, from_json
 from oloproof.values.paths import ABSENT, lookup
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 REGEX_TIMEOUT_S = 2.0
@@ -63,10 +71,10 @@ class AgainstExpected(FieldCheck, frozen=True, kw_only=True, dict=True):
             return lookup(expected, self.expected_field)
         return lookup(expected, self.field) if isinstance(expected, dict) else expected
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         return Exclusion.no_expected if self.reference(row.expected) is ABSENT else None
 
-    def survey(self, rows: Iterable[Row]) -> ValueKind:
+    def survey(self, rows: Iterable[Case]) -> ValueKind:
         """Refuse a field that no row has, where some row has it spelt another way."""
         name = "field" if self.expected_field is None else "expected_field"
         path, alike = getattr(self, name), None
@@ -92,7 +100,7 @@ class ExactMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="exa
             return value.casefold() if self.casefold else value
         return value
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         ours, theirs = output_at(case.output, self.field), self.reference(case.expected)
         return (
             PASSED if ours == theirs or self.normalised(ours) == self.normalised(theirs) else FAILED
@@ -102,7 +110,7 @@ class ExactMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="exa
 class Contains(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="contains"):
     """The expected text occurs in the output. An empty one, which anything holds, is excluded."""
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         wanted = self.reference(row.expected)
         if isinstance(wanted, list | dict):
             raise ConfigError(
@@ -111,7 +119,7 @@ class Contains(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="conta
             )
         return Exclusion.no_expected if wanted is ABSENT or wanted in (None, "") else None
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         text = as_text(output_at(case.output, self.field))
         return PASSED if as_text(self.reference(case.expected)) in text else FAILED
 
@@ -131,7 +139,7 @@ class NumericMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="n
     tolerance: Annotated[float, Meta(ge=0)] = 0.0
     relative_tolerance: Annotated[float, Meta(ge=0)] = 0.0
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         wanted = self.reference(row.expected)
         if wanted is ABSENT or wanted is None:
             return Exclusion.no_expected
@@ -139,7 +147,7 @@ class NumericMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="n
             raise ConfigError(f"'{self.criterion}' needs a number to compare with, like 1234.5.")
         return None
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         ours = _number(output_at(case.output, self.field))
         theirs = _number(self.reference(case.expected))
         if ours is None or theirs is None:
@@ -172,7 +180,7 @@ class Regex(FieldCheck, frozen=True, kw_only=True, dict=True, tag="regex"):
         _ = ready._compiled
         return ready
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         text = as_text(output_at(case.output, self.field))
         try:
             # By position, which is twice as quick: no range, keep the GIL, no partial match.
@@ -215,7 +223,7 @@ class JsonSchema(FieldCheck, frozen=True, kw_only=True, dict=True, tag="json_sch
         _ = ready._validator
         return ready
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         value = output_at(case.output, self.field)
         if self._validator.is_valid(value):
             return PASSED

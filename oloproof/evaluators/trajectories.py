@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeVar
 from msgspec import ValidationError, convert
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import PASSED, Case, Evaluator, Unreadable, Verdict
+from oloproof.evaluators.base import PASSED, Evaluator, ExecutedCase, Unreadable, Verdict
 from oloproof.evaluators.retrieval import sole_artifact
 from oloproof.systems.trajectory import Trajectory
 from oloproof_projections.run.artifacts import TRAJECTORY
@@ -53,7 +53,7 @@ class AgentCheck(Evaluator, frozen=True, kw_only=True, dict=True):
         """Whether later steps could change nothing."""
         return not trajectory["truncated"]
 
-    def judge(self, case: Case) -> Verdict:
+    def judge(self, case: ExecutedCase) -> Verdict:
         trajectory = sole_artifact(case, TRAJECTORY)
         if self.NEEDS_AGENTS and trajectory["steps"] and not trajectory["steps"][0]["agent"]:
             raise Unreadable("no_agent_identity: the steps do not name their agents")

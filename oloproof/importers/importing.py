@@ -11,12 +11,13 @@ from oloproof.config.policy import Policy
 from oloproof.engine.provenance import git_position
 from oloproof.errors import ConfigError
 from oloproof.importers.readers import Criterion, Replicate, Scores, align, attach_answers
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.store.writer import Batch, RunWriter, new_run_id, now
 from oloproof.version import VERSION
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import (
+    CHECKS,
     MAX_REPLICATES,
     CaseExecuted,
     CaseJudged,
@@ -34,7 +35,7 @@ from oloproof_projections.run.state import RunState
 _MISSING = Failure("Missing", "the imported file has no result for it")
 
 
-class Source(Struct, frozen=True):
+class ScoreFile(Struct, frozen=True):
     """One file's results, what made them, the system they are about, and a file of its answers."""
 
     scores: Scores
@@ -44,7 +45,7 @@ class Source(Struct, frozen=True):
 
 
 def import_scores(
-    home: Home, sources: Sequence[Source], policy: Policy, *, project: str, root: Path
+    store: ProjectStore, sources: Sequence[ScoreFile], policy: Policy, *, project: str, root: Path
 ) -> list[RunState]:
     """A run for each source, in their order, all on one suite. All are stored, or none.
 
@@ -52,16 +53,16 @@ def import_scores(
     """
     files = [source.scores for source in sources]
     align(files)
-    fingerprints = [_fingerprints(scores, files, home.key) for scores in files]
-    suite = home.key.digest(b"".join(sorted(set().union(*fingerprints))))
+    fingerprints = [_fingerprints(scores, files, store.key) for scores in files]
+    suite = store.key.digest(b"".join(sorted(set().union(*fingerprints))))
     commit, branch = git_position(root)
     states = []
-    with home.store.transaction():
+    with store.transaction():
         for source, prints in zip(sources, fingerprints, strict=True):
             scores, pieces = source.scores, list[Piece]()
             if source.answers:
                 attach_answers(scores, source.answers)
-            definitions = _definitions(source, project, suite, home.key)
+            definitions = _definitions(source, project, suite, store.key)
             rules = policy.value.run_rules if source is sources[-1] else ()
             if rules:
                 policy.check_rules(definitions.check_rule, compares=False)
@@ -72,15 +73,16 @@ def import_scores(
                 "criteria": scores.criteria,
             }
             started = RunStarted(
+                checks=CHECKS,
                 run=new_run_id(),
                 at=now(),
                 project=project,
                 engine=VERSION,
-                key_id=home.key.id,
+                key_id=store.key.id,
                 system=SystemInfo(
                     name=source.name,
                     kind="imported",
-                    identity=home.key.digest(json.encode([project, source.name, declaration])),
+                    identity=store.key.digest(json.encode([project, source.name, declaration])),
                 ),
                 evaluators=tuple(definitions.evaluators),
                 metrics=tuple(definitions.metrics.values()),
@@ -92,12 +94,11 @@ def import_scores(
                 commit=commit,
                 branch=branch,
             )
-            states.append(_write(home, started, pieces, scores, prints))
-    home.journal.refresh()
+            states.append(_write(store, started, pieces, scores, prints))
     return states
 
 
-def _definitions(source: Source, project: str, suite: bytes, key: ProjectKey) -> Definitions:
+def _definitions(source: ScoreFile, project: str, suite: bytes, key: ProjectKey) -> Definitions:
     """Nothing is known of how a score was made, so each must be validated like a judge.
 
     A name such as `correct` identifies no judge, so a validation reaches only as far as the
@@ -147,9 +148,13 @@ def _fingerprints(scores: Scores, files: Sequence[Scores], key: ProjectKey) -> l
 
 
 def _write(
-    home: Home, started: RunStarted, pieces: list[Piece], scores: Scores, prints: list[bytes]
+    store: ProjectStore,
+    started: RunStarted,
+    pieces: list[Piece],
+    scores: Scores,
+    prints: list[bytes],
 ) -> RunState:
-    writer = RunWriter.new(home.store, started.run)
+    writer = RunWriter.new(store, started.run)
     writer.start(_listing(started, pieces, scores, prints))
     writer.append(
         _results(scores, case, replicate, tried)
@@ -162,7 +167,7 @@ def _write(
             f"{scores.file}: it says that its run stopped early, but not which cases are missing. "
             "Finish that run, and export it again."
         )
-    conclusions = writer.decide(home.journal.head, current_trust(home.journal, state))
+    conclusions = writer.decide(store.journal.head, current_trust(store.journal, state))
     writer.seal(RunStatus.CANCELLED if state.partial else RunStatus.DECIDED, last=[conclusions])
     return state
 

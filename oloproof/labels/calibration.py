@@ -12,8 +12,8 @@ from oloproof.evaluators.judges.probability import CLIP, Calibration
 from oloproof.store.writer import now
 from oloproof_events.journal import EvaluatorCalibrated
 from oloproof_projections.journal.evaluator_versions import Version
-from oloproof_projections.journal.executions import Answers
-from oloproof_projections.judges.agreement import Labelled, calibration_block
+from oloproof_projections.journal.executions import Executions
+from oloproof_projections.judges.agreement import JudgeAgreement, calibration_block
 from oloproof_projections.run.state import stopping_order
 
 FEWEST_A_SIDE = 20
@@ -55,13 +55,13 @@ def platt(shares: Floats, passing: Floats) -> tuple[float, float]:
     return float(weights[0]), float(weights[1])
 
 
-def calibrate(answers: Answers, version: Version) -> Calibrated:
+def calibrate(answers: Executions, version: Version) -> Calibrated:
     """Fit on half of the labelled cases, check on the rest, and record the fit."""
     if version.info.type != "probability_judge":
         raise ConfigError(f"{version.name} is no probability_judge, so it has no shares to fit.")
     cases = {
         case.case_id: (case.judged.probability, fmean(case.labels))
-        for case in Labelled(answers, version).cases
+        for case in JudgeAgreement(answers, version).cases
         if case.judged and case.judged.probability is not None
     }
     if len(cases) < 2 * FEWEST_A_SIDE:
@@ -88,7 +88,6 @@ def calibrate(answers: Answers, version: Version) -> Calibrated:
         fitted_on=tuple(fitted),
     )
     answers.journal.store.record(fit)
-    answers.journal.refresh()
     adjusted = Calibration(**calibration_block(fit)).apply
     return Calibrated(
         fit,

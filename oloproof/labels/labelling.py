@@ -9,9 +9,9 @@ from oloproof.store.writer import now
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.journal import LabelRecorded, LabelWithdrawn, SampleDrawn
 from oloproof_events.vocabulary import Category
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
-from oloproof_projections.journal.labels import Labels, Place
+from oloproof_projections.journal.labels import ExecutionKey, Labels
 from oloproof_projections.journal.samples import drawn, frame
 from oloproof_projections.run.state import FAILED, UNREADABLE, RunState
 
@@ -20,7 +20,7 @@ MAX_NAME = 200
 
 class Label(NamedTuple):
     criterion: str
-    place: Place
+    place: ExecutionKey
     by: str
     passed: bool
     blind: bool
@@ -39,7 +39,7 @@ def fresh_seed() -> int:
 
 
 def draw_sample(
-    answers: Answers,
+    answers: Executions,
     state: RunState,
     evaluator: int,
     size: int,
@@ -50,7 +50,6 @@ def draw_sample(
     """The same request gives the same sample. It is on record before any of its cases is shown."""
     journal = answers.journal
     with journal.store.transaction():
-        journal.refresh()
         sample = drawn(
             answers,
             state,
@@ -63,12 +62,11 @@ def draw_sample(
         )
         if sample not in journal.of_type(SampleDrawn):
             journal.store.record(sample)
-    journal.refresh()
     return sample
 
 
 def chosen_units(
-    answers: Answers, state: RunState, evaluator: int, case_ids: Sequence[str], failures: bool
+    answers: Executions, state: RunState, evaluator: int, case_ids: Sequence[str], failures: bool
 ) -> list[int]:
     """The named cases and, with `failures`, those that the evaluator failed or could not judge."""
     labellable, codes = set(frame(answers, state, evaluator)), state.verdicts[evaluator].codes
@@ -118,10 +116,9 @@ def record_labels(journal: Journal, labels: Iterable[Label]) -> None:
     ]
     if events:
         journal.store.record(*events, pieces=pieces)
-        journal.refresh()
 
 
-def withdraw_label(journal: Journal, criterion: str, place: Place, by: str) -> None:
+def withdraw_label(journal: Journal, criterion: str, place: ExecutionKey, by: str) -> None:
     run, case_id, replicate = place
     journal.store.record(
         LabelWithdrawn(
@@ -133,4 +130,3 @@ def withdraw_label(journal: Journal, criterion: str, place: Place, by: str) -> N
             by=checked_name(by),
         )
     )
-    journal.refresh()

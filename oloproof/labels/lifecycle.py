@@ -9,14 +9,14 @@ from oloproof_events.policy import ReleasePolicy
 from oloproof_events.trust import TrustStatus, Validation
 from oloproof_events.vocabulary import Category, ValueKind
 from oloproof_projections.journal.evaluator_versions import Version
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
-from oloproof_projections.judges.agreement import Labelled
+from oloproof_projections.judges.agreement import JudgeAgreement
 from oloproof_projections.judges.trust import clears_bars, doubt, trust_in
 
 
 def _check_in_service(journal: Journal, version: Version) -> None:
-    if trust_in(journal, version.info.version).status is TrustStatus.RETIRED:
+    if trust_in(journal, *version.info.versions).status is TrustStatus.RETIRED:
         raise ConfigError(
             f"{version.name} is retired, and that is final. Replace it and run again."
         )
@@ -29,7 +29,7 @@ def _reason(text: str | None, pieces: list[Piece]) -> Ref | None:
 class Trial:
     """A judge held to people's labels and a policy's bars. Only `validate` records anything."""
 
-    def __init__(self, answers: Answers, version: Version, policy: ReleasePolicy) -> None:
+    def __init__(self, answers: Executions, version: Version, policy: ReleasePolicy) -> None:
         self._journal = answers.journal
         _check_in_service(self._journal, version)
         if not version.info.judge:
@@ -40,7 +40,7 @@ class Trial:
                 "it pass/fail, or set `require_validated_evaluators: false`."
             )
         self.version, self.policy = version, policy
-        self.labelled = Labelled(answers, version)
+        self.labelled = JudgeAgreement(answers, version)
         self.validation: Validation | None = self.labelled.validation()
 
     @property
@@ -54,7 +54,9 @@ class Trial:
     def in_doubt(self) -> bool:
         """Whether the validations on record still keep the judge from deciding its run."""
         served = self.labelled.state.verdicts[self.labelled.evaluator].served_models
-        return bool(doubt(trust_in(self._journal, self.version.info.version), served, self.policy))
+        return bool(
+            doubt(trust_in(self._journal, *self.version.info.versions), served, self.policy)
+        )
 
     def validate(self, by: str, reason: str | None = None) -> None:
         if not (self.validation and self.cleared):
@@ -68,7 +70,6 @@ class Trial:
             reason=_reason(reason, pieces),
         )
         self._journal.store.record(event, pieces=pieces)
-        self._journal.refresh()
 
 
 def retire(journal: Journal, version: Version, by: str, reason: str | None = None) -> None:
@@ -78,4 +79,3 @@ def retire(journal: Journal, version: Version, by: str, reason: str | None = Non
         at=now(), version=version.info.version, by=checked_name(by), reason=_reason(reason, pieces)
     )
     journal.store.record(event, pieces=pieces)
-    journal.refresh()

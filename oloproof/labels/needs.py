@@ -6,7 +6,7 @@ from oloproof.labels.lifecycle import Trial
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.trust import Measured, Validation
 from oloproof_projections.display import percent, points
-from oloproof_projections.judges.label_needs import (
+from oloproof_projections.gate.label_needs import (
     MOST_LABELS,
     CorrectionNeed,
     ValidationNeed,

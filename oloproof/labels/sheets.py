@@ -15,8 +15,8 @@ from oloproof.labels.labelling import Label, checked_name
 from oloproof.labels.material import materials
 from oloproof.values.json import shown
 from oloproof_events.journal import SampleDrawn
-from oloproof_projections.journal.executions import Answers
-from oloproof_projections.journal.labels import Labels, Place, person, place_of
+from oloproof_projections.journal.executions import Executions
+from oloproof_projections.journal.labels import ExecutionKey, Labels, person, place_of
 from oloproof_projections.journal.samples import labelled_evaluator
 from oloproof_projections.run.cases import Cases
 from oloproof_projections.run.state import FAILED, PASSED, RunState
@@ -41,7 +41,7 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _CELL else f"{text[:_CELL]}… (cut: `oloproof inspect` shows all)"
 
 
-def check_destination(answers: Answers, path: Path) -> None:
+def check_destination(answers: Executions, path: Path) -> None:
     """Only a sheet whose labels and notes are all in the store may be replaced."""
     if path.suffix.lower() in _WORKBOOK_SUFFIXES:
         raise ConfigError(
@@ -83,7 +83,7 @@ def check_destination(answers: Answers, path: Path) -> None:
 
 
 def write_sheet(
-    answers: Answers,
+    answers: Executions,
     state: RunState,
     evaluator: int,
     units: Sequence[int],
@@ -134,7 +134,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         yield line, {c: "" if row[c] is None else str(row[c]) for c in COLUMNS if c in row}
 
 
-def read_sheet(answers: Answers, path: Path, by: str | None = None) -> list[Label]:
+def read_sheet(answers: Executions, path: Path, by: str | None = None) -> list[Label]:
     """Every row that has a verdict. If any is bad, the error lists the first few."""
     reading, labels, faults = _Reading(answers, by), [], []
     for line, row in _rows(path):
@@ -170,14 +170,14 @@ def _whole(row: dict[str, str], name: str) -> int:
 class _Reading:
     """Holds rows to the runs and samples that they name."""
 
-    def __init__(self, answers: Answers, by: str | None) -> None:
+    def __init__(self, answers: Executions, by: str | None) -> None:
         self._answers, self._by = answers, by
         self._drawn = {
             (sample.run, sample.criterion, sample.seed, sample.size): set(sample.units)
             for sample in answers.journal.of_type(SampleDrawn)
         }
         self._executions: dict[str, dict[str | None, int]] = {}
-        self._lines: dict[tuple[str, Place, str], int] = {}
+        self._lines: dict[tuple[str, ExecutionKey, str], int] = {}
 
     def label(self, line: int, row: dict[str, str]) -> Label:
         try:

@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from oloproof.calls import Steps
-from oloproof.models.endpoint import Access, Endpoint, Tally
+from oloproof.errors import OloproofError
+from oloproof.models.endpoint import Endpoint, ModelAccess, Tally
 from oloproof.network.http import HttpError, Reply
 from oloproof.values.paths import lookup
 
@@ -25,11 +26,11 @@ _NO_MODEL = re.compile(
 )
 
 
-class Refused(Exception):
+class Refused(OloproofError):
     """The model, or a filter in front of it, declined to answer."""
 
 
-class CutOff(Exception):
+class CutOff(OloproofError):
     """The model did not finish its answer."""
 
 
@@ -43,7 +44,7 @@ class Question(Struct, frozen=True, kw_only=True):
     """Ask for the odds of the first token, and for no more of the answer."""
 
 
-class Answer(Struct, frozen=True):
+class Completion(Struct, frozen=True):
     text: str
     first_token: Any
     """The `top_logprobs` of the first token, as they came."""
@@ -68,7 +69,7 @@ class Chat(Endpoint):
     PATH: str
     ADAPTABLE: tuple[str, ...]
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: ModelAccess) -> None:
         super().__init__(access)
         self._url = self.url(self.PATH)
 
@@ -90,7 +91,7 @@ class Chat(Endpoint):
             return None  # the key is good, and the parameter is what it forbids
         return super().setup_fault(reply)
 
-    def ask(self, question: Question, tally: Tally) -> Steps[Answer]:
+    def ask(self, question: Question, tally: Tally) -> Steps[Completion]:
         """A parameter that the server refuses is changed for the rest of the run."""
         limits, refused = self.limits, frozenset[str]()
         sent: dict[str, Any] = {}
@@ -112,7 +113,7 @@ class Chat(Endpoint):
         reply.check()
         text, first_token = self.read(reply.json(), question, tally)
         adapted = refused and sent != self.parameters(question, frozenset())
-        return Answer(text, first_token, sent if adapted else None)
+        return Completion(text, first_token, sent if adapted else None)
 
     def _refused_parameter(self, reply: Reply, sent: dict[str, Any], prompt: str) -> str | None:
         if reply.status not in (400, 403, 422):

@@ -82,7 +82,7 @@ def read_key(
     return key or None
 
 
-class Access(Struct, frozen=True, kw_only=True):
+class ModelAccess(Struct, frozen=True, kw_only=True):
     """How one judge reaches its model."""
 
     base_url: str
@@ -97,7 +97,7 @@ class Access(Struct, frozen=True, kw_only=True):
 class Endpoint:
     """Subclasses speak a protocol over this."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: ModelAccess) -> None:
         self.access, self.limits = access, access.limits
         secrets = [access.key] if access.key else []
         self._connections = Connections(

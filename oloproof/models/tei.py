@@ -5,7 +5,7 @@ import threading
 from msgspec import Struct, ValidationError, convert
 
 from oloproof.calls import Steps
-from oloproof.models.endpoint import Access, Endpoint, Tally
+from oloproof.models.endpoint import Endpoint, ModelAccess, Tally
 from oloproof.network.http import HttpError
 from oloproof.values.paths import lookup
 
@@ -16,7 +16,7 @@ class _Prediction(Struct):
 
 
 class Tei(Endpoint):
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: ModelAccess) -> None:
         super().__init__(access)
         self._asking = threading.Lock()
         self._info: tuple[object, object] | None = None

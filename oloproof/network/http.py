@@ -11,13 +11,13 @@ from urllib.parse import parse_qsl, urlsplit
 from msgspec import Struct, json
 
 from oloproof.calls import Call, CallTimeout
-from oloproof.errors import ConfigError, TransientError
+from oloproof.errors import ConfigError, OloproofError, TransientError
 from oloproof.masking import MASK
 from oloproof.network.access import Network
 from oloproof.values.json import MAX_BYTES, NotJson, from_json
 
 
-class HttpError(Exception):
+class HttpError(OloproofError):
     """A reply that asking again would not mend."""
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import structs, to_builtins
 
-from oloproof.evaluators.relevance import Label, first_relevant
+from oloproof.evaluators.relevance import RelevanceLabel, first_relevant
 from oloproof.report.losses import WORDS, Stage, places, relevant_labels, sole
 from oloproof.report.terminal import one_line, shortened
 from oloproof.systems.artifacts import (
@@ -26,18 +26,20 @@ from oloproof_projections.run.cases import CaseView, shown_as
 _TEXT, _VALUE, _CALLS = 100, 300, 12
 
 
-def _name(passage: Passage | ContextItem | Label) -> str:
+def _name(passage: Passage | ContextItem | RelevanceLabel) -> str:
     return passage.doc_id + (f"#{passage.chunk_id}" if passage.chunk_id else "")
 
 
-def _passage(passage: Passage | ContextItem, known: list[Label], *details: str | None) -> str:
+def _passage(
+    passage: Passage | ContextItem, known: list[RelevanceLabel], *details: str | None
+) -> str:
     mark = "relevant" if first_relevant(known, [structs.asdict(passage)]) else None
     facts = ", ".join(filter(None, (mark, *details)))
     text = f"  {shortened(' '.join(passage.text.split()), _TEXT)}" if passage.text else ""
     return f"{_name(passage)}{f' ({facts})' if facts else ''}{text}"
 
 
-def _retrieval(retrieval: Retrieval, known: list[Label]) -> Iterator[str]:
+def _retrieval(retrieval: Retrieval, known: list[RelevanceLabel]) -> Iterator[str]:
     query = "" if retrieval.query is None else f" for {one_line(retrieval.query)}"
     yield f"retrieval: {len(retrieval.candidates)} candidate(s) at depth {retrieval.depth}{query}"
     placed = zip(known, places(known, retrieval.candidates), strict=True)
@@ -48,7 +50,7 @@ def _retrieval(retrieval: Retrieval, known: list[Label]) -> Iterator[str]:
         yield f"  {at:>2}. {_passage(passage, known, score)}"
 
 
-def _context(context: Context, known: list[Label]) -> Iterator[str]:
+def _context(context: Context, known: list[RelevanceLabel]) -> Iterator[str]:
     def tokens(item: ContextItem) -> str | None:
         return None if item.tokens is None else f"{item.tokens} tokens"
 

@@ -27,8 +27,7 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
     for note in view.notes:
         out.prose(note)
     if view.gate is None:
-        why = f"{policy_name} declares no comparison rule" if policy_name else "there is no policy"
-        out.prose(f"Nothing was decided: {why}.")
+        out.prose("Nothing was decided: there is no policy.")
         return
     out.line("Decisions")
     for rule, decision, metric in view.rulings:
@@ -42,6 +41,7 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
         for words in advice + explanation(rule, decision, metric):
             out.prose(view.addressed(words), 4)
     show_gate_reasons(out, view)
-    if skipped := len(view.policy.run_rules):
-        out.prose(f"{skipped} run rule(s) were skipped here; the gate of each run decides those.")
+    if not view.policy.comparison_rules:
+        name = policy_name or "The policy"
+        out.prose(f"{name} declares no comparison rule, so the differences decide nothing.")
     out.line(gate_line(view.gate))

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.relevance import Label, first_relevant, labels
+from oloproof.evaluators.relevance import RelevanceLabel, first_relevant, labels
 from oloproof.evaluators.retrieval import RETRIEVAL_TYPES
 from oloproof.systems.artifacts import CONTEXT, RETRIEVAL, Context, Retrieval
 from oloproof_projections.run.cases import Cases, CaseView, shown_as
@@ -49,7 +49,7 @@ class Loss(Struct, frozen=True):
         return WORDS[self.stage] + (f" ({'; '.join(details)})" if details else "")
 
 
-def relevant_labels(case: CaseView) -> list[Label]:
+def relevant_labels(case: CaseView) -> list[RelevanceLabel]:
     """Empty if they are malformed, as they may be where no evaluator reads them."""
     try:
         found = {
@@ -67,13 +67,13 @@ def sole(case: CaseView, kind: str, shape: type[Any]) -> Any:
     return shown_as(shape, recorded[0], None) if recorded and is_one else None
 
 
-def places(known: list[Label], passages: Sequence[Struct]) -> list[int | None]:
+def places(known: list[RelevanceLabel], passages: Sequence[Struct]) -> list[int | None]:
     """For each label, what `first_relevant` says of it alone."""
     documents: dict[str, list[dict[str, Any]]] = {}
     for place, passage in enumerate(map(structs.asdict, passages), 1):
         documents.setdefault(passage["doc_id"], []).append(passage | {"place": place})
 
-    def place_of(label: Label) -> int | None:
+    def place_of(label: RelevanceLabel) -> int | None:
         own = documents.get(label.doc_id, [])
         found = first_relevant([label], own)
         return own[found - 1]["place"] if found else found

@@ -8,7 +8,7 @@ from oloproof.report import numbers
 from oloproof.report.gate_text import gate_line
 from oloproof.report.terminal import printable, shortened
 from oloproof.report.verdict import gravest_first, grounds, verdict
-from oloproof.report.views import ComparisonView, Table, View
+from oloproof.report.views import ComparisonView, MetricTable, View
 from oloproof_events.vocabulary import State
 
 _ROWS, _NAME, _SENTENCE = 40, 120, 1000
@@ -67,7 +67,7 @@ def _rules(view: View) -> list[str]:
     return [_table(["Rule", "State", "Asks for", "Found"], rows), "\n".join(_limited(reasons))]
 
 
-def _metrics(view: View, table: Table) -> str:
+def _metrics(view: View, table: MetricTable) -> str:
     difference = table.difference
     rows = [
         [

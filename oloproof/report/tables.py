@@ -40,7 +40,7 @@ class Bin(Struct, frozen=True):
     observed_rate: float | None
 
 
-class Calibration(Struct, frozen=True):
+class CalibrationTable(Struct, frozen=True):
     bins: list[Bin]
     positive_label: Any
     unscored: int
@@ -80,7 +80,7 @@ class Aggregate(Struct, frozen=True):
 
 class PredictiveTables(Struct, frozen=True):
     confusion: Confusion
-    calibration: Calibration
+    calibration: CalibrationTable
     thresholds: Thresholds | None
     aggregate: Aggregate | None
     withheld: int
@@ -193,13 +193,13 @@ class _Scores:
         self._sums[at] += score
         self._reached[bisect_right(self._settings.thresholds, score), positive] += 1
 
-    def calibration(self, units: int) -> Calibration:
+    def calibration(self, units: int) -> CalibrationTable:
         edges, sums, positives = self._edges, self._sums, self._positives
         bins = [
             Bin(edges[at], edges[at + 1], n, _rate(sums[at], n), _rate(positives[at], n))
             for at, n in enumerate(self._sizes)
         ]
-        return Calibration(bins, self._settings.positive, units - sum(self._sizes))
+        return CalibrationTable(bins, self._settings.positive, units - sum(self._sizes))
 
     def thresholds(self, units: int) -> Thresholds | None:
         points, support, actual = [], sum(self._sizes), sum(self._positives)

@@ -39,7 +39,7 @@ _UNVERIFIED = {
 """More evidence would not lift these blocks."""
 
 
-class Verdict(Struct, frozen=True):
+class Conclusion(Struct, frozen=True):
     tone: str
     """pass, fail, unsure, review or none."""
     headline: str
@@ -63,8 +63,7 @@ def _notes(view: View) -> list[str]:
     runs = zip(whose, view.runs, strict=False)
     found = view.notes + [name + note for name, run in runs for note in run_text.notes(run)]
     if view.gate and view.runs and (skipped := len(view.policy.rules) - len(view.gate.decisions)):
-        command = "gate" if view.is_comparison else "compare"
-        found.append(f"The policy has {skipped} more rule(s), which `oloproof {command}` decides.")
+        found.append(f"The policy has {skipped} more rule(s), which `oloproof compare` decides.")
     return found
 
 
@@ -75,7 +74,7 @@ def _blocked(gate: Gate) -> tuple[str, str]:
     return tone, next(instead, headline) if gate.exit_code == 3 else headline
 
 
-def verdict(view: View) -> Verdict:
+def verdict(view: View) -> Conclusion:
     gate = view.gate
     if gate is None:
         if any(run.partial for run in view.runs):
@@ -84,7 +83,7 @@ def verdict(view: View) -> Verdict:
             kind = "a comparison" if view.is_comparison else "a run"
             why = f"These are measurements alone: the policy has no rule for {kind}."
             step = "Add a rule to `release.yaml`."
-        return Verdict("none", "Nothing was decided", why, [step], _notes(view))
+        return Conclusion("none", "Nothing was decided", why, [step], _notes(view))
     unsettled = [d for d in gate.decisions if d.state is not State.PASS]
     unsettled.sort(key=lambda d: (d.release_action is not Action.BLOCK, gravity(d)))
     if gate.release_action is Action.BLOCK:
@@ -99,7 +98,7 @@ def verdict(view: View) -> Verdict:
     because = [_tally(gate), *(MEANINGS[reason].sentence for reason in gate.reasons)]
     if any(Reason.no_observations in d.reasons for d in unsettled):
         because.append("A rule checked nothing, since no case was observed for it.")
-    return Verdict(tone, headline, " ".join(because).strip(), list(steps), _notes(view))
+    return Conclusion(tone, headline, " ".join(because).strip(), list(steps), _notes(view))
 
 
 def gravity(decision: Decision) -> int:

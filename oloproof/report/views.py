@@ -10,11 +10,11 @@ from oloproof.report.numbers import some
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.vocabulary import Completeness, RunStatus
-from oloproof_projections.gate.release import Assessment, recorded
+from oloproof_projections.gate.release import Release, recorded
 from oloproof_projections.run.state import CacheCounts, RunState
 
 if TYPE_CHECKING:
-    from oloproof_projections.gate.comparison import Comparison
+    pass
 
 
 class Miss(Struct, frozen=True):
@@ -59,7 +59,7 @@ class ComparisonDocument(Struct, frozen=True, kw_only=True):
     advice: dict[str, str]
 
 
-class Table(Struct, frozen=True):
+class MetricTable(Struct, frozen=True):
     overall: list[Metric]
     slices: list[Metric]
     difference: bool
@@ -130,13 +130,13 @@ class View:
         return [(rules[d.rule_id], d, self.metric_of(rules[d.rule_id])) for d in decisions]
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[MetricTable]:
         """The run's metrics and then the differences, leaving out whichever there is none of."""
         parts = [(self.differences, True)]
         if not self.is_comparison:
             parts.insert(0, (self.metrics, False))
         return [
-            Table(
+            MetricTable(
                 [metric for metric in metrics if metric.scope == GLOBAL],
                 [metric for metric in metrics if metric.scope != GLOBAL],
                 difference,
@@ -158,16 +158,10 @@ class View:
 class RunView(View):
     """By default, the run as it recorded itself."""
 
-    def __init__(
-        self, state: RunState, found: Assessment | None = None, policy: ReleasePolicy | None = None
-    ) -> None:
-        found = found or recorded(state)
-        super().__init__(
-            state.slices.named(found.metrics),
-            found.gate,
-            policy or state.started.policy,
-            title=f"Run {state.run}",
-        )
+    def __init__(self, state: RunState, release: Release | None = None) -> None:
+        release = release or recorded(state)
+        metrics = state.slices.named(release.metrics)
+        super().__init__(metrics, release.gate, release.policy, title=f"Run {state.run}")
         self.state, self.runs = state, [state]
 
     def document(self, **more: Any) -> dict[str, Any]:
@@ -194,13 +188,15 @@ class RunView(View):
 class ComparisonView(View):
     is_comparison = True
 
-    def __init__(self, comparison: "Comparison") -> None:
+    def __init__(self, release: Release) -> None:
         from oloproof_projections.gate.planning import if_it_holds
 
+        assert release.comparison
+        comparison, self._own_metrics = release.comparison, release.metrics
         differences = comparison.differences()
         super().__init__(
             differences,
-            comparison.gate(),
+            release.gate,
             comparison.policy,
             differences=differences,
             title=f"Comparison of {comparison.candidate.run} against {comparison.baseline.run}",
@@ -224,11 +220,13 @@ class ComparisonView(View):
         self.advice = {
             rule.id: line
             for rule, decision, _ in self.rulings
-            if (line := if_it_holds(comparison, rule, decision))
+            if rule.compares and (line := if_it_holds(comparison, rule, decision))
         }
 
     def metric_of(self, rule: Rule) -> Metric:
-        return self.comparison.difference(rule.metric, rule.scope)
+        if rule.compares:
+            return self.comparison.difference(rule.metric, rule.scope)
+        return next(metric for metric in self._own_metrics if metric.metric == rule.metric)
 
     def addressed(self, words: str) -> str:
         named = f"`oloproof plan {self.comparison.id[7:19]}`"

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Meta
 
 from oloproof.errors import ConfigError, FieldPath, nearest
-from oloproof.settings.yaml_tree import Bare, Block, Items
+from oloproof.settings.yaml_tree import Bare, Items, YamlMapping
 from oloproof.values.json import NotJson, shown, to_json
 
 _CONSTANTS = {
@@ -56,7 +56,7 @@ def free_value(value: Any, field: FieldPath) -> Any:
         if _JSON_NUMBER.fullmatch(value):
             return number(value, field)
         return _CONSTANTS.get(value, str(value))
-    if isinstance(value, Block):
+    if isinstance(value, YamlMapping):
         return {key: free_value(child, (*field, key)) for key, child in value.items()}
     if isinstance(value, Items):
         return [free_value(child, (*field, index)) for index, child in enumerate(value)]

@@ -28,7 +28,7 @@ class Bare(str):
     __slots__ = ()
 
 
-class Block(dict[str, Any]):
+class YamlMapping(dict[str, Any]):
     """A YAML mapping, with the line of each key."""
 
     __slots__ = ("lines",)
@@ -43,7 +43,7 @@ class Items(list[Any]):
 
 
 def read_yaml(path: Path) -> Any:
-    """The file's one document, made of `Block`, `Items`, `Bare` and `str`."""
+    """The file's one document, made of `YamlMapping`, `Items`, `Bare` and `str`."""
     text = read_text(path, MAX_MEGABYTES)
     try:
         return _Composer(text, path.name).document()
@@ -166,8 +166,8 @@ class _Composer:
             items.append(self._node(event, depth))
         return items
 
-    def _block(self, depth: int) -> Block:
-        block = Block()
+    def _block(self, depth: int) -> YamlMapping:
+        block = YamlMapping()
         block.lines = {}
         written: dict[str, int] = {}
         for event in self._until(yaml.MappingEndEvent):
@@ -188,9 +188,9 @@ class _Composer:
                 block[str(key)], block.lines[key] = value, written[key]
         return block
 
-    def _merge(self, block: Block, value: Any, event: Any) -> None:
+    def _merge(self, block: YamlMapping, value: Any, event: Any) -> None:
         for other in value if isinstance(value, Items) else [value]:
-            if not isinstance(other, Block):
+            if not isinstance(other, YamlMapping):
                 raise self._error(event, "'<<' merges mappings only. Write '<<: *anchor'.")
             for key in other:
                 if key not in block:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from oloproof.errors import ConfigError
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.store.writer import now
 from oloproof_events.chain import Block
 from oloproof_events.content import Content, FreshContent, Ref
@@ -30,7 +30,7 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(part)
 
 
-class Erasing:
+class Eraser:
     """Finds what a request covers; `carry_out` then removes it.
 
     With no run named, every run is covered; with no case, every case. A cache hit in another run
@@ -39,29 +39,29 @@ class Erasing:
 
     def __init__(
         self,
-        home: Home,
+        store: ProjectStore,
         runs: Sequence[str],
         cases: Collection[str],
         categories: Collection[Category],
     ) -> None:
-        self._home = home
-        self._runs = {home.journal.resolve(name) for name in runs} or set(home.journal.runs)
+        self._store = store
+        self._runs = {store.journal.resolve(name) for name in runs} or set(store.journal.runs)
         self._cases, self._categories = set(cases), set(categories or Category)
         self._digests: set[bytes] = set()
         self._found: set[str] = set()
         for run in self._runs:
-            if not home.journal.runs[run].closed:
+            if not store.journal.runs[run].closed:
                 raise ConfigError(f"{run} is still running. Stop it, or wait until it has ended.")
             self._choose(run)
         for unknown in sorted(self._cases - self._found):
             raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
-        for event in home.journal.events:
+        for event in store.journal.events:
             about_run = getattr(event, "run", None) in self._runs or not runs
             if about_run and (not cases or getattr(event, "case_id", None) in self._cases):
                 self._add(event)
         self.counts: dict[str, Counter[Category]] = {}
         """What is there to remove, by stream."""
-        for stream in (*home.journal.runs, home.store.journal):
+        for stream in (*store.journal.runs, store.journal_name):
             counts = Counter(
                 ref.category
                 for _, content, covered in self._covered(stream)
@@ -75,8 +75,8 @@ class Erasing:
         self._digests.update(ref.digest for ref in refs(event) if ref.category in self._categories)
 
     def _blocks(self, stream: str) -> Iterator[tuple[Block, Sequence[Event]]]:
-        store = self._home.store
-        reader = journal.READER if stream == store.journal else evidence.READER
+        store = self._store
+        reader = journal.READER if stream == store.journal_name else evidence.READER
         for block in store.blocks(stream):
             yield block, reader.events(stream, block.first, block.lines)
 
@@ -116,10 +116,9 @@ class Erasing:
                 yield block, Content.of(block.pieces), covered
 
     def carry_out(self) -> None:
-        store = self._home.store
+        store = self._store
         with store.transaction():
-            self._home.journal.refresh()
-            for stream in (*self._home.journal.runs, store.journal):
+            for stream in (*self._store.journal.runs, store.journal_name):
                 seqs: defaultdict[Category, list[int]] = defaultdict(list)
                 for block, content, covered in self._covered(stream):
                     for seq, ref in covered:
@@ -132,6 +131,3 @@ class Erasing:
                 if erasures:
                     store.record(*(ContentErased(stream, now(), erasure) for erasure in erasures))
         store.scrub()
-        self._home.journal.refresh()
-        for digest in self._digests:
-            self._home.journal.content.pop(digest, None)

@@ -3,12 +3,10 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, VerificationError
 from oloproof.files.folders import STORE_FOLDER
 from oloproof.store.writer import RunWriter, run_lock
-from oloproof_events.chain import Unsound
 from oloproof_events.keys import ProjectKey
 from oloproof_events.storage.store import FILE_NAME, Store
 from oloproof_events.vocabulary import RunStatus, StopCause
@@ -29,7 +27,7 @@ def has_store(root: Path) -> bool:
     return (store_folder(root) / FILE_NAME).exists()
 
 
-class Home:
+class ProjectStore(Store):
     """Opening it seals any run whose process has died."""
 
     def __init__(self, folder: Path) -> None:
@@ -39,43 +37,35 @@ class Home:
                 f"{KEY_VARIABLE} is shorter than {SHORTEST_KEY} characters, so it could be "
                 "guessed. Use what `oloproof key` prints."
             )
-        self.store = Store(folder)
+        super().__init__(folder)
         ignore = folder / ".gitignore"
         if folder.name == STORE_FOLDER and not ignore.exists():
             with suppress(OSError):
                 ignore.write_text("*\n", "utf-8")
-        self.key = ProjectKey(secret or self.store.secret)
-        self.journal = Journal(self.store)
+        self.key = ProjectKey(secret or self.secret)
+        self.journal = Journal(self)
         self.seal_abandoned()
 
     @classmethod
-    def of(cls, root: Path, *, create: bool = False) -> "Home":
+    def of(cls, root: Path, *, create: bool = False) -> "ProjectStore":
         folder = store_folder(root)
         if not create and not has_store(root):
             raise ConfigError(f"There is no store in {folder} yet. Make a run with `oloproof run`.")
         return cls(folder)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.store.close()
-
     def evidence(self, name: str) -> Evidence:
-        return Evidence.stored(self.journal, self.journal.resolve(name))
+        return self.journal.evidence(self.journal.resolve(name))
 
     def fold(self, name: str) -> RunState:
         return self.evidence(name).fold()
 
     def seal_abandoned(self) -> None:
         for run in [run for run, entry in self.journal.runs.items() if not entry.closed]:
-            lock = run_lock(self.store, run)
+            lock = run_lock(self, run)
             if lock is None:
                 continue
             # A damaged run stays open, and fails its check wherever it is read.
-            with lock, suppress(Unsound):
-                self.journal.refresh()
+            with lock, suppress(VerificationError):
                 if not self.journal.runs[run].closed:
-                    writer = RunWriter.reopened(self.store, Evidence.stored(self.journal, run))
+                    writer = RunWriter.reopened(self, self.journal.evidence(run))
                     writer.seal(RunStatus.RUN_ERROR, StopCause.killed)
-                    self.journal.refresh()

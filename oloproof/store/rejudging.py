@@ -4,11 +4,11 @@ from math import isclose
 
 from msgspec import DecodeError, convert
 
-from oloproof.datasets.spool import Spool, decode_row
+from oloproof.datasets.spool import Spool, decode_case
+from oloproof.errors import VerificationError
 from oloproof.evaluators import AnyEvaluator
-from oloproof.evaluators.base import CallingEvaluator, Case, Evaluator
+from oloproof.evaluators.base import CallingEvaluator, Evaluator, ExecutedCase
 from oloproof.store.results import judged, restored
-from oloproof_events.chain import Unsound
 from oloproof_events.content import Content, Piece
 from oloproof_events.event import refs
 from oloproof_events.run import CaseExecuted, CaseJudged, CaseListed, RunStarted
@@ -18,7 +18,7 @@ from oloproof_projections.run.state import RunState
 _MALFORMED = (DecodeError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class Rejudging:
+class VerdictCheck:
     """It runs none of the user's code, so it is safe on a run from anywhere. A case's deterministic
     verdicts follow its execution directly, so only one case is held at a time."""
 
@@ -26,7 +26,7 @@ class Rejudging:
         self.count = 0
         self._checks: dict[int, Evaluator] = {}
         self._rows = Spool()
-        self._case: Case | None = None
+        self._case: ExecutedCase | None = None
         self._unit = (-1, -1)
 
     def close(self) -> None:
@@ -40,16 +40,20 @@ class Rejudging:
                     case CaseJudged() if event.evaluator in self._checks:
                         if not self._holds(event, content, state):
                             name = state.started.evaluators[event.evaluator].criterion
-                            raise Unsound(state.run, seq, f"'{name}' does not give this verdict")
+                            raise VerificationError(
+                                state.run, seq, f"'{name}' does not give this verdict"
+                            )
                     case CaseExecuted() if self._checks:
                         self._take(event, content)
                     case CaseListed() if self._checks:
                         if not self._list(event, content):
-                            raise Unsound(state.run, seq, "the row does not bear out its listing")
+                            raise VerificationError(
+                                state.run, seq, "the row does not bear out its listing"
+                            )
                     case RunStarted():
                         self._declare(state)
         except _MALFORMED as error:
-            raise Unsound(
+            raise VerificationError(
                 state.run, seq, f"its content is malformed ({type(error).__name__})"
             ) from None
 
@@ -64,7 +68,7 @@ class Rejudging:
         self._rows.add(data or b"")
         if not data:
             return True
-        row, listed = decode_row(data), dict(event.excluded)
+        row, listed = decode_case(data), dict(event.excluded)
         return row.id == event.id and all(
             evaluator.exclusion(row) == listed.get(at) for at, evaluator in self._checks.items()
         )
@@ -73,8 +77,8 @@ class Rejudging:
         self._unit, self._case = (event.case, event.replicate), None
         data = self._rows.data(event.case)
         if data and not event.error and all(ref.digest in content for ref in refs(event)):
-            row, execution = decode_row(data), restored(event, content)
-            self._case = Case(row, execution, execution.output, row.expected)
+            row, execution = decode_case(data), restored(event, content)
+            self._case = ExecutedCase(row, execution, execution.output, row.expected)
 
     def _holds(self, event: CaseJudged, content: Content, state: RunState) -> bool:
         if (event.case, event.replicate) != self._unit:

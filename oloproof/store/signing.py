@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Self
 
-from oloproof.errors import ConfigError
-from oloproof_events.chain import Unsound
+from oloproof.errors import ConfigError, VerificationError
 from oloproof_events.signatures import Signature, statement
 from oloproof_projections.run.state import RunState
 
@@ -91,9 +90,9 @@ def signers(state: RunState, signatures: Iterable[Signature]) -> list[bytes]:
     for signature in signatures:
         if not signature.covers(state.started.project, state.head):
             problem = f"the signature of {key_text(signature.key)} is not for this project and head"
-            raise Unsound(state.run, None, problem)
+            raise VerificationError(state.run, None, problem)
         if state.started.uses_cache:
-            raise Unsound(state.run, None, "it is signed, but a signed run uses no cache")
+            raise VerificationError(state.run, None, "it is signed, but a signed run uses no cache")
         keys.append(signature.key)
     return keys
 
@@ -102,4 +101,4 @@ def require_signer(state: RunState, found: Collection[bytes], wanted: Collection
     if not set(found) & set(wanted):
         by = ", ".join(map(key_text, found))
         problem = f"it is signed by {by}, and by no key given" if found else "it is not signed"
-        raise Unsound(state.run, None, problem)
+        raise VerificationError(state.run, None, problem)

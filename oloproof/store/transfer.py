@@ -4,12 +4,12 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from oloproof.errors import ConfigError
-from oloproof.store.project import Home
+from oloproof.errors import ConfigError, VerificationError
+from oloproof.store.project import ProjectStore
 from oloproof.store.signing import signers
 from oloproof.store.writer import closed, opened
 from oloproof_events.bundle import MAX_SIGNATURES, Header, open_bundle
-from oloproof_events.chain import Chain, Unsound
+from oloproof_events.chain import Chain
 from oloproof_events.content import Content
 from oloproof_events.event import refs
 from oloproof_events.journal import ContentErased, ContentWithheld, Erasure
@@ -29,7 +29,7 @@ def export(evidence: Evidence, path: Path, include: Collection[Category] = ()) -
     if path.is_file() and path.stat().st_size:
         try:
             Evidence.bundled(path)
-        except Unsound:
+        except VerificationError:
             raise ConfigError(f"{path} exists and is no exported run. Name another file.") from None
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
@@ -44,37 +44,37 @@ def export(evidence: Evidence, path: Path, include: Collection[Category] = ()) -
     return header
 
 
-def import_run(home: Home, evidence: Evidence) -> tuple[RunState, bool]:
+def import_run(store: ProjectStore, evidence: Evidence) -> tuple[RunState, bool]:
     """Store a run that passes its check, whole or not at all. Says whether it was new.
 
     Of a run that is here already it adds signatures, and withheld content that was not erased.
     """
-    store, journal = home.store, home.journal
+    journal = store.journal
     with store.transaction():
-        journal.refresh()
         known = journal.runs.get(evidence.run)
         if known:
             if not known.closed or (known.closed.length, known.closed.head) != evidence.end:
-                raise Unsound(evidence.run, None, "the store has another record under this id")
-            state = _disclose(home, evidence)
+                raise VerificationError(
+                    evidence.run, None, "the store has another record under this id"
+                )
+            state = _disclose(store, evidence)
         else:
-            state = _add(home, evidence)
+            state = _add(store, evidence)
         signers(state, evidence.signatures)
         had = known.signatures if known else ()
         new = [s for s in dict.fromkeys(evidence.signatures) if s not in had]
         for signature in new[: MAX_SIGNATURES - len(had)]:
             store.record(RunSigned(state.run, signature))
-    journal.refresh()
     return state, not known
 
 
-def _add(home: Home, evidence: Evidence) -> RunState:
+def _add(store: ProjectStore, evidence: Evidence) -> RunState:
     assert evidence.end
     end = Chain(evidence.run, *evidence.end)
-    state = evidence.fold(visit=lambda page, _: home.store.append(end, page.block))
+    state = evidence.fold(visit=lambda page, _: store.append(end, page.block))
     check_conclusions(state)
     away, at = evidence.absences, state.started.at
-    home.store.record(
+    store.record(
         opened(state.started, imported=True),
         closed(state),
         ContentWithheld(state.run, away.withheld),
@@ -83,8 +83,8 @@ def _add(home: Home, evidence: Evidence) -> RunState:
     return state
 
 
-def _disclose(home: Home, evidence: Evidence) -> RunState:
-    store, ours = home.store, Evidence.stored(home.journal, evidence.run).absences
+def _disclose(store: ProjectStore, evidence: Evidence) -> RunState:
+    ours = store.journal.evidence(evidence.run).absences
     gained = set(ours.withheld) - set(evidence.absences.withheld)
 
     def visit(page: Page, _: RunState) -> None:

@@ -14,7 +14,7 @@ from msgspec import DecodeError, Meta, json, to_builtins
 from oloproof.config.plan import Plan, keyed_version, plain_version
 from oloproof.errors import ConfigError
 from oloproof.files.text import read_text
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.values.json import shown
 from oloproof_events.journal import EvaluatorValidated
 from oloproof_events.keys import ProjectKey
@@ -26,11 +26,11 @@ from oloproof_projections.judges.trust import standing_validations
 MAX_LABELS = 1_000_000
 
 
-class UnsoundValidation(ConfigError):
+class BadValidationFile(ConfigError):
     """The file is there, but cannot be believed of this project's judge."""
 
 
-class Entry(Result, frozen=True, kw_only=True):
+class ValidationEntry(Result, frozen=True, kw_only=True):
     at: datetime
     by: str
     validation: Validation
@@ -41,7 +41,7 @@ class ValidationFile(Result, frozen=True, kw_only=True):
     version: Literal[1]
     criterion: str
     judge: Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
-    validations: Annotated[tuple[Entry, ...], Meta(min_length=1, max_length=100)]
+    validations: Annotated[tuple[ValidationEntry, ...], Meta(min_length=1, max_length=100)]
     """One for each set of served models, oldest first."""
 
     def events(self, key: ProjectKey) -> list[EvaluatorValidated]:
@@ -73,9 +73,9 @@ def read_validation(path: Path) -> ValidationFile:
     try:
         found = json.decode(read_text(path, 1), type=ValidationFile)
     except (DecodeError, RecursionError) as error:
-        raise UnsoundValidation(f"{path.name} is no validation file ({error}). {again}") from None
+        raise BadValidationFile(f"{path.name} is no validation file ({error}). {again}") from None
     if not all(follows_from_counts(entry.validation) for entry in found.validations):
-        raise UnsoundValidation(f"{path.name}: its figures do not follow from its counts. {again}")
+        raise BadValidationFile(f"{path.name}: its figures do not follow from its counts. {again}")
     return found
 
 
@@ -92,9 +92,9 @@ def _check_replaceable(path: Path, criterion: str) -> None:
             )
 
 
-def write_validation(path: Path, home: Home, plan: Plan, version: str) -> None:
+def write_validation(path: Path, store: ProjectStore, plan: Plan, version: str) -> None:
     """Of the judge in `plan` that has this keyed version. It replaces only that criterion's."""
-    plain = {keyed_version(plain_version(e), home.key): e for e in plan.evaluators}
+    plain = {keyed_version(plain_version(e), store.key): e for e in plan.evaluators}
     if version not in plain:
         raise ConfigError(
             "This version of the judge is not the one in the project file, so a file for it would "
@@ -108,8 +108,8 @@ def write_validation(path: Path, home: Home, plan: Plan, version: str) -> None:
         criterion=plain[version].criterion,
         judge=plain_version(plain[version]),
         validations=tuple(
-            Entry(at=event.at, by=event.by, validation=event.validation)
-            for event in standing_validations(home.journal, version)
+            ValidationEntry(at=event.at, by=event.by, validation=event.validation)
+            for event in standing_validations(store.journal, version)
         ),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -122,7 +122,7 @@ def project_validations(plan: Plan, root: Path) -> dict[str, ValidationFile]:
     found = {}
     for at, name in enumerate(plan.settings.validations):
         if not (root / name).is_file():
-            raise UnsoundValidation(
+            raise BadValidationFile(
                 f"there is no file {name}. Commit it; or take it off `validations` until "
                 "`oloproof evaluators validate --out` has written it.",
                 "validations",
@@ -139,7 +139,7 @@ def project_validations(plan: Plan, root: Path) -> dict[str, ValidationFile]:
             )
         else:
             continue
-        raise UnsoundValidation(
+        raise BadValidationFile(
             f"{name} validates '{file.criterion}', {problem}", "validations", at
         )
     return found
@@ -148,14 +148,12 @@ def project_validations(plan: Plan, root: Path) -> dict[str, ValidationFile]:
 def adopt(journal: Journal, events: list[EvaluatorValidated]) -> None:
     """Record those that the journal lacks. One that it has since superseded stays superseded."""
     with journal.store.transaction():
-        journal.refresh()
         known = {(event.version, event.at) for event in journal.of_type(EvaluatorValidated)}
         if new := [event for event in events if (event.version, event.at) not in known]:
             journal.store.record(*new)
-    journal.refresh()
 
 
-def adopt_validations(home: Home, plan: Plan, root: Path) -> None:
+def adopt_validations(store: ProjectStore, plan: Plan, root: Path) -> None:
     """Called before a run starts."""
     for file in project_validations(plan, root).values() if plan.settings.validations else ():
-        adopt(home.journal, file.events(home.key))
+        adopt(store.journal, file.events(store.key))

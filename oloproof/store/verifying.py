@@ -6,15 +6,16 @@ from contextlib import closing
 
 from msgspec import Struct
 
-from oloproof.store.project import Home
-from oloproof.store.rejudging import Rejudging
+from oloproof.errors import VerificationError
+from oloproof.store.project import ProjectStore
+from oloproof.store.rejudging import VerdictCheck
 from oloproof.store.signing import signers
-from oloproof_events.chain import Unsound
 from oloproof_events.event import refs
+from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_events.vocabulary import Category
 from oloproof_projections.audit import SourceCheck, check_conclusions
 from oloproof_projections.journal.fold import Journal
-from oloproof_projections.run.cache_index import CacheIndex, entries
+from oloproof_projections.run.cache_entries import cache_entries
 from oloproof_projections.run.reader import Absences, Evidence, Page
 from oloproof_projections.run.state import RunState
 
@@ -31,7 +32,7 @@ class Audit(Struct, frozen=True):
 
 
 def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | None = None) -> Audit:
-    """Raises `Unsound` at the first bad record. `head` is one that was kept elsewhere."""
+    """Raises `VerificationError` at the first bad record. `head` is one that was kept elsewhere."""
     sources = SourceCheck(journal)
     content: Counter[str] = Counter(present=0, withheld=0, erased=0)
     withheld = set()
@@ -49,11 +50,11 @@ def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | Non
         sources.visit(page, state)
         rejudging.visit(page, state)
 
-    with closing(Rejudging()) as rejudging:
+    with closing(VerdictCheck()) as rejudging:
         state = evidence.fold(visit=visit, index=journal is not None)
     if head is not None and head != state.head:
         problem = f"its head is {state.head.hex()}, not the one given: this is another record"
-        raise Unsound(state.run, state.length, problem)
+        raise VerificationError(state.run, state.length, problem)
     check_conclusions(state)
     return Audit(
         state,
@@ -66,37 +67,38 @@ def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | Non
     )
 
 
-def verify_store(home: Home) -> Iterator[Audit]:
+def verify_store(store: ProjectStore) -> Iterator[Audit]:
     """Each run in turn, then the journal's own content, the list of streams and the index."""
-    store, journal = home.store, home.journal
+    journal = store.journal
     store.check_file()
     with store.snapshot():
-        journal.refresh()
         streams, expected = store.streams(), 0
         for run, entry in journal.runs.items():
-            audit = verify(Evidence.stored(journal, run), journal)
+            audit = verify(journal.evidence(run), journal)
             end = store.end(run)
             if (end.length, end.head) != (audit.state.length, audit.state.head):
-                raise Unsound(run, audit.state.length, "the store records another end for this run")
+                raise VerificationError(
+                    run, audit.state.length, "the store records another end for this run"
+                )
             if entry.closed and not entry.opened.imported:
-                expected += sum(map(hash, entries(audit.state, streams[run])))
+                expected += sum(map(hash, cache_entries(audit.state, streams[run])))
             yield audit
-        erased = Absences(erased=journal.erasures.get(store.journal, ()))
-        erased.check(store.journal, 1, journal.events, journal.content)
-        for stray in streams.keys() - journal.runs.keys() - {store.journal}:
-            raise Unsound(stray, 1, "the journal has no record of this stream")
+        erased = Absences(erased=journal.erasures.get(store.journal_name, ()))
+        erased.check(store.journal_name, 1, journal.events, journal.content)
+        for stray in streams.keys() - journal.runs.keys() - {store.journal_name}:
+            raise VerificationError(stray, 1, "the journal has no record of this stream")
         if CacheIndex(store).checksum() != expected:
             problem = "it does not match the log; `oloproof rebuild` mends it"
-            raise Unsound("the cache index", None, problem)
+            raise VerificationError("the cache index", None, problem)
 
 
-def rebuild(home: Home) -> int:
+def rebuild(store: ProjectStore) -> int:
     """Drop the index and fold it again from the log. Returns the number of runs in it."""
-    journal, index = home.journal, CacheIndex(home.store)
-    with home.store.transaction():
-        journal.refresh()
+    journal, index = store.journal, CacheIndex(store)
+    with store.transaction():
         index.clear()
         local = [run for run, e in journal.runs.items() if e.closed and not e.opened.imported]
         for run in local:
-            index.add(Evidence.stored(journal, run).fold(index=True))
+            state = journal.evidence(run).fold(index=True)
+            index.add(cache_entries(state, store.stream_id(run)))
     return len(local)

@@ -22,11 +22,12 @@ from oloproof_events.run import (
     TrustCited,
 )
 from oloproof_events.signatures import RunSigned, Signature
+from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_events.storage.store import Store
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Category, RunStatus, StopCause, ValueKind
-from oloproof_projections.gate.release import assess
-from oloproof_projections.run.cache_index import CacheIndex
+from oloproof_projections.gate.release import decide_release
+from oloproof_projections.run.cache_entries import cache_entries
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.state import RunState
 
@@ -76,6 +77,7 @@ def opened(started: RunStarted, *, imported: bool = False) -> RunOpened:
         version=started.system.version,
         cases=started.cases,
         imported=imported,
+        rejudges=started.rejudges.run if started.rejudges else None,
     )
 
 
@@ -139,10 +141,11 @@ class RunWriter:
 
     def decide(self, journal_head: bytes, trust: Mapping[str, Trust]) -> Batch:
         """The events that conclude the run, for `seal`."""
-        found = assess(self.state, self.state.started.policy, trust)
+        started = self.state.started
+        release = decide_release(self.state, None, started.policy, trust, checks=started.checks)
         events: list[RunEvent] = [TrustCited(journal_head, dict(trust))]
-        events += map(MetricComputed, found.metrics)
-        if gate := found.gate:
+        events += map(MetricComputed, release.metrics)
+        if gate := release.gate:
             events += map(RuleDecided, gate.decisions)
             events.append(GateDecided(gate.release_action, gate.exit_code, gate.reasons))
         return events, []
@@ -170,5 +173,6 @@ class RunWriter:
             self._store.record(closed(self.state))
             if self.sign:
                 self._store.record(RunSigned(self.state.run, self.sign(self.state)))
-            CacheIndex(self._store).add(self.state)
+            stream = self._store.stream_id(self.state.run)
+            CacheIndex(self._store).add(cache_entries(self.state, stream))
         self.state.cache_entries = None

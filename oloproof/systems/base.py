@@ -28,7 +28,7 @@ class Execution(Struct, gc=False):
     error: Failure | None = None
 
 
-class Job(Protocol):
+class Task(Protocol):
     """One case and replicate, as a system sees it."""
 
     replicate: int
@@ -67,6 +67,6 @@ class System:
     def close(self) -> None:
         """Release what the run held."""
 
-    def execute(self, job: Job) -> Steps[Execution]:
+    def execute(self, task: Task) -> Steps[Execution]:
         """A failed call is returned. Only a broken contract is raised, as a `ConfigError`."""
         raise NotImplementedError

@@ -10,7 +10,7 @@ from oloproof.errors import ConfigError
 from oloproof.settings.loading import convert_settings
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
-from oloproof.systems.base import Execution, Job, System
+from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.loading import loaded_code, matched_files, source_file, takes
 from oloproof.systems.recorder import CaseRecorder, recording
 from oloproof.systems.settings import DECLARED, SystemSettings, over
@@ -113,6 +113,6 @@ class CallableSystem(PythonSystem):
         self.unstored = getattr(function, CODE, None) if imported else None
         self.sources = [(file, None) for file in [source_file(function)] if file]
 
-    def execute(self, job: Job) -> Steps[Execution]:
-        recorder = CaseRecorder(job.replicate, None)
-        return attempt(lambda: self.call(recorder, (job.input(),)), recorder)
+    def execute(self, task: Task) -> Steps[Execution]:
+        recorder = CaseRecorder(task.replicate, None)
+        return attempt(lambda: self.call(recorder, (task.input(),)), recorder)

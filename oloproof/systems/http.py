@@ -20,7 +20,7 @@ from oloproof.network.http import (
 )
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
-from oloproof.systems.base import Execution, Job, System
+from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.recorder import CaseRecorder
 from oloproof.systems.settings import HttpSettings, SystemSettings
 from oloproof.values.paths import ABSENT, lookup
@@ -106,9 +106,9 @@ class HttpSystem(System):
             self._warn(f"Nothing answers at {self._connections.address}. Is the system running?")
             raise
 
-    def execute(self, job: Job) -> Steps[Execution]:
-        http, recorder = self._http, CaseRecorder(job.replicate, None)
-        call = self._connections.call(http.method, http.url, json.encode(job.input()))
+    def execute(self, task: Task) -> Steps[Execution]:
+        http, recorder = self._http, CaseRecorder(task.replicate, None)
+        call = self._connections.call(http.method, http.url, json.encode(task.input()))
         return attempt(
             lambda: Call(self._send, (call,), call.timeout_s),
             recorder,

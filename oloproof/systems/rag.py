@@ -20,7 +20,7 @@ from oloproof.systems.artifacts import (
     payload,
 )
 from oloproof.systems.attempts import attempt, failed
-from oloproof.systems.base import Execution, Job
+from oloproof.systems.base import Execution, Task
 from oloproof.systems.callable import CODE, PythonSystem, name_of
 from oloproof.systems.loading import loaded_code, source_file, takes
 from oloproof.systems.recorder import CaseRecorder, total_usage
@@ -103,10 +103,10 @@ class StagedSystem(PythonSystem):
             warn("The system has no index_version, so the cache cannot tell when it is rebuilt.")
 
     def _stage(
-        self, job: Job, stage: Stage, argument: Callable[[], Any], depends_on: object
+        self, task: Task, stage: Stage, argument: Callable[[], Any], depends_on: object
     ) -> Steps[Execution]:
         def run() -> Steps[Execution]:
-            recorder = CaseRecorder(job.replicate, stage)
+            recorder = CaseRecorder(task.replicate, stage)
 
             def retrieval(result: object) -> Any:
                 try:
@@ -115,17 +115,17 @@ class StagedSystem(PythonSystem):
                     recorder.violation = ConfigError(f"retrieve must return a Retrieval: {error}")
 
             return attempt(
-                lambda: self.call(recorder, (job.input(), argument())),
+                lambda: self.call(recorder, (task.input(), argument())),
                 recorder,
                 retrieval if stage == "retrieve" else None,
             )
 
-        return job.stage(stage, [self._identity, self._code.get(stage), depends_on], run)
+        return task.stage(stage, [self._identity, self._code.get(stage), depends_on], run)
 
-    def execute(self, job: Job) -> Steps[Execution]:
+    def execute(self, task: Task) -> Steps[Execution]:
         rag = self._rag
         found = yield from self._stage(
-            job, "retrieve", lambda: rag.depth, [rag.index_version, rag.depth]
+            task, "retrieve", lambda: rag.depth, [rag.index_version, rag.depth]
         )
         if found.error:
             return found
@@ -140,10 +140,10 @@ class StagedSystem(PythonSystem):
         assembly_ms = round((perf_counter() - start) * 1000, 3)
         kept = candidates[: len(context["items"])]
         answer = yield from self._stage(
-            job,
+            task,
             "generate",
             lambda: convert(to_builtins(kept), list[Passage]),
-            [kept, job.replicate],
+            [kept, task.replicate],
         )
         whole = structs.replace(
             answer,

@@ -1,24 +1,19 @@
 """The `system:` block, which is also what `@system` and `@rag_system` declare."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, Struct, structs
+from msgspec import structs
 
 from oloproof.errors import ConfigError
+from oloproof.settings.section import Positive, Seconds, Section
 from oloproof.systems.artifacts import checked_kind
 from oloproof_events.policy import Name
 
-Seconds = Annotated[float, Meta(gt=0, le=10**6)]
-Positive = Annotated[int, Meta(ge=1)]
 DECLARED = "__oloproof_system__"
 """The attribute under which a decorator leaves its `SystemSettings`."""
 
 
-class Block(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A mapping in a configuration file."""
-
-
-class HttpSettings(Block, frozen=True, kw_only=True):
+class HttpSettings(Section, frozen=True, kw_only=True):
     url: str
     method: Literal["POST", "GET", "PUT"] = "POST"
     output_path: str | None = None
@@ -28,7 +23,7 @@ class HttpSettings(Block, frozen=True, kw_only=True):
     version: str | None = None
 
 
-class RagSettings(Block, frozen=True, kw_only=True):
+class RagSettings(Section, frozen=True, kw_only=True):
     object: str
     depth: Positive | None = None
     top_k: Positive | None = None
@@ -37,7 +32,7 @@ class RagSettings(Block, frozen=True, kw_only=True):
     citations_path: str | None = None
 
 
-class SystemSettings(Block, frozen=True, kw_only=True):
+class SystemSettings(Section, frozen=True, kw_only=True):
     name: Name
     version: Name | None = None
     callable: str | None = None

@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+from oloproof.errors import OloproofError
+
 MAX_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 200
 TOO_BIG = "is larger than the limit of 64 MB"
@@ -23,7 +25,7 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
 
-class NotJson(ValueError):
+class NotJson(OloproofError, ValueError):
     """A value that JSON cannot hold, bytes that are not JSON, or either past the limits."""
 
 

@@ -30,7 +30,7 @@ class Side(Struct, frozen=True):
     verdicts: list[Tag]
 
 
-class Entry(Struct, frozen=True):
+class ListedCase(Struct, frozen=True):
     id: str
     tags: list[Tag]
     given: list[tuple[str, str]]
@@ -40,7 +40,7 @@ class Entry(Struct, frozen=True):
 class Listing(Struct, frozen=True):
     ids: list[str]
     """Of every case that belongs in the list."""
-    entries: list[Entry]
+    entries: list[ListedCase]
     is_cut: bool
 
 
@@ -81,17 +81,17 @@ def side(title: str, case: CaseView) -> Side:
     return Side(title, output, verdicts)
 
 
-def entry(name: str, tags: list[Tag], case: CaseView, sides: list[Side]) -> Entry:
+def entry(name: str, tags: list[Tag], case: CaseView, sides: list[Side]) -> ListedCase:
     row = case.scenario
     values = {"Input": row.input, "Expected": row.expected, "Metadata": row.metadata or None}
     given = [(title, _text(value)) for title, value in values.items() if value is not None]
     if not given and Category.raw_inputs in case.absent:
         given = [("Input", _AWAY)]
-    return Entry(_text(name), [(tone, printable(words)) for tone, words in tags], given, sides)
+    return ListedCase(_text(name), [(tone, printable(words)) for tone, words in tags], given, sides)
 
 
-def _listed(ids: list[str], entries: Iterable[Entry]) -> Listing:
-    kept, size = list[Entry](), 0
+def _listed(ids: list[str], entries: Iterable[ListedCase]) -> Listing:
+    kept, size = list[ListedCase](), 0
     for one in entries:
         if size > MAX_BYTES:
             return Listing(ids, kept, True)
@@ -115,7 +115,7 @@ def failures(cases: Cases, *, with_content: bool) -> Listing:
     state = cases.state
     units, replicates = failed_units(state), state.started.replicates
 
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[ListedCase]:
         for case in map(cases.unit, units):
             name = case.scenario.id + (f" (replicate {case.replicate})" if replicates > 1 else "")
             yield entry(name, problems(case), case, [side("Output", case)])

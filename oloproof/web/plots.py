@@ -40,7 +40,7 @@ class Bar(Struct, frozen=True):
     open_end: bool = False
 
 
-class Line(Struct, frozen=True):
+class PlotLine(Struct, frozen=True):
     at: float
     label: str
     anchor: str = "middle"
@@ -49,7 +49,7 @@ class Line(Struct, frozen=True):
 class RulePlot(Struct, frozen=True):
     bar: Bar
     labels: tuple[str, str]
-    limits: list[Line]
+    limits: list[PlotLine]
     zone: tuple[float, float]
     """The values that the rule accepts."""
     zero: float | None
@@ -106,18 +106,18 @@ def rule_plot(rule: Rule, metric: Metric, *, difference: bool) -> RulePlot | Non
         )
         found = numbers.interval(metric, difference=difference)
 
-    def limit(value: float, anchor: str) -> Line:
+    def limit(value: float, anchor: str) -> PlotLine:
         if rule.max_failures is not None:
-            return Line(scale(value), f"limit {value}")
+            return PlotLine(scale(value), f"limit {value}")
         if difference and not value:
-            return Line(scale(value), "no change")
+            return PlotLine(scale(value), "no change")
         words = "+" * (difference and value > 0) + numbers.amount(
             metric, value, difference=difference
         )
         if rule.kind == "equivalence":
-            return Line(scale(value), words.removesuffix(" points"), anchor)
+            return PlotLine(scale(value), words.removesuffix(" points"), anchor)
         name = "margin" if difference else "minimum" if value == low else "maximum"
-        return Line(scale(value), f"{name} {words}")
+        return PlotLine(scale(value), f"{name} {words}")
 
     sides = (low, "end"), (high, "start")
     return RulePlot(
@@ -156,8 +156,8 @@ class Trend(Struct, frozen=True):
     """Runs from left to right, with values upwards, in pixels."""
 
     points: list[tuple[float, Bar]]
-    limits: list[Line]
-    ticks: list[Line]
+    limits: list[PlotLine]
+    ticks: list[PlotLine]
 
 
 def trend(metrics: Sequence[Metric], limits: Sequence[float]) -> Trend:
@@ -172,6 +172,9 @@ def trend(metrics: Sequence[Metric], limits: Sequence[float]) -> Trend:
             (round(18 + step * (at + 0.5), 2), bar(metric, scale, (138, 2)))
             for at, metric in enumerate(metrics)
         ],
-        [Line(scale(value), numbers.amount(metrics[-1], value)) for value in limits],
-        [Line(scale(value), numbers.number(metrics[-1], value, way)) for value, way in extremes],
+        [PlotLine(scale(value), numbers.amount(metrics[-1], value)) for value in limits],
+        [
+            PlotLine(scale(value), numbers.number(metrics[-1], value, way))
+            for value, way in extremes
+        ],
     )

@@ -11,15 +11,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from oloproof.errors import ConfigError
-from oloproof.store.project import Home
+from oloproof.errors import ConfigError, StoreError, VerificationError
+from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.workspace import tickets
 from oloproof.workspace.exhibits import exhibit
 from oloproof.workspace.protocol import Problem, Refusal, origin_of
-from oloproof.workspace.review_protocol import Exhibit, Signer
-from oloproof_events.chain import Unsound
-from oloproof_events.storage.store import StoreError
+from oloproof.workspace.review_protocol import Exhibit, PinnedKey
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.state import RunState
@@ -39,8 +37,8 @@ _PREFLIGHT = {
 }
 
 
-def load_bundle(home: Home, path: Path) -> str:
-    """Check an export and keep it in `home`. Returns its run."""
+def load_bundle(store: ProjectStore, path: Path) -> str:
+    """Check an export and keep it in `store`. Returns its run."""
     evidence = Evidence.bundled(path)
     if lacking := [category for category in _NEEDED if category in evidence.absences.withheld]:
         flags = " ".join(f"--include {category}" for category in _SHOWN)
@@ -48,20 +46,20 @@ def load_bundle(home: Home, path: Path) -> str:
             f"{path} withholds {' and '.join(lacking)}, so there is nothing to show. Export the "
             f"run with {flags}."
         )
-    return import_run(home, evidence)[0].run
+    return import_run(store, evidence)[0].run
 
 
 @lru_cache(8)
-def _folded(home: Home, run: str, _content_changes: object) -> RunState:
-    return home.fold(run)
+def _folded(store: ProjectStore, run: str, _content_changes: object) -> RunState:
+    return store.fold(run)
 
 
 class Collector:
-    """An ASGI application. Of `homes`, the first that can show a case does."""
+    """An ASGI application. Of `stores`, the first that can show a case does."""
 
-    def __init__(self, signer: Signer, homes: Sequence[Home]) -> None:
+    def __init__(self, signer: PinnedKey, stores: Sequence[ProjectStore]) -> None:
         self.origin, self._key = origin_of(signer.origin), tickets.read_key(signer.key)
-        self._homes, self._lock = homes, threading.Lock()
+        self._stores, self._lock = stores, threading.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -88,7 +86,7 @@ class Collector:
         try:
             with self._lock:
                 return _json(self._shown(ticket))
-        except (Unsound, StoreError):
+        except (VerificationError, StoreError):
             # What is wrong with a record may quote it, so that is left to `verify`.
             message = f"The collector's copy of {ticket.run} fails `oloproof verify`."
             raise Refusal(409, message, "unsound") from None
@@ -100,18 +98,17 @@ class Collector:
             f"The collector does not have {run}. Start it where that run was made, or give it the "
             "run's export with --bundle.",
         )
-        for home in self._homes:
-            home.journal.refresh()
-            entry = home.journal.runs.get(run)
+        for store in self._stores:
+            entry = store.journal.runs.get(run)
             if not (entry and entry.closed):
                 continue
-            state = _folded(home, run, (entry.withheld, len(home.journal.erasures.get(run, ()))))
+            state = _folded(store, run, (entry.withheld, len(store.journal.erasures.get(run, ()))))
             if state.head != ticket.head:
                 message = f"The collector's {run} is not the record that the workspace holds."
                 refusal = Refusal(409, message, "unsound")
             elif ticket.unit >= len(state.calls) or ticket.criterion not in state.definitions.index:
                 refusal = Refusal(404, f"{run} has no such case.")
-            elif found := exhibit(home.store, state, ticket.criterion, ticket.unit):
+            elif found := exhibit(store, state, ticket.criterion, ticket.unit):
                 return found
             elif set(_NEEDED).isdisjoint(entry.withheld):
                 refusal = Refusal(410, "This case's content has been erased.", "erased")

@@ -64,13 +64,13 @@ class Submission(Record, frozen=True, kw_only=True):
     branch: ProjectName | None = None
 
 
-class Progress(Result, frozen=True):
+class JobProgress(Result, frozen=True):
     done: Count = 0
     errors: Count = 0
 
 
-def progress_of(state: RunState) -> Progress:
-    return Progress(cases_done(state), state.calls.count(ERRORED) + state.calls.count(TIMED_OUT))
+def progress_of(state: RunState) -> JobProgress:
+    return JobProgress(cases_done(state), state.calls.count(ERRORED) + state.calls.count(TIMED_OUT))
 
 
 class Job(Struct, kw_only=True):
@@ -85,7 +85,7 @@ class Job(Struct, kw_only=True):
     total: int
     """Cases times replicates."""
     state: JobState = JobState.receiving
-    progress: Progress = Progress()
+    progress: JobProgress = JobProgress()
     cancelling: bool = False
     worker: str | None = None
     key_id: str | None = None
@@ -118,7 +118,7 @@ class Claim(Struct):
 
 class Beat(Record, frozen=True):
     worker: Worker
-    progress: Progress
+    progress: JobProgress
 
 
 class Renewal(Struct):

@@ -19,7 +19,7 @@ def tls_files(certfile: Path | None, keyfile: Path | None) -> tuple[Path, Path] 
     return (certfile, keyfile) if certfile and keyfile else None
 
 
-class Listener:
+class HttpListener:
     """`tls` is the certificate's file and the key's. Entering it binds the port."""
 
     def __init__(self, app: ASGIApp, host: str, port: int, tls: tuple[Path, Path] | None) -> None:

@@ -1,6 +1,6 @@
 """What the review queue says to browsers, to the client and to a collector.
 
-`Progress` and `Turn` reach reviewers, so they hold nothing that the judge said.
+`ReviewProgress` and `Turn` reach reviewers, so they hold nothing that the judge said.
 """
 
 from typing import Annotated, Literal
@@ -16,19 +16,19 @@ Choice = Literal["pass", "fail", "skip"]
 Position = Annotated[int, Meta(ge=0, le=10**9)]
 
 
-class Signer(Struct):
+class PinnedKey(Struct):
     """What a collector pins."""
 
     origin: str
     key: str
 
 
-class Collector(Record, frozen=True):
+class CollectorAddress(Record, frozen=True):
     address: Annotated[str, Meta(max_length=300)] = ""
     """Empty for none."""
 
 
-class Plan(Struct, kw_only=True):
+class SamplePlan(Struct, kw_only=True):
     """How many labels a decision needs, before any is drawn."""
 
     criterion: str
@@ -51,7 +51,7 @@ class Draw(Record, frozen=True):
     """Draw even too few to decide a rule."""
 
 
-class Progress(Struct, kw_only=True):
+class ReviewProgress(Struct, kw_only=True):
     sample: str
     project: str
     run: RunId
@@ -98,18 +98,18 @@ class Undo(Record, frozen=True):
     position: Position
 
 
-class Answer(Record, frozen=True):
+class LabelAnswer(Record, frozen=True):
     position: Position
     choice: Choice
     note: Annotated[str, Meta(max_length=MAX_NOTE)] = ""
 
 
 class Turn(Struct, kw_only=True):
-    progress: Progress
+    progress: ReviewProgress
     case: Assignment | None
     """None if the sample is closed, or others hold all the cases that are left."""
     yours: int
-    last: Answer | None
+    last: LabelAnswer | None
     """What undo would take back."""
     is_ending: bool
     """Every case that is left is in someone's hands."""
@@ -118,7 +118,7 @@ class Turn(Struct, kw_only=True):
 class Reviewed(Struct):
     """An open sample gives only its progress."""
 
-    progress: Progress
+    progress: ReviewProgress
     head: bytes
     sample: SampleDrawn | None = None
     labels: list[tuple[LabelRecorded, str]] = []

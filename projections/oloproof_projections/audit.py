@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec import structs, to_builtins
 
-from oloproof_events.chain import Unsound
+from oloproof_events.errors import VerificationError
+from oloproof_events.results import Metric
 from oloproof_events.run import CaseExecuted, CaseJudged, Work
 from oloproof_events.vocabulary import RunStatus
-from oloproof_projections.gate.release import Assessment, replayed
+from oloproof_projections.gate.release import Release, replayed
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.reader import Page, Pages
 from oloproof_projections.run.state import RunState
@@ -28,26 +29,38 @@ def agree(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
-def check_conclusions(state: RunState) -> Assessment:
+def _core(metric: Metric) -> object:
+    """The part of a metric that verification holds. The rest is only shown, and may grow."""
+    counts = metric.n_total, metric.n_eligible, metric.n_observed, metric.n_missing
+    failures = metric.observed_failures, metric.possible_failures
+    measured = metric.estimate, metric.interval, metric.method
+    return to_builtins([metric.metric, metric.scope, counts, metric.exclusions, failures, measured])
+
+
+def check_conclusions(state: RunState) -> Release:
     """Measure and decide again, and refuse a run that recorded anything else."""
     from oloproof_projections.metrics.tallies import all_tallies
 
-    found = replayed(state)
+    release = replayed(state)
     if state.status in (RunStatus.RUNNING, RunStatus.RUN_ERROR) and not (
         state.metrics or state.gate
     ):
-        return found
-    if len(found.metrics) != len(state.metrics):
-        raise Unsound(state.run, None, "the recorded metrics are not those that the run defines")
-    for ours, theirs in zip(found.metrics, state.metrics, strict=True):
-        if ours != theirs and not agree(to_builtins(ours), to_builtins(theirs)):
+        return release
+    if len(release.metrics) != len(state.metrics):
+        raise VerificationError(
+            state.run, None, "the recorded metrics are not those that the run defines"
+        )
+    for ours, theirs in zip(release.metrics, state.metrics, strict=True):
+        if ours != theirs and not agree(_core(ours), _core(theirs)):
             problem = f"the recorded metric {theirs.metric} does not follow from the judgments"
-            raise Unsound(state.run, None, problem)
-    if found.gate != state.gate:
-        raise Unsound(state.run, None, "the recorded gate does not follow from the metrics")
+            raise VerificationError(state.run, None, problem)
+    if release.gate != state.gate:
+        raise VerificationError(
+            state.run, None, "the recorded gate does not follow from the metrics"
+        )
     if any(state.tallies.get((t.evaluator, t.slice)) != t for t in all_tallies(state)):
-        raise Unsound(state.run, None, "a recorded tally does not follow from the scores")
-    return found
+        raise VerificationError(state.run, None, "a recorded tally does not follow from the scores")
+    return release
 
 
 def repeated(event: Work) -> Work:
@@ -82,5 +95,7 @@ class SourceCheck:
             origin, _ = self._pages.event(event.source.run, event.source.seq)
             same = isinstance(origin, type(event)) and repeated(origin) == repeated(event)
             if not same or event.key not in (None, getattr(origin, "key", None)):
-                raise Unsound(state.run, seq, f"it differs from its source in {event.source.run}")
+                raise VerificationError(
+                    state.run, seq, f"it differs from its source in {event.source.run}"
+                )
             self.checked += 1

@@ -93,7 +93,7 @@ def test_different_suites_or_evaluators_are_not_compared_unasked(project):
     assert (
         "1 case(s) added, 1 removed and 1 edited (such as c38)" in project.call(*pair, expect=2).err
     )
-    assert "The evaluator of 'too' differs" in project.call(*pair, "--shared-cases", expect=2).err
+    assert "not compared: too" in project.call(*pair, "--shared-cases", expect=0).out
     shared = project.call(*pair, "--shared-cases", "--criterion", "ok", "--json", expect=0).json
     assert (shared["paired_cases"], shared["gate"], shared["differences"][0]["estimate"]) == (
         38,

@@ -7,7 +7,7 @@ from harness import SHARED, needs_shared
 from oloproof import ReleasePolicy, Rule
 from oloproof_events.results import Interval, Metric
 from oloproof_events.vocabulary import Method, Reason
-from oloproof_projections.gate.decisions import decide
+from oloproof_projections.gate.decisions import Grounds, decide
 from oloproof_projections.gate.families import correct
 from oloproof_projections.gate.reasons import MEANINGS
 from oloproof_projections.gate.rules import read_interval
@@ -49,7 +49,7 @@ def holm(members, confidence=0.95):
             n_missing=0,
             **sizes,
         )
-        return metric, decide(rule, metric, policy, ())
+        return metric, decide(rule, metric, policy, Grounds())
 
     found = {rule.id: decide_at(rule, confidence)[1] for rule in rules} | correct(
         rules, policy, decide_at

@@ -10,7 +10,7 @@ import pytest
 from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.errors import ConfigError
 from oloproof.values.json import MAX_BYTES
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 
 BANKING = Path(__file__).parents[3] / "shared" / "data" / "banking77-test.csv"
 
@@ -18,7 +18,7 @@ RECORDS = [
     {"id": 1, "input": {"q": "Café\u2028?"}, "expected": {"label": "no"}, "metadata": {"a.b": "x"}},
     {"id": "b", "input": {"q": "007"}},
 ]
-ROWS = [Row("1", {"q": "Café\u2028?"}, {"label": "no"}, {"a.b": "x"}), Row("b", {"q": "007"})]
+ROWS = [Case("1", {"q": "Café\u2028?"}, {"label": "no"}, {"a.b": "x"}), Case("b", {"q": "007"})]
 JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
 CSV = "id,input.q,expected.label,metadata.a.b\n1,Café\u2028?,no,x\nb,007,,\n"
 
@@ -136,7 +136,7 @@ def test_the_block_maps_columns_and_declares_types(read):
         types={"amount": "number", "ok": "boolean", "tools": "json", "topic": "text"},
     )
     expected = {"sum": 1234.5, "ok": True, "tools": [1]}
-    assert rows == [Row("7", {"question": " Hi ", "note": ""}, expected, {"topic": " a "})]
+    assert rows == [Case("7", {"question": " Hi ", "note": ""}, expected, {"topic": " a "})]
     with pytest.raises(ConfigError, match=r"cases.csv:2: in column 'input', 'n/a' is not a number"):
         read("csv", "input\nn/a", types={"input": "number"})
     with pytest.raises(ConfigError, match="Did you mean 'input'"):
@@ -146,7 +146,7 @@ def test_the_block_maps_columns_and_declares_types(read):
 def test_the_block_maps_json_keys_and_notices_wrong_names(read):
     text = '{"id": "a", "q": "Hi", "gold": {"answers": ["x"]}}\n{"id": "b", "q": "Yo"}\n'
     rows = read("jsonl", text, input="q", expected="gold.answers.0")
-    assert rows == [Row("a", "Hi", "x"), Row("b", "Yo")]
+    assert rows == [Case("a", "Hi", "x"), Case("b", "Yo")]
     with pytest.raises(ConfigError, match="no row has 'truth'"):
         read("jsonl", text, input="q", expected="truth")
     with pytest.raises(ConfigError, match=r":3: .*Did you mean 'gold'"):
@@ -198,7 +198,7 @@ def test_an_array_is_read_alike_wherever_its_chunks_end(tmp_path):
     records = [{"id": n, "input": ["é😀\\", 1.5e-7, None] * (s // 30)} for n, s in enumerate(sizes)]
     (tmp_path / "a.json").write_text("[\n" + ",\n".join(map(json.dumps, records)) + "]")
     found = list(read_dataset("a.json", tmp_path, print))
-    assert found == [(r["id"] + 2, Row(str(r["id"]), r["input"])) for r in records]
+    assert found == [(r["id"] + 2, Case(str(r["id"]), r["input"])) for r in records]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv"])

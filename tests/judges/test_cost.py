@@ -5,7 +5,7 @@ import pytest
 from oloproof import current_case, evaluate, system
 from oloproof.errors import ConfigError
 from oloproof.report.cost import costs
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from provider_mocks import Fault, Said, judge_server, probability_judge, rubric_judge, verdict
 
 PRICES = [{"model": "judge", "input_per_mtok": 1000, "output_per_mtok": 10_000}]
@@ -30,8 +30,8 @@ def run(judge, target=silent, cases=10, **options):
 
 
 def latest(project):
-    with Home.of(project.path) as home:
-        return home.fold("latest")
+    with ProjectStore.of(project.path) as store:
+        return store.fold("latest")
 
 
 def test_each_stage_of_a_cascade_has_its_own_price_and_a_rerun_is_free(project):

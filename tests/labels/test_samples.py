@@ -7,10 +7,10 @@ import pytest
 from labelling import RULE, give, good, label, reasons, run, sheet, validate
 from oloproof.labels.labelling import Label, draw_sample, record_labels, withdraw_label
 from oloproof.labels.lifecycle import Trial
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof_events.policy import NO_POLICY
 from oloproof_projections.journal.evaluator_versions import find_version
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.labels import Labels, place_of
 from oloproof_projections.judges.trust import current_trust
 
@@ -103,9 +103,9 @@ def test_a_run_without_its_content_is_sampled_labelled_and_validated(project, tm
     project.env["OLOPROOF_HOME"] = str(tmp_path / "elsewhere")
     project.call("import", "run.ndjson", expect=0)
     assert "withheld or erased" in export(project, "--sample", 5).err
-    with Home(tmp_path / "elsewhere") as home:
-        journal, state = home.journal, home.fold("latest")
-        answers = Answers(journal, state)
+    with ProjectStore(tmp_path / "elsewhere") as store:
+        journal, state = store.journal, store.fold("latest")
+        answers = Executions(journal, state)
         sample = draw_sample(answers, state, 0, 60, corrects=True)
         first = place_of(state, sample.units[0])
         record_labels(journal, [Label("ok", first, "ana", not good(sample.units[0]), True)])

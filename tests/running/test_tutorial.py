@@ -57,7 +57,7 @@ def test_the_tutorial_works_command_for_command(project):
         assert line in compared
     undecided = bot.call("compare", candidate, baseline, expect=0).out
     assert "release.yaml declares no comparison rule" in undecided
-    assert "Gate" not in undecided
+    assert "Gate: ALLOW (exit 0)" in undecided
     assert [run["exit_code"] for run in bot.call("runs", "--json").json] == [0, 3, 3]
 
 

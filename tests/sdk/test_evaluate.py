@@ -222,7 +222,8 @@ def test_a_comparison_does_not_assert_past_a_candidate_under_its_floor(project):
         evaluators=[OK],
         policy={"rules": rules},
     )
-    assert result.gate.exit_code == 0
+    assert [d.state for d in result.gate.decisions] == ["FAIL", "PASS"]
+    assert result.gate.exit_code == 1
     with pytest.raises(AssertionError, match="upper_bound_below_minimum"):
         assert_gate(result)
 

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from oloproof_projections import display
-from oloproof_projections.stats import clusters, ranking
-from oloproof_projections.stats import sample_size as holding
+from oloproof_projections.stats import clusters, ranking, sample_size
 from oloproof_projections.stats.agreement import judge_agreement
 from oloproof_projections.stats.corrected import corrected_rate
 from oloproof_projections.stats.exact_score import exact_paired_score
@@ -191,7 +190,7 @@ def test_slice_marks(given, expected):
 
 @cases("plan_pass_rate")
 def test_cases_if_the_rate_holds(given, expected):
-    found = holding.cases_if_rate_holds(
+    found = sample_size.cases_if_rate_holds(
         given["rate"], given["threshold"], given["rule"], confidence=given["confidence"]
     )
     assert found == expected["total_cases"]
@@ -199,7 +198,7 @@ def test_cases_if_the_rate_holds(given, expected):
 
 @cases("plan_paired_pass_rate")
 def test_pairs_if_the_difference_holds(given, expected):
-    found = holding.pairs_if_difference_holds(
+    found = sample_size.pairs_if_difference_holds(
         given["difference"],
         given["discordance"],
         above(given["margin"]),
@@ -210,7 +209,7 @@ def test_pairs_if_the_difference_holds(given, expected):
 
 @cases("plan_paired_scores")
 def test_cases_if_the_scores_hold(given, expected):
-    found = holding.cases_if_values_hold(
+    found = sample_size.cases_if_values_hold(
         np.array(given["differences"], dtype=float),
         above(given["margin"]),
         lambda v: bounded_mean(v, 0, *given["difference_range"], confidence=given["confidence"]),
@@ -220,7 +219,7 @@ def test_cases_if_the_scores_hold(given, expected):
 
 @cases("plan_paired_quantile")
 def test_cases_if_the_quantile_holds(given, expected):
-    found = holding.cases_if_values_hold(
+    found = sample_size.cases_if_values_hold(
         np.array(given["differences"], dtype=float),
         lambda found: found.upper is not None and found.upper <= given["margin"],
         lambda values: quantile(values, 0, given["quantile"], confidence=given["confidence"]),

@@ -7,8 +7,7 @@ import pytest
 from coverage_audit import PAIRED, betting_rate, exact_rate
 from power_audit import paired_chance, rate_chance, resampled_chance, stopped_rate, within
 
-from oloproof_projections.stats import power
-from oloproof_projections.stats import sample_size as holding
+from oloproof_projections.stats import power, sample_size
 from oloproof_projections.stats.means import bounded_mean
 from oloproof_projections.stats.quantiles import quantile
 
@@ -17,7 +16,9 @@ METHODS = pytest.mark.parametrize("interval", PAIRED.values(), ids=PAIRED)
 
 
 def test_the_tutorials_comparison_needs_21_pairs_if_its_difference_holds():
-    assert holding.pairs_if_difference_holds(4 / 18, 4 / 18, within(-0.1), PAIRED["default"]) == 21
+    assert (
+        sample_size.pairs_if_difference_holds(4 / 18, 4 / 18, within(-0.1), PAIRED["default"]) == 21
+    )
 
 
 @METHODS
@@ -29,7 +30,7 @@ def test_holding_answer_is_just_past_the_last_size_that_fails(interval, differen
         fixed, broken = (round(size * (discordance + d) / 2) for d in (difference, -difference))
         return clears(interval(fixed, broken, size - fixed - broken))
 
-    answer = holding.pairs_if_difference_holds(difference, discordance, clears, interval)
+    answer = sample_size.pairs_if_difference_holds(difference, discordance, clears, interval)
     assert not passes(answer - 1)
     assert all(passes(size) for size in range(answer, answer + 40))
 
@@ -41,7 +42,7 @@ def test_a_large_holding_answer_asks_for_few_large_intervals():
         asked.append(sum(counts))
         return PAIRED["exact"](*counts)
 
-    answer = holding.pairs_if_difference_holds(0.001, 0.2, within(-0.005), interval)
+    answer = sample_size.pairs_if_difference_holds(0.001, 0.2, within(-0.005), interval)
     assert answer == pytest.approx(1.96**2 * 0.2 / 0.006**2, rel=0.03)
     assert sum(asked) < 3 * answer
 
@@ -49,9 +50,9 @@ def test_a_large_holding_answer_asks_for_few_large_intervals():
 @pytest.mark.parametrize("difference", [-0.2, -0.05, -0.0499])
 def test_no_size_is_promised_on_the_wrong_side_of_the_limit_or_too_near_it(difference):
     clears, values = within(-0.05), difference + np.array([-0.3, 0.3])
-    assert holding.pairs_if_difference_holds(difference, 0.3, clears, PAIRED["exact"]) is None
-    assert holding.cases_if_values_hold(values, clears, MEAN) is None
-    assert holding.cases_if_rate_holds(0.85 + difference, 0.8, "min", confidence=0.95) is None
+    assert sample_size.pairs_if_difference_holds(difference, 0.3, clears, PAIRED["exact"]) is None
+    assert sample_size.cases_if_values_hold(values, clears, MEAN) is None
+    assert sample_size.cases_if_rate_holds(0.85 + difference, 0.8, "min", confidence=0.95) is None
     assert power.pairs_for_difference(difference, 0.3, clears, PAIRED["exact"]) is None
     assert power.cases_for_mean(values, clears, MEAN) is None
     assert power.cases_for_rate(0.85 + difference, within(0.8), exact_rate) is None

@@ -12,12 +12,12 @@ from forging import rewrite
 from harness import Project
 from oloproof import evaluate
 from oloproof.labels.labelling import Label, draw_sample, record_labels
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof_events import run as ev
 from oloproof_events.content import Content
 from oloproof_events.trust import Measured, Trust, TrustStatus, Validation
 from oloproof_projections.gate.release import replayed
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.labels import place_of
 from oloproof_projections.run.state import RunState
 from provider_mocks import judge_server, rubric_judge
@@ -240,11 +240,11 @@ def test_an_owners_validation_file_lets_a_judge_decide_until_the_policy_drops_it
         bot.set_up(120, evaluators=[rubric_judge(judge, criterion="ok")]).wrong = set(range(20))
         bot.project.policy({"metric": "ok", "min": 0.5})
         run = bot.pin()
-    with Home.of(bot.project.path) as home:
-        state = home.fold(run)
-        draw_sample(Answers(home.journal, state), state, 0, 120, corrects=True)
+    with ProjectStore.of(bot.project.path) as store:
+        state = store.fold(run)
+        draw_sample(Executions(store.journal, state), state, 0, 120, corrects=True)
         labels = [Label("ok", place_of(state, n), "model", n >= 20, True) for n in range(120)]
-        record_labels(home.journal, labels)
+        record_labels(store.journal, labels)
     bot.call("gate", expect=0)
     assert reasons(bot.call("push", "--json", expect=0).json["gate"])[0] == "ppi_not_verified"
     bot.call("evaluators", "validate", "ok", "--by", "model", "--out", "ok.json", expect=0)
@@ -339,7 +339,7 @@ def test_ranking_scores_are_compared_only_once_both_runs_have_sent_them(bot):
     bot.set_up(rows, egress=["raw_inputs", "raw_outputs"], **settings)
     bot.call("push", baseline, expect=0)
     local = bot.call("compare", "latest", baseline, "--json").json["gate"]["decisions"]
-    assert bot.call("push", "--json", expect=0).json["gate"]["decisions"][1:] == local
+    assert bot.call("push", "--json", expect=0).json["gate"]["decisions"] == local
 
 
 @needs_git

@@ -11,7 +11,7 @@ import pytest
 
 from harness import loopback, wait_until
 from oloproof.labels.labelling import Label, record_labels
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof_events.vocabulary import Category
 from oloproof_projections.journal.labels import place_of
 from workspace_harness import Served, Team
@@ -65,9 +65,9 @@ def test_each_category_leaves_only_when_egress_lists_it(project, served):
         egress=[],
     )
     project.cli("run", expect=3)
-    with Home.of(project.path) as home:
-        place = place_of(home.fold("latest"), 0)
-        record_labels(home.journal, [Label("ok", place, "ann", True, False, "MARK_label_notes")])
+    with ProjectStore.of(project.path) as store:
+        place = place_of(store.fold("latest"), 0)
+        record_labels(store.journal, [Label("ok", place, "ann", True, False, "MARK_label_notes")])
     assert marks_in(project.store_bytes()) == set(Category)
     settings = (project.path / "oloproof.yaml").read_text()
     for listed in ([], *([category] for category in Category)):

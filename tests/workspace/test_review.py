@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from browser import chromium, needs_browser
 from harness import Project, loopback, posix_only
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.workspace import tickets
 from oloproof.workspace.exhibits import exhibit
 from oloproof.workspace.records.review import ticket_secret
@@ -359,8 +359,8 @@ def test_labels_validate_the_judge_at_home_and_in_the_workspace(desk, team):
 
     assert "Pulled 60 label(s)" in desk.call("labels", "pull", expect=0).out
     assert "60 were here already" in desk.call("labels", "pull", "latest", expect=0).out
-    with Home.of(desk.project.path) as home:
-        notes = [home.journal.content.value(x.note) for x in home.journal.of_type(LabelRecorded)]
+    with ProjectStore.of(desk.project.path) as store:
+        notes = [store.journal.content.value(x.note) for x in store.journal.of_type(LabelRecorded)]
     assert len(notes) == 60 and set(notes) == {None, "a close call"}
     desk.call("evaluators", "validate", "on_time", "--by", "model", expect=0)
     desk.call("gate", expect=0)
@@ -382,9 +382,9 @@ def test_a_pulled_sample_corrects_the_interval_at_home_as_it_does_there(desk):
     assert "correct its interval here too" in desk.call("labels", "pull", expect=0).out
     desk.call("gate", expect=0)
     there = desk.owner.post(f"{desk.team.api}/runs/{desk.run}/gate").json()["metrics"][0]
-    with Home.of(desk.project.path) as home:
-        state = home.fold(desk.run)
-        [here] = measure(state, 0.95, current_trust(home.journal, state))
+    with ProjectStore.of(desk.project.path) as store:
+        state = store.fold(desk.run)
+        [here] = measure(state, 0.95, current_trust(store.journal, state))
     assert there["method"] == here.method == "ppi_judge_rate@1"
     assert there["interval"]["lower"] == here.interval.lower
     desk.call("push", "--gate", expect=0)
@@ -395,8 +395,8 @@ def test_a_question_with_several_answers_says_which_pass(project):
     with judge_server(lambda asked: {"C": 1.0}) as model:
         judge = probability_judge(model, form="score", levels=levels, pass_at_least="fair")
         project.set_up(rows=1, evaluators=[judge]).cli("run", expect=3)
-    with Home.of(project.path) as home:
-        shown = exhibit(home.store, home.fold("latest"), "ok", 0)
+    with ProjectStore.of(project.path) as store:
+        shown = exhibit(store, store.fold("latest"), "ok", 0)
     assert shown.question.splitlines()[1:] == [
         "Fail: poor (It is wrong)",
         "Pass: fair",

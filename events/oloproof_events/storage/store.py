@@ -14,8 +14,9 @@ from typing import Any, Self
 import apsw
 from msgspec import DecodeError, msgpack
 
-from oloproof_events.chain import FORMAT_VERSION, Block, Chain, Unsound
+from oloproof_events.chain import FORMAT_VERSION, Block, Chain
 from oloproof_events.content import Piece
+from oloproof_events.errors import DamagedStore, StoreError, VerificationError
 from oloproof_events.event import Event
 
 FILE_NAME = "store.sqlite"
@@ -48,39 +49,38 @@ _BLOCK = (
 _decode_pieces = msgpack.Decoder(list[bytes]).decode
 
 
-class StoreError(Exception):
-    """The store cannot be read or written. The message names the file and the remedy."""
-
-
-class DamagedStore(StoreError):
-    pass
-
-
 class Store:
     """One connection. Threads may share it: each call, and each transaction, runs alone."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / FILE_NAME
+        self.rollbacks = 0
+        """How many write transactions were undone, so that a fold can tell that it read too far."""
         self._lock = threading.RLock()
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = apsw.Connection(str(self.path))
             self._db.set_busy_timeout(_BUSY_MS)
             self._db.execute("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON").fetchall()
-            version = self._db.pragma("user_version") or self._create()
+            if not self._version():
+                self._create()
             meta = dict(self.query("SELECT name, value FROM meta"))
+        if not {"journal", "secret"} <= meta.keys():
+            raise self._damaged("its identity is gone")
+        self.journal_name: str = meta["journal"]
+        self.secret: str = meta["secret"]
+
+    def _version(self) -> int:
+        version = int(self._db.pragma("user_version"))
         if version > FORMAT_VERSION:
             raise StoreError(
                 f"{self.path} has format {version}, and this Oloproof reads up to "
                 f"{FORMAT_VERSION}. Upgrade Oloproof."
             )
-        if not {"journal", "secret"} <= meta.keys():
-            raise self._damaged("its identity is gone")
-        self.journal: str = meta["journal"]
-        self.secret: str = meta["secret"]
+        return version
 
-    def _create(self) -> int:
+    def _create(self) -> None:
         from filelock import FileLock
 
         # SQLite does not wait for another process that is turning WAL on.
@@ -93,7 +93,6 @@ class Store:
                         "INSERT INTO meta VALUES ('journal', ?), ('secret', ?)",
                         (f"journal_{secrets.token_hex(12)}", secrets.token_hex(32)),
                     )
-        return FORMAT_VERSION
 
     def __enter__(self) -> Self:
         return self
@@ -149,12 +148,15 @@ class Store:
             try:
                 yield
                 self._db.execute("COMMIT")
+            except BaseException:
+                self.rollbacks += mode == "IMMEDIATE"
+                raise
             finally:
                 if self._db.in_transaction:
                     self._db.execute("ROLLBACK")
 
     def query(self, sql: str, *values: Any) -> list[Any]:
-        """For index tables and other tables that are no part of the log."""
+        """For the tables that are no part of the log: the cache's index, and a workspace's."""
         with self._explained():
             return self._db.execute(sql, values).fetchall()
 
@@ -183,6 +185,9 @@ class Store:
     def append(self, chain: Chain, block: Block) -> None:
         """Store the block that has just brought `chain` to its present head."""
         with self.transaction():
+            # Reading never changes the version, so an older program can go on using the store.
+            if self._version() < FORMAT_VERSION:
+                self._db.pragma("user_version", FORMAT_VERSION)
             [(stream,)] = self.query(
                 "INSERT INTO streams (name, length, head) VALUES (?1, ?2, ?3)"
                 " ON CONFLICT (name) DO UPDATE SET length = ?2, head = ?3 RETURNING id",
@@ -203,7 +208,7 @@ class Store:
     def record(self, *events: Event, pieces: Sequence[Piece] = ()) -> None:
         """Append to the journal."""
         with self.transaction():
-            chain = self.end(self.journal)
+            chain = self.end(self.journal_name)
             self.append(chain, chain.write(events, pieces))
 
     def _block(self, stream: str, row: tuple[int, bytes, bytes, bytes | None]) -> Block:
@@ -211,7 +216,9 @@ class Store:
         try:
             return Block(first, lines.split(b"\n"), checks, _decode_pieces(pieces or b"\x90"))
         except DecodeError:
-            raise Unsound(stream, first, "the content stored from here on is damaged") from None
+            raise VerificationError(
+                stream, first, "the content stored from here on is damaged"
+            ) from None
 
     def blocks(self, stream: str, after: int = 0, *, content: bool = True) -> Iterator[Block]:
         """The blocks that start after event `after`, unchecked. No lock is held between them."""
@@ -241,7 +248,7 @@ class Store:
             block = self._block(stream, row)
             if seq < block.first + len(block.lines):
                 return block
-        raise Unsound(stream, seq, "there is no such event")
+        raise VerificationError(stream, seq, "there is no such event")
 
     def replace_content(self, stream: str, first: int, pieces: Sequence[Piece]) -> None:
         """Erase content from a block, or disclose more of it. Its events stay as they are."""

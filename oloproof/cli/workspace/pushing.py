@@ -1,13 +1,11 @@
-"""`push`, and the workspace's side of `run --push` and `gate --remote`."""
+"""What the commands that talk to a workspace share."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from oloproof.cli.output import Junit, Output, Summary
-from oloproof.cli.shell import AsJson, Config, err, home_of, out, root_of
+from oloproof.cli.output import Output
+from oloproof.cli.shell import err, out, root_of, store_of
 from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 from oloproof_events.vocabulary import Category
@@ -15,15 +13,10 @@ from oloproof_events.workspace import Role
 
 if TYPE_CHECKING:
     from oloproof.config.project import ProjectConfig
-    from oloproof.store.project import Home
+    from oloproof.store.project import ProjectStore
     from oloproof.workspace.client.connection import Connection
     from oloproof.workspace.protocol import Ruling
     from oloproof_projections.run.state import RunState
-
-ALWAYS_LEAVES = (
-    "Case ids always leave, as do verdicts, timings, usage, the policy, the commit and branch, "
-    "large slices' values, and the names of the project, the system and the metrics."
-)
 
 
 def connect() -> "Connection":
@@ -55,20 +48,20 @@ def run_id(name: str, config: Path | None) -> str:
             raise ConfigError(
                 f"There is no store here to look '{name}' up in. Give the run's whole id."
             ) from None
-    with home_of(config) as home:
-        return home.journal.resolve(name)
+    with store_of(config) as store:
+        return store.journal.resolve(name)
 
 
 def send(
-    connection: "Connection", home: "Home", run: str, egress: Collection[Category]
+    connection: "Connection", store: "ProjectStore", run: str, egress: Collection[Category]
 ) -> "Ruling":
     from oloproof.workspace.client import uploading
 
-    project = home.journal.runs[run].opened.project
+    project = store.journal.runs[run].opened.project
     include = uploading.allowed(connection, project, egress) if egress else []
     if capped := [category for category in egress if category not in include]:
         err().prose(f"oloproof: The workspace's owner does not take {', '.join(capped)}.")
-    ruling = uploading.push_run(connection, home, run, include)
+    ruling = uploading.push_run(connection, store, run, include)
     err().prose(f"Pushed {run} with {', '.join(include) or 'no content'}.")
     return ruling
 
@@ -90,53 +83,6 @@ def present(ruling: "Ruling", output: Output, document: Callable[[], Any], inden
     output.present(view, document, show, indent)
 
 
-def _preview(runs: list[str], egress: Collection[Category], as_json: bool) -> None:
-    if as_json:
-        sent, withheld = ([c for c in Category if (c in egress) is way] for way in (True, False))
-        return out().json({"runs": runs, "sent": sent, "withheld": withheld})
-    out().prose(f"Nothing was sent. A push of {' and '.join(runs)} would treat content so:")
-    for category in Category:
-        out().line(f"  {category}: {'sent' if category in egress else 'withheld'}")
-    return out().prose(f"{ALWAYS_LEAVES} `egress` in oloproof.yaml lists what is sent.")
-
-
-def push(
-    target: Annotated[
-        str, typer.Argument(metavar="RUN|COMPARISON", help="A run, or a comparison's id.")
-    ] = "latest",
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would leave, and send nothing.")
-    ] = False,
-    gate: Annotated[bool, typer.Option("--gate", help="Exit by the workspace's gate.")] = False,
-    config: Config = None,
-    as_json: AsJson = False,
-    summary: Summary = None,
-    junit: Junit = None,
-) -> int:
-    """Send a run to the workspace, with only the content that `egress` lists."""
-    from oloproof.workspace.protocol import Pair, Ruling
-
-    output, settings = Output(as_json, summary, junit), project_settings(config)
-    egress = settings.egress if settings else ()
-    if dry_run and gate:
-        raise ConfigError("--dry-run asks the workspace nothing, so it has no gate. Choose one.")
-    with home_of(config) as home:
-        pair = home.journal.comparison(target)
-        runs = [pair.baseline.run, pair.candidate.run] if pair else [home.journal.resolve(target)]
-        if dry_run:
-            _preview(runs, egress, as_json)
-            return 0
-        with connect() as connection:
-            for run in runs:
-                ruling = send(connection, home, run, egress)
-            if pair:
-                ruling = connection.inside(
-                    "POST", f"/runs/{run}/comparisons", Ruling, Pair(runs[0])
-                )
-    present(ruling, output, lambda: {"url": ruling.url, "gate": ruling.gate, "notes": ruling.notes})
-    return ruling.gate.exit_code if gate else 0
-
-
 def check_signed_in() -> None:
     """Before a run, so that nothing is paid for that could not be pushed."""
     with connect() as connection:
@@ -146,12 +92,12 @@ def check_signed_in() -> None:
 
 
 def push_and_decide(
-    home: "Home", state: "RunState", project: "ProjectConfig", output: Output
+    store: "ProjectStore", state: "RunState", project: "ProjectConfig", output: Output
 ) -> int:
     from oloproof.report.views import RunView
 
     with connect() as connection:
-        ruling = send(connection, home, state.run, project.egress)
+        ruling = send(connection, store, state.run, project.egress)
 
     def document() -> dict[str, Any]:
         ours = {"verdict": ruling.gate, "gate": ruling.gate, **_beside_gate(ruling)}

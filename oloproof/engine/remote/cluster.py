@@ -14,7 +14,7 @@ from msgspec import structs
 from oloproof.cache.dependencies import Dependency
 from oloproof.config.location import project_file
 from oloproof.engine.remote.host import Host
-from oloproof.engine.remote.messages import Answer, Ask, Order
+from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
 from oloproof.errors import ConfigError
 
 _BATCH_S = 0.2
@@ -23,12 +23,14 @@ _LARGEST_BATCH = 64
 _MOST_IN_FLIGHT = 1024
 _CONNECT_S = 10
 
-Reply = tuple[Answer, str, Sequence[Dependency]]
+HostReply = tuple[CallResult, str, Sequence[Dependency]]
 _hosts: dict[tuple[str, int], tuple[Host, str]] = {}
 """On a worker: a host for each run and thread, so each run loads the code afresh."""
 
 
-def _work(run: str, order: Order, asks: list[Ask]) -> tuple[list[Answer], str, list[Dependency]]:
+def _work(
+    run: str, order: LoadRequest, asks: list[CallRequest]
+) -> tuple[list[CallResult], str, list[Dependency]]:
     from distributed import get_worker
 
     seat = run, threading.get_ident()
@@ -48,7 +50,7 @@ def _release(run: str) -> None:
 
 
 class Cluster:
-    def __init__(self, order: Order, address: str) -> None:
+    def __init__(self, order: LoadRequest, address: str) -> None:
         try:
             distributed = import_module("distributed")
         except ImportError:
@@ -67,13 +69,13 @@ class Cluster:
         lanes = min(2 * sum(self._client.nthreads().values()), _MOST_IN_FLIGHT)
         self.concurrency = min(lanes * _LARGEST_BATCH, _MOST_IN_FLIGHT)
         self._order, self._run = order, secrets.token_hex(8)
-        self._waiting: SimpleQueue[tuple[Ask, Future[Reply]]] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[CallRequest, Future[HostReply]]] = SimpleQueue()
         self._size, self._largest = 1, self.concurrency // lanes
         for _ in range(lanes):
             threading.Thread(target=self._carry, daemon=True).start()
 
-    def ask(self, ask: Ask) -> Reply:
-        reply: Future[Reply] = Future()
+    def ask(self, ask: CallRequest) -> HostReply:
+        reply: Future[HostReply] = Future()
         self._waiting.put((ask, reply))
         return reply.result()
 

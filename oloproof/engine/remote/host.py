@@ -11,7 +11,7 @@ from math import inf
 
 from oloproof.cache.dependencies import Dependency
 from oloproof.calls import Failure
-from oloproof.engine.remote.messages import Answer, Ask, Order
+from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
 
 _IDLE_S = 600.0
 """A process that gets no call for this long is ended: on a cluster, its run may be gone."""
@@ -20,25 +20,25 @@ _IDLE_S = 600.0
 class Host:
     """For one thread at a time. `used` is all that its processes have been seen to use."""
 
-    def __init__(self, order: Order, cwd: str | None = None) -> None:
+    def __init__(self, order: LoadRequest, cwd: str | None = None) -> None:
         self.used: list[Dependency] = []
         self._order, self._cwd = order, cwd
         self._process: subprocess.Popen[bytes] | None = None
         self._deadline = inf
 
-    def ask(self, ask: Ask) -> Answer:
+    def ask(self, ask: CallRequest) -> CallResult:
         self._deadline = inf
         if self._process is None or self._process.poll() is not None:
             self.close()
             loaded = self._start()
             if loaded.violation or loaded.failure:
                 self.close()
-                return Answer(
+                return CallResult(
                     violation=loaded.violation or "A worker died while loading the system."
                 )
         return self._exchange(ask, self._order.timeout_s)
 
-    def _start(self) -> Answer:
+    def _start(self) -> CallResult:
         command = [sys.executable, "-P", "-m", "oloproof.engine.remote.hosted", str(os.getpid())]
         self._process = subprocess.Popen(
             command, cwd=self._cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -52,18 +52,18 @@ class Host:
                 process.kill()
             time.sleep(0.05)
 
-    def _exchange(self, message: Ask | Order, timeout_s: float) -> Answer:
+    def _exchange(self, message: CallRequest | LoadRequest, timeout_s: float) -> CallResult:
         process, start = self._process, time.monotonic()
         assert process and process.stdin and process.stdout
         self._deadline = start + timeout_s
         try:
             pickle.dump(message, process.stdin)
             process.stdin.flush()
-            answer: Answer = pickle.load(process.stdout)
+            answer: CallResult = pickle.load(process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             process.kill()
             crash = Failure("ProcessDied", f"the system's process ended with code {process.wait()}")
-            answer = Answer(failure=crash, seconds=time.monotonic() - start)
+            answer = CallResult(failure=crash, seconds=time.monotonic() - start)
         answer.timed_out = time.monotonic() > self._deadline
         self._deadline = time.monotonic() + _IDLE_S
         self.used += answer.used

@@ -8,10 +8,10 @@ from pathlib import Path
 from time import perf_counter
 
 from oloproof.cache.hooks import listening
-from oloproof.cache.tracker import Watcher
+from oloproof.cache.tracker import Tracker
 from oloproof.calls import Failure
 from oloproof.engine.control import Control
-from oloproof.engine.remote.messages import Answer, Ask, Order
+from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
 from oloproof.errors import ConfigError, TransientError
 from oloproof.files.folders import STORE_FOLDER
 from oloproof.lifetime import die_with, leave
@@ -22,9 +22,9 @@ from oloproof.values.json import to_json
 from oloproof.version import VERSION
 
 
-def _answer(system: PythonSystem, ask: Ask) -> Answer:
+def _answer(system: PythonSystem, ask: CallRequest) -> CallResult:
     recorder, start = CaseRecorder(ask.replicate, ask.stage), perf_counter()
-    answer = Answer(spent=recorder.spent, artifacts=recorder.artifacts)
+    answer = CallResult(spent=recorder.spent, artifacts=recorder.artifacts)
     try:
         call = system.call(recorder, ask.args)
         result = call.function(*call.args)
@@ -48,30 +48,30 @@ def main() -> None:
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the run decides when to stop
     die_with(int(sys.argv.pop()))
-    order: Order = pickle.load(asks)
+    order: LoadRequest = pickle.load(asks)
     root, reported = Path(order.root), 0
 
-    def send(answer: Answer) -> None:
+    def send(answer: CallResult) -> None:
         nonlocal reported
-        watcher.scan_modules()
-        answer.used = watcher.seen[reported:]
+        tracker.scan_modules()
+        answer.used = tracker.seen[reported:]
         reported += len(answer.used)
         pickle.dump(answer, answers)
         answers.flush()
 
-    watcher = Watcher(root, root / STORE_FOLDER, bytes)
-    with listening(watcher):
+    tracker = Tracker(root, root / STORE_FOLDER, bytes)
+    with listening(tracker):
         try:
             if order.engine != VERSION:
                 raise ConfigError(f"it has Oloproof {VERSION}, not {order.engine}.")
-            system = watcher.load(lambda: from_settings(order.settings, root))
+            system = tracker.load(lambda: from_settings(order.settings, root))
         except ConfigError as error:
-            send(Answer(violation=f"A worker cannot load the system: {error}"))
+            send(CallResult(violation=f"A worker cannot load the system: {error}"))
             leave(0)
         assert isinstance(system, PythonSystem)
-        send(Answer())
+        send(CallResult())
         while asks.peek(1):
-            with watcher.importing():
+            with tracker.importing():
                 answer = _answer(system, pickle.load(asks))
             send(answer)
     leave(0)

@@ -10,7 +10,7 @@ from oloproof.systems.settings import SystemSettings
 from oloproof_events.run import Stage, Usage
 
 
-class Order(Struct, frozen=True):
+class LoadRequest(Struct, frozen=True):
     """Which system to load."""
 
     settings: SystemSettings
@@ -19,13 +19,13 @@ class Order(Struct, frozen=True):
     engine: str
 
 
-class Ask(Struct, frozen=True):
+class CallRequest(Struct, frozen=True):
     replicate: int
     stage: Stage | None
     args: tuple[Any, ...]
 
 
-class Answer(Struct, kw_only=True):
+class CallResult(Struct, kw_only=True):
     """One of `data`, `failure`, `timed_out` and `violation` says how the call ended."""
 
     data: bytes = b"null"

@@ -11,18 +11,18 @@ from typing import Any, Protocol
 from msgspec import json
 
 from oloproof.cache.dependencies import Dependency
-from oloproof.cache.tracker import Watcher
+from oloproof.cache.tracker import Tracker
 from oloproof.calls import Call, CallTimeout
 from oloproof.engine.remote.host import Host
-from oloproof.engine.remote.messages import Answer, Ask, Order
+from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
 from oloproof.errors import ConfigError, TransientError
 from oloproof.systems.recorder import CaseRecorder
 
 
-class Place(Protocol):
+class HostPool(Protocol):
     concurrency: int
 
-    def ask(self, ask: Ask) -> tuple[Answer, str, Sequence[Dependency]]:
+    def ask(self, ask: CallRequest) -> tuple[CallResult, str, Sequence[Dependency]]:
         """The answer, a name for the host that gave it, and all that this host has used so far."""
 
     def close(self) -> None: ...
@@ -31,14 +31,14 @@ class Place(Protocol):
 class Processes:
     """So many hosts on this machine, each started when it is first needed."""
 
-    def __init__(self, order: Order, count: int) -> None:
+    def __init__(self, order: LoadRequest, count: int) -> None:
         self.concurrency = count
         self._hosts = [Host(order) for _ in range(count)]
         self._idle: LifoQueue[int] = LifoQueue()
         for at in range(count):
             self._idle.put(at)
 
-    def ask(self, ask: Ask) -> tuple[Answer, str, Sequence[Dependency]]:
+    def ask(self, ask: CallRequest) -> tuple[CallResult, str, Sequence[Dependency]]:
         at = self._idle.get()
         try:
             return self._hosts[at].ask(ask), f"process {at + 1}", self._hosts[at].used
@@ -57,13 +57,13 @@ class Placement:
 
     def __init__(
         self,
-        place: Place,
+        place: HostPool,
         timeout_s: float,
-        watcher: Watcher,
+        tracker: Tracker,
         warn: Callable[[str], None],
         own_files: bool,
     ) -> None:
-        self._place, self._timeout_s, self._watcher, self._warn = place, timeout_s, watcher, warn
+        self._place, self._timeout_s, self._tracker, self._warn = place, timeout_s, tracker, warn
         self._own_files = own_files
         """Whether hosts have copies of the project. If not, data differs only by changing."""
         self._checked: dict[str, int] = {}
@@ -76,7 +76,9 @@ class Placement:
     def _ask(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Any:
         start = perf_counter()
         try:
-            answer, host, used = self._place.ask(Ask(recorder.replicate, recorder.stage, args))
+            answer, host, used = self._place.ask(
+                CallRequest(recorder.replicate, recorder.stage, args)
+            )
             if answer.violation:
                 raise ConfigError(answer.violation)
             with self._lock:
@@ -98,14 +100,14 @@ class Placement:
 
     def _check(self, host: str, used: Sequence[Dependency]) -> None:
         done = self._checked.get(host, 0)
-        new, watcher = used[done:], self._watcher
+        new, tracker = used[done:], self._tracker
         self._written.update(d.name for d in new if d.state is None)
         for dependency in new:
             kind, name, plain, _ = dependency
-            state = plain and watcher.keyed(plain)
+            state = plain and tracker.keyed(plain)
             if state and name in self._written:
                 continue
-            if state and kind != "process" and state != watcher.state(kind, name):
+            if state and kind != "process" and state != tracker.state(kind, name):
                 copied = kind == "file" and not os.path.isabs(name) and self._own_files
                 if kind == "package" or copied or name.endswith(".py"):
                     raise ConfigError(
@@ -116,5 +118,5 @@ class Placement:
                     f"A worker has another {name} than this machine, "
                     "so the cache will not reuse this run."
                 )
-            watcher.note(dependency._replace(state=state))
+            tracker.note(dependency._replace(state=state))
         self._checked[host] = done + len(new)

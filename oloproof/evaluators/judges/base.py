@@ -11,13 +11,20 @@ from msgspec import structs
 
 from oloproof.calls import Failure, Steps
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Unreadable, Verdict
-from oloproof.systems.settings import Seconds
+from oloproof.evaluators.base import (
+    CallingEvaluator,
+    ExecutedCase,
+    Services,
+    Setup,
+    Unreadable,
+    Verdict,
+)
+from oloproof.settings.section import Seconds
 from oloproof_events.policy import Name
 
 if TYPE_CHECKING:
     from oloproof.models.chat import Chat
-    from oloproof.models.endpoint import Access, Tally
+    from oloproof.models.endpoint import ModelAccess, Tally
 
 _PASTED_KEY = re.compile(r"(?=[A-Za-z]*\d|[A-Z\d]*[a-z][a-z\d]*[A-Z])[A-Za-z\d]{20}")
 """Twenty letters and digits in a row, mixed as no one mixes them in a name."""
@@ -91,8 +98,8 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         place = {"base_url": without_login(self.address), "protocol": self.protocol}
         return super().identity() | place
 
-    def access(self, services: Services) -> "Access":
-        from oloproof.models.endpoint import Access, Limits, read_key
+    def access(self, services: Services) -> "ModelAccess":
+        from oloproof.models.endpoint import Limits, ModelAccess, read_key
 
         variables = services.network.variables(self.address)
         key = read_key(variables, self.key_variable, self.criterion, required=self.needs_key)
@@ -100,7 +107,7 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         if endpoint not in services.shared:
             services.shared[endpoint] = Limits(services.judge_concurrency, services.warn)
             services.workers += services.judge_concurrency
-        return Access(
+        return ModelAccess(
             base_url=self.address,
             model=self.model,
             key=key,
@@ -111,14 +118,16 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         )
 
 
-def tallied(ask: Callable[[Case, "Tally"], Steps[Verdict]]) -> Callable[[Case], Steps[Verdict]]:
+def tallied(
+    ask: Callable[[ExecutedCase, "Tally"], Steps[Verdict]],
+) -> Callable[[ExecutedCase], Steps[Verdict]]:
     """Whatever goes wrong with one case leaves it missing, with what it spent."""
     from oloproof.models.chat import CutOff, Refused
     from oloproof.models.endpoint import CALL_ERRORS, Tally
 
     faults = (*CALL_ERRORS, CutOff, Refused, Unreadable)
 
-    def judge(case: Case) -> Steps[Verdict]:
+    def judge(case: ExecutedCase) -> Steps[Verdict]:
         tally = Tally()
         try:
             verdict = yield from ask(case, tally)
@@ -136,7 +145,7 @@ class ChatJudge(ModelJudge, frozen=True, kw_only=True, dict=True):
     def protocol(self) -> str:
         return "anthropic" if self.provider == "anthropic" else "openai"
 
-    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+    def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:
         from oloproof.models.chat import AnthropicChat, OpenAiChat
 
         chat = (AnthropicChat if self.protocol == "anthropic" else OpenAiChat)(
@@ -145,8 +154,8 @@ class ChatJudge(ModelJudge, frozen=True, kw_only=True, dict=True):
         services.on_close.append(chat.close)
         return tallied(lambda case, tally: self.ask(chat, case, tally))
 
-    def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
+    def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         raise NotImplementedError
 
-    def read(self, case: Case) -> Any:
+    def read(self, case: ExecutedCase) -> Any:
         return {"input": case.scenario.input, "expected": case.expected, "output": case.output}

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from oloproof.calls import Steps
 from oloproof.errors import ConfigError, within
-from oloproof.evaluators.base import CallingEvaluator, Case, Services, Setup, Verdict
+from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, Setup, Verdict
 from oloproof.evaluators.judges.probability import ProbabilityJudge
 from oloproof.evaluators.judges.text import RubricJudge
 
@@ -64,14 +64,14 @@ class Cascade(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="casca
     def models(self) -> tuple[str, ...]:
         return self.first.model, self.then.model
 
-    def read(self, case: Case) -> Any:
+    def read(self, case: ExecutedCase) -> Any:
         return self.first.read(case)
 
-    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+    def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:
         ask_first, ask_then = self.first.open(services), self.then.open(services)
         low, high = self.escalate_between
 
-        def judge(case: Case) -> Steps[Verdict]:
+        def judge(case: ExecutedCase) -> Steps[Verdict]:
             first = yield from ask_first(case)
             if first.probability is None:
                 return first

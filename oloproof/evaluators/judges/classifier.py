@@ -7,11 +7,11 @@ from msgspec import Meta
 
 from oloproof.calls import Steps
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import Case, Services, Unreadable, Verdict
+from oloproof.evaluators.base import ExecutedCase, Services, Unreadable, Verdict
 from oloproof.evaluators.judges.base import ModelJudge, tallied
-from oloproof.systems.settings import Seconds
+from oloproof.settings.section import Seconds
 from oloproof.values.paths import ABSENT, lookup
-from oloproof_events.case import Row
+from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion
 
 if TYPE_CHECKING:
@@ -51,24 +51,24 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
     def _paths(self) -> list[str]:
         return [self.premise, self.text] if self.premise else [self.text]
 
-    def exclusion(self, row: Row) -> Exclusion | None:
+    def exclusion(self, row: Case) -> Exclusion | None:
         references = (path for path in self._paths if path.startswith("expected"))
         lacking = any(lookup({"expected": row.expected}, p) in (ABSENT, None) for p in references)
         return Exclusion.no_expected if lacking else None
 
-    def read(self, case: Case) -> Any:
+    def read(self, case: ExecutedCase) -> Any:
         roots = {"input": case.scenario.input, "expected": case.expected, "output": case.output}
         found = (lookup(roots, path) for path in self._paths)
         return [value if isinstance(value, str) else None for value in found]
 
-    def open(self, services: Services) -> Callable[[Case], Steps[Verdict]]:
+    def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:
         from oloproof.models.tei import Tei
 
         server = Tei(self.access(services))
         services.on_close.append(server.close)
         return tallied(lambda case, tally: self._ask(server, case, tally))
 
-    def _ask(self, server: "Tei", case: Case, tally: "Tally") -> Steps[Verdict]:
+    def _ask(self, server: "Tei", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         texts = self.read(case)
         if None in texts:
             path = self._paths[texts.index(None)]

@@ -8,10 +8,10 @@ from msgspec import Meta
 
 from oloproof.calls import Steps
 from oloproof.errors import ConfigError, nearest
-from oloproof.evaluators.base import Case, Unreadable, Verdict
+from oloproof.evaluators.base import ExecutedCase, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
-from oloproof.systems.settings import Block
+from oloproof.settings.section import Section
 from oloproof.values.paths import lookup
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _FORM_FIELDS = {
 }
 
 
-class Calibration(Block, frozen=True, kw_only=True):
+class Calibration(Section, frozen=True, kw_only=True):
     """Replaces a share p by sigmoid(slope * logit(p) + intercept)."""
 
     slope: Annotated[float, Meta(gt=0)]
@@ -134,7 +134,7 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
                     odds[name] += exp(min(logprob, 0))
         return odds
 
-    def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
+    def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         from oloproof.models.chat import Question
 
         prompt = prompts.PROBABILITY.format(

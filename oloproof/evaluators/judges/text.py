@@ -6,12 +6,12 @@ from msgspec import Meta, structs
 
 from oloproof.calls import Steps
 from oloproof.errors import ConfigError, within
-from oloproof.evaluators.base import Case, Setup, Unreadable, Verdict
+from oloproof.evaluators.base import ExecutedCase, Setup, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
 from oloproof.files.text import read_text
+from oloproof.settings.section import Positive
 from oloproof.systems.artifacts import CITATIONS, CONTEXT
-from oloproof.systems.settings import Positive
 
 if TYPE_CHECKING:
     from oloproof.models.chat import Chat
@@ -49,12 +49,12 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"prompt": [self.TASK, prompts.VERDICT, prompts.REMINDER]}
 
-    def shown(self, case: Case) -> dict[str, Any]:
+    def shown(self, case: ExecutedCase) -> dict[str, Any]:
         """What the model sees of the case."""
         parts: dict[str, Any] = self.read(case)
         return parts
 
-    def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
+    def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         """An unreadable reply gets one more try, with a reminder and a schema."""
         from oloproof.evaluators.judges.replies import read_verdict
         from oloproof.models.chat import Question
@@ -88,7 +88,7 @@ class RubricJudge(TextJudge, frozen=True, kw_only=True, dict=True, tag="rubric_j
 class PassageJudge(TextJudge, frozen=True, kw_only=True, dict=True):
     """With no passage to check against, a case fails and the model is not asked."""
 
-    def read(self, case: Case) -> Any:
+    def read(self, case: ExecutedCase) -> Any:
         contexts = [
             [[item["doc_id"], item["chunk_id"], item["text"]] for item in context["items"]]
             for context in case.artifacts(CONTEXT)
@@ -96,23 +96,23 @@ class PassageJudge(TextJudge, frozen=True, kw_only=True, dict=True):
         others = [case.artifacts(kind) for kind in self.artifact_kinds if kind != CONTEXT]
         return [case.scenario.input, case.output, contexts, others]
 
-    def shown(self, case: Case) -> dict[str, Any]:
+    def shown(self, case: ExecutedCase) -> dict[str, Any]:
         return {"input": case.scenario.input, "passages": _passages(case), "output": case.output}
 
-    def ask(self, chat: "Chat", case: Case, tally: "Tally") -> Steps[Verdict]:
+    def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         if not any(passage["text"].strip() for passage in self.shown(case)["passages"]):
             return Verdict(passed=False, explanation="The context is empty, so it backs nothing.")
         return (yield from super().ask(chat, case, tally))
 
 
-def _sole(case: Case, kind: str) -> Any:
+def _sole(case: ExecutedCase, kind: str) -> Any:
     found = case.artifacts(kind)
     if len(found) != 1:
         raise Unreadable(f"the judge needs one {kind} artifact, and the case has {len(found)}")
     return found[0]
 
 
-def _passages(case: Case) -> list[dict[str, Any]]:
+def _passages(case: ExecutedCase) -> list[dict[str, Any]]:
     passages = []
     for number, item in enumerate(_sole(case, CONTEXT)["items"], 1):
         name = "#".join(filter(None, (item["doc_id"], item["chunk_id"])))
@@ -155,5 +155,5 @@ class CitationSupportJudge(
     def artifact_kinds(self) -> tuple[str, ...]:
         return CONTEXT, CITATIONS
 
-    def shown(self, case: Case) -> dict[str, Any]:
+    def shown(self, case: ExecutedCase) -> dict[str, Any]:
         return super().shown(case) | {"citations": _sole(case, CITATIONS)["ids"]}

@@ -12,7 +12,7 @@ from oloproof.errors import ConfigError, nearest
 from oloproof.files.text import open_bytes
 from oloproof.importers.readers.deepeval import read_deepeval
 from oloproof.importers.readers.documents import read_document
-from oloproof.importers.readers.model import Case, Criterion, Replicate, Scores, observed
+from oloproof.importers.readers.model import Criterion, Replicate, ScoredCase, Scores, observed
 from oloproof.importers.readers.native import attach_answers, read_native
 from oloproof.importers.readers.pairing import align
 from oloproof.importers.readers.promptfoo import read_promptfoo
@@ -20,9 +20,9 @@ from oloproof.values.json import TOO_DEEP, shown
 
 __all__ = [
     "TOOLS",
-    "Case",
     "Criterion",
     "Replicate",
+    "ScoredCase",
     "Scores",
     "align",
     "attach_answers",

@@ -15,10 +15,10 @@ from oloproof.datasets.reading import content_id
 from oloproof.errors import ConfigError
 from oloproof.importers.readers.documents import shaped
 from oloproof.importers.readers.model import (
-    Case,
     Criterion,
     CriterionNames,
     Replicate,
+    ScoredCase,
     Scores,
     Value,
     content,
@@ -51,7 +51,7 @@ class _Turn(Struct):
     content: Any = None
 
 
-class _Test(Struct, rename="camel"):
+class _TestCase(Struct, rename="camel"):
     name: str | None = None
     input: Any = None
     actual_output: Any = None
@@ -63,8 +63,8 @@ class _Test(Struct, rename="camel"):
 
 
 class _Run(Struct, rename="camel"):
-    test_cases: list[_Test] = []
-    conversational_test_cases: list[_Test] = []
+    test_cases: list[_TestCase] = []
+    conversational_test_cases: list[_TestCase] = []
 
 
 def read_deepeval(path: Path, document: Any) -> Scores:
@@ -113,7 +113,7 @@ def read_deepeval(path: Path, document: Any) -> Scores:
     return scores
 
 
-def _verdict(test: _Test) -> bool | None:
+def _verdict(test: _TestCase) -> bool | None:
     """DeepEval fails a case whose metric broke. That is missing, unless another metric failed."""
     verdicts = [metric.verdict for metric in test.metrics_data or [] if not metric.flaky]
     if not test.metrics_data or (None in verdicts and False not in verdicts):
@@ -121,10 +121,10 @@ def _verdict(test: _Test) -> bool | None:
     return test.success
 
 
-def _case(test: _Test, values: dict[str, Value]) -> Case:
+def _case(test: _TestCase, values: dict[str, Value]) -> ScoredCase:
     if not test.turns:
         replicate = Replicate(values, content(test.actual_output))
-        return Case([replicate], content(test.input), content(test.expected_output))
+        return ScoredCase([replicate], content(test.input), content(test.expected_output))
     asked = [turn.content for turn in test.turns if turn.role == "user"]
     replicate = Replicate(values, content(test.turns))
-    return Case([replicate], content(asked), content(test.expected_outcome))
+    return ScoredCase([replicate], content(asked), content(test.expected_outcome))

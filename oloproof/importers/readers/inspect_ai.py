@@ -17,10 +17,10 @@ from oloproof.errors import ConfigError
 from oloproof.files.text import checked, open_bytes
 from oloproof.importers.readers.documents import parse, shaped
 from oloproof.importers.readers.model import (
-    Case,
     Criterion,
     CriterionNames,
     Replicate,
+    ScoredCase,
     Scores,
     Value,
     content,
@@ -152,7 +152,9 @@ def _scores(file: str, log: _Log, samples: Iterable[_Sample]) -> Scores:
         if sample.epoch in tries.setdefault(case_id, {}):
             raise ConfigError(f"{file}: two samples have the id {shown(case_id)}. Rename one.")
         replicate = tries[case_id][sample.epoch] = Replicate({}, _output(sample))
-        scores.cases.setdefault(case_id, Case([], _input(sample), content(sample.target) or None))
+        scores.cases.setdefault(
+            case_id, ScoredCase([], _input(sample), content(sample.target) or None)
+        )
         for scorer, score in (sample.scores or {}).items():
             for metric, raw in _entries(scorer, score.value):
                 name = names.of(metric)
@@ -187,7 +189,7 @@ def _scores(file: str, log: _Log, samples: Iterable[_Sample]) -> Scores:
 def _add_unrun(scores: Scores, log: _Log, tries: dict[str, dict[int, Replicate]]) -> None:
     """Planned samples and epochs that the log lacks are missing, not left out."""
     planned = [_case_id(name, scores.file) for name in log.eval.dataset.sample_ids or []]
-    scores.cases = {name: Case([]) for name in planned} | scores.cases
+    scores.cases = {name: ScoredCase([]) for name in planned} | scores.cases
     scores.replicates = max(log.eval.config.epochs or 1, *map(max, tries.values()))
     unrun = len(scores.cases) * scores.replicates - sum(map(len, tries.values()))
     if unrun > _MAX_UNRUN:

@@ -29,7 +29,7 @@ class Replicate(Struct):
     output: Any = None
 
 
-class Case(Struct):
+class ScoredCase(Struct):
     """`input`, `expected` and each `output` are plain JSON, or None where the file has none.
 
     `grading` is how the tool was told to grade this case. Graded otherwise, it is another case.
@@ -50,7 +50,7 @@ class Scores(Struct):
     file: str
     tool: str
     criteria: dict[str, Criterion]
-    cases: dict[str, Case]
+    cases: dict[str, ScoredCase]
     replicates: int = 1
     complete: bool = True
     notes: list[str] = []

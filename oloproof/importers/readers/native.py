@@ -9,7 +9,7 @@ from oloproof.datasets.cells import parse_boolean, parse_number
 from oloproof.datasets.json_rows import read_json_rows
 from oloproof.datasets.tables import TABLE_SUFFIXES, MissingColumn, fold, read_table
 from oloproof.errors import ConfigError, nearest
-from oloproof.importers.readers.model import Case, Criterion, Replicate, Scores
+from oloproof.importers.readers.model import Criterion, Replicate, ScoredCase, Scores
 from oloproof.values.json import shown
 
 _COLUMNS = (
@@ -35,7 +35,7 @@ def read_native(path: Path) -> Scores:
         key = name.lower().rstrip("._-")
         draft = drafts.get(key) or drafts.setdefault(key, _Draft(name, row))
         if case_id not in scores.cases:
-            scores.cases[case_id] = Case([Replicate({})])
+            scores.cases[case_id] = ScoredCase([Replicate({})])
         scores.cases[case_id].replicates[0].values[name] = draft.add(case_id, row)
     scores.criteria = {draft.name: draft.criterion() for draft in drafts.values()}
     for case in scores.cases.values():

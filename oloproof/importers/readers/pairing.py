@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from oloproof.errors import ConfigError
-from oloproof.importers.readers.model import Case, Criterion, Replicate, Scores, observed
+from oloproof.importers.readers.model import Criterion, Replicate, ScoredCase, Scores, observed
 from oloproof.values.json import shown
 
 
@@ -14,7 +14,7 @@ def align(files: Sequence[Scores]) -> None:
 
     Files that share no case, or that define a criterion differently, are refused.
     """
-    suite: dict[str, Case] = {}
+    suite: dict[str, ScoredCase] = {}
     for scores in files:
         if suite and suite.keys().isdisjoint(scores.cases):
             raise ConfigError(
@@ -36,9 +36,9 @@ def align(files: Sequence[Scores]) -> None:
             )
 
 
-def _missing(scores: Scores, known: Case) -> Case:
+def _missing(scores: Scores, known: ScoredCase) -> ScoredCase:
     replicates = [Replicate(dict.fromkeys(scores.criteria)) for _ in range(scores.replicates)]
-    return Case(replicates, known.input, known.expected, known.grading)
+    return ScoredCase(replicates, known.input, known.expected, known.grading)
 
 
 def _agree(name: str, files: list[Scores]) -> None:

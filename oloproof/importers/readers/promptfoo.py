@@ -17,10 +17,10 @@ from oloproof.datasets.reading import content_id
 from oloproof.errors import ConfigError
 from oloproof.importers.readers.documents import shaped
 from oloproof.importers.readers.model import (
-    Case,
     Criterion,
     CriterionNames,
     Replicate,
+    ScoredCase,
     Scores,
     Value,
     content,
@@ -104,14 +104,14 @@ class _Summary(Struct):
     results: list[_Result]
 
 
-class _Output(Struct):
+class _ResultFile(Struct):
     results: _Summary
 
 
 def read_promptfoo(path: Path, document: Any, select: str | None) -> Scores:
     """`select` picks one prompt and provider of several, by number or by either's label."""
     if isinstance(document, dict) and "results" in document:
-        results = shaped(document, _Output, path.name, "promptfoo").results.results
+        results = shaped(document, _ResultFile, path.name, "promptfoo").results.results
     else:
         rows = read_json_rows(path)
         results = [shaped(row, _Result, f"{path.name}:{line}", "promptfoo") for line, row in rows]
@@ -130,7 +130,7 @@ def read_promptfoo(path: Path, document: Any, select: str | None) -> Scores:
         for start in range(0, len(same), repeats):
             replicates = [_replicate(result, names) for result in same[start : start + repeats]]
             test = same[0].test_case
-            case = Case(replicates, content(_variables(test)), grading=test.grading)
+            case = ScoredCase(replicates, content(_variables(test)), grading=test.grading)
             scores.cases[unused_id(name, scores.cases, copies)] = case
     level(scores)
     for name in dict.fromkeys(

@@ -7,7 +7,7 @@ from oloproof.workspace.review_protocol import Reviewed
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.event import Event
 from oloproof_events.vocabulary import Category
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import Labels, place_of
 from oloproof_projections.journal.samples import frame, labelled_evaluator, why_uncorrectable
@@ -17,7 +17,7 @@ def store_labels(journal: Journal, reviewed: Reviewed) -> tuple[int, bool]:
     """All or none. Says how many were new, and whether the sample corrects the interval here,
     which it does only as the run's first."""
     assert reviewed.sample
-    sample, answers = reviewed.sample, Answers(journal)
+    sample, answers = reviewed.sample, Executions(journal)
     state = answers.state(reviewed.progress.run)
     evaluator = labelled_evaluator(state, sample.criterion)
     framed = set(frame(answers, state, evaluator))
@@ -30,7 +30,6 @@ def store_labels(journal: Journal, reviewed: Reviewed) -> tuple[int, bool]:
     ):
         raise ConfigError(f"The workspace's labels are of another record than {state.run} here.")
     with journal.store.transaction():
-        journal.refresh()
         known, pieces = Labels(journal, sample.criterion), list[Piece]()
         events: list[Event] = []
         ours = next((s for s in known.samples[state.run] if s.at == sample.at), None)
@@ -46,5 +45,4 @@ def store_labels(journal: Journal, reviewed: Reviewed) -> tuple[int, bool]:
         ]
         if events or new:
             journal.store.record(*events, *new, pieces=pieces)
-    journal.refresh()
     return len(new), ours.corrects

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.protocol import Offer, ProjectSettings, Push, Refusal, Ruling, Upload
 from oloproof_events.journal import SampleDrawn
@@ -49,9 +49,11 @@ def _upload(
     return begun.upload
 
 
-def push_run(connection: Connection, home: Home, run: str, include: Collection[Category]) -> Ruling:
-    project, evidence = home.journal.runs[run].opened.project, home.evidence(run)
-    drawn = home.journal.of_type(SampleDrawn)
+def push_run(
+    connection: Connection, store: ProjectStore, run: str, include: Collection[Category]
+) -> Ruling:
+    project, evidence = store.journal.runs[run].opened.project, store.evidence(run)
+    drawn = store.journal.of_type(SampleDrawn)
     corrected = tuple(sorted({s.criterion for s in drawn if s.corrects and s.run == run}))
     tries = 1
     while True:

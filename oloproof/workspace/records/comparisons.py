@@ -11,7 +11,7 @@ from oloproof.workspace.records.findings import trust_of
 from oloproof.workspace.records.workspace import Workspace, no_such_run
 from oloproof_events.policy import NO_POLICY
 from oloproof_events.workspace import ComparisonPushed
-from oloproof_projections.gate.comparison import Comparison
+from oloproof_projections.gate.release import Baseline, decide_release
 
 
 def compared(space: Workspace, candidate: str, baseline: str) -> ComparisonView:
@@ -40,7 +40,7 @@ def _compared(space: Workspace, candidate: str, baseline: str, _basis: int) -> C
     criteria = () if len(alike) == len(ours.definitions.metrics) else alike
     trust = trust_of(space, ours, in_force)
     return ComparisonView(
-        Comparison(ours, theirs, policy, trust, criteria=criteria, shared_cases=True)
+        decide_release(ours, Baseline(theirs, criteria, shared_cases=True), policy, trust)
     )
 
 

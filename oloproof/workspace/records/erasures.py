@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec import structs
 
-from oloproof.store.erasing import Erasing
+from oloproof.store.erasing import Eraser
 from oloproof.store.writer import now
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.chain import Block
@@ -33,8 +33,8 @@ def erase(space: Workspace, by: str, run: str, categories: Collection[Category])
         store.record(
             ErasureOrdered(at=now(), by=by, run=run, categories=tuple(sorted(set(categories))))
         )
-    with space.alone() as home:
-        Erasing(home, [run], (), categories).carry_out()
+    with space.alone() as store:
+        Eraser(store, [run], (), categories).carry_out()
 
 
 def without_erased(store: Store, evidence: Evidence) -> Evidence:

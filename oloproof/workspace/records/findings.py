@@ -7,19 +7,18 @@ from functools import lru_cache
 
 from msgspec import Struct, structs
 
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, VerificationError
 from oloproof.workspace.records.pins import Pin, pinned
 from oloproof.workspace.records.runners import signing_problem
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.chain import Unsound
 from oloproof_events.policy import GLOBAL, NO_POLICY, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Metric
 from oloproof_events.trust import Trust, TrustStatus
 from oloproof_events.vocabulary import Action, Reason, State
 from oloproof_events.workspace import PolicySet
-from oloproof_projections.gate.comparison import Comparison
 from oloproof_projections.gate.decisions import decision
-from oloproof_projections.gate.release import assess, stopping_obstacle
+from oloproof_projections.gate.release import Baseline, decide_release
+from oloproof_projections.gate.stopping import stopping_obstacle
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.metrics.measuring import measure
 from oloproof_projections.run.state import RunState
@@ -118,13 +117,13 @@ def finding(space: Workspace, run: str, _basis: int) -> Finding:
         return found
 
     trust = trust_of(space, state, in_force)
-    assessed = assess(state, found.policy, trust)
+    assessed = decide_release(state, None, found.policy, trust)
     found.metrics = assessed.metrics
     found.decided = {d.rule_id: d for d in assessed.gate.decisions} if assessed.gate else {}
     if found.policy.comparison_rules:
         try:
             _compare(space, state, baseline, in_force, trust, found)
-        except (ConfigError, Unsound) as error:
+        except (ConfigError, VerificationError) as error:
             found.notes.append(f"The comparison rules cannot be decided. {error}")
             failed = summary.ruled.failed if summary.ruled else ()
             found.failed_before = tuple(name for name in failed if name not in found.decided)
@@ -141,7 +140,7 @@ def finding(space: Workspace, run: str, _basis: int) -> Finding:
 def _hold_to_pin(space: Workspace, state: RunState, in_force: PolicySet, found: Finding) -> None:
     try:
         found.suite_changes = pinned(space, in_force.like.run).changes(Pin(state))
-    except Unsound as error:
+    except VerificationError as error:
         found.notes.append(f"The pinned run cannot be read: {error}.")
     if found.suite_changes:
         found.notes += ["The run differs from the pinned suite.", *found.suite_changes]
@@ -169,12 +168,11 @@ def _compare(
         )
     baseline, rules = space.fold(against), found.policy.comparison_rules
     check_baseline(space, baseline, in_force)
-    comparison = Comparison(state, baseline, found.policy, trust)
+    release = decide_release(state, Baseline(baseline), found.policy, trust)
+    comparison, decided = release.comparison, release.gate
+    assert comparison and decided
     for rule in rules:
-        comparison.check_rule(rule)
         _check_readable(rule, (state, baseline))
-    decided = comparison.gate()
-    assert decided
     found.baseline = against
     found.decided |= {d.rule_id: d for d in decided.decisions}
     read = dict.fromkeys((rule.metric, rule.scope) for rule in rules)

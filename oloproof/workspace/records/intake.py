@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from oloproof.errors import VerificationError
 from oloproof.store.transfer import import_run
 from oloproof.store.verifying import verify
 from oloproof.store.writer import now
@@ -11,7 +12,6 @@ from oloproof.workspace.records.erasures import without_erased
 from oloproof.workspace.records.ledger import RunSummary
 from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace, no_such_run
-from oloproof_events.chain import Unsound
 from oloproof_events.event import refs
 from oloproof_events.run import RunStarted
 from oloproof_events.vocabulary import Category
@@ -57,11 +57,11 @@ def _admit(
     """What the workspace already has of a run that this actor may push."""
     actor.check_reaches(project)
     with space.reading() as ledger:
-        known, home = ledger.runs.get(run), ledger.projects.get(project)
+        known, owner = ledger.runs.get(run), ledger.projects.get(project)
     check_cap(space, project, withheld)
     if known:
         closed = known.entry.closed
-        if known.project is not home or not closed or (closed.length, closed.head) != end:
+        if known.project is not owner or not closed or (closed.length, closed.head) != end:
             raise Refusal(409, f"The workspace holds another record under the id {run}.")
     return known
 
@@ -86,7 +86,7 @@ def receive(space: Workspace, actor: Actor, run: str, push: Push) -> None:
             evidence = Evidence.bundled(path)
             check(space, actor, run, evidence)
             keep(space, actor.name, run, push, evidence)
-        except (Unsound, Refusal):
+        except (VerificationError, Refusal):
             path.unlink()
             raise
         return path.unlink()
@@ -95,14 +95,14 @@ def receive(space: Workspace, actor: Actor, run: str, push: Push) -> None:
 def _start_of(evidence: Evidence) -> RunStarted:
     first = next((event for page in evidence.pages() for event in page.events), None)
     if not isinstance(first, RunStarted):
-        raise Unsound(evidence.run, 1, "a run starts once, with its first event")
+        raise VerificationError(evidence.run, 1, "a run starts once, with its first event")
     return first
 
 
 def check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> RunState:
     """All that needs no lock. Nothing that the offer said is taken on trust."""
     if evidence.run != run:
-        raise Unsound(run, None, f"the bundle holds another run, {evidence.run}")
+        raise VerificationError(run, None, f"the bundle holds another run, {evidence.run}")
     started, withheld = _start_of(evidence), evidence.absences.withheld
     _admit(space, actor, started.project, run, evidence.end, withheld)
     columns = 1 + len(started.evaluators) + len(started.metrics)
@@ -111,12 +111,16 @@ def check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> RunSt
     try:
         audit = verify(evidence)
     except (ArithmeticError, LookupError, ValueError) as error:
-        raise Unsound(run, None, f"it cannot be measured ({type(error).__name__})") from None
+        raise VerificationError(
+            run, None, f"it cannot be measured ({type(error).__name__})"
+        ) from None
     is_capped = _cap(space, started.project) is not None
     for page in evidence.pages() if is_capped and audit.content["present"] else ():
         for ref in refs(*page.events):
             if ref.category in withheld and ref.digest in page.content:
-                raise Unsound(run, None, f"it carries {ref.category}, which it says is withheld")
+                raise VerificationError(
+                    run, None, f"it carries {ref.category}, which it says is withheld"
+                )
     return audit.state
 
 
@@ -129,7 +133,7 @@ def keep(space: Workspace, by: str, run: str, push: Push, evidence: Evidence | N
         sent: tuple[Category, ...] = ()
         commit, branch = (known.pushed.commit, known.pushed.branch) if known else (None, None)
         if evidence:
-            state, _ = import_run(space.home, without_erased(store, evidence))
+            state, _ = import_run(space.writer, without_erased(store, evidence))
             sent = tuple(sorted(lacked.difference(evidence.absences.withheld)))
             commit, branch = state.started.commit, state.started.branch
         if not known or sent or not known.corrected.issuperset(push.corrected):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from oloproof.config.project import ProjectConfig
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, VerificationError
 from oloproof.workspace import declarations
 from oloproof.workspace.job_protocol import (
     MAX_PROBLEM,
@@ -25,7 +25,6 @@ from oloproof.workspace.records.pins import pinned
 from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace
 from oloproof_events.bundle import Header
-from oloproof_events.chain import Unsound
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category, StopCause
 from oloproof_events.workspace import JobState, Role
@@ -69,7 +68,7 @@ def _key_wanted(space: Workspace, job: Job) -> str | None:
         in_force = project.in_force if project else None
     if job.runs:
         return job.key_id
-    with suppress(Unsound):  # one damaged pin must not stop the queue
+    with suppress(VerificationError):  # one damaged pin must not stop the queue
         return pinned(space, in_force.like.run).started.key_id if in_force else None
     return None
 
@@ -207,7 +206,7 @@ def _close_unsealed(
             evidence = salvage.sealed(sent, withheld)
             run = (evidence, _checked(space, job, evidence)) if evidence else None
             _close(space, by, lease, current, run, problem)
-    except (ConfigError, Unsound) as error:
+    except (ConfigError, VerificationError) as error:
         problem = problem or f"Its worker's upload is refused: {error}"[:MAX_PROBLEM]
         _close(space, by, lease, current, None, problem)
 

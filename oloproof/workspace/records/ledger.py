@@ -100,8 +100,7 @@ class Ledger:
         """The last event that could change a decision: one made since then still holds."""
         return max(self._changed_at, project.changed_at)
 
-    def refresh(self) -> None:
-        self.journal.refresh()
+    def catch_up(self) -> None:
         for event in self.journal.events[self._seen :]:
             self._seen += 1
             self._apply(event)

@@ -42,8 +42,8 @@ def set_policy(
     space: Workspace, by: str, project: str, new: NewPolicy, replaces: int | None = None
 ) -> None:
     """With `replaces`, only if the policy of that number is still the one in force."""
-    home = space.summary(new.like).project
-    if home.name != project:
+    owner = space.summary(new.like).project
+    if owner.name != project:
         raise Refusal(404, f"{new.like} is no run of the project '{project}'.")
     state = space.fold(new.like)
     if len(state.ids) != state.started.cases:
@@ -60,7 +60,7 @@ def set_policy(
         raise ConfigError("A validation's figures do not follow from its counts.")
     with space.writing() as store:
         with space.reading():
-            if replaces not in (None, len(home.policies)):
+            if replaces not in (None, len(owner.policies)):
                 raise Refusal(409, "The policy has changed meanwhile. Look at the run again.")
         store.record(
             PolicySet(

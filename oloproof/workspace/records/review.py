@@ -15,7 +15,7 @@ from oloproof.workspace.protocol import Refusal, is_loopback, origin_of
 from oloproof.workspace.records.ledger import RunSummary
 from oloproof.workspace.records.site_keys import site_secret
 from oloproof.workspace.records.workspace import Workspace
-from oloproof.workspace.review_protocol import Progress, Reviewed
+from oloproof.workspace.review_protocol import Reviewed, ReviewProgress
 from oloproof_events.journal import CollectorSet, ReviewClosed, ReviewOpened, SampleDrawn
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import ErasureOrdered
@@ -105,13 +105,13 @@ class Reviews:
         capped = cap is not None and Category.label_notes not in cap
         return listed and not capped and run.id not in self._notes_erased
 
-    def progress(self, review: Review) -> Progress:
+    def progress(self, review: Review) -> ReviewProgress:
         [(answered, skipped)] = self._space.store.query(
             "SELECT count(choice), count(*) FILTER (WHERE choice = 'skip') FROM review_cases "
             "WHERE sample = ?",
             review.id,
         )
-        return Progress(
+        return ReviewProgress(
             sample=review.id,
             project=review.summary.project.name,
             run=review.sample.run,

@@ -13,11 +13,12 @@ from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import rulings
 from oloproof.workspace.records.review import Reviews, sample_id
 from oloproof.workspace.records.workspace import Workspace
-from oloproof.workspace.review_protocol import Draw, Plan, Progress
+from oloproof.workspace.review_protocol import Draw, ReviewProgress, SamplePlan
 from oloproof_events.journal import ReviewOpened
 from oloproof_events.policy import ReleasePolicy
+from oloproof_projections.gate.label_needs import MOST_LABELS, CorrectionNeed, correction_needs
 from oloproof_projections.journal.evaluator_versions import Version
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.samples import (
     drawn,
@@ -26,12 +27,11 @@ from oloproof_projections.journal.samples import (
     reuses,
     why_uncorrectable,
 )
-from oloproof_projections.judges.label_needs import MOST_LABELS, CorrectionNeed, correction_needs
 
 _WITHOUT_A_NEED = 50
 
 
-class Subject:
+class ReviewTarget:
     """One judge in one pushed run. It reads the writers' journal, so make it with `subject`."""
 
     def __init__(self, space: Workspace, journal: Journal, run: str, criterion: str) -> None:
@@ -47,7 +47,7 @@ class Subject:
             for other in reversed(self.reviews.of_project(self.summary.project.name))
             if other.sample.criterion == self.info.criterion
         ]
-        self._answers = Answers(journal, self.state)
+        self._answers = Executions(journal, self.state)
 
     @property
     def policy(self) -> ReleasePolicy:
@@ -98,7 +98,7 @@ class Subject:
                     "open. Finish or close that one first.",
                 )
 
-    def plan(self) -> Plan:
+    def plan(self) -> SamplePlan:
         self._check_first()
         width = self.state.started.replicates
         units = frame(self._answers, self.state, self.evaluator)
@@ -111,7 +111,7 @@ class Subject:
             trial = self.trial()
             needs += filter(None, [validation_advice(trial)])
             sizes = sizes or [need_of(trial).sample or _WITHOUT_A_NEED]
-        return Plan(
+        return SamplePlan(
             criterion=self.info.criterion,
             cases=cases,
             can_correct=bool(self._needs),
@@ -159,14 +159,14 @@ class Subject:
 
 
 @contextmanager
-def subject(space: Workspace, run: str, criterion: str) -> Iterator[Subject]:
+def subject(space: Workspace, run: str, criterion: str) -> Iterator[ReviewTarget]:
     """Whatever it records is recorded whole, or not at all."""
     space.fold(run)  # the slow part, before other writers have to wait
     with space.writing():
-        yield Subject(space, space.home.journal, run, criterion)
+        yield ReviewTarget(space, space.writer.journal, run, criterion)
 
 
-def draw_sample(space: Workspace, by: str, run: str, draw: Draw) -> Progress:
+def draw_sample(space: Workspace, by: str, run: str, draw: Draw) -> ReviewProgress:
     with subject(space, run, draw.criterion) as found:
         found.open(by, draw)
     reviews = Reviews(space)
@@ -182,5 +182,5 @@ def validate(space: Workspace, by: str, run: str, criterion: str) -> None:
 
 def retire(space: Workspace, by: str, run: str, criterion: str) -> None:
     with subject(space, run, criterion) as found:
-        lifecycle.retire(space.home.journal, found.version, by)
+        lifecycle.retire(space.writer.journal, found.version, by)
     rulings.decide(space, by, run)

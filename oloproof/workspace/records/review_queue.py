@@ -10,7 +10,7 @@ from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import jobs, rulings
 from oloproof.workspace.records.review import Review, Reviews, ticket_secret
 from oloproof.workspace.records.workspace import Workspace
-from oloproof.workspace.review_protocol import Answer, Assignment, Turn
+from oloproof.workspace.review_protocol import Assignment, LabelAnswer, Turn
 from oloproof_events.journal import ReviewClosed
 from oloproof_events.storage.store import Store
 from oloproof_projections.journal.labels import place_of
@@ -106,11 +106,11 @@ class Queue:
             progress=reviews.progress(review),
             case=None if position is None else self._assignment(reviews, review, position),
             yours=len(answers),
-            last=Answer(*answers[-1]) if answers and not review.closed else None,
+            last=LabelAnswer(*answers[-1]) if answers and not review.closed else None,
             is_ending=not waiting,
         )
 
-    def answer(self, answer: Answer) -> None:
+    def answer(self, answer: LabelAnswer) -> None:
         """The last one closes the sample."""
         space, note = self._space, answer.note.strip()
         with space.writing() as store:
@@ -132,7 +132,7 @@ class Queue:
                 place = place_of(self._state, review.sample.units[answer.position])
                 passed, criterion = answer.choice == "pass", review.sample.criterion
                 label = Label(criterion, place, self._reviewer, passed, blind=True, note=note)
-                record_labels(space.home.journal, [label])
+                record_labels(space.writer.journal, [label])
             if store.query(
                 "SELECT 1 FROM review_cases WHERE sample = ? AND choice IS NULL LIMIT 1",
                 self._sample,
@@ -160,4 +160,4 @@ class Queue:
             if earlier != "skip":
                 place = place_of(self._state, review.sample.units[position])
                 criterion = review.sample.criterion
-                withdraw_label(self._space.home.journal, criterion, place, self._reviewer)
+                withdraw_label(self._space.writer.journal, criterion, place, self._reviewer)

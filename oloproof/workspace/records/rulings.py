@@ -2,12 +2,12 @@
 
 from msgspec import Struct, structs
 
+from oloproof.errors import VerificationError
 from oloproof.store.writer import now
 from oloproof.workspace.protocol import Ruling
 from oloproof.workspace.records.findings import Finding, finding
 from oloproof.workspace.records.ledger import RunSummary
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.chain import Unsound
 from oloproof_events.policy import GLOBAL, Rule
 from oloproof_events.results import Decision, Gate
 from oloproof_events.vocabulary import Action, Reason, State
@@ -46,7 +46,7 @@ def rule_on(space: Workspace, run: str) -> Ruled:
         try:
             for name in failures(space, other, basis):
                 failed_by.setdefault(name, []).append(other.id)
-        except Unsound as error:
+        except VerificationError as error:
             decided = {}
             notes.append(f"Another attempt on this commit cannot be read: {error}.")
 

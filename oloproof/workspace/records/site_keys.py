@@ -7,8 +7,8 @@ import secrets
 import tempfile
 from contextlib import suppress
 
+from oloproof.errors import StoreError
 from oloproof.workspace.records.workspace import Workspace
-from oloproof_events.storage.store import StoreError
 
 KEY_FILE = "site.key"
 _KEY_BYTES = 32

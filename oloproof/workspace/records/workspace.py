@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records.ledger import Ledger, RunSummary
 from oloproof_events.keys import ProjectKey
@@ -17,15 +17,15 @@ from oloproof_projections.run.state import RunState
 _FOLDS_KEPT, _EVENTS_KEPT = 64, 20_000_000
 
 
-class _OwnHome(Home):
+class _WriterStore(ProjectStore):
     """It takes no project key from the environment, and seals no run by looking at a lock."""
 
     def __init__(self, folder: Path) -> None:
-        self.store = Store(folder)
+        Store.__init__(self, folder)
         # A restored backup is not in WAL mode; and what is acknowledged must outlast a power cut.
-        self.store.query("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-        self.key = ProjectKey(self.store.secret)
-        self.journal = Journal(self.store)
+        self.query("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        self.key = ProjectKey(self.secret)
+        self.journal = Journal(self)
 
 
 class Workspace:
@@ -33,9 +33,9 @@ class Workspace:
 
     def __init__(self, folder: Path, schemas: Iterable[str]) -> None:
         self.name, self.folder = folder.name, folder
-        self.home = _OwnHome(folder)
+        self.writer = _WriterStore(folder)
         for schema in schemas:
-            self.home.store.query(schema)
+            self.writer.query(schema)
         self.store = Store(folder)
         self._ledger = Ledger(Journal(self.store))
         self._folds: dict[tuple[str, int], RunState] = {}
@@ -43,20 +43,19 @@ class Workspace:
 
     def close(self) -> None:
         self.store.close()
-        self.home.store.close()
+        self.writer.close()
 
     @contextmanager
-    def alone(self) -> Iterator[Home]:
+    def alone(self) -> Iterator[ProjectStore]:
         """For work that makes its own transactions."""
         with self._write_lock:
-            self.home.journal.refresh()
-            yield self.home
+            yield self.writer
 
     @contextmanager
     def reading(self) -> Iterator[Ledger]:
         """The ledger, up to date and held still. Keep it short: other readers wait."""
         with self.store.snapshot():
-            self._ledger.refresh()
+            self._ledger.catch_up()
             yield self._ledger
 
     @contextmanager
@@ -66,16 +65,9 @@ class Workspace:
         What was recorded is read back before it commits: msgspec checks nothing as it writes, and
         one event that cannot be read would close the whole journal.
         """
-        with self.alone() as home:
-            head = home.journal.head
-            try:
-                with home.store.transaction():
-                    yield home.store
-                    home.journal.refresh()
-            except BaseException:
-                if home.journal.head != head:  # it may have read what was then undone
-                    home.journal = Journal(home.store)
-                raise
+        with self.alone() as store, store.transaction():
+            yield store
+            store.journal.check()
 
     def summary(self, run: str) -> RunSummary:
         with self.reading() as ledger:
@@ -85,7 +77,7 @@ class Workspace:
 
     def evidence(self, run: str) -> Evidence:
         with self.reading() as ledger:
-            return Evidence.stored(ledger.journal, self.summary(run).id)
+            return ledger.journal.evidence(self.summary(run).id)
 
     def fold(self, run: str) -> RunState:
         """Shared between requests, so it must not be changed."""

@@ -16,17 +16,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, StoreError, VerificationError
 from oloproof.web.rendering import environment
 from oloproof.workspace.protocol import API, Problem, Refusal
 from oloproof.workspace.records.tokens import LIFETIMES
 from oloproof.workspace.server import bodies, guard
 from oloproof.workspace.server.navigation import entries_for
-from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
-from oloproof.workspace.server.state import Server
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
+from oloproof.workspace.server.state import ServerState
 from oloproof.workspace.server.table import API_ROUTES, PAGE_ROUTES
-from oloproof_events.chain import Unsound
-from oloproof_events.storage.store import StoreError
 
 _CSP = "content-security-policy"
 HEADERS = {
@@ -52,7 +50,7 @@ def _as_refusal(error: Exception) -> Refusal:
             return error
         case ConfigError():
             return Refusal(422, str(error))
-        case Unsound():
+        case VerificationError():
             return Refusal(422, f"The evidence fails verification. {error}.", "unsound")
         case HTTPException():
             return Refusal(error.status_code, f"{error.detail}.")
@@ -64,7 +62,7 @@ def _as_refusal(error: Exception) -> Refusal:
 
 
 class _Dispatcher:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ServerState) -> None:
         self._server = server
         self._templates = environment(FileSystemLoader(Path(__file__).with_name("templates")))
         self._heavy = CapacityLimiter(_HEAVY_AT_ONCE)
@@ -75,9 +73,9 @@ class _Dispatcher:
     def _cookie_name(self, request: Request) -> str:
         return "__Host-oloproof" if self._is_secure(request) else "oloproof"
 
-    def _call(self, request: Request) -> Call:
+    def _call(self, request: Request) -> RequestContext:
         cookie = request.cookies.get(self._cookie_name(request)) or secrets.token_hex(24)
-        return Call(request, self._server, cookie)
+        return RequestContext(request, self._server, cookie)
 
     def endpoint(self, routes: dict[str, Route]) -> Any:
         async def respond(request: Request) -> Response:
@@ -101,27 +99,29 @@ class _Dispatcher:
         response.headers.update(getattr(error, "headers", None) or {})
         return self._finished(call, response)
 
-    def _run(self, call: Call, route: Route, body: bytes) -> Response:
+    def _run(self, call: RequestContext, route: Route, body: bytes) -> Response:
         if not route.path.startswith(API):
             guard.check_not_forged(call, route, bodies.fields_of(body).get("csrf", ""))
-        elif route.access is not Access.anyone:
+        elif route.access is not Audience.anyone:
             guard.check_not_forged(call, route, call.request.headers.get("x-csrf-token", ""))
         arguments = bodies.arguments(call.request, route, body)
         guard.hold_to_project(call, route, arguments)
         result = route.handler(call, **arguments)
-        if isinstance(result, Page):
+        if isinstance(result, HtmlPage):
             return self._page(call, result)
         return result if isinstance(result, Response) else _json(result)
 
-    def _page(self, call: Call, page: Page) -> Response:
+    def _page(self, call: RequestContext, page: HtmlPage) -> Response:
         template = self._templates.get_template(page.template)
-        html = template.render(page.values, call=call, navigation=entries_for(call), Access=Access)
+        html = template.render(
+            page.values, call=call, navigation=entries_for(call), Audience=Audience
+        )
         response = HTMLResponse(html, page.status)
         if page.connects:
             response.headers[_CSP] = f"{HEADERS[_CSP]} {page.connects}"
         return response
 
-    def _refused(self, call: Call, error: Exception) -> Response:
+    def _refused(self, call: RequestContext, error: Exception) -> Response:
         refusal, request = _as_refusal(error), call.request
         path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
         if path.startswith(API) or guard.bearer(call) is not None:
@@ -132,9 +132,9 @@ class _Dispatcher:
         if refusal.status == 401:
             back = f"{path}?{query}".rstrip("?") if request.method == "GET" else "/"
             return redirect(f"/sign-in?{urlencode({'next': back})}")
-        return self._page(call, Page("refusal.html", {"refusal": refusal}, refusal.status))
+        return self._page(call, HtmlPage("refusal.html", {"refusal": refusal}, refusal.status))
 
-    def _finished(self, call: Call, response: Response) -> Response:
+    def _finished(self, call: RequestContext, response: Response) -> Response:
         request, name = call.request, self._cookie_name(call.request)
         for header, value in HEADERS.items():
             response.headers.setdefault(header, value)
@@ -151,7 +151,7 @@ class _Dispatcher:
         return response
 
 
-def application(server: Server) -> Starlette:
+def application(server: ServerState) -> Starlette:
     dispatcher = _Dispatcher(server)
     by_path: defaultdict[str, dict[str, Route]] = defaultdict(dict)
     for route in (*API_ROUTES, *PAGE_ROUTES):

@@ -6,21 +6,21 @@ from typing import Any
 from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import tokens
 from oloproof.workspace.records.workspace import no_such_run
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 _NEEDS = {
-    Access.browser: "a person who is signed in with a browser",
-    Access.promoter: "an owner, or a token made with --promote",
-    Access.owner: "an owner",
+    Audience.browser: "a person who is signed in with a browser",
+    Audience.promoter: "an owner, or a token made with --promote",
+    Audience.owner: "an owner",
 }
 
 
-def bearer(call: Call) -> str | None:
+def bearer(call: RequestContext) -> str | None:
     scheme, _, secret = call.request.headers.get("authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
-def identify(call: Call) -> None:
+def identify(call: RequestContext) -> None:
     """A token counts only in the header, and a browser's sign-in only in the cookie."""
     token = bearer(call)
     secret = call.cookie if token is None else token
@@ -30,9 +30,9 @@ def identify(call: Call) -> None:
         call.holder = space, actor
 
 
-def authorize(call: Call, route: Route) -> None:
+def authorize(call: RequestContext, route: Route) -> None:
     identify(call)
-    if route.access is Access.anyone:
+    if route.access is Audience.anyone:
         return
     if not call.holder:
         message = "The token is missing, expired or revoked. Sign in with `oloproof login`."
@@ -45,7 +45,7 @@ def authorize(call: Call, route: Route) -> None:
         raise Refusal(403, f"This needs {needs}, and {actor.name} is a {actor.role}.", "forbidden")
 
 
-def hold_to_project(call: Call, route: Route, arguments: dict[str, Any]) -> None:
+def hold_to_project(call: RequestContext, route: Route, arguments: dict[str, Any]) -> None:
     named = call.request.path_params
     if not call.holder or call.actor.project is None or "workspace" not in named:
         return
@@ -60,7 +60,7 @@ def hold_to_project(call: Call, route: Route, arguments: dict[str, Any]) -> None
         raise Refusal(403, f"This token is only for the project '{call.actor.project}'.")
 
 
-def check_not_forged(call: Call, route: Route, proof: str) -> None:
+def check_not_forged(call: RequestContext, route: Route, proof: str) -> None:
     """A browser sends its cookie whichever site asks, so a write must hold our form's value."""
     by_token = call.holder and call.actor.kind != "browser"
     if route.method == "GET" or by_token:

@@ -2,25 +2,25 @@
 
 from typing import NamedTuple
 
-from oloproof.workspace.server.routing import Access, Call
+from oloproof.workspace.server.routing import Audience, RequestContext
 
 
-class Entry(NamedTuple):
+class NavigationLink(NamedTuple):
     label: str
     path: str
     """Under the workspace."""
-    access: Access
+    access: Audience
 
 
 NAVIGATION = (
-    Entry("Projects", "", Access.member),
-    Entry("Review", "/review", Access.reviewer),
-    Entry("Jobs", "/jobs", Access.member),
-    Entry("Audit trail", "/audit", Access.owner),
-    Entry("Settings", "/settings", Access.owner),
-    Entry("Account", "/account", Access.signed_in),
+    NavigationLink("Projects", "", Audience.member),
+    NavigationLink("Review", "/review", Audience.reviewer),
+    NavigationLink("Jobs", "/jobs", Audience.member),
+    NavigationLink("Audit trail", "/audit", Audience.owner),
+    NavigationLink("Settings", "/settings", Audience.owner),
+    NavigationLink("Account", "/account", Audience.signed_in),
 )
 
 
-def entries_for(call: Call) -> list[Entry]:
+def entries_for(call: RequestContext) -> list[NavigationLink]:
     return [entry for entry in NAVIGATION if call.holder and entry.access.admits(call.actor)]

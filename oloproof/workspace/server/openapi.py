@@ -9,7 +9,7 @@ from msgspec import json, structs
 
 from oloproof.version import VERSION
 from oloproof.workspace.protocol import Problem
-from oloproof.workspace.server.routing import Access, Route
+from oloproof.workspace.server.routing import Audience, Route
 
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
             "operationId": route.handler.__name__,
             "description": getdoc(route.handler) or "",
             "x-access": route.access.name,
-            "security": [] if route.access is Access.anyone else [{"token": []}],
+            "security": [] if route.access is Audience.anyone else [{"token": []}],
             "parameters": parameters,
             "responses": {
                 "200": {

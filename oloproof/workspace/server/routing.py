@@ -1,8 +1,8 @@
 """How a route is declared. Its guard, its parsing and its OpenAPI entry all follow from that.
 
-A handler takes a `Call`, and then by name whichever it needs of: the path's parameters, `query`
-and `form` (structs), and `body` (a struct from JSON, or bytes). It runs in a thread, and returns a
-struct, a `Page` or a response.
+A handler takes a `RequestContext`, and then by name whichever it needs of: the path's parameters,
+`query` and `form` (structs), and `body` (a struct from JSON, or bytes). It runs in a thread, and
+returns a struct, an `HtmlPage` or a response.
 """
 
 from collections.abc import Callable
@@ -18,11 +18,11 @@ from starlette.responses import RedirectResponse
 
 from oloproof.workspace.records.tokens import Actor
 from oloproof.workspace.records.workspace import Workspace
-from oloproof.workspace.server.state import Server
+from oloproof.workspace.server.state import ServerState
 from oloproof_events.workspace import Role
 
 
-class Access(Enum):
+class Audience(Enum):
     """Who may use a route."""
 
     anyone = auto()
@@ -38,13 +38,13 @@ class Access(Enum):
 
     def admits(self, actor: Actor) -> bool:
         match self:
-            case Access.anyone | Access.signed_in:
+            case Audience.anyone | Audience.signed_in:
                 return True
-            case Access.browser:
+            case Audience.browser:
                 return actor.kind == "browser"
-            case Access.promoter:
+            case Audience.promoter:
                 return actor.role is Role.owner or actor.promote
-            case Access.worker:
+            case Audience.worker:
                 return actor.role is Role.worker
         return actor.role in (Role.owner, Role(self.name))
 
@@ -56,7 +56,7 @@ class Route:
 
     method: Literal["GET", "POST", "PUT", "DELETE"]
     path: str
-    access: Access
+    access: Audience
     handler: Callable[..., Any]
     any_project: bool = False
     """The handler itself holds a bound token to its project."""
@@ -70,7 +70,7 @@ class Route:
 
 
 @dataclass
-class Page:
+class HtmlPage:
     template: str
     values: dict[str, Any] = field(default_factory=dict)
     status: int = 200
@@ -79,11 +79,11 @@ class Page:
 
 
 @dataclass
-class Call:
+class RequestContext:
     """One request, and who made it."""
 
     request: Request
-    server: Server
+    server: ServerState
     cookie: str
     """The browser's secret: its sign-in, or a random value that forms are tied to before that."""
     holder: tuple[Workspace, Actor] | None = None

@@ -8,12 +8,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.listening import Listener
+from oloproof.workspace.listening import HttpListener
 from oloproof.workspace.protocol import is_loopback, origin_of
 from oloproof.workspace.records.salvage import clear_scratch
 from oloproof.workspace.records.site import Site
 from oloproof.workspace.server.app import application
-from oloproof.workspace.server.state import Server
+from oloproof.workspace.server.state import ServerState
 
 
 def serve(
@@ -30,8 +30,8 @@ def serve(
             f"On {host}, passwords and tokens would cross the network unencrypted. Give --certfile "
             "and --keyfile, or put a TLS proxy in front and name it with --public-url."
         )
-    server = Server(Site(folder), public_url and origin_of(public_url))
-    listener = Listener(application(server), host, port, tls)
+    server = ServerState(Site(folder), public_url and origin_of(public_url))
+    listener = HttpListener(application(server), host, port, tls)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "serve.lock").acquire(blocking=False)

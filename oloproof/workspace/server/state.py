@@ -99,7 +99,7 @@ class Devices:
         raise Refusal(400, "Not approved yet.", "slow_down" if hasty else "authorization_pending")
 
 
-class Workers:
+class WorkerPresence:
     """Who is there to take jobs. A worker is heard from at least every second."""
 
     def __init__(self) -> None:
@@ -118,18 +118,20 @@ class Workers:
             since = time.monotonic() - _PRESENT_SECONDS
             while self._heard and next(iter(self._heard.values())) < since:
                 self._heard.popitem(last=False)
-            found = [(actor, worker) for home, actor, worker in self._heard if home is space]
+            found = [
+                (actor, worker) for workspace, actor, worker in self._heard if workspace is space
+            ]
         return sorted(found, key=lambda pair: (pair[0].token, pair[1].hosts))
 
 
 @dataclass
-class Server:
+class ServerState:
     site: Site
     public_url: str | None = None
     setup_secret: str | None = None
     """Creates the first owner, once."""
     setup_lock: threading.Lock = field(default_factory=threading.Lock)
-    workers: Workers = field(default_factory=Workers)
+    workers: WorkerPresence = field(default_factory=WorkerPresence)
     devices: Devices = field(default_factory=Devices)
     guesses: RateLimit = field(default_factory=lambda: RateLimit(10, 300))
     """Wrong passwords for one account, and wrong device codes from one member."""

@@ -17,16 +17,16 @@ from oloproof.workspace.server.api import (
 )
 from oloproof.workspace.server.pages import accounts, assets, audit, projects, review, run, settings
 from oloproof.workspace.server.pages import jobs as job_pages
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 
-def describe(call: Call) -> dict[str, Any]:
+def describe(call: RequestContext) -> dict[str, Any]:
     """This document."""
     return _document()
 
 
 API_ROUTES = (
-    Route("GET", f"{API}/openapi.json", Access.signed_in, describe),
+    Route("GET", f"{API}/openapi.json", Audience.signed_in, describe),
     *identity.ROUTES,
     *runs.ROUTES,
     *policies.ROUTES,

@@ -8,15 +8,15 @@ from time import monotonic, sleep
 from typing import Any, Self, TypeVar
 
 from oloproof.engine.control import Control
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, OloproofError
 from oloproof.workspace.client.connection import Connection, Unanswered
 from oloproof.workspace.client.uploading import chunked
 from oloproof.workspace.job_protocol import (
     Beat,
     Chunk,
     Ending,
+    JobProgress,
     Lease,
-    Progress,
     Renewal,
     Secrets,
     Worker,
@@ -34,7 +34,7 @@ _BEAT_S, _RETRY_S = 1.0, 0.25
 _LOST = ("lease_lost", "unauthorized")
 
 
-class LeaseLost(Exception):
+class LeaseLost(OloproofError):
     """The job may be another worker's by now."""
 
 
@@ -46,7 +46,7 @@ class Holding:
         self.lease, self._connection, self._worker = lease, connection, worker
         self._until = monotonic() + worker.lease_s
         self._over = threading.Event()
-        self.progress = Progress()
+        self.progress = JobProgress()
         self.on_stop: Callable[[], None] = lambda: None
         """Called, perhaps many times, once the job is cancelled or the lease is lost."""
 

@@ -13,9 +13,9 @@ from oloproof.config.project import ProjectConfig
 from oloproof.engine import running
 from oloproof.errors import ConfigError
 from oloproof.network.access import Network
-from oloproof.store import project as homes
+from oloproof.store import project as stores
 from oloproof.store import signing
-from oloproof.store.project import Home
+from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.systems.http import HttpSystem
 from oloproof.workspace import declarations
@@ -50,11 +50,11 @@ class Fence(Network):
 
 
 def _key_id() -> str:
-    secret = os.environ.get(homes.KEY_VARIABLE, "").strip()
-    if len(secret) < homes.SHORTEST_KEY:
+    secret = os.environ.get(stores.KEY_VARIABLE, "").strip()
+    if len(secret) < stores.SHORTEST_KEY:
         raise ConfigError(
             f"A worker needs the project key, or its runs would match no pinned suite. Set "
-            f"{homes.KEY_VARIABLE} to what `oloproof key` prints in the project."
+            f"{stores.KEY_VARIABLE} to what `oloproof key` prints in the project."
         )
     return ProjectKey(secret).id
 
@@ -98,8 +98,11 @@ def _carry_out(holding: Holding, hosts: tuple[str, ...], say: Say) -> bool:
     note("started")
     try:
         try:
-            with TemporaryDirectory(prefix="oloproof-job-") as folder, Home(Path(folder)) as home:
-                ending, stopping = _run(holding, hosts, home, note)
+            with (
+                TemporaryDirectory(prefix="oloproof-job-") as folder,
+                ProjectStore(Path(folder)) as store,
+            ):
+                ending, stopping = _run(holding, hosts, store, note)
                 holding.end(ending)
         except LeaseLost:
             raise
@@ -124,16 +127,16 @@ def _told(error: Exception, note: Say) -> str:
 
 
 def _request(
-    holding: Holding, config: ProjectConfig, hosts: tuple[str, ...], home: Home
-) -> running.Request:
-    job, submitted, folder = holding.lease.job, holding.lease.submission, home.store.folder
+    holding: Holding, config: ProjectConfig, hosts: tuple[str, ...], store: ProjectStore
+) -> running.RunRequest:
+    job, submitted, folder = holding.lease.job, holding.lease.submission, store.folder
     declarations.check_allowed(declarations.hosts_called(config), hosts)
     declarations.check_egress(Plan(config, folder), config.egress, "List them in `egress`.")
     fence, http, parent = Fence(hosts, holding.secrets()), config.system.http, None
     assert http
     for run in job.runs:
-        parent, _ = import_run(home, Evidence.bundled(holding.download(run, folder)))
-    return running.Request(
+        parent, _ = import_run(store, Evidence.bundled(holding.download(run, folder)))
+    return running.RunRequest(
         project=config.project,
         root=folder,
         settings=config,
@@ -148,22 +151,24 @@ def _request(
     )
 
 
-def _run(holding: Holding, hosts: tuple[str, ...], home: Home, note: Say) -> tuple[Ending, bool]:
+def _run(
+    holding: Holding, hosts: tuple[str, ...], store: ProjectStore, note: Say
+) -> tuple[Ending, bool]:
     holding.renew()
     config = declarations.read_declaration(holding.lease.submission.declaration)
-    request, problem = _request(holding, config, hosts, home), None
-    control = Streaming(holding, home.store, config.egress, note)
+    request, problem = _request(holding, config, hosts, store), None
+    control = Streaming(holding, store, config.egress, note)
     try:
-        run = running.run(request, home, control)[0].run
+        run = running.run(request, store, control)[0].run
     except Exception as error:
         if error is not control.error:  # then no run was sealed
             raise
-        run, problem = home.journal.resolve("latest"), _told(error, note)
+        run, problem = store.journal.resolve("latest"), _told(error, note)
         if Category.error_detail not in config.egress:  # it may quote a reply
             problem = (
                 "A system or a judge stopped the run, as one that rejects its key does. The "
                 "worker's log says why, and so would this if `egress` listed error_detail."
             )
     control.send(run)
-    header = redacted_header(home.evidence(run), config.egress)
+    header = redacted_header(store.evidence(run), config.egress)
     return Ending(header, problem), control.signal is not None

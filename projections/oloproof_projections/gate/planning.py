@@ -9,14 +9,13 @@ from oloproof_events.policy import ReleasePolicy, Rule
 from oloproof_events.results import Decision, Metric
 from oloproof_events.vocabulary import Method, Reason, State
 from oloproof_projections.display import percent, points
-from oloproof_projections.gate.comparison import Comparison
 from oloproof_projections.gate.rules import read_interval
+from oloproof_projections.metrics.comparison import Comparison
 from oloproof_projections.metrics.differences import paired_rate
 from oloproof_projections.metrics.measuring import is_binary
 from oloproof_projections.metrics.observations import Floats, observe
 from oloproof_projections.run.state import RunState
-from oloproof_projections.stats import power
-from oloproof_projections.stats import sample_size as holding
+from oloproof_projections.stats import power, sample_size
 from oloproof_projections.stats.estimate import Estimate
 from oloproof_projections.stats.means import bounded_mean
 from oloproof_projections.stats.quantiles import quantile
@@ -28,7 +27,9 @@ _OPEN = {
     Reason.interval_overlaps_margins,
     Reason.interval_unbounded,
 }
-_TOO_CLOSE = f"the value is so near the limit that {holding.MOST_CASES:,} cases would not decide"
+_TOO_CLOSE = (
+    f"the value is so near the limit that {sample_size.MOST_CASES:,} cases would not decide"
+)
 _PLANNED = (Method.pass_rate, Method.bounded_mean, Method.quantile, Method.paired_quantile)
 _PAIRED = (Method.paired, Method.paired_conditional, Method.paired_exact)
 
@@ -46,7 +47,7 @@ class Size(Struct, frozen=True, kw_only=True):
     note: str | None = None
 
 
-def _goal(rule: Rule, truth: float) -> tuple[State, holding.Clears]:
+def _goal(rule: Rule, truth: float) -> tuple[State, sample_size.Clears]:
     """The state that the true value itself would get, and whether an interval reaches it."""
     state, _ = read_interval(rule, truth, truth)
     return state, lambda found: read_interval(rule, found.lower, found.upper)[0] is state
@@ -57,7 +58,7 @@ def _size(
     truth: float,
     assumes: str,
     have: int,
-    search: Callable[[holding.Clears], int | None],
+    search: Callable[[sample_size.Clears], int | None],
 ) -> Size:
     outcome, clears = _goal(rule, truth)
     total = search(clears)
@@ -73,7 +74,7 @@ def _size(
     )
 
 
-def _paired(method: Method, confidence: float) -> holding.PairedInterval:
+def _paired(method: Method, confidence: float) -> sample_size.PairedInterval:
     return lambda fixed, broken, same: paired_rate(method, fixed, broken, same, 0, confidence)[1]
 
 
@@ -114,7 +115,7 @@ def _for_values(
     bounds: tuple[float, float] | None,
     confidence: float,
 ) -> Size:
-    def search(clears: holding.Clears) -> int | None:
+    def search(clears: sample_size.Clears) -> int | None:
         if q:
             return power.cases_for_quantile(values, q, clears, confidence=confidence)
         return power.cases_for_mean(values, clears, _of_values(q, bounds, confidence))
@@ -125,7 +126,7 @@ def _for_values(
 
 def _of_values(
     q: float | None, bounds: tuple[float, float] | None, confidence: float
-) -> holding.ValuesInterval:
+) -> sample_size.ValuesInterval:
     if q:
         return lambda values: quantile(values, 0, q, confidence=confidence)
     assert bounds
@@ -189,13 +190,13 @@ def if_it_holds(comparison: Comparison, rule: Rule, decision: Decision) -> str |
     _, clears = _goal(rule, truth)
     if pairs.binary and metric.method:
         interval = _paired(metric.method, confidence)
-        total = holding.pairs_if_difference_holds(truth, _discordance(metric), clears, interval)
+        total = sample_size.pairs_if_difference_holds(truth, _discordance(metric), clears, interval)
         at = f" at {_discordance(metric):.0%} discordance"
     else:
         of_values = _of_values(
             pairs.info.quantile, (-metric.magnitude, metric.magnitude), confidence
         )
-        total, at = holding.cases_if_values_hold(pairs.joint.seen, clears, of_values), ""
+        total, at = sample_size.cases_if_values_hold(pairs.joint.seen, clears, of_values), ""
     if total is None:
         return f"if the difference holds, {_TOO_CLOSE}"
     total = max(total, metric.n_eligible + 1)

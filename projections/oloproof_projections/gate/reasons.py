@@ -90,6 +90,23 @@ MEANINGS: dict[R, Meaning] = {
         "Alone this rule fails, but not once its family's many chances to fail are allowed for.",
         "Read the broken cases, or add cases.",
     ),
+    R.exclusions_exceed_policy: Meaning(
+        "The system's own outputs took too many cases out of this metric, and those could be the "
+        "ones that it gets wrong.",
+        "Have the evaluator fail such outputs. If they are truly out of scope, give the rule a "
+        "`max_excluded_fraction`.",
+    ),
+    R.repeated_cases: Meaning(
+        "Over half of the cases are duplicates of another's input, so the interval is too narrow.",
+        "Remove the copies, or use `replicates`. If the suite is a random sample of real traffic, "
+        "write `repeats: sampled` in the `dataset` block.",
+    ),
+    R.judge_bias_could_change_outcome: Meaning(
+        "The interval is of the judge's verdicts. With the judge's measured bias taken off, the "
+        "rule would not pass.",
+        "Improve the judge where it differs from people, or correct the interval with "
+        "`oloproof labels export --correct` on a new run.",
+    ),
     R.lower_bound_meets_minimum: Meaning("The whole interval is at or above the minimum.", _NONE),
     R.upper_bound_meets_maximum: Meaning("The whole interval is at or below the maximum.", _NONE),
     R.upper_bound_below_minimum: Meaning("The whole interval is below the minimum.", _READ),
@@ -112,6 +129,10 @@ MEANINGS: dict[R, Meaning] = {
         "Find what made it costly, or raise `cost_ceiling_usd`.",
     ),
     R.partial_run: Meaning("A run did not finish.", "Finish it with `oloproof resume`."),
+    R.stale_run: Meaning(
+        "The system, the suite or the evaluators have changed since this run.",
+        "Decide the project as it is now with `oloproof run`. To gate the old run, name it by id.",
+    ),
     R.another_attempt_failed: Meaning(
         "Another run of the same commit and system version failed this rule, and that FAIL stands.",
         "Mend the system in a new commit, or have an owner supersede that run.",

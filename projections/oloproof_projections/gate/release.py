@@ -1,84 +1,149 @@
-"""The one decision function for a run: live, replayed, gated again, verified or pushed."""
+"""The one function that decides a release: live, replayed, gated again, compared or pushed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from oloproof_events.policy import GLOBAL, ReleasePolicy
-from oloproof_events.results import Gate, Metric
+from oloproof_events.errors import within
+from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
+from oloproof_events.results import Decision, Gate, Metric
+from oloproof_events.run import CHECKS
 from oloproof_events.trust import Trust
-from oloproof_events.vocabulary import Method, RunStatus, State
-from oloproof_projections.gate.decisions import decide, gate
+from oloproof_events.vocabulary import Reason, RunStatus
+from oloproof_projections.gate.decisions import Grounds, decide, gate
+from oloproof_projections.gate.families import correct
+from oloproof_projections.judges.bias import measured_bias
 from oloproof_projections.judges.trust import doubts
-from oloproof_projections.run.definitions import Definitions
 from oloproof_projections.run.state import RunState
 
+if TYPE_CHECKING:
+    from oloproof_projections.metrics.comparison import Comparison
 
-class Assessment(Struct, frozen=True):
-    """`gate` is None when the policy has no rule for a run. Slices go by their public names."""
 
+class Baseline(Struct, frozen=True):
+    """A run to hold the candidate against, and which of its metrics and cases to pair."""
+
+    run: RunState
+    criteria: Sequence[str] = ()
+    shared_cases: bool = False
+
+
+class Release(Struct, frozen=True, kw_only=True):
+    candidate: RunState
+    policy: ReleasePolicy
     metrics: list[Metric]
+    """The candidate's, with slices under their public names. Beside a baseline, and at a look,
+    only those that a run rule reads."""
     gate: Gate | None
+    """None when the policy has no rule that could be decided."""
+    comparison: "Comparison | None" = None
 
 
-def assess(
-    state: RunState, policy: ReleasePolicy, trust: Mapping[str, Trust], *, looking: bool = False
-) -> Assessment:
-    """`looking` is for a look between two batches, which measures only what the rules read."""
+def decide_release(
+    candidate: RunState,
+    baseline: Baseline | None,
+    policy: ReleasePolicy,
+    trust: Mapping[str, Trust],
+    *,
+    blocked_by: Sequence[Reason] = (),
+    looking: bool = False,
+    checks: int = CHECKS,
+) -> Release:
+    """Decide the run rules and, given a baseline, the comparison rules too, as one gate.
+
+    `trust` is that of the candidate's evaluators. `blocked_by` is what the caller knows to block
+    whatever the rules say. `looking` is for a look between two batches of an early-stopping run.
+    A rule that these runs cannot answer is a `ConfigError` that names it.
+    """
     from oloproof_projections.metrics.measuring import measure
 
-    rules = policy.run_rules
-    only = [rule.metric for rule in rules] if looking else None
-    metrics = measure(state, policy.confidence_level, trust, only=only, looking=looking)
-    by_name = {metric.metric: metric for metric in metrics if metric.scope == GLOBAL}
-    decisions = [
-        decide(
-            rule,
-            by_name[rule.metric],
+    comparison = None
+    if baseline:
+        from oloproof_projections.metrics.comparison import Comparison
+
+        comparison = Comparison(
+            candidate,
+            baseline.run,
             policy,
-            doubts(state, rule, trust, policy),
+            criteria=baseline.criteria,
+            shared_cases=baseline.shared_cases,
+            looking=looking,
         )
-        for rule in rules
-    ]
-    return Assessment(metrics, gate(decisions, policy, partial=state.partial) if rules else None)
+    for at, rule in enumerate(policy.rules):
+        with within("rules", at):
+            if not rule.compares:
+                candidate.definitions.check_rule(rule)
+            elif comparison:
+                comparison.check_rule(rule)
 
-
-def recorded(state: RunState) -> Assessment:
-    """What the run itself concluded. One that never got that far is measured, and has no gate."""
-    if state.metrics and (state.sealed or state.gate):
-        return Assessment(state.metrics, state.gate)
-    return Assessment(replayed(state).metrics, None)
-
-
-def replayed(state: RunState) -> Assessment:
-    """What follows from the run's events alone."""
-    found = assess(state, state.started.policy, state.trust)
-    undecided = state.status is RunStatus.RUN_ERROR and not state.gate
-    return Assessment(found.metrics, None) if undecided else found
-
-
-def is_settled(found: Gate | None) -> bool:
-    """Whether more cases are of no use to any rule."""
-    return not found or all(d.state in (State.PASS, State.FAIL) for d in found.decisions)
-
-
-def stopping_obstacle(
-    policy: ReleasePolicy,
-    definitions: Definitions,
-    *,
-    replicates: int,
-    grouped: bool,
-    time_ordered: bool,
-) -> str | None:
-    """What rules early stopping out: each needs a method that holds only at a size fixed ahead."""
-    obstacles = {
-        "families": policy.families,
-        "the conditional method": Method(policy.difference_method) is Method.paired_conditional,
-        "replicates": replicates > 1,
-        "grouped cases": grouped,
-        "time-ordered cases": time_ordered,
-        "quantile or ranking metrics": any(
-            metric.type in ("quantile", "ranking") for metric in definitions.metrics.values()
-        ),
+    only = [rule.metric for rule in policy.run_rules] if looking or baseline else None
+    metrics = measure(
+        candidate, policy.confidence_level, trust, only=only, looking=looking, checks=checks
+    )
+    by_name = {metric.metric: metric for metric in metrics if metric.scope == GLOBAL}
+    decisions = {
+        rule.id: decide(
+            rule, by_name[rule.metric], policy, _grounds([candidate], rule, policy, trust, checks)
+        )
+        for rule in policy.run_rules
     }
-    return next((name for name, present in obstacles.items() if present), None)
+    partial = candidate.partial
+    if comparison and policy.comparison_rules:
+        decisions |= _decide_comparison(comparison, trust)
+        partial |= comparison.baseline.partial
+    in_order = [decisions[rule.id] for rule in policy.rules if rule.id in decisions]
+    return Release(
+        candidate=candidate,
+        policy=policy,
+        metrics=metrics,
+        gate=gate(in_order, policy, partial=partial, blocked_by=blocked_by) if in_order else None,
+        comparison=comparison,
+    )
+
+
+def _grounds(
+    runs: Sequence[RunState],
+    rule: Rule,
+    policy: ReleasePolicy,
+    trust: Mapping[str, Trust],
+    checks: int,
+) -> Grounds:
+    against = [*dict.fromkeys(d for run in runs for d in doubts(run, rule, trust, policy))]
+    if checks < 2:
+        return Grounds(against, limits_exclusions=False)
+    repeated = 2 * runs[0].started.copies > runs[0].started.cases
+    return Grounds(against, measured_bias(runs[0], rule.metric, trust), repeated)
+
+
+def _decide_comparison(comparison: "Comparison", trust: Mapping[str, Trust]) -> dict[str, Decision]:
+    policy, runs = comparison.policy, (comparison.candidate, comparison.baseline)
+
+    def decide_at(rule: Rule, confidence: float) -> tuple[Metric, Decision]:
+        metric = comparison.difference(rule.metric, rule.scope, confidence)
+        return metric, decide(rule, metric, policy, _grounds(runs, rule, policy, trust, CHECKS))
+
+    rules = {rule.id: rule for rule in policy.comparison_rules}
+    decisions = {id: decide_at(rule, policy.confidence_level)[1] for id, rule in rules.items()}
+    for family in policy.families:
+        decisions |= correct([rules[id] for id in family.rules], policy, decide_at)
+    return decisions
+
+
+def replayed(state: RunState) -> Release:
+    """What follows from the run's events alone, under the checks that it was decided with."""
+    started = state.started
+    release = decide_release(state, None, started.policy, state.trust, checks=started.checks)
+    undecided = state.status is RunStatus.RUN_ERROR and not state.gate
+    return structs.replace(release, gate=None) if undecided else release
+
+
+def recorded(state: RunState) -> Release:
+    """What the run itself concluded. One that never got that far is measured, and has no gate."""
+    concluded = state.metrics and (state.sealed or state.gate)
+    return Release(
+        candidate=state,
+        policy=state.started.policy,
+        metrics=state.metrics if concluded else replayed(state).metrics,
+        gate=state.gate if concluded else None,
+    )

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from oloproof_events.errors import ConfigError, nearest
 from oloproof_events.run import EvaluatorInfo, RunStarted
-from oloproof_projections.errors import ConfigError, nearest
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import RunState

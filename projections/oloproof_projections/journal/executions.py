@@ -7,12 +7,12 @@ from oloproof_events.content import Content
 from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.run import CaseExecuted, CaseJudged
 from oloproof_projections.journal.fold import Journal
-from oloproof_projections.journal.labels import Place
-from oloproof_projections.run.reader import Evidence, Pages
+from oloproof_projections.journal.labels import ExecutionKey
+from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import ANSWERED, RunState
 
 
-class Answers:
+class Executions:
     """Folds, and so checks, each run once. Nothing here needs the runs' content."""
 
     def __init__(self, journal: Journal, *folded: RunState) -> None:
@@ -23,7 +23,7 @@ class Answers:
 
     def state(self, run: str) -> RunState:
         if run not in self._states:
-            self._states[run] = Evidence.stored(self.journal, run).fold()
+            self._states[run] = self.journal.evidence(run).fold()
         return self._states[run]
 
     def units(self, run: str, case_id: str) -> range:
@@ -57,7 +57,7 @@ class Answers:
         start = unit // state.started.replicates * DIGEST_BYTES
         return state.fingerprints[start : start + DIGEST_BYTES]
 
-    def repeats(self, place: Place, run: str) -> Iterator[int]:
+    def repeats(self, place: ExecutionKey, run: str) -> Iterator[int]:
         """The units of `run` that give the same answer to the same case, cached or made anew."""
         origin, case_id, replicate = place
         own = self.units(origin, case_id)[replicate]

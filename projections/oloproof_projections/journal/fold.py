@@ -1,14 +1,15 @@
 """The fold of a store's journal: which runs it has, and what has been done to them since."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from msgspec import Struct
 
-from oloproof_events.chain import Chain, Reader, Unsound
+from oloproof_events.chain import Chain, EventReader
 from oloproof_events.content import Content
+from oloproof_events.errors import ConfigError, VerificationError
+from oloproof_events.event import refs
 from oloproof_events.journal import (
     ComparisonRecorded,
     ContentErased,
@@ -21,10 +22,10 @@ from oloproof_events.journal import (
 from oloproof_events.signatures import RunSigned, Signature
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
-from oloproof_projections.errors import ConfigError
+from oloproof_projections.run.reader import Absences, Evidence
 
 E = TypeVar("E")
-READER: Reader[JournalEvent] = Reader(JournalEvent)
+READER: EventReader[JournalEvent] = EventReader(JournalEvent)
 
 
 class RunEntry(Struct):
@@ -35,77 +36,131 @@ class RunEntry(Struct):
 
 
 class Journal:
-    """Checked against its chain as it is read. `refresh` reads only what is new."""
+    """Always up to date: each access first folds what any process has appended since the last,
+    and checks it against the chain. Threads may share it."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.runs: dict[str, RunEntry] = {}
+        self._start_over()
+        self._catch_up()
+
+    def _start_over(self) -> None:
+        self._runs: dict[str, RunEntry] = {}
+        self._erasures: dict[str, list[Erasure]] = {}
+        self._events: list[JournalEvent] = []
+        self._content = Content()
+        self._chain = Chain(self.store.journal_name)
+        self._rollbacks = self.store.rollbacks
+
+    @property
+    def runs(self) -> dict[str, RunEntry]:
         """Oldest first."""
-        self.erasures: defaultdict[str, list[Erasure]] = defaultdict(list)
-        self.events: list[JournalEvent] = []
-        self.content = Content()
-        self._chain = Chain(store.journal)
-        self.refresh()
+        return self._catch_up()._runs
+
+    @property
+    def erasures(self) -> dict[str, list[Erasure]]:
+        """By stream."""
+        return self._catch_up()._erasures
+
+    @property
+    def events(self) -> list[JournalEvent]:
+        return self._catch_up()._events
+
+    @property
+    def content(self) -> Content:
+        return self._catch_up()._content
 
     @property
     def head(self) -> bytes:
-        return self._chain.head
+        return self._catch_up()._chain.head
 
-    def refresh(self) -> None:
-        chain = self._chain
-        with self.store.snapshot():
-            for block in self.store.blocks(chain.name, chain.length):
-                chain.check(block)
-                if block.pieces:
-                    self.content.update(Content.of(block.pieces))
-                for event in READER.events(chain.name, block.first, block.lines):
-                    self._apply(event)
-            end = self.store.end(chain.name)
-        chain.check_end(end.length, end.head)
+    def check(self) -> None:
+        """Raise unless every event so far can be read."""
+        self._catch_up()
+
+    def _catch_up(self) -> Self:
+        store = self.store
+        with store.snapshot():
+            if self._rollbacks != store.rollbacks:  # it may have read events that were then undone
+                self._start_over()
+            chain, end = self._chain, store.end(store.journal_name)
+            if (chain.length, chain.head) != (end.length, end.head) or not chain.length:
+                self._runs = dict(self._runs)  # a caller may be iterating over the old one
+                for block in store.blocks(chain.name, chain.length):
+                    chain.check(block)
+                    self._content.update(Content.of(block.pieces))
+                    for event in READER.events(chain.name, block.first, block.lines):
+                        self._apply(event)
+                chain.check_end(end.length, end.head)
+        return self
 
     def _apply(self, event: JournalEvent) -> None:
-        self.events.append(event)
+        self._events.append(event)
         match event:
-            case RunOpened() if event.run not in self.runs:
+            case RunOpened() if event.run not in self._runs:
                 self._open(event)
-            case RunClosed() if event.run in self.runs and not self.runs[event.run].closed:
-                self.runs[event.run].closed = event
-            case ContentWithheld() if event.run in self.runs:
-                self.runs[event.run].withheld = event.categories
-            case RunSigned() if event.run in self.runs:
-                self.runs[event.run].signatures += (event.signature,)
+            case RunClosed() if event.run in self._runs and not self._runs[event.run].closed:
+                self._runs[event.run].closed = event
+            case ContentWithheld() if event.run in self._runs:
+                self._runs[event.run].withheld = event.categories
+            case RunSigned() if event.run in self._runs:
+                self._runs[event.run].signatures += (event.signature,)
             case ContentErased():
-                self.erasures[event.stream].append(event.erasure)
+                self._erasures.setdefault(event.stream, []).append(event.erasure)
+                if event.stream == self._chain.name:
+                    self._forget(event.erasure)
             case RunOpened() | RunClosed() | ContentWithheld() | RunSigned():
-                raise Unsound(self._chain.name, len(self.events), "it is out of place")
+                raise VerificationError(self._chain.name, len(self._events), "it is out of place")
 
     def _open(self, event: RunOpened) -> None:
         # An imported baseline takes its place in time, but never that of the latest local run.
         later: list[tuple[str, RunEntry]] = []
-        while event.imported and self.runs:
-            last = self.runs[next(reversed(self.runs))].opened
+        while event.imported and self._runs:
+            last = self._runs[next(reversed(self._runs))].opened
             if last.at <= event.at and (later or last.imported):
                 break
-            later.append(self.runs.popitem())
-        self.runs[event.run] = RunEntry(event)
-        self.runs.update(reversed(later))
+            later.append(self._runs.popitem())
+        self._runs[event.run] = RunEntry(event)
+        self._runs.update(reversed(later))
+
+    def _forget(self, erasure: Erasure) -> None:
+        """Drop from memory what has been erased from the journal on disk."""
+        seqs = None if erasure.seqs is None else set(erasure.seqs)
+        covered = [
+            event for seq, event in enumerate(self._events, 1) if seqs is None or seq in seqs
+        ]
+        for ref in refs(*covered):
+            if ref.category in erasure.categories:
+                self._content.pop(ref.digest, None)
+
+    def evidence(self, run: str) -> Evidence:
+        """A run of this store, with what the journal knows of its end and its content."""
+        entry = self.runs[run]
+        return Evidence(
+            run,
+            lambda: self.store.blocks(run),
+            (entry.closed.length, entry.closed.head) if entry.closed else None,
+            Absences(entry.withheld, self.erasures.get(run, ())),
+            entry.signatures,
+        )
 
     def of_type(self, kind: type[E]) -> Iterator[E]:
         return (event for event in self.events if isinstance(event, kind))
 
     def resolve(self, name: str) -> str:
         """The id of the run that an id, a unique start or end of one, or `latest[~N]` names."""
-        if name in self.runs:
+        runs = self.runs
+        if name in runs:
             return name
-        if not self.runs:
+        if not runs:
             raise ConfigError(f"{self.store.path} holds no run yet. Make one with `oloproof run`.")
         if latest := re.fullmatch(r"latest(?:~(\d{1,9}))?", name, re.IGNORECASE):
             back = int(latest[1] or 0)
-            if back >= len(self.runs):
-                raise ConfigError(f"There is no {name}: the store holds {len(self.runs)} run(s).")
-            return list(self.runs)[-1 - back]
+            if back >= len(runs):
+                raise ConfigError(f"There is no {name}: the store holds {len(runs)} run(s).")
+            return list(runs)[-1 - back]
         part = name.upper().removeprefix("RUN_")
-        found = [run for run in self.runs if run[4:].startswith(part) or run.endswith(part)]
+        found = [run for run in runs if run[4:].startswith(part) or run.endswith(part)]
         if len(found) == 1 and part:
             return found[0]
         if found:

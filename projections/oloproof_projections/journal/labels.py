@@ -6,7 +6,7 @@ from oloproof_events.journal import LabelRecorded, LabelWithdrawn, SampleDrawn
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.state import RunState
 
-Place = tuple[str, str, int]
+ExecutionKey = tuple[str, str, int]
 """An execution: its run, case id and replicate."""
 
 
@@ -15,7 +15,7 @@ def person(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def place_of(state: RunState, unit: int) -> Place:
+def place_of(state: RunState, unit: int) -> ExecutionKey:
     case, replicate = divmod(unit, state.started.replicates)
     return state.run, state.ids[case], replicate
 
@@ -26,7 +26,7 @@ class Labels:
     def __init__(self, journal: Journal, criterion: str) -> None:
         self.samples: defaultdict[str, list[SampleDrawn]] = defaultdict(list)
         """By run."""
-        self.given: dict[Place, list[LabelRecorded]] = {}
+        self.given: dict[ExecutionKey, list[LabelRecorded]] = {}
         for event in journal.events:
             match event:
                 case SampleDrawn() if event.criterion == criterion:
@@ -40,17 +40,17 @@ class Labels:
                     if own:
                         del given[own[-1]]
 
-    def blind(self, place: Place) -> list[LabelRecorded]:
+    def blind(self, place: ExecutionKey) -> list[LabelRecorded]:
         return [label for label in self.given.get(place, ()) if label.blind]
 
-    def latest(self, place: Place, by: str, *, blind: bool) -> LabelRecorded | None:
+    def latest(self, place: ExecutionKey, by: str, *, blind: bool) -> LabelRecorded | None:
         given = reversed(self.given.get(place, ()))
         return next((x for x in given if x.blind == blind and person(x.by) == person(by)), None)
 
     def unlabelled(self, state: RunState, sample: SampleDrawn, by: str | None = None) -> list[int]:
         """The drawn units that this person, or else anybody, has yet to label."""
 
-        def done(place: Place) -> object:
+        def done(place: ExecutionKey) -> object:
             return self.latest(place, by, blind=True) if by else self.blind(place)
 
         return [unit for unit in sample.units if not done(place_of(state, unit))]

@@ -3,10 +3,10 @@
 from datetime import datetime
 from random import Random
 
+from oloproof_events.errors import ConfigError, nearest
 from oloproof_events.journal import SampleDrawn
 from oloproof_events.vocabulary import ValueKind
-from oloproof_projections.errors import ConfigError, nearest
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.labels import Labels
 from oloproof_projections.run.state import ANSWERED, EXCLUDED, RunState, stopping_order
 
@@ -37,7 +37,7 @@ def answered_units(state: RunState, evaluator: int) -> list[int]:
     return [unit for unit, (call, code) in pairs if call == ANSWERED and code < EXCLUDED]
 
 
-def frame(answers: Answers, state: RunState, evaluator: int) -> list[int]:
+def frame(answers: Executions, state: RunState, evaluator: int) -> list[int]:
     """The units that can be labelled. Only imported scores can be answered yet have no output."""
     units = answered_units(state, evaluator)
     if state.started.system.kind != "imported":
@@ -45,7 +45,7 @@ def frame(answers: Answers, state: RunState, evaluator: int) -> list[int]:
     return [unit for unit in units if answers.execution_id(state.run, unit)]
 
 
-def why_uncorrectable(answers: Answers, state: RunState, evaluator: int) -> str | None:
+def why_uncorrectable(answers: Executions, state: RunState, evaluator: int) -> str | None:
     """What keeps a sample drawn now from correcting the run's interval, if anything does."""
     from oloproof_projections.metrics.observations import observe
 
@@ -71,7 +71,7 @@ def why_uncorrectable(answers: Answers, state: RunState, evaluator: int) -> str 
     return None
 
 
-def reuses(answers: Answers, state: RunState, sample: SampleDrawn) -> bool:
+def reuses(answers: Executions, state: RunState, sample: SampleDrawn) -> bool:
     """Whether every execution in another run's sample is a cache hit in this run."""
     ids = answers.state(sample.run).ids
     for case in sample.units:
@@ -82,7 +82,7 @@ def reuses(answers: Answers, state: RunState, sample: SampleDrawn) -> bool:
 
 
 def drawn(
-    answers: Answers,
+    answers: Executions,
     state: RunState,
     evaluator: int,
     size: int,

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
+from oloproof_events.errors import ConfigError
 from oloproof_events.journal import EvaluatorCalibrated, LabelRecorded
 from oloproof_events.run import CaseJudged
 from oloproof_events.trust import Trust, Validation
-from oloproof_projections.errors import ConfigError
 from oloproof_projections.journal.evaluator_versions import Version, declared_settings
-from oloproof_projections.journal.executions import Answers
-from oloproof_projections.journal.labels import Labels, Place, person
+from oloproof_projections.journal.executions import Executions
+from oloproof_projections.journal.labels import ExecutionKey, Labels, person
 from oloproof_projections.judges.trust import trust_in
 from oloproof_projections.run.state import EXCLUDED
 
@@ -26,23 +26,23 @@ def _models(judged: CaseJudged) -> dict[int, str]:
     return {use.stage: use.served_model for use in judged.models if use.served_model is not None}
 
 
-class Labelled:
+class JudgeAgreement:
     """The labelled cases that measure a judge as it is served in the first of its runs.
 
     A case counts once, by the most recently labelled of its answers that the judge has seen.
     """
 
-    def __init__(self, answers: Answers, version: Version) -> None:
+    def __init__(self, answers: Executions, version: Version) -> None:
         self.version, self._answers = version, answers
         self.state = answers.state(version.runs[0])
         self.evaluator = self.state.definitions.index[version.info.criterion]
-        self.models = self._served(trust_in(answers.journal, version.info.version))
+        self.models = self._served(trust_in(answers.journal, *version.info.versions))
         """The served models that are being measured, by stage."""
         self.cases: list[LabelledCase] = []
         self.left_out = 0
         """Labelled cases whose answer these models have not judged."""
         labels = Labels(answers.journal, version.info.criterion)
-        by_case: defaultdict[str, dict[Place, list[LabelRecorded]]] = defaultdict(dict)
+        by_case: defaultdict[str, dict[ExecutionKey, list[LabelRecorded]]] = defaultdict(dict)
         for place in labels.given:
             if blind := labels.blind(place):
                 by_case[place[1]][place] = blind
@@ -67,7 +67,9 @@ class Labelled:
                 fresh.update(() if judged.source else _models(judged).items())
         return dict(sorted(seen, key=lambda u: (u[1] not in validated, u in fresh, seen[u], u)))
 
-    def _paired(self, case_id: str, given: dict[Place, list[LabelRecorded]]) -> LabelledCase | None:
+    def _paired(
+        self, case_id: str, given: dict[ExecutionKey, list[LabelRecorded]]
+    ) -> LabelledCase | None:
         for place in sorted(given, key=lambda place: given[place][-1].at, reverse=True):
             seen, judged = self._verdict(place)
             if seen:
@@ -77,11 +79,11 @@ class Labelled:
                 return LabelledCase(case_id, list(latest.values()), judged)
         return None
 
-    def _same(self, place: Place, other: Place) -> bool:
+    def _same(self, place: ExecutionKey, other: ExecutionKey) -> bool:
         run, case_id, replicate = other
         return self._answers.units(run, case_id)[replicate] in self._answers.repeats(place, run)
 
-    def _verdict(self, place: Place) -> tuple[bool, CaseJudged | None]:
+    def _verdict(self, place: ExecutionKey) -> tuple[bool, CaseJudged | None]:
         """Whether these models were asked about the answer, and the newest verdict they gave."""
         asked = False
         for run in self.version.runs:

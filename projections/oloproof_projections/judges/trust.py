@@ -11,7 +11,7 @@ from oloproof_events.journal import EvaluatorRetired, EvaluatorValidated, Sample
 from oloproof_events.policy import ReleasePolicy, Rule
 from oloproof_events.trust import Trust, TrustStatus, Validation
 from oloproof_events.vocabulary import Reason
-from oloproof_projections.journal.executions import Answers
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import Labels
 from oloproof_projections.journal.samples import answered_units
@@ -52,20 +52,21 @@ def clears_bars(validation: Validation, policy: ReleasePolicy) -> bool:
     return all(Bars.of(policy).met(validation))
 
 
-def standing_validations(journal: Journal, version: str) -> list[EvaluatorValidated]:
+def standing_validations(journal: Journal, *versions: str) -> list[EvaluatorValidated]:
     """The latest for each set of served models, oldest first."""
     found: dict[tuple[str, ...], EvaluatorValidated] = {}
     for event in journal.of_type(EvaluatorValidated):
-        if event.version == version:
+        if event.version in versions:
             found.pop(event.validation.served_models, None)
             found[event.validation.served_models] = event
     return list(found.values())
 
 
-def trust_in(journal: Journal, version: str) -> Trust:
-    if any(event.version == version for event in journal.of_type(EvaluatorRetired)):
+def trust_in(journal: Journal, *versions: str) -> Trust:
+    """In one evaluator, under each of the versions that it has had."""
+    if any(event.version in versions for event in journal.of_type(EvaluatorRetired)):
         return Trust(status=TrustStatus.RETIRED)
-    found = [event.validation for event in standing_validations(journal, version)]
+    found = [event.validation for event in standing_validations(journal, *versions)]
     if not found:
         return Trust()
     return Trust(status=TrustStatus.VALIDATED, validation=found[-1], earlier=tuple(found[:-1]))
@@ -73,7 +74,7 @@ def trust_in(journal: Journal, version: str) -> Trust:
 
 def current_trust(journal: Journal, state: RunState) -> dict[str, Trust]:
     """What the journal now says of the run's evaluators, by criterion."""
-    known = {e.criterion: trust_in(journal, e.version) for e in state.started.evaluators}
+    known = {e.criterion: trust_in(journal, *e.versions) for e in state.started.evaluators}
     for sample in journal.of_type(SampleDrawn):
         if sample.corrects and sample.criterion in known and not known[sample.criterion].sample:
             labels = _correction(journal, state, sample)
@@ -94,7 +95,7 @@ def _correction(
         return ()
     if system != attrgetter("project", "system", "version", "cases")(source.opened):
         return ()
-    answers = Answers(journal, state)
+    answers = Executions(journal, state)
     origin = answers.state(sample.run)
 
     def framed(run: RunState) -> tuple[str, set[tuple[object, ...]]]:

@@ -1,6 +1,7 @@
 """The difference in one metric between two runs: candidate minus baseline, case by case."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from msgspec import structs
@@ -15,7 +16,7 @@ from oloproof_projections.metrics.measuring import (
     mean_only,
     unsupported,
 )
-from oloproof_projections.metrics.observations import Indexes, Observations
+from oloproof_projections.metrics.observations import UNRUN_EXCLUSION, Indexes, Observations
 from oloproof_projections.run.state import RunState
 from oloproof_projections.stats.estimate import Estimate
 from oloproof_projections.stats.exact_score import exact_paired_score
@@ -57,13 +58,18 @@ class Pairs:
     def binary(self) -> bool:
         return all(is_binary(run, self.info) for run in self.runs)
 
-    @property
+    @cached_property
     def joint(self) -> Observations:
-        """A pair is excluded if either side is, and otherwise missing if either side is."""
+        """A pair is excluded if a row or both outputs exclude it. Where one output alone does,
+        the pair is missing, or a system could drop the cases that it gets wrong."""
         ours, theirs = self.candidate, self.baseline
+        excluded = np.where(ours.excluded > 0, ours.excluded, theirs.excluded)
+        by_output = ours.excluded_by_output | theirs.excluded_by_output
+        one_sided = (ours.eligible != theirs.eligible) & (excluded != UNRUN_EXCLUSION)
         return replace(
             theirs,
-            excluded=np.where(ours.excluded > 0, ours.excluded, theirs.excluded),
+            excluded=np.where(one_sided, np.uint8(0), excluded),
+            excluded_by_output=by_output & ~one_sided,
             observed=ours.observed & theirs.observed,
             values=ours.values - theirs.values,
         )

@@ -1,6 +1,7 @@
 """A run's metrics: the counts, the method that applies, and its interval."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from math import fsum
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec import structs
 
 from oloproof_events.policy import GLOBAL
 from oloproof_events.results import Clusters, Interval, Metric, Unit
-from oloproof_events.run import MetricInfo
+from oloproof_events.run import CHECKS, MetricInfo
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Method, Reason
 from oloproof_projections.metrics.observations import UNRUN_EXCLUSION, Floats, Observations, observe
@@ -44,6 +45,7 @@ def counted(state: RunState, info: MetricInfo, seen: Observations, scope: str) -
         n_observed=len(values),
         n_missing=seen.missing,
         exclusions=seen.exclusions,
+        output_exclusions=seen.output_exclusions,
         replicates=state.started.replicates,
         unit=unit,
         magnitude=bounds[1] - bounds[0] if bounds else float(np.abs(values).max(initial=0)),
@@ -78,6 +80,7 @@ def measure(
     *,
     only: Iterable[str] | None = None,
     looking: bool = False,
+    checks: int = CHECKS,
 ) -> list[Metric]:
     """Every metric, then every slice's; or `only` those named, with no slices.
 
@@ -89,6 +92,10 @@ def measure(
     for name in names:
         info = state.definitions.metrics[name]
         seen = observe(state, info, leave_unrun=looking or state.stopped_early)
+        if checks < 2:  # an excluded replicate took its whole case out of the counts
+            seen = replace(
+                seen, failed=seen.failed & seen.eligible, unjudged=seen.unjudged & seen.eligible
+            )
         overall = _measure(state, info, seen, None, confidence)
         whole.append(_corrected(state, info, seen, overall, trust, confidence))
         own = [_measure(state, info, seen.take(np.asarray(p.cases)), p, confidence) for p in parts]
@@ -141,7 +148,7 @@ def is_binary(state: RunState, info: MetricInfo) -> bool:
 
 
 def _with_failures(state: RunState, info: MetricInfo, metric: Metric, seen: Observations) -> Metric:
-    unknown = (seen.eligible & ~seen.observed & ~seen.failed) | (seen.excluded == UNRUN_EXCLUSION)
+    unknown = (seen.unjudged & ~seen.failed) | (seen.excluded == UNRUN_EXCLUSION)
     flaky = None
     if metric.replicates > 1 and not is_binary(state, info):
         flaky = int(np.count_nonzero((seen.seen > 0) & (seen.seen < 1)))

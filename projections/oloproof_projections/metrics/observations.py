@@ -9,7 +9,7 @@ from oloproof_events.results import Excluded
 from oloproof_events.run import MetricInfo, OnError
 from oloproof_events.vocabulary import Exclusion
 from oloproof_projections.run import state as codes
-from oloproof_projections.run.state import EXCLUDED, EXCLUSION_CODES, RunState
+from oloproof_projections.run.state import EXCLUDED, EXCLUSION_CODES, RunState, Verdicts
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -17,6 +17,7 @@ Codes = NDArray[np.uint8]
 Indexes = NDArray[np.intp]
 
 UNRUN_EXCLUSION = EXCLUSION_CODES[Exclusion.stopped_early]
+NOT_PREDICTED = EXCLUSION_CODES[Exclusion.not_predicted_positive]
 _REASONS = {code: reason for reason, code in EXCLUSION_CODES.items()}
 
 
@@ -29,7 +30,11 @@ class Observations:
     observed: Flags
     values: Floats
     failed: Flags
-    """Some replicate failed."""
+    """Some replicate failed, even if another one excluded the case."""
+    unjudged: Flags
+    """Some replicate has no verdict."""
+    excluded_by_output: Flags
+    """An output, and not the row, kept one of its criteria from giving a verdict."""
     positive: Flags
     groups: NDArray[np.int64]
     """-1 where the suite has no groups."""
@@ -59,6 +64,12 @@ class Observations:
         return tuple(Excluded(*pair) for pair in found)
 
     @property
+    def output_exclusions(self) -> float:
+        """The share of the otherwise eligible cases that outputs excluded."""
+        count = np.count_nonzero(self.excluded_by_output)
+        return float(count and count / np.count_nonzero(self.eligible | self.excluded_by_output))
+
+    @property
     def dependent(self) -> bool:
         """Whether some group has two eligible cases. Groups of one are independent draws."""
         if not len(self.groups) or self.groups[0] < 0:
@@ -72,6 +83,7 @@ def observe(state: RunState, metric: MetricInfo, *, leave_unrun: bool = False) -
     shape = (len(state.ids), state.started.replicates)
     calls = np.frombuffer(state.calls, np.uint8).reshape(shape)
     positive = np.zeros(shape[0], np.bool_)
+    by_output = np.zeros(calls.size, np.bool_)
     if metric.source:
         values = np.asarray(state.measures.get(metric.source, np.full(shape, np.nan))).reshape(
             shape
@@ -82,6 +94,8 @@ def observe(state: RunState, metric: MetricInfo, *, leave_unrun: bool = False) -
             state.verdicts[state.definitions.index[name]] for name in sorted(metric.criteria)
         ]
         verdicts = _all_of([np.frombuffer(c.codes, np.uint8).reshape(shape) for c in columns])
+        for column in columns:
+            by_output |= _excluded_by_output(column)
         if _on_error(state, metric) == "fail":
             crashed = (calls > codes.ANSWERED) & (verdicts == codes.UNJUDGED)
             verdicts = np.where(crashed, np.uint8(codes.FAILED), verdicts)
@@ -99,10 +113,20 @@ def observe(state: RunState, metric: MetricInfo, *, leave_unrun: bool = False) -
         excluded=excluded,
         observed=((verdicts >= codes.PASSED) & (verdicts <= codes.SCORED)).min(1),
         values=values.min(1) if metric.type == "every_replicate" else _mean(values),
-        failed=(verdicts == codes.FAILED).any(1) & (excluded == 0),
+        failed=(verdicts == codes.FAILED).any(1),
+        unjudged=((verdicts == codes.UNJUDGED) | (verdicts == codes.UNREADABLE)).any(1),
+        excluded_by_output=by_output.reshape(shape).max(1),
         positive=positive,
         groups=np.asarray(state.groups) if state.groups else np.broadcast_to(-1, shape[0]),
     )
+
+
+def _excluded_by_output(column: Verdicts) -> Flags:
+    """Only these exclusions have an event of their own. Precision is defined by its own."""
+    verdicts = np.frombuffer(column.codes, np.uint8)
+    excluded = (verdicts >= EXCLUDED) & (verdicts != NOT_PREDICTED)
+    flags: Flags = excluded & (np.asarray(column.seqs) > 0)
+    return flags
 
 
 def _mean(values: Floats) -> Floats:

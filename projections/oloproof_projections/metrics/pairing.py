@@ -1,11 +1,12 @@
 """Which cases and metrics of two runs can be set side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from oloproof_events.errors import ConfigError, nearest
 from oloproof_events.keys import DIGEST_BYTES
-from oloproof_projections.errors import ConfigError, nearest
+from oloproof_events.run import EvaluatorInfo
 from oloproof_projections.metrics.observations import Indexes
 from oloproof_projections.run.state import RunState
 
@@ -45,8 +46,17 @@ def pair_cases(candidate: RunState, baseline: RunState, *, shared: bool) -> tupl
     return ours[same], theirs[same]
 
 
-def pair_metrics(candidate: RunState, baseline: RunState, wanted: Sequence[str]) -> list[str]:
-    """The metrics that both runs define alike: all of them, or those `wanted`."""
+def _counted_alike(a: EvaluatorInfo, b: EvaluatorInfo) -> bool:
+    return (a.kind, a.range, a.on_execution_error) == (b.kind, b.range, b.on_execution_error)
+
+
+def pair_metrics(
+    candidate: RunState, baseline: RunState, wanted: Sequence[str], read: Collection[str]
+) -> list[str]:
+    """The metrics that both runs define alike: all of them, or those `wanted`.
+
+    One whose evaluator differs is left out, unless it is wanted or a rule is to `read` it.
+    """
     ours, theirs = candidate.definitions, baseline.definitions
     names = []
     for name, metric in ours.metrics.items():
@@ -56,13 +66,13 @@ def pair_metrics(candidate: RunState, baseline: RunState, wanted: Sequence[str])
             continue
         pairs = list(zip(ours.behind(metric), theirs.behind(metric), strict=True))
         for a, b in pairs:
-            if a.version != b.version:
+            if not a.is_same_as(b) and (wanted or name in read):
                 raise ConfigError(
                     f"The evaluator of '{a.criterion}' differs between the runs, so a difference "
-                    "could be its doing. Run the baseline again with the same evaluator, or name "
-                    "the other metrics with --criterion."
+                    "could be its doing, and the baseline cannot be judged again here. Run the "
+                    "baseline again with the same evaluator."
                 )
-        if all(a == b for a, b in pairs):
+        if all(a.is_same_as(b) and _counted_alike(a, b) for a, b in pairs):
             names.append(name)
     known = {*names, *(criterion for name in names for criterion in ours.metrics[name].criteria)}
     for name in wanted:
@@ -71,5 +81,8 @@ def pair_metrics(candidate: RunState, baseline: RunState, wanted: Sequence[str])
                 f"'{name}' is not measured alike by both runs.{nearest(name, ours.metrics)}"
             )
     if not names:
-        raise ConfigError("The two runs have no metric in common. Give both the same evaluators.")
+        raise ConfigError(
+            "The two runs have no metric in common: each is absent from one, or its evaluator "
+            "differs between them. Give both the same evaluators."
+        )
     return names

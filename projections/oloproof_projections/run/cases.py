@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 from msgspec import Struct, convert
 
+from oloproof_events.case import Case
 from oloproof_events.content import Content
+from oloproof_events.errors import ConfigError, nearest
 from oloproof_events.event import refs
 from oloproof_events.run import CaseExecuted, CaseJudged, CaseListed, Source, Usage
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import CallStatus, Category, Exclusion
-from oloproof_projections.errors import ConfigError, nearest
 from oloproof_projections.run.artifacts import read_artifacts
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import (
@@ -28,15 +29,6 @@ from oloproof_projections.run.state import (
 
 _ABSENT = {"type": "Error", "message": "(its detail is withheld or erased)"}
 _BAD_VERDICTS = (FAILED, UNREADABLE, UNJUDGED)
-
-
-class Scenario(Struct, frozen=True):
-    id: str
-    input: Any = None
-    expected: Any = None
-    metadata: dict[str, Any] = {}
-    group_id: str | None = None
-    time_order: str | None = None
 
 
 class Error(Struct, frozen=True):
@@ -71,7 +63,7 @@ class Judgment(Struct, frozen=True):
 class CaseView(Struct, frozen=True):
     """One replicate of a case. `execution` is None if it never ran."""
 
-    scenario: Scenario
+    scenario: Case
     replicate: int
     execution: ExecutionView | None
     judgments: dict[str, Judgment]
@@ -145,7 +137,7 @@ class Cases:
 
         listed: CaseListed
         listed, content = read(state.listed_at[case])
-        scenario = shown_as(Scenario, content.value(listed.row), Scenario(listed.id))
+        scenario = shown_as(Case, content.value(listed.row), Case(listed.id, None))
         execution = _execution(*read(state.executed_at[unit])) if state.calls[unit] else None
         excluded = dict(listed.excluded)
         judgments = {}

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from math import inf
 
+from oloproof_events.errors import ConfigError, nearest
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import MetricType
 from oloproof_events.run import EvaluatorInfo, MetricInfo
 from oloproof_events.vocabulary import ValueKind
-from oloproof_projections.errors import ConfigError, nearest
 
 PASS_FAIL = ("pass_rate", "every_replicate", "every_criterion")
 OWN_METRIC: dict[ValueKind, MetricType] = {

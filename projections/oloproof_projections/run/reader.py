@@ -1,25 +1,24 @@
 """Reading a run, from a store or a bundle. Nothing is handed on before it has been checked."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from cachetools import LRUCache
 from msgspec import Struct
 
 from oloproof_events.bundle import BundleReader, Header, open_bundle
-from oloproof_events.chain import Block, Chain, Reader, Unsound
+from oloproof_events.chain import Block, Chain, EventReader
 from oloproof_events.content import Content, Ref
+from oloproof_events.errors import ConfigError, VerificationError
 from oloproof_events.event import Event, refs
 from oloproof_events.journal import Erasure
 from oloproof_events.run import RunEvent
 from oloproof_events.signatures import Signature
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
-from oloproof_projections.errors import ConfigError
-from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.state import RunState
 
-READER: Reader[RunEvent] = Reader(RunEvent)
+READER: EventReader[RunEvent] = EventReader(RunEvent)
 
 
 class Absences:
@@ -44,9 +43,13 @@ class Absences:
             for ref in refs(event):
                 away = ref.category in self.withheld or self.is_erased(seq, ref)
                 if ref.digest not in content and not away:
-                    raise Unsound(stream, seq, f"its {ref.category} content is missing or altered")
+                    raise VerificationError(
+                        stream, seq, f"its {ref.category} content is missing or altered"
+                    )
         if not content.keys() <= {ref.digest for ref in refs(*events)}:
-            raise Unsound(stream, first, "content that no event names is stored from here on")
+            raise VerificationError(
+                stream, first, "content that no event names is stored from here on"
+            )
 
 
 class Page(Struct):
@@ -70,17 +73,6 @@ class Evidence(Struct):
     absences: Absences
     signatures: tuple[Signature, ...] = ()
     """As they came: only `verify` and `import` check them."""
-
-    @classmethod
-    def stored(cls, journal: Journal, run: str) -> "Evidence":
-        entry = journal.runs[run]
-        return cls(
-            run,
-            lambda: journal.store.blocks(run),
-            (entry.closed.length, entry.closed.head) if entry.closed else None,
-            Absences(entry.withheld, journal.erasures.get(run, ())),
-            entry.signatures,
-        )
 
     @classmethod
     def bundled(cls, path: Path) -> "Evidence":
@@ -125,9 +117,9 @@ class Evidence(Struct):
             if visit:
                 visit(page, state)
         if not state.length:
-            raise Unsound(self.run, 1, "the run has no events")
+            raise VerificationError(self.run, 1, "the run has no events")
         if upto is None and self.end and not state.sealed:
-            raise Unsound(self.run, state.length, "the run ends without its seal")
+            raise VerificationError(self.run, state.length, "the run ends without its seal")
         if not state.calls:
             state.end_listing()
         state.head = chain.head
@@ -138,21 +130,18 @@ class Pages:
     """Single events of stored runs, by number, for runs whose chain has been checked."""
 
     def __init__(self, store: Store, keep: int = 16) -> None:
-        self._store, self._keep = store, keep
-        self._recent: OrderedDict[tuple[str, int], tuple[Block, Content]] = OrderedDict()
+        self._store = store
+        self._recent: LRUCache[tuple[str, range], tuple[Block, Content]] = LRUCache(keep)
         self._last = "", Block(0, [], b"", []), Content()
 
     def _block(self, run: str, seq: int) -> tuple[Block, Content]:
-        for place in reversed(self._recent):
-            found = self._recent[place]
-            if place[0] == run and 0 <= seq - place[1] < len(found[0].lines):
-                self._recent.move_to_end(place)
-                return found
+        for place in self._recent:
+            if place[0] == run and seq in place[1]:
+                return self._recent[place]
         block = self._store.block_at(run, seq)
-        found = self._recent[run, block.first] = block, Content.of(block.pieces)
-        if len(self._recent) > self._keep:
-            self._recent.popitem(last=False)
-        return found
+        seqs = range(block.first, block.first + len(block.lines))
+        loaded = self._recent[run, seqs] = block, Content.of(block.pieces)
+        return loaded
 
     def event(self, run: str, seq: int) -> tuple[RunEvent, Content]:
         last_run, block, content = self._last

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 
 from oloproof_events.bundle import Header, block_lines, header_line
+from oloproof_events.errors import ConfigError
 from oloproof_events.event import refs
 from oloproof_events.vocabulary import Category
-from oloproof_projections.errors import ConfigError
 from oloproof_projections.run.reader import Evidence, Page
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from msgspec import DecodeError, Struct
 
-from oloproof_events.chain import Unsound
 from oloproof_events.content import Content
+from oloproof_events.errors import OloproofError, VerificationError
 from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.run import (
@@ -51,7 +51,7 @@ _CALL_CODES = {CallStatus.OK: ANSWERED, CallStatus.ERROR: ERRORED, CallStatus.TI
 MAX_CELLS = 10**9
 
 
-class Malformed(Exception):
+class Malformed(OloproofError):
     pass
 
 
@@ -161,9 +161,9 @@ class RunState:
                         self._other(event, content)
         except IndexError:
             problem = "it names a case, an evaluator or a slice that the run does not have"
-            raise Unsound(self.run, self.length, problem) from None
+            raise VerificationError(self.run, self.length, problem) from None
         except (Malformed, DecodeError, RecursionError) as error:
-            raise Unsound(self.run, self.length, str(error)) from None
+            raise VerificationError(self.run, self.length, str(error)) from None
 
     def _other(self, event: RunEvent, content: Content) -> None:
         if self.sealed:

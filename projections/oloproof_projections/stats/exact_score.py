@@ -19,7 +19,7 @@ from oloproof_projections.stats.estimate import NO_ESTIMATE, Estimate
 from oloproof_projections.stats.roots import last_safe
 
 Floats = NDArray[np.float64]
-Count = TypeVar("Count", int, NDArray[np.int64])
+Counts = TypeVar("Counts", int, NDArray[np.int64])
 
 MOST_PAIRS = 1_000_000
 _EDGE = 1 - 1e-13
@@ -67,7 +67,7 @@ def _floor(gains: int, losses: int, pairs: int, tail: float) -> float | None:
     return _least_plausible(_Region(needed), nodes, level - _GUARD, limit)
 
 
-def _surplus(gains: Count, losses: Count, pairs: int, difference: float, z: float) -> Floats:
+def _surplus(gains: Counts, losses: Counts, pairs: int, difference: float, z: float) -> Floats:
     """Positive when the outcome's score limit lies above `difference`."""
     changed, net = gains + losses, gains - losses
     spread = difference * (1 - difference)

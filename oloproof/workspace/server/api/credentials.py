@@ -3,29 +3,29 @@
 from oloproof.workspace.job_protocol import Credential, Named, NewCredential
 from oloproof.workspace.protocol import API, Done
 from oloproof.workspace.records import credentials
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 CREDENTIALS = f"{API}/w/{{workspace}}/credentials"
 
 
-def list_credentials(call: Call) -> list[Credential]:
+def list_credentials(call: RequestContext) -> list[Credential]:
     """Their names and hosts."""
     return credentials.listed(call.space)
 
 
-def set_credential(call: Call, body: NewCredential) -> Credential:
+def set_credential(call: RequestContext, body: NewCredential) -> Credential:
     """Save or replace a value, for jobs to send to these hosts alone."""
     return credentials.save(call.space, call.actor.name, body)
 
 
-def delete_credential(call: Call, query: Named) -> Done:
+def delete_credential(call: RequestContext, query: Named) -> Done:
     """A job that is running keeps the value until it ends."""
     credentials.delete(call.space, call.actor.name, query.name)
     return Done()
 
 
 ROUTES = (
-    Route("GET", CREDENTIALS, Access.owner, list_credentials),
-    Route("PUT", CREDENTIALS, Access.owner, set_credential),
-    Route("DELETE", CREDENTIALS, Access.owner, delete_credential),
+    Route("GET", CREDENTIALS, Audience.owner, list_credentials),
+    Route("PUT", CREDENTIALS, Audience.owner, set_credential),
+    Route("DELETE", CREDENTIALS, Audience.owner, delete_credential),
 )

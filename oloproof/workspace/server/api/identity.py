@@ -14,7 +14,7 @@ from oloproof.workspace.protocol import (
     Refusal,
 )
 from oloproof.workspace.records import tokens
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.server.state import DEVICE_SECONDS, POLL_SECONDS
 
 
@@ -23,18 +23,18 @@ class Poll(Struct):
     device_code: str
 
 
-def health(call: Call) -> Done:
+def health(call: RequestContext) -> Done:
     """Whether the server is up."""
     return Done()
 
 
-def me(call: Call) -> Identity:
+def me(call: RequestContext) -> Identity:
     """The token's workspace and role."""
     actor = call.actor
     return Identity(call.space.name, actor.name, actor.role, actor.project, actor.promote)
 
 
-def begin_login(call: Call) -> DeviceCodes:
+def begin_login(call: RequestContext) -> DeviceCodes:
     """Start the device flow of RFC 8628."""
     call.server.device_starts.count(call.address)
     device, page = call.server.devices.begin(call.address), f"{call.origin}/device"
@@ -48,7 +48,7 @@ def begin_login(call: Call) -> DeviceCodes:
     )
 
 
-def finish_login(call: Call, form: Poll) -> Granted:
+def finish_login(call: RequestContext, form: Poll) -> Granted:
     """Exchange an approved device code for a token."""
     if form.grant_type != DEVICE_GRANT:
         raise Refusal(400, f"The only grant is {DEVICE_GRANT}.", "unsupported_grant_type")
@@ -56,7 +56,7 @@ def finish_login(call: Call, form: Poll) -> Granted:
     return Granted(tokens.sign_in(space, member, "login"), tokens.LIFETIMES["login"])
 
 
-def end_login(call: Call) -> Done:
+def end_login(call: RequestContext) -> Done:
     """Revoke the token of this sign-in. A named token is for an owner to revoke."""
     if call.actor.kind == "named":
         raise Refusal(409, "This token is no sign-in. An owner revokes it in the settings.")
@@ -65,9 +65,9 @@ def end_login(call: Call) -> Done:
 
 
 ROUTES = (
-    Route("GET", "/healthz", Access.anyone, health),
-    Route("GET", f"{API}/me", Access.signed_in, me),
-    Route("POST", f"{API}/device/code", Access.anyone, begin_login),
-    Route("POST", f"{API}/device/token", Access.anyone, finish_login),
-    Route("DELETE", f"{API}/login", Access.signed_in, end_login),
+    Route("GET", "/healthz", Audience.anyone, health),
+    Route("GET", f"{API}/me", Audience.signed_in, me),
+    Route("POST", f"{API}/device/code", Audience.anyone, begin_login),
+    Route("POST", f"{API}/device/token", Audience.anyone, finish_login),
+    Route("DELETE", f"{API}/login", Audience.signed_in, end_login),
 )

@@ -5,36 +5,36 @@ from oloproof.workspace.protocol import API, Done
 from oloproof.workspace.records import jobs, leases
 from oloproof.workspace.server.api.policies import OfProject
 from oloproof.workspace.server.api.runs import Position
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 JOBS = f"{API}/w/{{workspace}}/jobs"
 JOB = JOBS + "/{job}"
 
 
-def list_workers(call: Call, query: OfProject) -> list[Worker]:
+def list_workers(call: RequestContext, query: OfProject) -> list[Worker]:
     """Those that have just been heard from and may run the project's jobs."""
     present = call.server.workers.present(call.space)
     return [worker for actor, worker in present if actor.reaches(query.project)]
 
 
-def begin_job(call: Call, body: Submission) -> Job:
+def begin_job(call: RequestContext, body: Submission) -> Job:
     """Have a declaration checked. The job then waits for its cases."""
     return jobs.begin(call.space, call.actor, body)
 
 
-def send_cases(call: Call, job: JobId, query: Position, body: bytes) -> Done:
+def send_cases(call: RequestContext, job: JobId, query: Position, body: bytes) -> Done:
     """Add bytes of the suite, as JSON lines."""
     jobs.add_cases(call.space, call.actor, job, query.offset, body)
     return Done()
 
 
-def queue_job(call: Call, job: JobId) -> Job:
+def queue_job(call: RequestContext, job: JobId) -> Job:
     """All of the suite is here: let a worker take the job."""
     jobs.enqueue(call.space, call.actor, job)
     return show_job(call, job)
 
 
-def show_job(call: Call, job: JobId) -> Job:
+def show_job(call: RequestContext, job: JobId) -> Job:
     """Its state and progress. Once it is finished, the last of its runs has its gate."""
     leases.expire(call.space)
     found = jobs.get(call.space.store, job, call.actor)
@@ -44,17 +44,17 @@ def show_job(call: Call, job: JobId) -> Job:
     return found
 
 
-def cancel_job(call: Call, job: JobId) -> Job:
+def cancel_job(call: RequestContext, job: JobId) -> Job:
     """A running job is cancelled once its worker has stopped."""
     jobs.cancel(call.space, call.actor, job)
     return show_job(call, job)
 
 
 ROUTES = (
-    Route("GET", f"{API}/w/{{workspace}}/workers", Access.member, list_workers),
-    Route("POST", JOBS, Access.member, begin_job, any_project=True),
-    Route("PUT", JOB + "/cases", Access.member, send_cases, any_project=True),
-    Route("POST", JOB + "/queuing", Access.member, queue_job, any_project=True),
-    Route("GET", JOB, Access.member, show_job, any_project=True),
-    Route("POST", JOB + "/cancellation", Access.member, cancel_job, any_project=True),
+    Route("GET", f"{API}/w/{{workspace}}/workers", Audience.member, list_workers),
+    Route("POST", JOBS, Audience.member, begin_job, any_project=True),
+    Route("PUT", JOB + "/cases", Audience.member, send_cases, any_project=True),
+    Route("POST", JOB + "/queuing", Audience.member, queue_job, any_project=True),
+    Route("GET", JOB, Audience.member, show_job, any_project=True),
+    Route("POST", JOB + "/cancellation", Audience.member, cancel_job, any_project=True),
 )

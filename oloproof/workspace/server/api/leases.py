@@ -14,7 +14,7 @@ from oloproof.workspace.job_protocol import (
 from oloproof.workspace.protocol import API, Done
 from oloproof.workspace.records import job_files, leases
 from oloproof.workspace.server.api.runs import Position
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 LEASES = f"{API}/w/{{workspace}}/leases"
 LEASE = LEASES + "/{lease}"
@@ -24,47 +24,47 @@ class InFile(Position):
     name: Word
 
 
-def claim_job(call: Call, body: Worker) -> Claim:
+def claim_job(call: RequestContext, body: Worker) -> Claim:
     """Take the oldest job that is waiting for a worker like this one, if there is any."""
     workers = call.server.workers
     workers.heard(call.space, call.actor, body)
     return Claim(leases.claim(call.space, call.actor, body, workers.present(call.space)))
 
 
-def renew_lease(call: Call, lease: LeaseId, body: Beat) -> Renewal:
+def renew_lease(call: RequestContext, lease: LeaseId, body: Beat) -> Renewal:
     """Keep the job, report its progress, and learn whether it is cancelled."""
     call.server.workers.heard(call.space, call.actor, body.worker)
     return leases.renew(call.space, call.actor, lease, body)
 
 
-def read_secrets(call: Call, lease: LeaseId) -> Secrets:
+def read_secrets(call: RequestContext, lease: LeaseId) -> Secrets:
     """The credentials that the job names, by the host that each may go to."""
     return leases.secrets_of(call.space, call.actor, lease)
 
 
-def read_chunk(call: Call, lease: LeaseId, query: InFile) -> Chunk:
+def read_chunk(call: RequestContext, lease: LeaseId, query: InFile) -> Chunk:
     """Of the job's suite, or by its id of an earlier lease's run, from where the last one ended."""
     job = leases.held(call.space.store, call.actor, lease)
     return Chunk(job_files.chunk_at(call.space.store, job.job_id, query.name, query.offset))
 
 
-def send_lines(call: Call, lease: LeaseId, query: Position, body: bytes) -> Done:
+def send_lines(call: RequestContext, lease: LeaseId, query: Position, body: bytes) -> Done:
     """Add bytes of the run's bundle, which here has no header."""
     leases.add_lines(call.space, call.actor, lease, query.offset, body)
     return Done()
 
 
-def end_lease(call: Call, lease: LeaseId, body: Ending) -> Done:
+def end_lease(call: RequestContext, lease: LeaseId, body: Ending) -> Done:
     """Hand in the sealed run, or say why there is none."""
     leases.end(call.space, call.actor, lease, body)
     return Done()
 
 
 ROUTES = (
-    Route("POST", LEASES, Access.worker, claim_job, any_project=True),
-    Route("POST", LEASE + "/renewal", Access.worker, renew_lease, any_project=True),
-    Route("GET", LEASE + "/secrets", Access.worker, read_secrets, any_project=True),
-    Route("GET", LEASE + "/files", Access.worker, read_chunk, any_project=True),
-    Route("PUT", LEASE + "/lines", Access.worker, send_lines, any_project=True),
-    Route("POST", LEASE + "/ending", Access.worker, end_lease, any_project=True, heavy=True),
+    Route("POST", LEASES, Audience.worker, claim_job, any_project=True),
+    Route("POST", LEASE + "/renewal", Audience.worker, renew_lease, any_project=True),
+    Route("GET", LEASE + "/secrets", Audience.worker, read_secrets, any_project=True),
+    Route("GET", LEASE + "/files", Audience.worker, read_chunk, any_project=True),
+    Route("PUT", LEASE + "/lines", Audience.worker, send_lines, any_project=True),
+    Route("POST", LEASE + "/ending", Audience.worker, end_lease, any_project=True, heavy=True),
 )

@@ -7,19 +7,19 @@ from oloproof.workspace.protocol import API, Done
 from oloproof.workspace.records import review, review_plans, review_queue
 from oloproof.workspace.records.review import Reviews
 from oloproof.workspace.review_protocol import (
-    Answer,
-    Collector,
+    CollectorAddress,
     Draw,
-    Plan,
-    Progress,
+    LabelAnswer,
+    PinnedKey,
     Reviewed,
-    Signer,
+    ReviewProgress,
+    SamplePlan,
     Turn,
     Undo,
 )
 from oloproof.workspace.server.api.policies import OfProject
 from oloproof.workspace.server.api.runs import RUN
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof_events.run import RunId
 
 SPACE = f"{API}/w/{{workspace}}"
@@ -31,74 +31,74 @@ class OfCriterion(Struct):
     """By default, the run's only judge."""
 
 
-def ticket_signer(call: Call) -> Signer:
+def ticket_signer(call: RequestContext) -> PinnedKey:
     """The origin of the workspace's pages, and the public key of its tickets."""
-    return Signer(call.origin, tickets.public_key(review.ticket_secret(call.space)))
+    return PinnedKey(call.origin, tickets.public_key(review.ticket_secret(call.space)))
 
 
-def set_collector(call: Call, query: OfProject, body: Collector) -> Done:
+def set_collector(call: RequestContext, query: OfProject, body: CollectorAddress) -> Done:
     """Say where reviewers' browsers fetch this project's content from."""
     review.set_collector(call.space, call.actor.name, query.project, body.address, call.origin)
     return Done()
 
 
-def plan_sample(call: Call, run: RunId, query: OfCriterion) -> Plan:
+def plan_sample(call: RequestContext, run: RunId, query: OfCriterion) -> SamplePlan:
     """How many labels a decision needs. Nothing is drawn."""
     with review_plans.subject(call.space, run, query.criterion) as subject:
         return subject.plan()
 
 
-def draw_sample(call: Call, run: RunId, body: Draw) -> Progress:
+def draw_sample(call: RequestContext, run: RunId, body: Draw) -> ReviewProgress:
     """Draw the run's one blind sample for a criterion."""
     return review_plans.draw_sample(call.space, call.actor.name, run, body)
 
 
-def list_samples(call: Call) -> list[Progress]:
+def list_samples(call: RequestContext) -> list[ReviewProgress]:
     """Every sample, oldest first."""
     reviews = Reviews(call.space)
     return [reviews.progress(one) for one in reviews.by_id.values()]
 
 
-def take_turn(call: Call, sample: str) -> Turn:
+def take_turn(call: RequestContext, sample: str) -> Turn:
     """The case that the caller holds, or else the next, with a fresh ticket."""
     return review_queue.Queue(call.space, sample, call.actor.name).turn()
 
 
-def give_answer(call: Call, sample: str, body: Answer) -> Turn:
+def give_answer(call: RequestContext, sample: str, body: LabelAnswer) -> Turn:
     """Label or skip the case that the caller holds. The last answer closes the sample."""
     queue = review_queue.Queue(call.space, sample, call.actor.name)
     queue.answer(body)
     return queue.turn()
 
 
-def undo_answer(call: Call, sample: str, body: Undo) -> Turn:
+def undo_answer(call: RequestContext, sample: str, body: Undo) -> Turn:
     """Take back one of the caller's answers, while the sample is open."""
     queue = review_queue.Queue(call.space, sample, call.actor.name)
     queue.undo(body.position)
     return queue.turn()
 
 
-def close_sample(call: Call, sample: str) -> Done:
+def close_sample(call: RequestContext, sample: str) -> Done:
     """Close a sample early. Each case without a label is missing."""
     review_queue.close(call.space, call.actor.name, sample)
     return Done()
 
 
-def list_labels(call: Call, query: OfProject) -> list[Reviewed]:
+def list_labels(call: RequestContext, query: OfProject) -> list[Reviewed]:
     """A project's samples, with the labels of those that have closed."""
     reviews = Reviews(call.space)
     return [reviews.reviewed(one) for one in reviews.of_project(query.project)]
 
 
 ROUTES = (
-    Route("GET", SPACE + "/ticket-signer", Access.member, ticket_signer, any_project=True),
-    Route("PUT", SPACE + "/collector", Access.owner, set_collector),
-    Route("GET", RUN + "/sample", Access.member, plan_sample, heavy=True),
-    Route("POST", RUN + "/sample", Access.owner, draw_sample, heavy=True),
-    Route("GET", SPACE + "/samples", Access.reviewer, list_samples),
-    Route("POST", SAMPLE + "/turn", Access.reviewer, take_turn),
-    Route("POST", SAMPLE + "/answers", Access.reviewer, give_answer),
-    Route("POST", SAMPLE + "/undo", Access.reviewer, undo_answer),
-    Route("POST", SAMPLE + "/closing", Access.owner, close_sample),
-    Route("GET", SPACE + "/labels", Access.member, list_labels),
+    Route("GET", SPACE + "/ticket-signer", Audience.member, ticket_signer, any_project=True),
+    Route("PUT", SPACE + "/collector", Audience.owner, set_collector),
+    Route("GET", RUN + "/sample", Audience.member, plan_sample, heavy=True),
+    Route("POST", RUN + "/sample", Audience.owner, draw_sample, heavy=True),
+    Route("GET", SPACE + "/samples", Audience.reviewer, list_samples),
+    Route("POST", SAMPLE + "/turn", Audience.reviewer, take_turn),
+    Route("POST", SAMPLE + "/answers", Audience.reviewer, give_answer),
+    Route("POST", SAMPLE + "/undo", Audience.reviewer, undo_answer),
+    Route("POST", SAMPLE + "/closing", Audience.owner, close_sample),
+    Route("GET", SPACE + "/labels", Audience.member, list_labels),
 )

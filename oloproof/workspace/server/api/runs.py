@@ -14,7 +14,7 @@ from oloproof.workspace.protocol import (
     UploadId,
 )
 from oloproof.workspace.records import comparisons, erasures, intake, rulings, uploads
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof_events.run import Count, RunId
 
 UPLOADS = f"{API}/w/{{workspace}}/uploads"
@@ -25,29 +25,29 @@ class Position(Struct):
     offset: Count
 
 
-def offer_run(call: Call, body: Offer) -> Upload:
+def offer_run(call: RequestContext, body: Offer) -> Upload:
     """Begin or resume an upload. The answer says how many bytes of the bundle have arrived."""
     return intake.offer(call.space, call.actor, body)
 
 
-def send_chunk(call: Call, upload: UploadId, query: Position, body: bytes) -> Upload:
+def send_chunk(call: RequestContext, upload: UploadId, query: Position, body: bytes) -> Upload:
     """Add bytes of the bundle, at or before the end of those that have arrived."""
     return uploads.write(call.space, call.actor, upload, query.offset, body)
 
 
-def push_run(call: Call, run: RunId, body: Push) -> Ruling:
+def push_run(call: RequestContext, run: RunId, body: Push) -> Ruling:
     """Verify an upload, store it whole or not at all, and decide it."""
     intake.receive(call.space, call.actor, run, body)
     return decide_run(call, run)
 
 
-def decide_run(call: Call, run: RunId) -> Ruling:
+def decide_run(call: RequestContext, run: RunId) -> Ruling:
     """Decide a stored run under the present policy."""
     ruling = rulings.decide(call.space, call.actor.name, run)
     return structs.replace(ruling, url=call.origin + call.link(f"/runs/{run}"))
 
 
-def push_comparison(call: Call, run: RunId, body: Pair) -> Ruling:
+def push_comparison(call: RequestContext, run: RunId, body: Pair) -> Ruling:
     """List a comparison of two stored runs. The gate is the candidate's, under the policy."""
     comparisons.record(call.space, call.actor.name, run, body.baseline)
     ruling = decide_run(call, run)
@@ -57,17 +57,17 @@ def push_comparison(call: Call, run: RunId, body: Pair) -> Ruling:
     return structs.replace(ruling, url=f"{ruling.url}/against/{body.baseline}", notes=notes)
 
 
-def erase_content(call: Call, run: RunId, body: Erase) -> Done:
+def erase_content(call: RequestContext, run: RunId, body: Erase) -> Done:
     """Remove a run's content for good, with its copies in runs that reused it."""
     erasures.erase(call.space, call.actor.name, run, body.categories)
     return Done()
 
 
 ROUTES = (
-    Route("POST", UPLOADS, Access.member, offer_run, any_project=True),
-    Route("PUT", UPLOADS + "/{upload}", Access.member, send_chunk, any_project=True),
-    Route("PUT", RUN, Access.member, push_run, any_project=True, heavy=True),
-    Route("POST", RUN + "/gate", Access.member, decide_run, heavy=True),
-    Route("POST", RUN + "/comparisons", Access.member, push_comparison, heavy=True),
-    Route("POST", RUN + "/erasures", Access.owner, erase_content, heavy=True),
+    Route("POST", UPLOADS, Audience.member, offer_run, any_project=True),
+    Route("PUT", UPLOADS + "/{upload}", Audience.member, send_chunk, any_project=True),
+    Route("PUT", RUN, Audience.member, push_run, any_project=True, heavy=True),
+    Route("POST", RUN + "/gate", Audience.member, decide_run, heavy=True),
+    Route("POST", RUN + "/comparisons", Audience.member, push_comparison, heavy=True),
+    Route("POST", RUN + "/erasures", Audience.owner, erase_content, heavy=True),
 )

@@ -12,7 +12,7 @@ from oloproof.workspace.protocol import Refusal
 from oloproof.workspace.records import members, tokens
 from oloproof.workspace.records.workspace import Workspace
 from oloproof.workspace.server.navigation import entries_for
-from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof.workspace.server.state import Device
 from oloproof_events.workspace import Role
 
@@ -35,16 +35,18 @@ class Code(Struct):
     approve: bool = False
 
 
-def start(call: Call) -> Response:
+def start(call: RequestContext) -> Response:
     return redirect(call.link(entries_for(call)[0].path))
 
 
-def _enter(call: Call, space: Workspace, member: str, onward: str = "/") -> Response:
+def _enter(call: RequestContext, space: Workspace, member: str, onward: str = "/") -> Response:
     call.cookie = tokens.sign_in(space, member, "browser")
     return redirect(onward if _OUR_PAGE.fullmatch(onward) else "/")
 
 
-def _form(call: Call, purpose: str, typed: Credentials, problem: ConfigError | None = None) -> Page:
+def _form(
+    call: RequestContext, purpose: str, typed: Credentials, problem: ConfigError | None = None
+) -> HtmlPage:
     values = {
         "purpose": purpose,
         "typed": typed,
@@ -52,15 +54,15 @@ def _form(call: Call, purpose: str, typed: Credentials, problem: ConfigError | N
         "asks_workspace": purpose == "setup" or len(call.server.site.names()) > 1,
         "shortest": members.SHORTEST_PASSWORD,
     }
-    return Page("entrance.html", values, getattr(problem, "status", 422) if problem else 200)
+    return HtmlPage("entrance.html", values, getattr(problem, "status", 422) if problem else 200)
 
 
-def sign_in_form(call: Call, query: Onward) -> Page:
+def sign_in_form(call: RequestContext, query: Onward) -> HtmlPage:
     named = re.match(r"/w/([^/?]+)", query.next)
     return _form(call, "sign-in", Credentials(named[1] if named else "", next=query.next))
 
 
-def sign_in(call: Call, form: Credentials) -> Page | Response:
+def sign_in(call: RequestContext, form: Credentials) -> HtmlPage | Response:
     server, names = call.server, call.server.site.names()
     workspace = names[0] if len(names) == 1 else form.workspace.strip().lower()
     space, name = server.site.find(workspace), form.name.strip().casefold()
@@ -77,25 +79,25 @@ def sign_in(call: Call, form: Credentials) -> Page | Response:
     return _enter(call, space, name, form.next)
 
 
-def sign_out(call: Call) -> Response:
+def sign_out(call: RequestContext) -> Response:
     tokens.revoke(call.space, call.actor.name, call.actor.token)
     call.cookie = secrets.token_hex(24)
     return redirect("/sign-in")
 
 
-def _check_setup(call: Call, secret: str) -> None:
+def _check_setup(call: RequestContext, secret: str) -> None:
     wanted = call.server.setup_secret
     fits = wanted and hmac.compare_digest(secret.encode(), wanted.encode())
     if not fits or call.server.site.has_owner():
         raise Refusal(404, "This link was used, or the server has been restarted since.")
 
 
-def setup_form(call: Call, secret: str) -> Page:
+def setup_form(call: RequestContext, secret: str) -> HtmlPage:
     _check_setup(call, secret)
     return _form(call, "setup", Credentials(next(iter(call.server.site.names()), "team")))
 
 
-def set_up(call: Call, secret: str, form: Credentials) -> Page | Response:
+def set_up(call: RequestContext, secret: str, form: Credentials) -> HtmlPage | Response:
     site, workspace = call.server.site, form.workspace.strip().lower()
     with call.server.setup_lock:
         _check_setup(call, secret)
@@ -110,12 +112,12 @@ def set_up(call: Call, secret: str, form: Credentials) -> Page | Response:
     return _enter(call, space, name)
 
 
-def join_form(call: Call, secret: str) -> Page:
+def join_form(call: RequestContext, secret: str) -> HtmlPage:
     space, name = members.invited(call.server.site.of_secret(secret), secret)
     return _form(call, "join", Credentials(space.name, name))
 
 
-def join(call: Call, secret: str, form: Credentials) -> Page | Response:
+def join(call: RequestContext, secret: str, form: Credentials) -> HtmlPage | Response:
     space, name = members.invited(call.server.site.of_secret(secret), secret)
     try:
         members.join(space, secret, form.password)
@@ -124,7 +126,7 @@ def join(call: Call, secret: str, form: Credentials) -> Page | Response:
     return _enter(call, space, name)
 
 
-def _device(call: Call, code: str) -> Device:
+def _device(call: RequestContext, code: str) -> Device:
     guesser = "device", call.space.name, call.actor.name
     call.server.guesses.count(guesser)
     device = call.server.devices.unanswered(code)
@@ -132,33 +134,33 @@ def _device(call: Call, code: str) -> Device:
     return device
 
 
-def device_form(call: Call, query: Code) -> Page:
-    return Page("device.html", {"device": _device(call, query.code) if query.code else None})
+def device_form(call: RequestContext, query: Code) -> HtmlPage:
+    return HtmlPage("device.html", {"device": _device(call, query.code) if query.code else None})
 
 
-def answer_device(call: Call, form: Code) -> Page:
+def answer_device(call: RequestContext, form: Code) -> HtmlPage:
     device = _device(call, form.code)
     if form.approve:
         device.approved = call.space, call.actor.name
     else:
         device.denied = True
-    return Page("device.html", {"device": device})
+    return HtmlPage("device.html", {"device": device})
 
 
-def account(call: Call) -> Page:
-    return Page("account.html")
+def account(call: RequestContext) -> HtmlPage:
+    return HtmlPage("account.html")
 
 
 ROUTES = (
-    Route("GET", "/", Access.signed_in, start),
-    Route("GET", "/sign-in", Access.anyone, sign_in_form),
-    Route("POST", "/sign-in", Access.anyone, sign_in),
-    Route("POST", "/sign-out", Access.browser, sign_out),
-    Route("GET", "/setup/{secret}", Access.anyone, setup_form),
-    Route("POST", "/setup/{secret}", Access.anyone, set_up),
-    Route("GET", "/join/{secret}", Access.anyone, join_form),
-    Route("POST", "/join/{secret}", Access.anyone, join),
-    Route("GET", "/device", Access.browser, device_form),
-    Route("POST", "/device", Access.browser, answer_device),
-    Route("GET", "/w/{workspace}/account", Access.signed_in, account, any_project=True),
+    Route("GET", "/", Audience.signed_in, start),
+    Route("GET", "/sign-in", Audience.anyone, sign_in_form),
+    Route("POST", "/sign-in", Audience.anyone, sign_in),
+    Route("POST", "/sign-out", Audience.browser, sign_out),
+    Route("GET", "/setup/{secret}", Audience.anyone, setup_form),
+    Route("POST", "/setup/{secret}", Audience.anyone, set_up),
+    Route("GET", "/join/{secret}", Audience.anyone, join_form),
+    Route("POST", "/join/{secret}", Audience.anyone, join),
+    Route("GET", "/device", Audience.browser, device_form),
+    Route("POST", "/device", Audience.browser, answer_device),
+    Route("GET", "/w/{workspace}/account", Audience.signed_in, account, any_project=True),
 )

@@ -6,16 +6,16 @@ from starlette.responses import FileResponse, Response
 
 from oloproof.web.rendering import STATIC
 from oloproof.workspace.protocol import Refusal
-from oloproof.workspace.server.routing import Access, Call, Route
+from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 _OURS = Path(__file__).parents[1] / "static"
 _FILES = {file.name: file for folder in (STATIC, _OURS) for file in folder.iterdir()}
 
 
-def static_file(call: Call, name: str) -> Response:
+def static_file(call: RequestContext, name: str) -> Response:
     if name not in _FILES:
         raise Refusal(404, "There is no such file.")
     return FileResponse(_FILES[name], headers={"cache-control": "max-age=300"})
 
 
-ROUTES = (Route("GET", "/static/{name}", Access.anyone, static_file),)
+ROUTES = (Route("GET", "/static/{name}", Audience.anyone, static_file),)

@@ -7,18 +7,18 @@ from msgspec import Struct
 
 from oloproof.store.signing import key_text
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
-from oloproof.workspace.server.routing import Access, Call, Page, Route
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof_events import journal as review
 from oloproof_events import workspace as acts
 from oloproof_events.content import Content
 from oloproof_events.journal import JournalEvent
 
 
-class Place(Struct):
+class AuditQuery(Struct):
     page: PageNumber = 1
 
 
-class Line(Struct):
+class AuditLine(Struct):
     seq: int
     at: datetime | None
     by: str
@@ -91,14 +91,14 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
     return re.sub("(?<=.)([A-Z])", r" \1", type(event).__name__).capitalize(), None
 
 
-def audit_trail(call: Call, query: Place) -> Page:
+def audit_trail(call: RequestContext, query: AuditQuery) -> HtmlPage:
     with call.space.reading() as ledger:
         paged, journal = Paged(ledger.trail, query.page, 50, last_first=True), ledger.journal
         lines = [
-            Line(seq, getattr(e, "at", None), getattr(e, "by", ""), *_told(e, journal.content))
+            AuditLine(seq, getattr(e, "at", None), getattr(e, "by", ""), *_told(e, journal.content))
             for seq, e in paged.items
         ]
-        return Page("audit.html", {"paged": paged, "lines": lines, "head": journal.head.hex()})
+        return HtmlPage("audit.html", {"paged": paged, "lines": lines, "head": journal.head.hex()})
 
 
-ROUTES = (Route("GET", "/w/{workspace}/audit", Access.owner, audit_trail),)
+ROUTES = (Route("GET", "/w/{workspace}/audit", Audience.owner, audit_trail),)

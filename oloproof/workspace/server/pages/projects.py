@@ -9,7 +9,7 @@ from oloproof.workspace.protocol import ProjectName, Refusal
 from oloproof.workspace.records import policies
 from oloproof.workspace.records.ledger import Project, RunSummary
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
-from oloproof.workspace.server.routing import Access, Call, Page, Route
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof_events.policy import NO_POLICY, Rule
 from oloproof_events.results import Metric
 
@@ -54,17 +54,17 @@ def histories(project: Project, runs: Sequence[RunSummary]) -> list[History]:
     return sorted(found.values(), key=lambda history: not history.rules)
 
 
-def all_projects(call: Call) -> Page:
+def all_projects(call: RequestContext) -> HtmlPage:
     with call.space.reading() as ledger:
         shown = [
             (project, runs[-1], project.runs[-_LATEST_SHOWN:][::-1], histories(project, runs)[:1])
             for name, project in sorted(ledger.projects.items())
             if call.actor.reaches(name) and (runs := project.main or project.runs)
         ]
-    return Page("projects.html", {"projects": shown})
+    return HtmlPage("projects.html", {"projects": shown})
 
 
-def one_project(call: Call, query: Runs) -> Page:
+def one_project(call: RequestContext, query: Runs) -> HtmlPage:
     with call.space.reading() as ledger:
         project = ledger.projects.get(query.project)
         if project is None:
@@ -86,10 +86,10 @@ def one_project(call: Call, query: Runs) -> Page:
         pin = project.in_force and ledger.runs[project.in_force.like.run].ruled
         values["measured"] = View(list(pin.metrics) if pin else [], None, NO_POLICY)
     settings = policies.settings_of(call.space, project.name)
-    return Page("project.html", {**values, "settings": settings})
+    return HtmlPage("project.html", {**values, "settings": settings})
 
 
 ROUTES = (
-    Route("GET", "/w/{workspace}", Access.member, all_projects, any_project=True),
-    Route("GET", "/w/{workspace}/project", Access.member, one_project),
+    Route("GET", "/w/{workspace}", Audience.member, all_projects, any_project=True),
+    Route("GET", "/w/{workspace}/project", Audience.member, one_project),
 )

@@ -13,7 +13,7 @@ from oloproof.workspace.records.review import Reviews
 from oloproof.workspace.review_protocol import MAX_NOTE, Draw
 from oloproof.workspace.server.api.queue import OfCriterion, ticket_signer
 from oloproof.workspace.server.pages.run import RUN
-from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof_events.run import RunId
 from oloproof_projections.judges.trust import trust_in
 
@@ -26,7 +26,7 @@ class Registration(Struct):
     address: str = ""
 
 
-def _list(call: Call, problem: ConfigError | None = None) -> Page:
+def _list(call: RequestContext, problem: ConfigError | None = None) -> HtmlPage:
     reviews = Reviews(call.space)
     closed = [one for one in reviews.by_id.values() if one.closed][: -_CLOSED_SHOWN - 1 : -1]
     with call.space.reading() as ledger:
@@ -39,14 +39,14 @@ def _list(call: Call, problem: ConfigError | None = None) -> Page:
         "signer": ticket_signer(call),
         "problem": problem,
     }
-    return Page("samples.html", values, 422 if problem else 200)
+    return HtmlPage("samples.html", values, 422 if problem else 200)
 
 
-def list_page(call: Call) -> Page:
+def list_page(call: RequestContext) -> HtmlPage:
     return _list(call)
 
 
-def register(call: Call, form: Registration) -> Page | Response:
+def register(call: RequestContext, form: Registration) -> HtmlPage | Response:
     try:
         review.set_collector(call.space, call.actor.name, form.project, form.address, call.origin)
     except ConfigError as problem:
@@ -54,7 +54,7 @@ def register(call: Call, form: Registration) -> Page | Response:
     return redirect(call.link("/review") + "#collectors")
 
 
-def queue_page(call: Call, sample: str) -> Page:
+def queue_page(call: RequestContext, sample: str) -> HtmlPage:
     reviews = Reviews(call.space)
     found = reviews.get(sample)
     values = {
@@ -62,10 +62,12 @@ def queue_page(call: Call, sample: str) -> Page:
         "api": f"{API}/w/{call.space.name}/samples/{sample}",
         "longest_note": MAX_NOTE if reviews.takes_notes(found.summary) else 0,
     }
-    return Page("queue.html", values, connects=reviews.collectors.get(found.summary.project.name))
+    return HtmlPage(
+        "queue.html", values, connects=reviews.collectors.get(found.summary.project.name)
+    )
 
 
-def _standing(subject: review_plans.Subject) -> dict[str, Any]:
+def _standing(subject: review_plans.ReviewTarget) -> dict[str, Any]:
     """The plan before the draw, and the judge's figures after the close."""
     if subject.review is None:
         return {"plan": subject.plan()}
@@ -76,26 +78,26 @@ def _standing(subject: review_plans.Subject) -> dict[str, Any]:
     return {"trial": trial, "rows": rows, "advice": validation_advice(trial)}
 
 
-def _sample_page(call: Call, run: str, criterion: str, **more: Any) -> Page:
+def _sample_page(call: RequestContext, run: str, criterion: str, **more: Any) -> HtmlPage:
     with review_plans.subject(call.space, run, criterion) as subject:
         try:
             more |= _standing(subject)
         except ConfigError as obstacle:
             more["obstacle"] = obstacle
-        status = trust_in(call.space.home.journal, subject.info.version).status
+        status = trust_in(call.space.writer.journal, *subject.info.versions).status
     values = {"subject": subject, "summary": subject.summary, "status": status, **more}
-    return Page("sample.html", values, 422 if "problem" in more else 200)
+    return HtmlPage("sample.html", values, 422 if "problem" in more else 200)
 
 
-def sample_page(call: Call, run: RunId, query: OfCriterion) -> Page:
+def sample_page(call: RequestContext, run: RunId, query: OfCriterion) -> HtmlPage:
     return _sample_page(call, run, query.criterion)
 
 
-def _back(call: Call, run: str, criterion: str) -> Response:
+def _back(call: RequestContext, run: str, criterion: str) -> Response:
     return redirect(call.link(f"/runs/{run}/sample", criterion=criterion))
 
 
-def draw(call: Call, run: RunId, form: Draw) -> Page | Response:
+def draw(call: RequestContext, run: RunId, form: Draw) -> HtmlPage | Response:
     try:
         review_plans.draw_sample(call.space, call.actor.name, run, form)
     except ConfigError as problem:
@@ -103,29 +105,29 @@ def draw(call: Call, run: RunId, form: Draw) -> Page | Response:
     return _back(call, run, form.criterion)
 
 
-def close(call: Call, sample: str) -> Response:
+def close(call: RequestContext, sample: str) -> Response:
     review_queue.close(call.space, call.actor.name, sample)
     closed = Reviews(call.space).get(sample).sample
     return _back(call, closed.run, closed.criterion)
 
 
-def validate(call: Call, run: RunId, form: OfCriterion) -> Response:
+def validate(call: RequestContext, run: RunId, form: OfCriterion) -> Response:
     review_plans.validate(call.space, call.actor.name, run, form.criterion)
     return _back(call, run, form.criterion)
 
 
-def retire(call: Call, run: RunId, form: OfCriterion) -> Response:
+def retire(call: RequestContext, run: RunId, form: OfCriterion) -> Response:
     review_plans.retire(call.space, call.actor.name, run, form.criterion)
     return _back(call, run, form.criterion)
 
 
 ROUTES = (
-    Route("GET", REVIEW, Access.reviewer, list_page),
-    Route("POST", "/w/{workspace}/collectors", Access.owner, register),
-    Route("GET", REVIEW + "/{sample}", Access.reviewer, queue_page),
-    Route("POST", REVIEW + "/{sample}/closing", Access.owner, close),
-    Route("GET", RUN + "/sample", Access.member, sample_page, heavy=True),
-    Route("POST", RUN + "/sample", Access.owner, draw, heavy=True),
-    Route("POST", RUN + "/validation", Access.owner, validate, heavy=True),
-    Route("POST", RUN + "/retirement", Access.owner, retire, heavy=True),
+    Route("GET", REVIEW, Audience.reviewer, list_page),
+    Route("POST", "/w/{workspace}/collectors", Audience.owner, register),
+    Route("GET", REVIEW + "/{sample}", Audience.reviewer, queue_page),
+    Route("POST", REVIEW + "/{sample}/closing", Audience.owner, close),
+    Route("GET", RUN + "/sample", Audience.member, sample_page, heavy=True),
+    Route("POST", RUN + "/sample", Audience.owner, draw, heavy=True),
+    Route("POST", RUN + "/validation", Audience.owner, validate, heavy=True),
+    Route("POST", RUN + "/retirement", Audience.owner, retire, heavy=True),
 )

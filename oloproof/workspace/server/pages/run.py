@@ -7,13 +7,13 @@ from msgspec import Struct, structs
 from starlette.responses import Response
 
 from oloproof.report.run_text import notes
-from oloproof.web.listing import Entry, entry, problems, side
+from oloproof.web.listing import ListedCase, entry, problems, side
 from oloproof.workspace.protocol import Erase, Supersession
 from oloproof.workspace.records import comparisons, erasures, policies, rulings
 from oloproof.workspace.records.review import Reviews
-from oloproof.workspace.review_protocol import Progress
+from oloproof.workspace.review_protocol import ReviewProgress
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
-from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof_events.run import RunId
 from oloproof_events.vocabulary import Category, ValueKind
 from oloproof_projections.run.cases import Cases, CaseView, errored_units, failed_units
@@ -37,7 +37,7 @@ class Seen(Struct):
     """The number of the policy that the owner was shown the differences from."""
 
 
-def _content(call: Call, run: str) -> dict[Category, str]:
+def _content(call: RequestContext, run: str) -> dict[Category, str]:
     away = call.space.evidence(run).absences
     erased = {category for erasure in away.erasures for category in erasure.categories}
     return {
@@ -47,7 +47,7 @@ def _content(call: Call, run: str) -> dict[Category, str]:
     }
 
 
-def _judges(call: Call, state: RunState) -> dict[str, Progress | None]:
+def _judges(call: RequestContext, state: RunState) -> dict[str, ReviewProgress | None]:
     """The criteria that people can review, each with its sample if it has one."""
     reviews = Reviews(call.space)
     return {
@@ -58,7 +58,7 @@ def _judges(call: Call, state: RunState) -> dict[str, Progress | None]:
     }
 
 
-def run_page(call: Call, run: RunId) -> Page:
+def run_page(call: RequestContext, run: RunId) -> HtmlPage:
     space = call.space
     ruled, summary, state = rulings.rule_on(space, run), space.summary(run), space.fold(run)
     with space.reading() as ledger:
@@ -77,7 +77,7 @@ def run_page(call: Call, run: RunId) -> Page:
         "content": _content(call, run),
         "judges": _judges(call, state),
     }
-    return Page("run.html", values)
+    return HtmlPage("run.html", values)
 
 
 def _chosen(state: RunState, query: Filter) -> Sequence[int]:
@@ -100,7 +100,7 @@ def _chosen(state: RunState, query: Filter) -> Sequence[int]:
     return units
 
 
-def _shown(state: RunState, cases: Cases, unit: int) -> tuple[Entry, CaseView]:
+def _shown(state: RunState, cases: Cases, unit: int) -> tuple[ListedCase, CaseView]:
     case, width = cases.unit(unit), state.started.replicates
     name = state.ids[unit // width] + (f" (replicate {case.replicate})" if width > 1 else "")
     fine = ("pass", "no failure") if case.execution else ("none", "not run")
@@ -108,7 +108,7 @@ def _shown(state: RunState, cases: Cases, unit: int) -> tuple[Entry, CaseView]:
     return entry(name, tags, case, [side("Output", case)]), case
 
 
-def cases_page(call: Call, run: RunId, query: Filter) -> Page:
+def cases_page(call: RequestContext, run: RunId, query: Filter) -> HtmlPage:
     state = call.space.fold(run)
     paged, cases = Paged(_chosen(state, query), query.page), Cases(call.space.store, state)
     values = {
@@ -120,10 +120,10 @@ def cases_page(call: Call, run: RunId, query: Filter) -> Page:
         "cases": [_shown(state, cases, unit) for unit in paged.items],
         "content": _content(call, run),
     }
-    return Page("cases.html", values)
+    return HtmlPage("cases.html", values)
 
 
-def comparison_page(call: Call, run: RunId, baseline: RunId) -> Page:
+def comparison_page(call: RequestContext, run: RunId, baseline: RunId) -> HtmlPage:
     view, ruling = comparisons.compared(call.space, run, baseline), rulings.rule_on(call.space, run)
     values = {
         "summary": call.space.summary(run),
@@ -132,35 +132,35 @@ def comparison_page(call: Call, run: RunId, baseline: RunId) -> Page:
         "ruling": ruling.ruling,
         "decided": ruling.ruling.view(),
     }
-    return Page("comparison.html", values)
+    return HtmlPage("comparison.html", values)
 
 
-def accept(call: Call, run: RunId, form: Seen) -> Response:
+def accept(call: RequestContext, run: RunId, form: Seen) -> Response:
     policies.accept_suite(call.space, call.actor.name, run, form.policy)
     return redirect(call.link(f"/runs/{run}"))
 
 
-def promote(call: Call, run: RunId) -> Response:
+def promote(call: RequestContext, run: RunId) -> Response:
     policies.set_baseline(call.space, call.actor.name, run)
     return redirect(call.link(f"/runs/{run}"))
 
 
-def supersede(call: Call, run: RunId, form: Supersession) -> Response:
+def supersede(call: RequestContext, run: RunId, form: Supersession) -> Response:
     policies.supersede(call.space, call.actor.name, run, form.reason)
     return redirect(call.link(f"/runs/{run}"))
 
 
-def erase(call: Call, run: RunId, form: Erase) -> Response:
+def erase(call: RequestContext, run: RunId, form: Erase) -> Response:
     erasures.erase(call.space, call.actor.name, run, form.categories)
     return redirect(call.link(f"/runs/{run}"))
 
 
 ROUTES = (
-    Route("GET", RUN, Access.member, run_page),
-    Route("GET", RUN + "/cases", Access.member, cases_page),
-    Route("GET", RUN + "/against/{baseline}", Access.member, comparison_page),
-    Route("POST", RUN + "/pin", Access.owner, accept),
-    Route("POST", RUN + "/baseline", Access.promoter, promote),
-    Route("POST", RUN + "/supersession", Access.owner, supersede),
-    Route("POST", RUN + "/erasures", Access.owner, erase, heavy=True),
+    Route("GET", RUN, Audience.member, run_page),
+    Route("GET", RUN + "/cases", Audience.member, cases_page),
+    Route("GET", RUN + "/against/{baseline}", Audience.member, comparison_page),
+    Route("POST", RUN + "/pin", Audience.owner, accept),
+    Route("POST", RUN + "/baseline", Audience.promoter, promote),
+    Route("POST", RUN + "/supersession", Audience.owner, supersede),
+    Route("POST", RUN + "/erasures", Audience.owner, erase, heavy=True),
 )

@@ -7,27 +7,27 @@ from starlette.responses import Response
 
 from oloproof.errors import ConfigError
 from oloproof.workspace.records import credentials, members, runners, tokens
-from oloproof.workspace.server.routing import Access, Call, Page, Route, redirect
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof_events.workspace import Role
 
 SETTINGS = "/w/{workspace}/settings"
 
 
-class Named(Struct):
+class NameForm(Struct):
     name: str
 
 
-class Invitation(Named):
+class Invitation(NameForm):
     role: Role
 
 
-class NewToken(Named):
+class NewToken(NameForm):
     role: Role = Role.member
     project: Annotated[str, Meta(max_length=200)] = ""
     promote: bool = False
 
 
-def _page(call: Call, status: int = 200, **news: object) -> Page:
+def _page(call: RequestContext, status: int = 200, **news: object) -> HtmlPage:
     with call.space.reading() as ledger:
         projects = sorted(ledger.projects)
     values = {
@@ -40,14 +40,14 @@ def _page(call: Call, status: int = 200, **news: object) -> Page:
         "days": members.INVITATION_DAYS,
         "news": news,
     }
-    return Page("settings.html", values, status)
+    return HtmlPage("settings.html", values, status)
 
 
-def settings(call: Call) -> Page:
+def settings(call: RequestContext) -> HtmlPage:
     return _page(call)
 
 
-def invite(call: Call, form: Invitation) -> Page:
+def invite(call: RequestContext, form: Invitation) -> HtmlPage:
     try:
         secret = members.invite(call.space, call.actor.name, form.name, form.role)
     except ConfigError as problem:
@@ -55,12 +55,12 @@ def invite(call: Call, form: Invitation) -> Page:
     return _page(call, invited=form.name, link=f"{call.origin}/join/{secret}")
 
 
-def remove(call: Call, form: Named) -> Response:
+def remove(call: RequestContext, form: NameForm) -> Response:
     members.remove(call.space, call.actor.name, form.name)
     return redirect(call.link("/settings"))
 
 
-def create_token(call: Call, form: NewToken) -> Page:
+def create_token(call: RequestContext, form: NewToken) -> HtmlPage:
     project = form.project.strip() or None
     try:
         if form.role is Role.member and project is None:
@@ -73,27 +73,27 @@ def create_token(call: Call, form: NewToken) -> Page:
     return _page(call, token=secret)
 
 
-def revoke_token(call: Call, form: Named) -> Response:
+def revoke_token(call: RequestContext, form: NameForm) -> Response:
     tokens.revoke(call.space, call.actor.name, form.name)
     return redirect(call.link("/settings"))
 
 
-def revoke_runner(call: Call, form: Named) -> Response:
+def revoke_runner(call: RequestContext, form: NameForm) -> Response:
     runners.revoke(call.space, call.actor.name, form.name)
     return redirect(call.link("/settings"))
 
 
-def delete_credential(call: Call, form: Named) -> Response:
+def delete_credential(call: RequestContext, form: NameForm) -> Response:
     credentials.delete(call.space, call.actor.name, form.name)
     return redirect(call.link("/settings"))
 
 
 ROUTES = (
-    Route("GET", SETTINGS, Access.owner, settings),
-    Route("POST", SETTINGS + "/members", Access.owner, invite),
-    Route("POST", SETTINGS + "/members/removal", Access.owner, remove),
-    Route("POST", SETTINGS + "/tokens", Access.owner, create_token),
-    Route("POST", SETTINGS + "/tokens/revocation", Access.owner, revoke_token),
-    Route("POST", SETTINGS + "/runners/revocation", Access.owner, revoke_runner),
-    Route("POST", SETTINGS + "/credentials/deletion", Access.owner, delete_credential),
+    Route("GET", SETTINGS, Audience.owner, settings),
+    Route("POST", SETTINGS + "/members", Audience.owner, invite),
+    Route("POST", SETTINGS + "/members/removal", Audience.owner, remove),
+    Route("POST", SETTINGS + "/tokens", Audience.owner, create_token),
+    Route("POST", SETTINGS + "/tokens/revocation", Audience.owner, revoke_token),
+    Route("POST", SETTINGS + "/runners/revocation", Audience.owner, revoke_runner),
+    Route("POST", SETTINGS + "/credentials/deletion", Audience.owner, delete_credential),
 )

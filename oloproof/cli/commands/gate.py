@@ -1,0 +1,62 @@
+"""`oloproof gate`."""
+
+from typing import Annotated
+
+import typer
+
+from oloproof.cli.output import Junit, Output, Summary
+from oloproof.cli.shell import (
+    AsJson,
+    Config,
+    PolicyFile,
+    RunName,
+    err,
+    out,
+    root_of,
+    store_of,
+)
+from oloproof.config.location import project_file
+from oloproof.errors import ConfigError
+
+
+def command(
+    run: RunName = "latest",
+    config: Config = None,
+    policy: PolicyFile = None,
+    remote: Annotated[
+        bool, typer.Option("--remote", help="Ask the workspace, under its own policy.")
+    ] = False,
+    as_json: AsJson = False,
+    summary: Summary = None,
+    junit: Junit = None,
+) -> int:
+    """Check a stored run and decide it again, calling nothing."""
+    from msgspec import structs
+
+    from oloproof.api import deciding
+    from oloproof.config.policy import Policy
+    from oloproof.report.run_text import show_run
+    from oloproof.report.views import RunView
+
+    output, root = Output(as_json, summary, junit), root_of(config)
+    if remote:
+        from oloproof.cli.workspace import pushing
+
+        if policy:
+            raise ConfigError("With --remote the workspace's own policy decides. Drop --policy.")
+        return pushing.decide_remotely(run, config, output)
+    chosen = Policy.chosen(policy, root, compares=False, needed=True)
+    with store_of(config) as store:
+        state = deciding.checked(store, run)
+        view = RunView(state, deciding.gate(store, state, chosen))
+        changed = deciding.changed_since(store, state, project_file(config))
+    assert view.gate
+    document = {**structs.asdict(view.gate), "run_id": state.run, "changed_since_run": changed}
+    output.present(view, lambda: document, lambda: show_run(out(), view))
+    if changed:
+        more = f" and {len(changed) - 5} more" if len(changed) > 5 else ""
+        (out() if output.is_text else err()).prose(
+            f"STALE: {', '.join(changed[:5])}{more} changed since this run. The gate is for the "
+            "code as it was; `oloproof run` decides the code as it is."
+        )
+    return view.gate.exit_code

@@ -1,0 +1,73 @@
+"""`oloproof init`."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oloproof.cli.shell import Config, out, root_of
+from oloproof.errors import ConfigError
+
+
+class Service(StrEnum):
+    github = "github"
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(),
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Copy an example; `list` names them.")
+    ] = None,
+    system: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Evaluate this function of yours.")
+    ] = None,
+    ci: Annotated[
+        Service | None,
+        typer.Option(case_sensitive=False, help="Add a workflow, also to a project that exists."),
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Start a project that runs as it is. No file is ever overwritten."""
+    from oloproof import examples
+
+    if example == "list":
+        return out().table(["Example", "What it shows"], list(examples.listed().items()))
+    folder = config.parent if config and folder == Path() else folder
+    existing = _project_at(folder) if ci and not (example or system) else None
+    texts = {} if existing else examples.files(example, system, folder)
+    folder = existing or folder
+    if ci:
+        from oloproof.examples.workflow import github_workflow
+
+        path, text = github_workflow(folder)
+        if path.exists():
+            raise ConfigError(f"{path} exists already. Remove it to have it written again.")
+        texts[os.path.relpath(path, folder.resolve())] = text
+    for name in examples.write(folder, texts):
+        out().line(f"Created {os.path.normpath(folder / name)}")
+    if not existing:
+        where = "" if folder == Path() else f"cd {folder} && "
+        first = "put your own cases in the dataset, then " if system else ""
+        out().prose(f"Next: {first}{where}oloproof run")
+    return _say_what_ci_needs() if ci else None
+
+
+def _project_at(folder: Path) -> Path | None:
+    """The project in a folder that was named; else the one that we are in."""
+    from oloproof.config.location import PROJECT_FILE
+    from oloproof.settings.loading import find_settings
+
+    root = root_of(None) if folder == Path() else folder
+    return root if find_settings(root / PROJECT_FILE) else None
+
+
+def _say_what_ci_needs() -> None:
+    from oloproof.examples.workflow import installed_from
+
+    out().line("Before the workflow can run, in the project's folder:")
+    out().line("  oloproof key | gh secret set OLOPROOF_PROJECT_KEY")
+    if not installed_from():
+        out().line("  gh variable set OLOPROOF_SOURCE --body git+https://HOST/PATH@COMMIT")
+        out().prose("The variable says where to install Oloproof from: a git URL, or ./PATH.")

@@ -1,0 +1,60 @@
+"""`oloproof inspect`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from oloproof.cli.shell import AsJson, Config, RunName, out, store_of
+
+
+def command(
+    run: RunName = "latest",
+    failures: Annotated[
+        bool, typer.Option("--failures", help="The cases that failed, errored or did not finish.")
+    ] = False,
+    case: Annotated[str | None, typer.Option(metavar="ID", help="One case, in full.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, help="How many failures to show; 0 is all. 50, or all in JSON."),
+    ] = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run with the gate that it recorded, its failures, or one case."""
+    from oloproof.report.case_text import show_case, show_failures
+    from oloproof.report.losses import loss
+    from oloproof.report.run_text import show_run
+    from oloproof.report.table_text import show_classes, show_predictive
+    from oloproof.report.tables import class_reports, predictive_tables
+    from oloproof.report.views import RunView
+    from oloproof_projections.run.cases import Cases, failed_units
+
+    with store_of(config) as store:
+        state = store.fold(run)
+        cases = Cases(store, state)
+        if as_json:
+            more: dict[str, Any] = {}
+            if case is not None:
+                more["replicates"] = cases.named(case)
+            if failures:
+                more["failures"] = list(map(cases.unit, failed_units(state)[: limit or None]))
+                more["losses"] = [loss(cases, failure) for failure in more["failures"]]
+            if not more:
+                more = {
+                    "predictive": predictive_tables(cases),
+                    "class_reports": class_reports(cases),
+                }
+            out().json(RunView(state).document(**more))
+        elif case is not None:
+            for at, replicate in enumerate(cases.named(case)):
+                if at:
+                    out().line()
+                show_case(out(), cases, replicate)
+        elif failures:
+            show_failures(out(), cases, 50 if limit is None else limit)
+        else:
+            show_run(out(), RunView(state))
+            if tables := predictive_tables(cases):
+                show_predictive(out(), tables)
+            for report in class_reports(cases):
+                show_classes(out(), report)

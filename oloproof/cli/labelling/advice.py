@@ -1,0 +1,48 @@
+"""A judge's standing, and the labels that it still needs, in a terminal."""
+
+from oloproof.labels.lifecycle import Trial
+from oloproof.labels.needs import correction_words, figure_rows, validation_advice
+from oloproof.report.terminal import Terminal
+from oloproof_events.trust import Validation
+from oloproof_projections.gate.label_needs import (
+    CorrectionNeed,
+)
+from oloproof_projections.judges.validation import CONFIDENCE
+
+STILL_VALIDATED = (
+    "These labels do not clear the bars, but the earlier validation stands. If they show that the "
+    "judge is poor, `oloproof evaluators retire` stops it from deciding."
+)
+
+
+def show_trial(out: Terminal, trial: Trial) -> None:
+    """The figures, and whatever stands between them and a validation."""
+    found, labelled = trial.validation, trial.labelled
+    served = f", served by {' and '.join(labelled.models.values())}" if labelled.models else ""
+    out.prose(f"Judge {trial.version.name}{served}: {_counts(found)}")
+    if labelled.left_out:
+        out.prose(
+            f"{labelled.left_out} more labelled case(s) do not count: this judge, as now served, "
+            "has not judged the answer that was labelled."
+        )
+    if found:
+        header = ["Against people", "Estimate", f"{CONFIDENCE:.0%} interval", "Bar"]
+        out.table(header, figure_rows(found, trial.policy))
+        for model in labelled.unmeasured(found):
+            out.prose(f"No labelled case was judged by {model}. Label a larger sample.")
+    if not trial.cleared and (words := validation_advice(trial)):
+        out.prose(words)
+
+
+def _counts(found: Validation | None) -> str:
+    if found is None:
+        return "no blind label is on a case that it judged."
+    missing = sum(count.cases for count in found.counts if count.judge_passed is None)
+    kappa = "undefined" if found.kappa is None else f"{found.kappa:.2f}"
+    unjudged = f", {missing} of them with no verdict" if missing else ""
+    return f"{found.cases} labelled case(s){unjudged}; kappa {kappa}."
+
+
+def correction_advice(needs: list[CorrectionNeed]) -> list[str]:
+    lines = [f"With --correct, rule '{need.rule.id}' {correction_words(need)}." for need in needs]
+    return lines or ["No `min` or `max` rule reads this criterion, so --correct decides nothing."]

@@ -1,0 +1,162 @@
+"""Asking a person about one case after another."""
+
+import sys
+from collections.abc import Sequence
+from shlex import quote
+from typing import Any
+
+from msgspec import json
+
+from oloproof.api import deciding
+from oloproof.cli.labelling import advice
+from oloproof.cli.labelling.selection import LabelTarget
+from oloproof.cli.shell import out
+from oloproof.labels import needs
+from oloproof.labels.labelling import Label, draw_sample, record_labels, withdraw_label
+from oloproof.labels.lifecycle import Trial
+from oloproof.labels.material import Material, materials, question, require_outputs
+from oloproof.report.case_text import verdict_words
+from oloproof.report.run_text import show_run
+from oloproof.report.terminal import shortened
+from oloproof.report.views import RunView
+from oloproof.store.project import ProjectStore
+from oloproof_projections.audit import check_conclusions
+from oloproof_projections.journal.labels import place_of
+from oloproof_projections.journal.samples import frame
+
+FIRST_DRAW, FURTHER_DRAW = 20, 10
+_LONGEST = 20_000
+_ANSWERS = {
+    key: word for word in ("pass", "fail", "skip", "undo", "quit") for key in (word, word[0])
+}
+
+
+def _show(name: str, value: Any, indent: int = 0) -> None:
+    """Text as it was written, and an object field by field, since that is how people read."""
+    out().line(f"{' ' * indent}{name}:")
+    if isinstance(value, dict) and value and not indent:
+        for key, part in value.items():
+            _show(key, part, 2)
+        return
+    text = value if isinstance(value, str) and value else json.format(json.encode(value)).decode()
+    for line in shortened(text, _LONGEST).split("\n"):
+        words = line.lstrip(" ")
+        if words:
+            out().prose(words, indent + 2 + min(len(line) - len(words), 20))
+        else:
+            out().line()
+
+
+class Interview:
+    """Each answer is stored at once, so stopping at any point loses nothing."""
+
+    def __init__(self, subject: LabelTarget, by: str, *, blind: bool) -> None:
+        self._subject, self._by, self._blind = subject, by, blind
+
+    def ask(self, units: Sequence[int]) -> None:
+        subject, criterion = self._subject, self._subject.info.criterion
+        if not units:
+            out().prose("No drawn case is left to label.")
+            return
+        if asked := question(subject.state, subject.evaluator):
+            _show("The judge was asked", asked)
+        readable = {material.unit for material in materials(subject.cases, sorted(units))}
+        queue = [unit for unit in units if unit in readable]
+        answered: list[bool] = []
+        while len(answered) < len(queue):
+            [material] = materials(subject.cases, [queue[len(answered)]])
+            self._present(material, f"{len(answered) + 1} of {len(queue)}")
+            answer, note = self._answer(can_undo=bool(answered))
+            if answer == "quit":
+                break
+            if answer == "undo":
+                if answered.pop():
+                    place = place_of(subject.state, queue[len(answered)])
+                    withdraw_label(subject.journal, criterion, place, self._by)
+                continue
+            if answer != "skip":
+                place = place_of(subject.state, material.unit)
+                label = Label(criterion, place, self._by, answer == "pass", self._blind, note)
+                record_labels(subject.journal, [label])
+            answered.append(answer != "skip")
+        out().line()
+        out().prose(f"Stored {sum(answered)} label(s); {len(queue) - sum(answered)} left to label.")
+
+    def _present(self, material: Material, position: str) -> None:
+        subject = self._subject
+        out().line()
+        out().line(f"── {position} · {place_of(subject.state, material.unit)[1]} ──")
+        _show("input", material.input)
+        if material.expected is not None:
+            _show("expected", material.expected)
+        for kind, payloads in material.sources.items():
+            _show(kind, payloads)
+        _show("output", material.output)
+        if not self._blind:
+            judgment = subject.cases.unit(material.unit).judgments.get(subject.info.criterion)
+            out().prose(f"verdict: {verdict_words(judgment) if judgment else 'none'}")
+
+    def _answer(self, *, can_undo: bool) -> tuple[str, str]:
+        """The end of the input is a quit."""
+        keys = "p pass, f fail (a note may follow), s skip, " + "u undo, " * can_undo + "q quit"
+        while True:
+            out().prose(f"{self._subject.info.criterion}? {keys}")
+            typed = sys.stdin.readline() or "quit"
+            word, _, note = typed.encode(errors="replace").decode().strip().partition(" ")
+            answer = _ANSWERS.get(word.lower())
+            if answer and (can_undo or answer != "undo"):
+                return answer, note.strip()
+
+
+def _wanted(subject: LabelTarget, trial: Trial) -> list[int]:
+    """The drawn cases that would add to the trial, after enlarging the sample if they are few."""
+    state, labels = subject.state, subject.labels
+    correcting = labels.correcting(state.run)
+    owed = set(correcting.units if correcting else ())
+    counted = {case.case_id for case in trial.labelled.cases}
+    need = needs.need_of(trial)
+    useful = 0 if needs.is_hopeless(trial) else need.sample or need.labels or 0
+    enough = max(useful, FURTHER_DRAW if counted else FIRST_DRAW)
+    sample = labels.unseeded(state.run) or draw_sample(
+        subject.answers, state, subject.evaluator, enough
+    )
+    while True:
+        pending = [
+            unit
+            for unit in labels.unlabelled(state, sample)
+            if unit in owed or place_of(state, unit)[1] not in counted
+        ]
+        if len(pending) >= enough or len(sample.units) < sample.size:
+            return pending
+        size = sample.size + enough - len(pending)
+        sample = draw_sample(subject.answers, state, subject.evaluator, size)
+
+
+def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
+    """From an unvalidated judge to a decided gate."""
+    state, trial = subject.state, subject.trial()
+    check_conclusions(state)
+    subject.policy.check_rules(state.definitions.check_rule, compares=False)
+    if not (trial.cleared and trial.in_doubt):
+        if units := frame(subject.answers, state, subject.evaluator):
+            require_outputs(subject.cases, units)
+        if words := needs.validation_advice(trial):
+            out().prose(words)
+        Interview(subject, by, blind=True).ask(_wanted(subject, trial))
+        trial = subject.trial()
+    advice.show_trial(out(), trial)
+    if trial.cleared:
+        trial.validate(by)
+        out().prose(f"Validated {trial.version.name}. To take the validation to CI:")
+        out().line(
+            f"  oloproof evaluators validate {trial.version.info.version[:12]} --by {quote(by)} "
+            "--out validation.json"
+        )
+    elif trial.in_doubt:
+        out().prose("The judge is not validated. `oloproof review` again goes on from here.")
+    else:
+        out().prose(advice.STILL_VALIDATED)
+    if subject.policy.value.run_rules:
+        out().line()
+        found = deciding.gate(store, state, subject.policy)
+        show_run(out(), RunView(state, found))

@@ -1,0 +1,135 @@
+"""Which cases of a run are to be labelled: the options that `labels export` and `review` share."""
+
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from oloproof.cli.labelling import advice
+from oloproof.cli.labelling.options import deciding_policy
+from oloproof.cli.shell import out
+from oloproof.errors import ConfigError
+from oloproof.labels.labelling import chosen_units, draw_sample
+from oloproof.labels.lifecycle import Trial
+from oloproof.labels.material import require_outputs
+from oloproof.labels.needs import too_few, validation_advice
+from oloproof.store.project import ProjectStore
+from oloproof_events.journal import SampleDrawn
+from oloproof_events.trust import TrustStatus
+from oloproof_projections.gate.label_needs import CorrectionNeed, correction_needs
+from oloproof_projections.journal.evaluator_versions import find_version
+from oloproof_projections.journal.executions import Executions
+from oloproof_projections.journal.labels import Labels
+from oloproof_projections.journal.samples import frame, labelled_evaluator, why_uncorrectable
+from oloproof_projections.judges.trust import trust_in
+from oloproof_projections.run.cases import Cases
+
+
+class Selector(Struct, frozen=True):
+    size: int | None = None
+    seed: int | None = None
+    correct: bool = False
+    force: bool = False
+    cases: str | None = None
+    failures: bool = False
+
+    def __post_init__(self) -> None:
+        if self.by_hand and (self.size or self.seed is not None or self.correct):
+            raise ConfigError(
+                "--sample, --seed and --correct are for a blind sample, and --cases and --failures "
+                "show the verdicts. Choose one kind."
+            )
+        if not self.size and (self.seed is not None or self.correct):
+            raise ConfigError(
+                "--seed and --correct go with --sample N. `oloproof labels plan` says how many."
+            )
+
+    @property
+    def by_hand(self) -> bool:
+        return bool(self.cases or self.failures)
+
+
+class LabelTarget:
+    """One criterion of one run, as something to label."""
+
+    def __init__(
+        self,
+        store: ProjectStore,
+        run: str,
+        criterion: str | None,
+        policy: Path | None,
+        config: Path | None,
+    ) -> None:
+        self.journal, self.state = store.journal, store.fold(run)
+        self.answers = Executions(store.journal, self.state)
+        self.cases = Cases(store, self.state)
+        self.evaluator = labelled_evaluator(self.state, criterion)
+        self.info = self.state.started.evaluators[self.evaluator]
+        self.policy = deciding_policy(policy, config)
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.journal, self.info.criterion)
+
+    @property
+    def can_be_validated(self) -> bool:
+        retired = trust_in(self.journal, *self.info.versions).status is TrustStatus.RETIRED
+        return self.info.judge and not retired
+
+    def trial(self) -> Trial:
+        version = find_version(self.journal, self.info.criterion, self.state.run)
+        return Trial(self.answers, version, self.policy.value)
+
+    @cached_property
+    def _obstacle(self) -> str | None:
+        return why_uncorrectable(self.answers, self.state, self.evaluator)
+
+    @cached_property
+    def _needs(self) -> list[CorrectionNeed]:
+        return correction_needs(self.policy.value, self.state, self.evaluator)
+
+    def show_needs(self) -> None:
+        """How many labels each way of deciding takes. It draws nothing."""
+        if not self.can_be_validated:
+            out().prose(f"'{self.info.criterion}' is no judge in service: labels decide nothing.")
+            return
+        trial = self.trial()
+        if trial.cleared:
+            out().prose("The labels given so far are enough to validate the judge.")
+        elif words := validation_advice(trial):
+            out().prose(words)
+        if self._obstacle is None:
+            for line in advice.correction_advice(self._needs):
+                out().prose(line)
+
+    def select(self, selector: Selector) -> tuple[list[int], SampleDrawn | None]:
+        """The units to label and, if they are blind, their sample, which is then on record."""
+        if not selector.size:
+            named = selector.cases or ""
+            whole = [named] if self.answers.units(self.state.run, named) else []
+            ids = whole or [name.strip() for name in named.split(",") if name.strip()]
+            units = chosen_units(self.answers, self.state, self.evaluator, ids, selector.failures)
+            if not units:
+                raise ConfigError(f"No case of {self.state.run} failed '{self.info.criterion}'.")
+            require_outputs(self.cases, units)
+            return units, None
+        if units := frame(self.answers, self.state, self.evaluator):
+            require_outputs(self.cases, units)
+        self.show_needs()
+        is_final = selector.correct and not selector.force and self._obstacle is None
+        if is_final and (waste := too_few(self._needs, selector.size)):
+            raise ConfigError(f"{waste} Draw more, drop --correct, or add --force.")
+        sample = draw_sample(
+            self.answers,
+            self.state,
+            self.evaluator,
+            selector.size,
+            seed=selector.seed,
+            corrects=selector.correct,
+        )
+        if sample.corrects:
+            out().prose(
+                "This sample corrects the run's interval, from now on and for good. Label every "
+                "case: one left out counts as missing, and only a case's first label counts."
+            )
+        return list(sample.units), sample

@@ -1,0 +1,33 @@
+"""When a run may stop before its last case."""
+
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.results import Gate
+from oloproof_events.vocabulary import Method, State
+from oloproof_projections.run.definitions import Definitions
+
+
+def is_settled(gate: Gate | None) -> bool:
+    """Whether more cases are of no use to any rule."""
+    return not gate or all(d.state in (State.PASS, State.FAIL) for d in gate.decisions)
+
+
+def stopping_obstacle(
+    policy: ReleasePolicy,
+    definitions: Definitions,
+    *,
+    replicates: int,
+    grouped: bool,
+    time_ordered: bool,
+) -> str | None:
+    """What rules early stopping out: each needs a method that holds only at a size fixed ahead."""
+    obstacles = {
+        "families": policy.families,
+        "the conditional method": Method(policy.difference_method) is Method.paired_conditional,
+        "replicates": replicates > 1,
+        "grouped cases": grouped,
+        "time-ordered cases": time_ordered,
+        "quantile or ranking metrics": any(
+            metric.type in ("quantile", "ranking") for metric in definitions.metrics.values()
+        ),
+    }
+    return next((name for name, present in obstacles.items() if present), None)
