@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 
 from harness import COMMAND
-from oloproof.workspace.records import members, tokens
-from oloproof.workspace.records.site import Site
+from oloproof.workspace.accounts import members, tokens
+from oloproof.workspace.storage.site import Site
 from oloproof_events.workspace import Role
 
 PASSWORD = "correct horse battery"

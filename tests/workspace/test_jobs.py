@@ -18,9 +18,9 @@ from oloproof.config.project import read_project
 from oloproof.evaluators import CustomEvaluator, ExactMatch
 from oloproof.systems.settings import HttpSettings, SystemSettings
 from oloproof.workspace.client.submitting import portable
-from oloproof.workspace.declarations import read_declaration
-from oloproof.workspace.hosts import named_hosts
-from oloproof.workspace.records import job_files
+from oloproof.workspace.protocol.declarations import read_declaration
+from oloproof.workspace.protocol.hosts import named_hosts
+from oloproof.workspace.storage import job_files
 from provider_mocks import Fault, judge_server, rubric_judge
 from workspace_harness import Served, Team
 

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from browser import chromium, needs_browser
 from harness import Project, loopback, posix_only
 from oloproof.store.project import ProjectStore
-from oloproof.workspace import tickets
-from oloproof.workspace.exhibits import exhibit
-from oloproof.workspace.records.review import ticket_secret
+from oloproof.workspace.protocol import tickets
+from oloproof.workspace.review.exhibits import exhibit
+from oloproof.workspace.review.samples import ticket_secret
 from oloproof_events.journal import LabelRecorded
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.metrics.measuring import measure

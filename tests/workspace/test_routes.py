@@ -6,7 +6,7 @@ import re
 import pytest
 
 from harness import Project
-from oloproof.workspace.protocol import DEVICE_GRANT, MAX_BODY_BYTES
+from oloproof.workspace.protocol.messages import DEVICE_GRANT, MAX_BODY_BYTES
 from oloproof.workspace.server.table import API_ROUTES, PAGE_ROUTES
 from workspace_harness import PASSWORD, Team, csrf_of
 

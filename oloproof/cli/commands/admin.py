@@ -12,8 +12,8 @@ from oloproof.errors import ConfigError
 from oloproof_events.workspace import Role
 
 if TYPE_CHECKING:
-    from oloproof.workspace.records.site import Site
-    from oloproof.workspace.records.workspace import Workspace
+    from oloproof.workspace.storage.site import Site
+    from oloproof.workspace.storage.workspace import Workspace
 
 
 BY = "server:admin"
@@ -47,8 +47,8 @@ def command(
     ] = False,
 ) -> None:
     """On the server's machine: workspaces, members, tokens and backups."""
-    from oloproof.workspace.records import members, tokens
-    from oloproof.workspace.records.site import Site
+    from oloproof.workspace.accounts import members, tokens
+    from oloproof.workspace.storage.site import Site
 
     with closing(Site(data_folder(data))) as site:
         match [*words, name] if name else words:

@@ -14,11 +14,11 @@ from oloproof.errors import ConfigError
 
 if TYPE_CHECKING:
     from oloproof.store.project import ProjectStore
-    from oloproof.workspace.review_protocol import PinnedKey
+    from oloproof.workspace.protocol.review import PinnedKey
 
 
 def _signer(url: str | None, key: str | None) -> "PinnedKey":
-    from oloproof.workspace.review_protocol import PinnedKey
+    from oloproof.workspace.protocol.review import PinnedKey
 
     if url and key:
         return PinnedKey(url, key)
@@ -32,7 +32,7 @@ def _stores(stack: ExitStack, bundles: list[Path], config: Path | None) -> list[
     from tempfile import TemporaryDirectory
 
     from oloproof.store.project import ProjectStore, has_store
-    from oloproof.workspace.collector import load_bundle
+    from oloproof.workspace.server.collector import load_bundle
 
     stores = []
     if not bundles or has_store(root_of(config)):
@@ -62,9 +62,9 @@ def command(
 ) -> None:
     """Serve case content to reviewers' browsers, so that it never reaches the workspace."""
     need_server_extra()
-    from oloproof.workspace.collector import Collector
-    from oloproof.workspace.listening import HttpListener, tls_files
-    from oloproof.workspace.protocol import is_loopback
+    from oloproof.workspace.protocol.messages import is_loopback
+    from oloproof.workspace.server.collector import Collector
+    from oloproof.workspace.server.listening import HttpListener, tls_files
 
     tls = tls_files(certfile, keyfile)
     if not (tls or is_loopback(host)):

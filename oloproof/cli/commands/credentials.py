@@ -21,8 +21,8 @@ def set_(
     ] = None,
 ) -> None:
     """Save a value, from standard input or a hidden prompt. For an owner."""
-    from oloproof.workspace.hosts import named_hosts
-    from oloproof.workspace.job_protocol import Credential, NewCredential
+    from oloproof.workspace.protocol.hosts import named_hosts
+    from oloproof.workspace.protocol.jobs import Credential, NewCredential
 
     name, *stray = given
     if stray or "=" in name:  # the parser's own refusal would print it
@@ -44,7 +44,7 @@ def set_(
 
 def list_(as_json: AsJson = False) -> None:
     """List the credentials' names and hosts, and never their values. For an owner."""
-    from oloproof.workspace.job_protocol import Credential
+    from oloproof.workspace.protocol.jobs import Credential
 
     with connect() as connection:
         saved = connection.inside("GET", "/credentials", list[Credential])
@@ -57,7 +57,7 @@ def list_(as_json: AsJson = False) -> None:
 
 def delete(name: Annotated[str, typer.Argument(help=_NAME_HELP)]) -> None:
     """Remove a credential. For an owner."""
-    from oloproof.workspace.protocol import Done
+    from oloproof.workspace.protocol.messages import Done
 
     with connect() as connection:
         connection.inside("DELETE", "/credentials", Done, name=name)

@@ -13,7 +13,7 @@ from oloproof_events.workspace import JobState
 
 if TYPE_CHECKING:
     from oloproof.workspace.client.connection import Connection
-    from oloproof.workspace.job_protocol import Job
+    from oloproof.workspace.protocol.jobs import Job
 from oloproof.cli.workspace.jobs import job_document, warn
 
 _POLL_S, _LINE_EVERY_S, _PATIENCE_S = 0.5, 5.0, 120.0
@@ -60,8 +60,8 @@ def command(
     """Show a job. Exit by its gate, or 5 if it has not finished."""
     from msgspec import ValidationError, convert
 
-    from oloproof.workspace.job_protocol import Job, JobId
-    from oloproof.workspace.protocol import Ruling
+    from oloproof.workspace.protocol.jobs import Job, JobId
+    from oloproof.workspace.protocol.messages import Ruling
 
     output = Output(as_json, summary, junit)
     try:

@@ -118,7 +118,7 @@ def request(
     config: Config = None,
 ) -> None:
     """Have the workspace draw a sample for its reviewers. Without --sample, only say how many."""
-    from oloproof.workspace.review_protocol import Draw, ReviewProgress, SamplePlan
+    from oloproof.workspace.protocol.review import Draw, ReviewProgress, SamplePlan
 
     path = f"/runs/{run_id(run, config)}/sample"
     with connect() as connection:
@@ -143,7 +143,7 @@ def pull(
 ) -> None:
     """Store the labels of the workspace's closed samples here."""
     from oloproof.workspace.client.pulling import store_labels
-    from oloproof.workspace.review_protocol import Reviewed
+    from oloproof.workspace.protocol.review import Reviewed
 
     with store_of(config) as store, connect() as connection:
         journal = store.journal

@@ -21,8 +21,8 @@ def command(
 ) -> None:
     """Run a team workspace. The first start prints a link that creates the owner."""
     need_server_extra()
-    from oloproof.workspace.listening import tls_files
     from oloproof.workspace.server import serving
+    from oloproof.workspace.server.listening import tls_files
 
     tls = tls_files(certfile, keyfile)
     serving.serve(data_folder(data), host, port, public_url, tls, out().line)

@@ -26,7 +26,7 @@ def command(
     ] = 30,
 ) -> None:
     """Run the workspace's jobs, until interrupted. It runs none of their Python."""
-    from oloproof.workspace.hosts import named_hosts
+    from oloproof.workspace.protocol.hosts import named_hosts
     from oloproof.workspace.worker.working import work
 
     hosts = named_hosts(allow_host or [])

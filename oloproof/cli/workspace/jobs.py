@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from oloproof.config.policy import Policy
     from oloproof.config.project import ProjectConfig
     from oloproof.settings.loading import Settings
-    from oloproof.workspace.job_protocol import Job
+    from oloproof.workspace.protocol.jobs import Job
 
 
 def warn(message: str) -> None:

@@ -12,7 +12,7 @@ from msgspec import DecodeError, json
 from oloproof.errors import ConfigError
 from oloproof.network.http import printable_url
 from oloproof.workspace.client import logins
-from oloproof.workspace.protocol import API, Identity, Problem, Refusal, is_loopback
+from oloproof.workspace.protocol.messages import API, Identity, Problem, Refusal, is_loopback
 
 T = TypeVar("T")
 _TIMEOUT = httpx.Timeout(60, connect=15, read=900)

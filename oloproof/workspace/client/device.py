@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from oloproof.errors import ConfigError
 from oloproof.workspace.client.connection import Connection, Unanswered
-from oloproof.workspace.protocol import DEVICE_GRANT, DeviceCodes, Granted, Refusal
+from oloproof.workspace.protocol.messages import DEVICE_GRANT, DeviceCodes, Granted, Refusal
 
 _CLIENT = {"client_id": "oloproof"}
 _SLOWER_S = 5

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.review_protocol import Reviewed
+from oloproof.workspace.protocol.review import Reviewed
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.event import Event
 from oloproof_events.vocabulary import Category

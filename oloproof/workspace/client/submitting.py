@@ -19,11 +19,11 @@ from oloproof.masking import MASK, without_secrets
 from oloproof.network.access import Network
 from oloproof.settings.loading import Settings
 from oloproof.systems.http import HttpSystem
-from oloproof.workspace import declarations
 from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.client.uploading import allowed, chunked
-from oloproof.workspace.job_protocol import SUITE, Job, Submission, Worker
-from oloproof.workspace.protocol import Done
+from oloproof.workspace.protocol import declarations
+from oloproof.workspace.protocol.jobs import SUITE, Job, Submission, Worker
+from oloproof.workspace.protocol.messages import Done
 from oloproof_events.keys import ProjectKey
 
 

@@ -4,7 +4,14 @@ from collections.abc import Collection, Iterable, Iterator
 
 from oloproof.store.project import ProjectStore
 from oloproof.workspace.client.connection import Connection
-from oloproof.workspace.protocol import Offer, ProjectSettings, Push, Refusal, Ruling, Upload
+from oloproof.workspace.protocol.messages import (
+    Offer,
+    ProjectSettings,
+    Push,
+    Refusal,
+    Ruling,
+    Upload,
+)
 from oloproof_events.journal import SampleDrawn
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Evidence

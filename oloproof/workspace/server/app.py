@@ -18,8 +18,8 @@ from starlette.responses import HTMLResponse, Response
 
 from oloproof.errors import ConfigError, StoreError, VerificationError
 from oloproof.web.rendering import environment
-from oloproof.workspace.protocol import API, Problem, Refusal
-from oloproof.workspace.records.tokens import LIFETIMES
+from oloproof.workspace.accounts.tokens import LIFETIMES
+from oloproof.workspace.protocol.messages import API, Problem, Refusal
 from oloproof.workspace.server import bodies, guard
 from oloproof.workspace.server.navigation import entries_for
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect

@@ -9,7 +9,7 @@ from msgspec.inspect import VarTupleType, type_info
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 
-from oloproof.workspace.protocol import MAX_BODY_BYTES, Refusal
+from oloproof.workspace.protocol.messages import MAX_BODY_BYTES, Refusal
 from oloproof.workspace.server.routing import Route
 
 MAX_FORM_BYTES = 64 << 10

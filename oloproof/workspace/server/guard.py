@@ -3,10 +3,10 @@
 import hmac
 from typing import Any
 
-from oloproof.workspace.protocol import Refusal
-from oloproof.workspace.records import tokens
-from oloproof.workspace.records.workspace import no_such_run
+from oloproof.workspace.accounts import tokens
+from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
+from oloproof.workspace.storage.workspace import no_such_run
 
 _NEEDS = {
     Audience.browser: "a person who is signed in with a browser",

@@ -16,9 +16,9 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import RedirectResponse
 
-from oloproof.workspace.records.tokens import Actor
-from oloproof.workspace.records.workspace import Workspace
+from oloproof.workspace.accounts.tokens import Actor
 from oloproof.workspace.server.state import ServerState
+from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.workspace import Role
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.listening import HttpListener
-from oloproof.workspace.protocol import is_loopback, origin_of
-from oloproof.workspace.records.salvage import clear_scratch
-from oloproof.workspace.records.site import Site
+from oloproof.workspace.jobs.salvage import clear_scratch
+from oloproof.workspace.protocol.messages import is_loopback, origin_of
 from oloproof.workspace.server.app import application
+from oloproof.workspace.server.listening import HttpListener
 from oloproof.workspace.server.state import ServerState
+from oloproof.workspace.storage.site import Site
 
 
 def serve(

@@ -6,11 +6,11 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from oloproof.workspace.job_protocol import Worker
-from oloproof.workspace.protocol import Refusal
-from oloproof.workspace.records.site import Site
-from oloproof.workspace.records.tokens import Actor
-from oloproof.workspace.records.workspace import Workspace
+from oloproof.workspace.accounts.tokens import Actor
+from oloproof.workspace.protocol.jobs import Worker
+from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.storage.site import Site
+from oloproof.workspace.storage.workspace import Workspace
 
 DEVICE_SECONDS = 600
 POLL_SECONDS = 2

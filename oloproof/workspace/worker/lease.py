@@ -11,7 +11,7 @@ from oloproof.engine.control import Control
 from oloproof.errors import ConfigError, OloproofError
 from oloproof.workspace.client.connection import Connection, Unanswered
 from oloproof.workspace.client.uploading import chunked
-from oloproof.workspace.job_protocol import (
+from oloproof.workspace.protocol.jobs import (
     Beat,
     Chunk,
     Ending,
@@ -22,7 +22,7 @@ from oloproof.workspace.job_protocol import (
     Worker,
     progress_of,
 )
-from oloproof.workspace.protocol import Done, Refusal
+from oloproof.workspace.protocol.messages import Done, Refusal
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category, StopCause
 from oloproof_projections.run.reader import Page

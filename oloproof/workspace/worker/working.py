@@ -18,11 +18,11 @@ from oloproof.store import signing
 from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.systems.http import HttpSystem
-from oloproof.workspace import declarations
 from oloproof.workspace.client.connection import Connection, Unanswered
-from oloproof.workspace.hosts import host_of
-from oloproof.workspace.job_protocol import MAX_PROBLEM, SUITE, Claim, Ending, Secrets, Worker
-from oloproof.workspace.protocol import Refusal
+from oloproof.workspace.protocol import declarations
+from oloproof.workspace.protocol.hosts import host_of
+from oloproof.workspace.protocol.jobs import MAX_PROBLEM, SUITE, Claim, Ending, Secrets, Worker
+from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.worker.lease import Holding, LeaseLost, Streaming
 from oloproof_events.keys import ProjectKey
 from oloproof_events.vocabulary import Category

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from oloproof.workspace.protocol import (
+from oloproof.workspace.accounts import tokens
+from oloproof.workspace.protocol.messages import (
     API,
     DEVICE_GRANT,
     DeviceCodes,
@@ -13,7 +14,6 @@ from oloproof.workspace.protocol import (
     Identity,
     Refusal,
 )
-from oloproof.workspace.records import tokens
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.server.state import DEVICE_SECONDS, POLL_SECONDS
 

@@ -1,8 +1,9 @@
 """Submitting a job, following it and cancelling it."""
 
-from oloproof.workspace.job_protocol import Job, JobId, Submission, Worker
-from oloproof.workspace.protocol import API, Done
-from oloproof.workspace.records import jobs, leases
+from oloproof.workspace.jobs import leases
+from oloproof.workspace.jobs import submissions as jobs
+from oloproof.workspace.protocol.jobs import Job, JobId, Submission, Worker
+from oloproof.workspace.protocol.messages import API, Done
 from oloproof.workspace.server.api.policies import OfProject
 from oloproof.workspace.server.api.runs import Position
 from oloproof.workspace.server.routing import Audience, RequestContext, Route

@@ -1,6 +1,7 @@
 """What a worker does: take a job, keep its lease, and send its run as it goes."""
 
-from oloproof.workspace.job_protocol import (
+from oloproof.workspace.jobs import leases
+from oloproof.workspace.protocol.jobs import (
     Beat,
     Chunk,
     Claim,
@@ -11,10 +12,10 @@ from oloproof.workspace.job_protocol import (
     Word,
     Worker,
 )
-from oloproof.workspace.protocol import API, Done
-from oloproof.workspace.records import job_files, leases
+from oloproof.workspace.protocol.messages import API, Done
 from oloproof.workspace.server.api.runs import Position
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
+from oloproof.workspace.storage import job_files
 
 LEASES = f"{API}/w/{{workspace}}/leases"
 LEASE = LEASES + "/{lease}"

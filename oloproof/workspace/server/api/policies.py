@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from oloproof.workspace.protocol import (
+from oloproof.workspace.gate import policies
+from oloproof.workspace.protocol.messages import (
     API,
     Done,
     NewPolicy,
@@ -10,7 +11,6 @@ from oloproof.workspace.protocol import (
     ProjectSettings,
     Supersession,
 )
-from oloproof.workspace.records import policies
 from oloproof.workspace.server.api.runs import RUN
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof_events.run import RunId

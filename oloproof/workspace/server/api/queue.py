@@ -2,11 +2,9 @@
 
 from msgspec import Struct
 
-from oloproof.workspace import tickets
-from oloproof.workspace.protocol import API, Done
-from oloproof.workspace.records import review, review_plans, review_queue
-from oloproof.workspace.records.review import Reviews
-from oloproof.workspace.review_protocol import (
+from oloproof.workspace.protocol import tickets
+from oloproof.workspace.protocol.messages import API, Done
+from oloproof.workspace.protocol.review import (
     CollectorAddress,
     Draw,
     LabelAnswer,
@@ -17,6 +15,10 @@ from oloproof.workspace.review_protocol import (
     Turn,
     Undo,
 )
+from oloproof.workspace.review import plans as review_plans
+from oloproof.workspace.review import queue as review_queue
+from oloproof.workspace.review import samples as review
+from oloproof.workspace.review.samples import Reviews
 from oloproof.workspace.server.api.policies import OfProject
 from oloproof.workspace.server.api.runs import RUN
 from oloproof.workspace.server.routing import Audience, RequestContext, Route

@@ -2,7 +2,8 @@
 
 from msgspec import Struct, structs
 
-from oloproof.workspace.protocol import (
+from oloproof.workspace.gate import comparisons, rulings
+from oloproof.workspace.protocol.messages import (
     API,
     Done,
     Erase,
@@ -13,7 +14,7 @@ from oloproof.workspace.protocol import (
     Upload,
     UploadId,
 )
-from oloproof.workspace.records import comparisons, erasures, intake, rulings, uploads
+from oloproof.workspace.runs import erasures, intake, uploads
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof_events.run import Count, RunId
 

@@ -8,12 +8,12 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.protocol import Refusal
-from oloproof.workspace.records import members, tokens
-from oloproof.workspace.records.workspace import Workspace
+from oloproof.workspace.accounts import members, tokens
+from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.server.navigation import entries_for
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof.workspace.server.state import Device
+from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.workspace import Role
 
 _OUR_PAGE = re.compile(r"/(w/|device)[\w/?&=%.+~-]*", re.ASCII)

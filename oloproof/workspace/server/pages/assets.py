@@ -5,7 +5,7 @@ from pathlib import Path
 from starlette.responses import FileResponse, Response
 
 from oloproof.web.rendering import STATIC
-from oloproof.workspace.protocol import Refusal
+from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 _OURS = Path(__file__).parents[1] / "static"

@@ -2,13 +2,14 @@
 
 from starlette.responses import Response
 
-from oloproof.workspace.job_protocol import Job, JobId
-from oloproof.workspace.records import jobs, leases
-from oloproof.workspace.records.ledger import RunSummary
+from oloproof.workspace.jobs import leases
+from oloproof.workspace.jobs import submissions as jobs
+from oloproof.workspace.protocol.jobs import Job, JobId
 from oloproof.workspace.server.api.jobs import show_job
 from oloproof.workspace.server.pages.audit import AuditQuery
 from oloproof.workspace.server.pages.paging import Paged
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
+from oloproof.workspace.storage.ledger import RunSummary
 
 JOBS = "/w/{workspace}/jobs"
 

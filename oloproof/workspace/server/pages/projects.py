@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from oloproof.report.views import View
-from oloproof.workspace.protocol import ProjectName, Refusal
-from oloproof.workspace.records import policies
-from oloproof.workspace.records.ledger import Project, RunSummary
+from oloproof.workspace.gate import policies
+from oloproof.workspace.protocol.messages import ProjectName, Refusal
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
+from oloproof.workspace.storage.ledger import Project, RunSummary
 from oloproof_events.policy import NO_POLICY, Rule
 from oloproof_events.results import Metric
 

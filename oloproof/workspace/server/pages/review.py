@@ -7,10 +7,12 @@ from starlette.responses import Response
 
 from oloproof.errors import ConfigError
 from oloproof.labels.needs import figure_rows, validation_advice
-from oloproof.workspace.protocol import API, ProjectName
-from oloproof.workspace.records import review, review_plans, review_queue
-from oloproof.workspace.records.review import Reviews
-from oloproof.workspace.review_protocol import MAX_NOTE, Draw
+from oloproof.workspace.protocol.messages import API, ProjectName
+from oloproof.workspace.protocol.review import MAX_NOTE, Draw
+from oloproof.workspace.review import plans as review_plans
+from oloproof.workspace.review import queue as review_queue
+from oloproof.workspace.review import samples as review
+from oloproof.workspace.review.samples import Reviews
 from oloproof.workspace.server.api.queue import OfCriterion, ticket_signer
 from oloproof.workspace.server.pages.run import RUN
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect

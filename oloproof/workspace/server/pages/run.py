@@ -8,10 +8,11 @@ from starlette.responses import Response
 
 from oloproof.report.run_text import notes
 from oloproof.web.listing import ListedCase, entry, problems, side
-from oloproof.workspace.protocol import Erase, Supersession
-from oloproof.workspace.records import comparisons, erasures, policies, rulings
-from oloproof.workspace.records.review import Reviews
-from oloproof.workspace.review_protocol import ReviewProgress
+from oloproof.workspace.gate import comparisons, policies, rulings
+from oloproof.workspace.protocol.messages import Erase, Supersession
+from oloproof.workspace.protocol.review import ReviewProgress
+from oloproof.workspace.review.samples import Reviews
+from oloproof.workspace.runs import erasures
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof_events.run import RunId

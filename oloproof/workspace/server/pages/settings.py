@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.records import credentials, members, runners, tokens
+from oloproof.workspace.accounts import credentials, members, runners, tokens
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof_events.workspace import Role
 

@@ -1,0 +1,1 @@
+"""Who and what a workspace trusts: members, tokens, runners and credentials."""

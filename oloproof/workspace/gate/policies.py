@@ -1,0 +1,120 @@
+"""An owner's say over a project: its policy, pinned suite and baseline, and which FAILs stand."""
+
+from oloproof.config.policy import Policy
+from oloproof.errors import ConfigError
+from oloproof.store.validations import follows_from_counts
+from oloproof.store.writer import now
+from oloproof.workspace.gate import rulings
+from oloproof.workspace.gate.findings import check_baseline
+from oloproof.workspace.gate.pins import pinned
+from oloproof.workspace.protocol.messages import NewPolicy, PolicyInForce, ProjectSettings, Refusal
+from oloproof.workspace.storage.workspace import Workspace
+from oloproof_events.content import Piece, keep_value
+from oloproof_events.run import Origin
+from oloproof_events.vocabulary import Category
+from oloproof_events.workspace import AttemptSuperseded, BaselineSet, PolicySet
+
+_ATTEMPTS_REDECIDED = 20
+
+
+def settings_of(space: Workspace, name: str) -> ProjectSettings:
+    with space.reading() as ledger:
+        project = ledger.projects.get(name)
+        if project is None or project.in_force is None:
+            return ProjectSettings(name, None, None)
+        event, number, baseline = project.in_force, len(project.policies), project.baseline
+    started = pinned(space, event.like.run).started
+    in_force = PolicyInForce(
+        number=number,
+        at=event.at,
+        by=event.by,
+        policy=event.policy,
+        like=event.like.run,
+        cases=started.cases,
+        validated=[e.criterion for e in started.evaluators if e.version in event.validations],
+        require_runner=event.require_runner,
+        max_egress=event.max_egress,
+    )
+    return ProjectSettings(name, in_force, baseline)
+
+
+def set_policy(
+    space: Workspace, by: str, project: str, new: NewPolicy, replaces: int | None = None
+) -> None:
+    """With `replaces`, only if the policy of that number is still the one in force."""
+    owner = space.summary(new.like).project
+    if owner.name != project:
+        raise Refusal(404, f"{new.like} is no run of the project '{project}'.")
+    state = space.fold(new.like)
+    if len(state.ids) != state.started.cases:
+        raise ConfigError(f"{state.run} ended before it had listed its cases. Pin another run.")
+    policy = Policy(new.policy, "the policy")
+    for compares in (False, True):
+        policy.check_rules(state.definitions.check_rule, compares=compares)
+    if not new.validations.keys() <= {e.version for e in state.started.evaluators}:
+        raise ConfigError(
+            f"A validation is of no evaluator of {state.run}: the judge has changed since it was "
+            "validated, or the run was made with another project key."
+        )
+    if not all(follows_from_counts(one) for some in new.validations.values() for one in some):
+        raise ConfigError("A validation's figures do not follow from its counts.")
+    with space.writing() as store:
+        with space.reading():
+            if replaces not in (None, len(owner.policies)):
+                raise Refusal(409, "The policy has changed meanwhile. Look at the run again.")
+        store.record(
+            PolicySet(
+                at=now(),
+                by=by,
+                project=project,
+                policy=new.policy,
+                like=Origin(state.run, state.head),
+                validations=new.validations,
+                require_runner=new.require_runner,
+                max_egress=new.max_egress,
+            )
+        )
+    rulings.decide(space, by, state.run)
+
+
+def accept_suite(space: Workspace, by: str, run: str, replaces: int | None = None) -> None:
+    """Pin this run in place of the last. A judge that changed loses its validation."""
+    project = space.summary(run).project
+    with space.reading():
+        in_force, number = project.in_force, len(project.policies)
+    if in_force is None:
+        raise Refusal(409, "The project has no policy yet. Set one with `oloproof policy set`.")
+    versions = {evaluator.version for evaluator in space.fold(run).started.evaluators}
+    new = NewPolicy(
+        policy=in_force.policy,
+        like=run,
+        validations={v: found for v, found in in_force.validations.items() if v in versions},
+        require_runner=in_force.require_runner,
+        max_egress=in_force.max_egress,
+    )
+    set_policy(space, by, project.name, new, number if replaces is None else replaces)
+
+
+def set_baseline(space: Workspace, by: str, run: str) -> None:
+    project, state = space.summary(run).project, space.fold(run)
+    if project.in_force is None:
+        raise Refusal(409, "The project has no policy yet. Set one with `oloproof policy set`.")
+    check_baseline(space, state, project.in_force)
+    if project.baseline != run:
+        baseline = Origin(run, state.head)
+        with space.writing() as store:
+            store.record(BaselineSet(at=now(), by=by, project=project.name, baseline=baseline))
+
+
+def supersede(space: Workspace, by: str, run: str, reason: str) -> None:
+    summary = space.summary(run)
+    if not reason.strip():
+        raise ConfigError("Say why this run's FAIL should not stand.")
+    if summary.superseded:
+        raise Refusal(409, f"{run} was superseded already, by {summary.superseded.by}.")
+    pieces: list[Piece] = []
+    why = keep_value(Category.label_notes, reason.strip(), pieces)
+    with space.writing() as store:
+        store.record(AttemptSuperseded(at=now(), by=by, attempt=run, reason=why), pieces=pieces)
+    for attempt in summary.attempts[-_ATTEMPTS_REDECIDED:]:
+        rulings.decide(space, by, attempt.id)

@@ -1,0 +1,247 @@
+"""Jobs as workers see them. A job has at most one lease, and only a live lease may write."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+
+from oloproof.config.project import ProjectConfig
+from oloproof.errors import ConfigError, VerificationError
+from oloproof.workspace.accounts import credentials
+from oloproof.workspace.accounts.tokens import Actor
+from oloproof.workspace.gate import rulings
+from oloproof.workspace.gate.pins import pinned
+from oloproof.workspace.jobs import salvage
+from oloproof.workspace.jobs import submissions as jobs
+from oloproof.workspace.protocol import declarations
+from oloproof.workspace.protocol.jobs import (
+    MAX_PROBLEM,
+    Beat,
+    Ending,
+    Job,
+    Lease,
+    Renewal,
+    Secrets,
+    Worker,
+    progress_of,
+)
+from oloproof.workspace.protocol.messages import Push, Refusal
+from oloproof.workspace.runs import intake
+from oloproof.workspace.storage import job_files
+from oloproof.workspace.storage.workspace import Workspace
+from oloproof_events.bundle import Header
+from oloproof_events.storage.store import Store
+from oloproof_events.vocabulary import Category, StopCause
+from oloproof_events.workspace import JobState, Role
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.redaction import redacted
+from oloproof_projections.run.state import RunState
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS leases (
+    job TEXT PRIMARY KEY, id TEXT NOT NULL UNIQUE, token TEXT NOT NULL, expires REAL NOT NULL
+) STRICT;
+"""
+MAX_LOST = 5
+"""A job that has outlived this many workers is probably what ends them."""
+SERVER = "server:leases"
+
+Present = Sequence[tuple[Actor, Worker]]
+"""The workers that have been heard from lately."""
+
+
+def held(store: Store, actor: Actor, lease: str) -> Job:
+    sql = "SELECT job FROM leases WHERE id = ? AND token = ? AND expires > ?"
+    for (name,) in store.query(sql, lease, actor.token, time.time()):
+        return jobs.get(store, name)
+    raise Refusal(409, "The lease has expired, or is another worker's.", "lease_lost")
+
+
+def _config(space: Workspace, job: Job) -> ProjectConfig:
+    return declarations.read_declaration(jobs.submission(space.store, job).declaration)
+
+
+def _withheld(space: Workspace, job: Job) -> list[Category]:
+    egress = _config(space, job).egress
+    return [category for category in Category if category not in egress]
+
+
+def _key_wanted(space: Workspace, job: Job) -> str | None:
+    """Under another project key its run would match neither the pin nor an earlier lease."""
+    with space.reading() as ledger:
+        project = ledger.projects.get(job.project)
+        in_force = project.in_force if project else None
+    if job.runs:
+        return job.key_id
+    with suppress(VerificationError):  # one damaged pin must not stop the queue
+        return pinned(space, in_force.like.run).started.key_id if in_force else None
+    return None
+
+
+def _takers(space: Workspace, job: Job, present: Present) -> Present:
+    """Those that allow its hosts; or if none does, any, which will refuse it and say why."""
+    key = _key_wanted(space, job)
+    able = [(a, w) for a, w in present if a.reaches(job.project) and key in (None, w.key_id)]
+    return [(a, w) for a, w in able if set(job.hosts) <= set(w.hosts)] or able
+
+
+def waiting_for(space: Workspace, job: Job, present: Present) -> str | None:
+    if job.state is not JobState.queued or _takers(space, job, present):
+        return None
+    if not any(actor.reaches(job.project) for actor, _ in present):
+        return "No worker is running. Start one with `oloproof worker`."
+    return (
+        f"No worker has this project's key ({_key_wanted(space, job)}). Start one with "
+        "OLOPROOF_PROJECT_KEY set to what `oloproof key` prints where the pinned run was made."
+    )
+
+
+def claim(space: Workspace, actor: Actor, worker: Worker, present: Present) -> Lease | None:
+    expire(space)
+    for found in jobs.in_state(space.store, JobState.queued):
+        if (actor, worker) not in _takers(space, found, present):
+            continue
+        with space.writing() as store:
+            job, lease = jobs.get(store, found.job_id), secrets.token_hex(16)
+            if job == found:
+                row = job.job_id, lease, actor.token, time.time() + worker.lease_s
+                store.query("INSERT INTO leases VALUES (?, ?, ?, ?)", *row)
+                job.worker, job.key_id = actor.token, worker.key_id
+                jobs.move(store, actor.name, job, JobState.running)
+                return Lease(lease, job, jobs.submission(store, job))
+    return None
+
+
+def renew(space: Workspace, actor: Actor, lease: str, beat: Beat) -> Renewal:
+    with space.writing() as store:
+        job = held(store, actor, lease)
+        expires = time.time() + beat.worker.lease_s
+        store.query("UPDATE leases SET expires = ? WHERE id = ?", expires, lease)
+        if beat.progress.done > job.progress.done:  # a resumed run counts from nothing again
+            job.progress = beat.progress
+            jobs.save(store, job)
+    return Renewal(job.cancelling)
+
+
+def secrets_of(space: Workspace, actor: Actor, lease: str) -> Secrets:
+    """A worker asks before its first call, so an owner's changes since the submission count."""
+    job = held(space.store, actor, lease)
+    places = declarations.destinations(_config(space, job))
+    intake.check_cap(space, job.project, _withheld(space, job))
+    return credentials.granted(space, places)
+
+
+def add_lines(space: Workspace, actor: Actor, lease: str, offset: int, data: bytes) -> None:
+    with space.writing() as store:
+        job_files.append(store, held(store, actor, lease).job_id, lease, offset, data)
+
+
+def _sent(
+    space: Workspace, job: Job, lease: str, header: Header
+) -> AbstractContextManager[Evidence]:
+    return salvage.spooled(space.folder, header, job_files.chunks(space.store, job.job_id, lease))
+
+
+def end(space: Workspace, actor: Actor, lease: str, ending: Ending) -> None:
+    job = held(space.store, actor, lease)
+
+    def current(store: Store) -> Job:
+        return held(store, actor, lease)
+
+    if ending.header is None:
+        return _close_unsealed(space, actor.name, lease, current, ending.problem)
+    with _sent(space, job, lease, ending.header) as evidence:
+        run = evidence, _checked(space, job, evidence)
+        return _close(space, actor.name, lease, current, run, ending.problem)
+
+
+def _checked(space: Workspace, job: Job, evidence: Evidence) -> RunState:
+    """A worker's run is held to all that a pushed one is, and to its job."""
+    if not set(_withheld(space, job)) <= set(evidence.absences.withheld):
+        raise Refusal(403, "The run holds content that the job's `egress` does not list.")
+    bound = Actor(SERVER, "named", None, Role.worker, job.project, promote=False)
+    state = intake.check(space, bound, evidence.run, evidence)
+    with space.reading() as ledger:
+        is_old = state.run in ledger.runs
+    if is_old or (state.started.commit, state.units) != (job.commit, job.total):
+        raise Refusal(409, f"{state.run} is not a run of this job.")
+    return state
+
+
+def expire(space: Workspace) -> None:
+    """Seal the run of each lease that has run out, and put its job back in the queue."""
+    if not space.store.query("SELECT 1 FROM leases WHERE expires <= ?", time.time()):
+        return
+    with space.writing() as store:  # after this no write lands, whatever the clock does
+        sql = "UPDATE leases SET expires = 0 WHERE expires <= ? RETURNING job, id"
+        lost = store.query(sql, time.time())
+    for name, lease in lost:
+        try:
+            _recover(space, jobs.get(space.store, name), lease)
+        except _AlreadyClosed:
+            continue
+
+
+class _AlreadyClosed(Exception):
+    """Another request has dealt with the same expired lease."""
+
+
+def _recover(space: Workspace, job: Job, lease: str) -> None:
+    def current(store: Store) -> Job:
+        if not store.query("SELECT 1 FROM leases WHERE id = ?", lease):
+            raise _AlreadyClosed
+        found = jobs.get(store, job.job_id)
+        found.leases_lost += 1
+        return found
+
+    last_chance = job.leases_lost + 1 >= MAX_LOST
+    problem = f"{MAX_LOST} workers were lost while they ran it." if last_chance else None
+    _close_unsealed(space, SERVER, lease, current, problem)
+
+
+def _close_unsealed(
+    space: Workspace, by: str, lease: str, current: Callable[[Store], Job], problem: str | None
+) -> None:
+    """Keep whatever work had arrived of a run that its worker did not hand in."""
+    try:
+        with space.store.snapshot():
+            job = current(space.store)
+            withheld = _withheld(space, job)
+        with _sent(space, job, lease, salvage.UNKNOWN) as sent:
+            evidence = salvage.sealed(sent, withheld)
+            run = (evidence, _checked(space, job, evidence)) if evidence else None
+            _close(space, by, lease, current, run, problem)
+    except (ConfigError, VerificationError) as error:
+        problem = problem or f"Its worker's upload is refused: {error}"[:MAX_PROBLEM]
+        _close(space, by, lease, current, None, problem)
+
+
+def _close(
+    space: Workspace,
+    by: str,
+    lease: str,
+    current: Callable[[Store], Job],
+    run: tuple[Evidence, RunState] | None,
+    problem: str | None,
+) -> None:
+    """The run, the end of the lease and the job's next state land together."""
+    with space.writing() as store:
+        job, state = current(store), JobState.queued
+        if run:
+            evidence, folded = run
+            intake.keep(space, by, evidence.run, Push(), evidence)
+            job.runs.append(evidence.run)
+            job.progress = progress_of(folded)
+            assert folded.sealed
+            if folded.sealed.cause in (None, StopCause.budget):
+                state = JobState.finished
+            else:
+                job_files.write(store, job.job_id, evidence.run, redacted(evidence, set(Category)))
+        store.query("DELETE FROM leases WHERE id = ?", lease)
+        job_files.discard(store, job.job_id, lease)
+        job.problem, job.worker = problem, None
+        if job.cancelling or problem:
+            state = JobState.cancelled if job.cancelling else JobState.failed
+        jobs.move(store, by, job, state)
+    if run:
+        rulings.decide(space, by, run[0].run)

@@ -1,0 +1,1 @@
+"""What clients, workers, collectors and the server say to each other."""

@@ -1,0 +1,148 @@
+"""What a job may declare. The client, the server and the worker each hold it to this."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+from oloproof.config.plan import Plan
+from oloproof.config.project import ProjectConfig
+from oloproof.errors import ConfigError, FieldPath, within
+from oloproof.evaluators import Cascade, CustomEvaluator, Evaluator, JsonSchema
+from oloproof.evaluators.judges.base import ModelJudge
+from oloproof.evaluators.judges.text import TextJudge
+from oloproof.network.http import check_url
+from oloproof.settings.loading import convert_settings
+from oloproof.systems.http import SECRET_HEADER, VARIABLE
+from oloproof.workspace.protocol.hosts import host_of
+from oloproof.workspace.protocol.jobs import SUITE
+from oloproof_events.vocabulary import Category
+
+SHORTEST_SECRET = 8
+"""A shorter one is not masked in a reply that repeats it."""
+_ALWAYS_NEEDED = (Category.raw_inputs, Category.raw_outputs, Category.system_config)
+
+
+class Destination(NamedTuple):
+    """An address that a job calls, and the credentials that it would send there."""
+
+    url: str
+    field: FieldPath
+    needs: tuple[str, ...]
+    may_use: tuple[str, ...] = ()
+
+    @property
+    def host(self) -> str:
+        return host_of(self.url)
+
+
+def _evaluators(config: ProjectConfig) -> Iterator[tuple[FieldPath, Evaluator]]:
+    for at, evaluator in enumerate(config.evaluators):
+        yield ("evaluators", at), evaluator
+        if isinstance(evaluator, Cascade):
+            yield ("evaluators", at, "first"), evaluator.first
+            yield ("evaluators", at, "then"), evaluator.then
+
+
+def destinations(config: ProjectConfig) -> Iterator[Destination]:
+    if http := config.system.http:
+        named = (name for value in http.headers.values() for name in VARIABLE.findall(value))
+        yield Destination(http.url, ("system", "http", "url"), tuple(named))
+    for field, judge in _evaluators(config):
+        if isinstance(judge, ModelJudge):
+            key, needed = (judge.key_variable,), judge.needs_key or judge.api_key_env
+            yield Destination(judge.address, field, *((key, ()) if needed else ((), key)))
+
+
+def refuse_python(config: ProjectConfig) -> None:
+    """It imports nothing, so it comes before anything else is done with a declaration."""
+    system = config.system
+    if system.callable or system.rag or not system.http:
+        raise ConfigError(
+            "a job runs no Python, so its system is an `http` one. Serve the system over HTTP, or "
+            "run it yourself with `oloproof run --push`.",
+            "system",
+        )
+    for field, evaluator in _evaluators(config):
+        if isinstance(evaluator, CustomEvaluator):
+            raise ConfigError(
+                "a job runs no Python, so it has no custom evaluator. Use built-in evaluators and "
+                "judges, or run it yourself with `oloproof run --push`.",
+                *field,
+            )
+
+
+def _refuse_files(config: ProjectConfig) -> None:
+    named = {
+        "dataset": config.dataset != SUITE,
+        "code_paths": config.system.code_paths,
+        "validations": config.validations,
+        "schema": any(
+            isinstance(e, JsonSchema) and isinstance(e.schema, str) for _, e in _evaluators(config)
+        ),
+        "rubric_file": any(
+            isinstance(e, TextJudge) and e.rubric_file is not None for _, e in _evaluators(config)
+        ),
+    }
+    for name in filter(named.get, named):
+        raise ConfigError(
+            f"`{name}` names a file, and a job reads none of the worker's. Submit it with "
+            "`oloproof run --cloud`, which sends what the files hold."
+        )
+
+
+def _is_secret(name: str, value: str) -> bool:
+    written_out = len(value) >= SHORTEST_SECRET and not VARIABLE.search(value)
+    return written_out and bool(SECRET_HEADER.search(name))
+
+
+def refuse_unsafe_requests(config: ProjectConfig) -> None:
+    """The workspace keeps a declaration as it is, so no secret may be written out in one."""
+    written_out = (
+        "a secret is written out here, and the workspace would store it. Save it with `oloproof "
+        "credentials set NAME`, and name it as ${NAME} in a header, or in `api_key_env`."
+    )
+    for place in destinations(config):
+        with within(*place.field):
+            check_url(place.url)
+            host_of(place.url)
+            parts = urlsplit(place.url)
+            if "@" in parts.netloc or any(_is_secret(*pair) for pair in parse_qsl(parts.query)):
+                raise ConfigError(written_out)
+    for name, value in config.system.http.headers.items() if config.system.http else ():
+        with within("system", "http", "headers", name):
+            if name.lower() == "host":
+                raise ConfigError("a job sets no Host header, which could reach another site.")
+            if _is_secret(name, value):
+                raise ConfigError(written_out)
+
+
+def read_declaration(declared: dict[str, Any]) -> ProjectConfig:
+    """One that names no code, no file and no secret's value."""
+    config = convert_settings(declared, ProjectConfig)
+    refuse_python(config)
+    _refuse_files(config)
+    refuse_unsafe_requests(config)
+    return config
+
+
+def check_egress(plan: Plan, egress: Collection[Category], fix: str) -> None:
+    """A worker gets the suite through the workspace, and so does the one that takes over."""
+    reads_artifacts = any(e.artifact_kinds for e in plan.evaluators) or any(
+        part.needs for part in plan.dimensions
+    )
+    needed = (*_ALWAYS_NEEDED, *[Category.artifacts] * reads_artifacts)
+    if absent := [category for category in needed if category not in egress]:
+        raise ConfigError(f"A job has to send {', '.join(absent)} to the workspace. {fix}")
+
+
+def hosts_called(config: ProjectConfig) -> tuple[str, ...]:
+    return tuple(sorted({place.host for place in destinations(config)}))
+
+
+def check_allowed(hosts: Collection[str], allowed: Collection[str]) -> None:
+    if barred := [host for host in hosts if host not in allowed]:
+        options = " ".join(f"--allow-host {host}" for host in barred)
+        raise ConfigError(
+            f"The job calls {', '.join(barred)}, which is not on the worker's allow list. Its "
+            f"operator can start it with `{options}`."
+        )

@@ -1,0 +1,73 @@
+"""A case's material as text for a reviewer. Nothing is cut, and no number is left to a browser,
+which would round a long one."""
+
+from typing import Any
+
+from msgspec import Struct, json
+
+from oloproof.labels.material import materials, question
+from oloproof.report.terminal import printable_lines
+from oloproof.workspace.protocol.review import Exhibit, Section
+from oloproof_events.storage.store import Store
+from oloproof_events.vocabulary import Category
+from oloproof_projections.run.cases import Cases, shown_as
+from oloproof_projections.run.state import RunState
+
+_ONE_LINE = 60
+
+
+class _Passage(Struct):
+    doc_id: str
+    text: str
+    chunk_id: str | None = None
+
+
+class _Context(Struct):
+    items: list[_Passage]
+
+
+def _text(value: Any) -> str:
+    if not (isinstance(value, str) and value.strip()):
+        data = json.encode(value)
+        value = json.format(data, indent=0 if len(data) <= _ONE_LINE else 2).decode()
+    return printable_lines(value)
+
+
+def _entries(value: Any) -> list[tuple[str, str]]:
+    if isinstance(value, dict) and value:
+        return [(_text(name), _text(one)) for name, one in value.items()]
+    return [("", _text(value))]
+
+
+def _source(value: Any) -> list[tuple[str, str]]:
+    context = shown_as(_Context, value, None)
+    if not (context and context.items):
+        return _entries(value)
+    return [
+        (_text("#".join(filter(None, (p.doc_id, p.chunk_id)))), _text(p.text))
+        for p in context.items
+    ]
+
+
+def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit | None:
+    """None if its input or output is withheld or erased, since it cannot then be judged."""
+    cases = Cases(store, state)
+    absent, found = cases.unit(unit).absent, next(materials(cases, [unit]), None)
+    if found is None or Category.raw_inputs in absent:
+        return None
+    given = [Section("Input", _entries(found.input))]
+    if found.expected is not None:
+        given.append(Section("Expected", _entries(found.expected)))
+    lacking = {"context": Category.artifacts in absent, "rubric": not state.declaration}
+    asked = question(state, state.definitions.index[criterion])
+    return Exhibit(
+        asked and _text(asked),
+        given,
+        Section("Output", _entries(found.output)),
+        [
+            Section(kind.split("/")[0].capitalize(), _source(value))
+            for kind, values in found.sources.items()
+            for value in values
+        ],
+        [name for name, lacks in lacking.items() if lacks],
+    )

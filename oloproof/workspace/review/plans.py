@@ -1,0 +1,186 @@
+"""Planning and drawing a run's one sample, and what its labels then say of the judge."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from oloproof.errors import ConfigError
+from oloproof.labels import lifecycle
+from oloproof.labels.labelling import fresh_seed
+from oloproof.labels.needs import correction_words, need_of, too_few, validation_advice
+from oloproof.store.writer import now
+from oloproof.workspace.gate import rulings
+from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.protocol.review import Draw, ReviewProgress, SamplePlan
+from oloproof.workspace.review.samples import Reviews, sample_id
+from oloproof.workspace.storage.workspace import Workspace
+from oloproof_events.journal import ReviewOpened
+from oloproof_events.policy import ReleasePolicy
+from oloproof_projections.gate.label_needs import MOST_LABELS, CorrectionNeed, correction_needs
+from oloproof_projections.journal.evaluator_versions import Version
+from oloproof_projections.journal.executions import Executions
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.samples import (
+    drawn,
+    frame,
+    labelled_evaluator,
+    reuses,
+    why_uncorrectable,
+)
+
+_WITHOUT_A_NEED = 50
+
+
+class ReviewTarget:
+    """One judge in one pushed run. It reads the writers' journal, so make it with `subject`."""
+
+    def __init__(self, space: Workspace, journal: Journal, run: str, criterion: str) -> None:
+        self._space, self.summary, self.state = space, space.summary(run), space.fold(run)
+        self.evaluator = labelled_evaluator(self.state, criterion or None)
+        self.info = self.state.started.evaluators[self.evaluator]
+        if not self.info.judge:
+            raise ConfigError(f"'{self.info.criterion}' is no judge, so labels decide nothing.")
+        self.reviews = Reviews(space)
+        self.review = self.reviews.of_run(run, self.info.criterion)
+        self._alike = [
+            other
+            for other in reversed(self.reviews.of_project(self.summary.project.name))
+            if other.sample.criterion == self.info.criterion
+        ]
+        self._answers = Executions(journal, self.state)
+
+    @property
+    def policy(self) -> ReleasePolicy:
+        if not (in_force := self.summary.project.in_force):
+            raise Refusal(409, "The project has no policy yet. Set one with `oloproof policy set`.")
+        return in_force.policy
+
+    @cached_property
+    def version(self) -> Version:
+        """With only the runs that were reviewed, so a later push cannot say what the judge said."""
+        others = [
+            other.sample.run
+            for other in self._alike
+            if other is not self.review
+            and self.info in self._answers.state(other.sample.run).started.evaluators
+        ]
+        return Version(self.info, [self.state.run, *others])
+
+    def trial(self) -> lifecycle.Trial:
+        if any(not other.closed for other in self._alike):
+            raise Refusal(
+                409,
+                f"A sample for '{self.info.criterion}' is still open. The judge is measured once "
+                "every one has closed.",
+            )
+        return lifecycle.Trial(self._answers, self.version, self.policy)
+
+    @cached_property
+    def _obstacle(self) -> str | None:
+        return why_uncorrectable(self._answers, self.state, self.evaluator)
+
+    @cached_property
+    def _needs(self) -> list[CorrectionNeed]:
+        return [] if self._obstacle else correction_needs(self.policy, self.state, self.evaluator)
+
+    def _check_first(self) -> None:
+        """Or one could draw again and again, and keep the sample that suits."""
+        if self.review:
+            raise Refusal(409, f"This run has its one sample for '{self.info.criterion}' already.")
+        for other in (other for other in self._alike if not other.closed):
+            is_attempt = other.summary in self.summary.attempts
+            single = self._answers.state(other.sample.run).started.replicates == 1
+            if is_attempt or (single and reuses(self._answers, self.state, other.sample)):
+                same = "commit and system version" if is_attempt else "answers"
+                raise Refusal(
+                    409,
+                    f"Run {other.sample.run[-8:]} has the same {same}, and its sample is still "
+                    "open. Finish or close that one first.",
+                )
+
+    def plan(self) -> SamplePlan:
+        self._check_first()
+        width = self.state.started.replicates
+        units = frame(self._answers, self.state, self.evaluator)
+        cases = min(len({unit // width for unit in units}), MOST_LABELS)
+        if not cases:
+            raise ConfigError(f"This run has no output to label for '{self.info.criterion}'.")
+        needs = [f"Rule '{need.rule.id}' {correction_words(need)}." for need in self._needs]
+        sizes = [need.usual or cases for need in self._needs if need.agreeing]
+        with suppress(ConfigError):
+            trial = self.trial()
+            needs += filter(None, [validation_advice(trial)])
+            sizes = sizes or [need_of(trial).sample or _WITHOUT_A_NEED]
+        return SamplePlan(
+            criterion=self.info.criterion,
+            cases=cases,
+            can_correct=bool(self._needs),
+            can_decide=bool(self._needs) and not too_few(self._needs, cases),
+            suggested=min(max(sizes, default=_WITHOUT_A_NEED), cases),
+            needs=needs,
+            cautions=list(self._cautions()),
+        )
+
+    def _cautions(self) -> Iterator[str]:
+        if not self._needs:
+            why = self._obstacle or "no `min` or `max` rule reads this criterion"
+            yield f"A sample of this run can validate the judge, but corrects nothing: {why}."
+        if not rulings.rule_on(self._space, self.state.run).finding.decided:
+            yield "As things stand the workspace cannot decide this run, whatever the labels say."
+        if not self.reviews.has_content(self.summary):
+            yield (
+                "Reviewers cannot read these cases yet. Run `oloproof collect` beside the content, "
+                "and have an owner register its address on the Review page."
+            )
+
+    def open(self, by: str, draw: Draw) -> None:
+        self._check_first()
+        if not 0 < draw.size <= MOST_LABELS:
+            raise ConfigError(f"A sample has from 1 to {MOST_LABELS:,} cases.")
+        if draw.corrects and not self._needs:
+            raise ConfigError(f"Nothing was drawn. {next(self._cautions())}")
+        if draw.corrects and not draw.force and (waste := too_few(self._needs, draw.size)):
+            raise ConfigError(f"{waste} Draw more, only validate with it, or force it.")
+        sample = drawn(
+            self._answers,
+            self.state,
+            self.evaluator,
+            draw.size,
+            at=now(),
+            fresh_seed=fresh_seed(),
+            corrects=draw.corrects,
+        )
+        store, name = self._answers.journal.store, sample_id(sample.run, sample.criterion)
+        store.record(ReviewOpened(at=sample.at, by=by, sample=sample))
+        store.insert(
+            "INSERT INTO review_cases (sample, position) VALUES (?, ?)",
+            [(name, position) for position in range(len(sample.units))],
+        )
+
+
+@contextmanager
+def subject(space: Workspace, run: str, criterion: str) -> Iterator[ReviewTarget]:
+    """Whatever it records is recorded whole, or not at all."""
+    space.fold(run)  # the slow part, before other writers have to wait
+    with space.writing():
+        yield ReviewTarget(space, space.writer.journal, run, criterion)
+
+
+def draw_sample(space: Workspace, by: str, run: str, draw: Draw) -> ReviewProgress:
+    with subject(space, run, draw.criterion) as found:
+        found.open(by, draw)
+    reviews = Reviews(space)
+    return reviews.progress(reviews.get(sample_id(run, found.info.criterion)))
+
+
+def validate(space: Workspace, by: str, run: str, criterion: str) -> None:
+    """Trust this version of the judge in every run, if the labels clear the policy's bars."""
+    with subject(space, run, criterion) as found:
+        found.trial().validate(by)
+    rulings.decide(space, by, run)
+
+
+def retire(space: Workspace, by: str, run: str, criterion: str) -> None:
+    with subject(space, run, criterion) as found:
+        lifecycle.retire(space.writer.journal, found.version, by)
+    rulings.decide(space, by, run)

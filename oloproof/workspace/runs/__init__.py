@@ -1,0 +1,1 @@
+"""Runs on their way into a workspace, and erasing their content there."""

@@ -1,0 +1,119 @@
+"""The collector: it runs beside the content, and gives one case for one ticket."""
+
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from anyio import to_thread
+from msgspec import json
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from oloproof.errors import ConfigError, StoreError, VerificationError
+from oloproof.store.project import ProjectStore
+from oloproof.store.transfer import import_run
+from oloproof.workspace.protocol import tickets
+from oloproof.workspace.protocol.messages import Problem, Refusal, origin_of
+from oloproof.workspace.protocol.review import Exhibit, PinnedKey
+from oloproof.workspace.review.exhibits import exhibit
+from oloproof_events.vocabulary import Category
+from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.state import RunState
+
+_NEEDED = (Category.raw_inputs, Category.raw_outputs)
+_SHOWN = (*_NEEDED, Category.artifacts, Category.system_config)
+_HEADERS = {
+    "cache-control": "no-store",
+    "content-security-policy": "default-src 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "vary": "origin",
+}
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET",
+    "access-control-allow-headers": "authorization",
+    "access-control-allow-private-network": "true",
+}
+
+
+def load_bundle(store: ProjectStore, path: Path) -> str:
+    """Check an export and keep it in `store`. Returns its run."""
+    evidence = Evidence.bundled(path)
+    if lacking := [category for category in _NEEDED if category in evidence.absences.withheld]:
+        flags = " ".join(f"--include {category}" for category in _SHOWN)
+        raise ConfigError(
+            f"{path} withholds {' and '.join(lacking)}, so there is nothing to show. Export the "
+            f"run with {flags}."
+        )
+    return import_run(store, evidence)[0].run
+
+
+@lru_cache(8)
+def _folded(store: ProjectStore, run: str, _content_changes: object) -> RunState:
+    return store.fold(run)
+
+
+class Collector:
+    """An ASGI application. Of `stores`, the first that can show a case does."""
+
+    def __init__(self, signer: PinnedKey, stores: Sequence[ProjectStore]) -> None:
+        self.origin, self._key = origin_of(signer.origin), tickets.read_key(signer.key)
+        self._stores, self._lock = stores, threading.Lock()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        try:
+            response = await to_thread.run_sync(self._respond, request)
+        except Refusal as refusal:
+            response = _json(Problem(refusal.code, str(refusal)), refusal.status)
+        response.headers.update(_HEADERS)
+        if request.headers.get("origin") == self.origin:
+            response.headers["access-control-allow-origin"] = self.origin
+        await response(scope, receive, send)
+
+    def _respond(self, request: Request) -> Response:
+        if request.headers.get("origin") != self.origin:
+            raise Refusal(403, "A collector answers only its workspace's pages.", "forbidden")
+        if request.method == "OPTIONS":
+            return Response(status_code=204, headers=_PREFLIGHT)
+        if request.method != "GET":
+            raise Refusal(405, "A collector is only read from.")
+        given = request.headers.get("authorization", "").removeprefix("Bearer ")
+        ticket = tickets.checked(given, self._key)
+        if request.scope["path"] != tickets.case_path(ticket.run, ticket.unit):
+            raise Refusal(403, "The ticket is for another case.", "forbidden")
+        try:
+            with self._lock:
+                return _json(self._shown(ticket))
+        except (VerificationError, StoreError):
+            # What is wrong with a record may quote it, so that is left to `verify`.
+            message = f"The collector's copy of {ticket.run} fails `oloproof verify`."
+            raise Refusal(409, message, "unsound") from None
+
+    def _shown(self, ticket: tickets.Ticket) -> Exhibit:
+        run = ticket.run
+        refusal = Refusal(
+            404,
+            f"The collector does not have {run}. Start it where that run was made, or give it the "
+            "run's export with --bundle.",
+        )
+        for store in self._stores:
+            entry = store.journal.runs.get(run)
+            if not (entry and entry.closed):
+                continue
+            state = _folded(store, run, (entry.withheld, len(store.journal.erasures.get(run, ()))))
+            if state.head != ticket.head:
+                message = f"The collector's {run} is not the record that the workspace holds."
+                refusal = Refusal(409, message, "unsound")
+            elif ticket.unit >= len(state.calls) or ticket.criterion not in state.definitions.index:
+                refusal = Refusal(404, f"{run} has no such case.")
+            elif found := exhibit(store, state, ticket.criterion, ticket.unit):
+                return found
+            elif set(_NEEDED).isdisjoint(entry.withheld):
+                refusal = Refusal(410, "This case's content has been erased.", "erased")
+        raise refusal
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(json.encode(value), status, media_type="application/json")
