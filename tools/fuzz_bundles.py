@@ -9,8 +9,8 @@ from msgspec import structs
 
 import oloproof
 from oloproof.errors import ConfigError
-from oloproof.report.run_text import show_run
 from oloproof.report.terminal import Terminal
+from oloproof.report.terminal.run import show_run
 from oloproof.report.views import RunView
 from oloproof.store.verifying import verify
 from oloproof_events.bundle import BundleReader, header_line

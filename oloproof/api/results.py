@@ -13,10 +13,15 @@ from typing import Any
 from msgspec import Struct, structs
 
 from oloproof.errors import GateWarning
-from oloproof.report.comparison_text import show_comparison
-from oloproof.report.run_text import show_run
-from oloproof.report.tables import ClassReport, PredictiveTables, class_reports, predictive_tables
+from oloproof.report.classifiers import (
+    ClassReport,
+    PredictiveTables,
+    class_reports,
+    predictive_tables,
+)
 from oloproof.report.terminal import Terminal
+from oloproof.report.terminal.comparison import show_comparison
+from oloproof.report.terminal.run import show_run
 from oloproof.report.views import ComparisonView, RunView, View
 from oloproof.settings.loading import convert_settings
 from oloproof.store.project import ProjectStore

@@ -37,8 +37,8 @@ def carry_out(
 ) -> int:
     from oloproof.cli.progress import ProgressDisplay
     from oloproof.engine import running
-    from oloproof.report.case_text import show_common_errors
-    from oloproof.report.run_text import show_run
+    from oloproof.report.terminal.cases import show_common_errors
+    from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
     from oloproof_projections.run.cases import Cases, errored_units
 

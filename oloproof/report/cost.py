@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from msgspec import Struct, ValidationError, convert
 
-from oloproof.report.terminal import Terminal
 from oloproof.values.paths import lookup
 from oloproof_projections.run.spending import Spending, Spent
 from oloproof_projections.run.state import RunState
@@ -155,10 +154,3 @@ def cost_notes(found: Costs) -> list[str]:
     if unpriced:
         notes.append(f"To see a cost, give `pricing` an entry for {', '.join(unpriced)}.")
     return notes
-
-
-def show_costs(out: Terminal, found: Costs, *, notes: bool = True) -> None:
-    if found.lines:
-        out.table(COST_HEADER, cost_rows(found))
-        for note in cost_notes(found) if notes else ():
-            out.prose(note, 2)

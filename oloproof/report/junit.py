@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oloproof.report import numbers
-from oloproof.report.terminal import printable
+from oloproof.report.text import printable
 from oloproof.report.verdict import grounds, verdict
 from oloproof.report.views import View
 from oloproof_events.vocabulary import Action, Reason, State

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from oloproof.report import numbers
-from oloproof.report.gate_text import gate_line
-from oloproof.report.terminal import printable, shortened
+from oloproof.report.terminal.gate import gate_line
+from oloproof.report.text import printable, shortened
 from oloproof.report.verdict import gravest_first, grounds, verdict
 from oloproof.report.views import ComparisonView, MetricTable, View
 from oloproof_events.vocabulary import State

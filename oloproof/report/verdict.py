@@ -4,8 +4,8 @@ from collections import Counter
 
 from msgspec import Struct
 
-from oloproof.report import run_text
-from oloproof.report.gate_text import caveats
+from oloproof.report.terminal import run as run_text
+from oloproof.report.terminal.gate import caveats
 from oloproof.report.views import View
 from oloproof_events.policy import Rule
 from oloproof_events.results import Decision, Gate, Metric

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from oloproof.report import tables
-from oloproof.report.terminal import shortened
+from oloproof.report import classifiers as tables
+from oloproof.report.text import shortened
 from oloproof_projections.run.cases import Cases
 
 _GRID_CLASSES, _ROWS, _SHADES = 12, 12, 4

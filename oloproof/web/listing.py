@@ -9,8 +9,9 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from oloproof.report.case_text import is_problem, verdict_words
-from oloproof.report.terminal import printable, printable_lines, shortened
+from oloproof.report.cases import verdict_words
+from oloproof.report.terminal.cases import is_problem
+from oloproof.report.text import printable, printable_lines, shortened
 from oloproof.report.views import ComparisonView
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.cases import Cases, CaseView, Judgment, failed_units

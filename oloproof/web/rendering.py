@@ -9,8 +9,9 @@ from typing import Any
 from jinja2 import BaseLoader, ChoiceLoader, Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from oloproof.report import gate_text, numbers, verdict
-from oloproof.report.terminal import printable_lines, shortened
+from oloproof.report import numbers, verdict
+from oloproof.report.terminal import gate as gate_text
+from oloproof.report.text import printable_lines, shortened
 from oloproof.web import plots
 from oloproof_events.results import Metric
 

@@ -34,7 +34,7 @@ def command(
     """Compare two runs case by case, and decide every rule of the policy."""
     from oloproof.api import deciding
     from oloproof.config.policy import Policy
-    from oloproof.report.comparison_text import show_comparison
+    from oloproof.report.terminal.comparison import show_comparison
     from oloproof.report.views import ComparisonView
     from oloproof_projections.gate.release import Baseline
 

@@ -35,7 +35,7 @@ def command(
 
     from oloproof.api import deciding
     from oloproof.config.policy import Policy
-    from oloproof.report.run_text import show_run
+    from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
 
     output, root = Output(as_json, summary, junit), root_of(config)

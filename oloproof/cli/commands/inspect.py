@@ -21,11 +21,11 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show a run with the gate that it recorded, its failures, or one case."""
-    from oloproof.report.case_text import show_case, show_failures
+    from oloproof.report.classifiers import class_reports, predictive_tables
     from oloproof.report.losses import loss
-    from oloproof.report.run_text import show_run
-    from oloproof.report.table_text import show_classes, show_predictive
-    from oloproof.report.tables import class_reports, predictive_tables
+    from oloproof.report.terminal.cases import show_case, show_failures
+    from oloproof.report.terminal.classifiers import show_classes, show_predictive
+    from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
     from oloproof_projections.run.cases import Cases, failed_units
 

@@ -23,7 +23,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show a run's events. With --json, exactly as they are stored."""
-    from oloproof.report.event_text import event_line
+    from oloproof.report.terminal.events import event_line
     from oloproof_events.chain import Chain
 
     with store_of(config) as store:

@@ -23,7 +23,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Rebuild a run's metrics and gate from its events alone."""
-    from oloproof.report.run_text import show_run
+    from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
     from oloproof_projections.audit import check_conclusions
     from oloproof_projections.gate.release import replayed

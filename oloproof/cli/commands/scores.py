@@ -75,8 +75,8 @@ def import_(
     from oloproof.config.policy import Policy
     from oloproof.importers.importing import ScoreFile, import_scores
     from oloproof.importers.readers import read_scores
-    from oloproof.report.comparison_text import show_comparison
-    from oloproof.report.run_text import show_run
+    from oloproof.report.terminal.comparison import show_comparison
+    from oloproof.report.terminal.run import show_run
     from oloproof.report.views import ComparisonView, RunView
     from oloproof_projections.gate.release import Baseline
 

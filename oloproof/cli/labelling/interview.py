@@ -15,9 +15,9 @@ from oloproof.labels import needs
 from oloproof.labels.labelling import Label, draw_sample, record_labels, withdraw_label
 from oloproof.labels.lifecycle import Trial
 from oloproof.labels.material import Material, materials, question, require_outputs
-from oloproof.report.case_text import verdict_words
-from oloproof.report.run_text import show_run
-from oloproof.report.terminal import shortened
+from oloproof.report.cases import verdict_words
+from oloproof.report.terminal.run import show_run
+from oloproof.report.text import shortened
 from oloproof.report.views import RunView
 from oloproof.store.project import ProjectStore
 from oloproof_projections.audit import check_conclusions

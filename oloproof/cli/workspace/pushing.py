@@ -67,7 +67,7 @@ def send(
 
 
 def present(ruling: "Ruling", output: Output, document: Callable[[], Any], indent: int = 2) -> None:
-    from oloproof.report.gate_text import gate_line, show_decisions
+    from oloproof.report.terminal.gate import gate_line, show_decisions
 
     view = ruling.view()
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from oloproof.labels.material import materials, question
-from oloproof.report.terminal import printable_lines
+from oloproof.report.text import printable_lines
 from oloproof.workspace.protocol.review import Exhibit, Section
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category

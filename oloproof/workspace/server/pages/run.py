@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, structs
 from starlette.responses import Response
 
-from oloproof.report.run_text import notes
+from oloproof.report.terminal.run import notes
 from oloproof.web.listing import ListedCase, entry, problems, side
 from oloproof.workspace.gate import comparisons, policies, rulings
 from oloproof.workspace.protocol.messages import Erase, Supersession

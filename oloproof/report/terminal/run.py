@@ -1,8 +1,9 @@
 """A run, for the terminal."""
 
-from oloproof.report.cost import costs, show_costs
-from oloproof.report.gate_text import gate_line, metric_rows, show_decisions, show_slices
+from oloproof.report.cost import costs
 from oloproof.report.terminal import Terminal
+from oloproof.report.terminal.costs import show_costs
+from oloproof.report.terminal.gate import gate_line, metric_rows, show_decisions, show_slices
 from oloproof.report.views import RunView
 from oloproof_events.vocabulary import RunStatus, StopCause
 from oloproof_projections.run.state import ERRORED, TIMED_OUT, UNREADABLE, RunState

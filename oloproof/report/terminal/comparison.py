@@ -1,8 +1,8 @@
 """A comparison, for the terminal."""
 
 from oloproof.report import numbers
-from oloproof.report.gate_text import explanation, gate_line, show_gate_reasons, show_slices
 from oloproof.report.terminal import Terminal
+from oloproof.report.terminal.gate import explanation, gate_line, show_gate_reasons, show_slices
 from oloproof.report.views import ComparisonView
 
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.report.artifact_text import artifact_lines, trajectory_summary
+from oloproof.report.artifacts import artifact_lines, trajectory_summary
+from oloproof.report.cases import verdict_words
 from oloproof.report.losses import WORDS, loss
-from oloproof.report.terminal import Terminal, one_line, shortened
+from oloproof.report.terminal import Terminal
+from oloproof.report.text import one_line, shortened
 from oloproof.systems.artifacts import RETRIEVAL
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.cases import Cases, CaseView, Judgment, failed_units
@@ -15,22 +17,6 @@ from oloproof_projections.run.cases import Cases, CaseView, Judgment, failed_uni
 _LINES, _LINE, _ARTIFACT_LINES = 60, 1000, 300
 _LOSSES_READ = 2000
 _ERRORS_READ, _ERRORS_SHOWN = 50, 3
-
-
-def verdict_words(judgment: Judgment) -> str:
-    if judgment.error:
-        words = f"missing ({judgment.error.type}: {shortened(judgment.error.message, 300)})"
-    elif judgment.outcome is None:
-        words = f"excluded ({judgment.not_applicable_reason})"
-    elif judgment.outcome.passed is not None:
-        words = "passed" if judgment.outcome.passed else "failed"
-    else:
-        score = judgment.outcome.score
-        words = f"{score:.6g}" if isinstance(score, float) else "scored"
-    why = judgment.explanation
-    if why is None:
-        return words
-    return f"{words}: {shortened(why, 300) if isinstance(why, str) else one_line(why, 300)}"
 
 
 def is_problem(judgment: Judgment) -> bool:

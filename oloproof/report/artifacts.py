@@ -7,7 +7,7 @@ from msgspec import structs, to_builtins
 
 from oloproof.evaluators.relevance import RelevanceLabel, first_relevant
 from oloproof.report.losses import WORDS, Stage, places, relevant_labels, sole
-from oloproof.report.terminal import one_line, shortened
+from oloproof.report.text import one_line, shortened
 from oloproof.systems.artifacts import (
     TYPED,
     AgentStep,

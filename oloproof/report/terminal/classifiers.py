@@ -2,13 +2,14 @@
 
 from string import ascii_uppercase
 
-from oloproof.report.tables import (
+from oloproof.report.classifiers import (
     ClassReport,
     ClassScores,
     PredictiveTables,
     label_text,
 )
-from oloproof.report.terminal import Terminal, shortened
+from oloproof.report.terminal import Terminal
+from oloproof.report.text import shortened
 from oloproof_projections.display import percent
 
 _MATRIX_CLASSES, _ROWS, _LABEL, _HEADER = 8, 10, 60, 32

@@ -1,0 +1,37 @@
+"""Users' text made safe and short enough to show, in any output."""
+
+import re
+from typing import Any
+
+from msgspec import json
+
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """With each control character, and each that hides or reorders text, shown as its escape."""
+    return _UNSAFE.sub(
+        lambda match: (
+            json.encode(match[0]).decode()[1:-1] if match[0] < " " else f"\\u{ord(match[0]):04x}"
+        ),
+        text,
+    )
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, but for line ends and tabs, which are kept."""
+    if text.isprintable():
+        return text
+    return re.sub(r"[^\n\t]+", lambda part: printable(part[0]), text.replace("\r\n", "\n"))
+
+
+def shortened(text: str, limit: int) -> str:
+    return (
+        text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"
+    )
+
+
+def one_line(value: Any, limit: int = 200) -> str:
+    return shortened(json.format(json.encode(value), indent=0).decode(), limit)
