@@ -1,15 +1,15 @@
 """The boundary between Python values and JSON, and the limits on what crosses it."""
 
-import dataclasses
 import json
 import math
-from collections.abc import Mapping
-from enum import Enum
+from collections.abc import Mapping, Set
+from enum import Enum, auto
 from typing import Any
 
 import msgspec
 
 from oloproof.errors import OloproofError
+from oloproof.values.objects import json_form
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 200
@@ -25,16 +25,25 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
 
+class JsonFault(Enum):
+    SYNTAX = auto()
+    DEPTH = auto()
+    VALUE = auto()
+
+
 class NotJson(OloproofError, ValueError):
     """A value that JSON cannot hold, bytes that are not JSON, or either past the limits."""
+
+    def __init__(self, message: str, fault: JsonFault = JsonFault.VALUE) -> None:
+        super().__init__(message)
+        self.fault = fault
 
 
 def to_json(value: object, root: str = "output") -> tuple[bytes, Any]:
     """The JSON bytes of `value` and a fresh, plain copy of it, with keys in their order.
 
-    Tuples, arrays, enums, dataclasses, structs and pydantic models are converted. Whatever would
-    come back changed (a set, a date, NaN, a key that is not text) raises `NotJson`, which names
-    the place starting from `root`.
+    Other Python objects are converted by `json_form`. What has no JSON form (NaN, bytes, two keys
+    that would become one) raises `NotJson`, which names the place starting from `root`.
     """
     try:
         data = _encode(value)
@@ -58,11 +67,11 @@ def from_json(data: bytes, root: str = "the JSON") -> Any:
     try:
         value = _decode(data)
     except RecursionError:
-        raise NotJson(f"{root} {TOO_DEEP}") from None
+        raise _depth_error(root) from None
     except ValueError as error:
-        raise NotJson(f"{root} {_fault(data) or f'is not valid: {error}'}") from None
+        raise _explained(data, root, error) from None
     if len(data) > _SHORT and _too_deep(data, value):
-        raise NotJson(f"{root} {TOO_DEEP}")
+        raise _depth_error(root)
     return value
 
 
@@ -79,22 +88,28 @@ def shown(value: object) -> str:
     return "a list" if isinstance(value, list | tuple) else f"a Python {type(value).__name__}"
 
 
-def _fault(data: bytes) -> str | None:
+def _explained(data: bytes, root: str, refusal: ValueError) -> NotJson:
     """Why msgspec refused `data`. The standard parser is slower, but says more."""
     try:
         _Walk("").plain(json.loads(data.decode()))
     except UnicodeDecodeError:
-        return "is not UTF-8 text"
+        return NotJson(f"{root} is not UTF-8 text")
     except json.JSONDecodeError as error:
-        return f"is malformed: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
+        cause = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+        return NotJson(f"{root} is malformed: {cause}", JsonFault.SYNTAX)
     except RecursionError:
-        return TOO_DEEP
+        return _depth_error(root)
     except NotJson as error:
         cause = str(error)
-        return f"is not valid: {cause[1:]}" if cause.startswith(".") else cause.lstrip()
+        cause = f"is not valid: {cause[1:]}" if cause.startswith(".") else cause.lstrip()
+        return NotJson(f"{root} {cause}", error.fault)
     except ValueError:
-        return "holds a number with too many digits"
-    return None
+        return NotJson(f"{root} holds a number with too many digits")
+    return NotJson(f"{root} is not valid: {refusal}", JsonFault.SYNTAX)
+
+
+def _depth_error(root: str) -> NotJson:
+    return NotJson(f"{root} {TOO_DEEP}", JsonFault.DEPTH)
 
 
 def _too_deep(data: bytes, value: Any) -> bool:
@@ -111,6 +126,11 @@ def _too_deep(data: bytes, value: Any) -> bool:
         if not level:
             return False
     return True
+
+
+def _set_order(item: Any) -> tuple[bool, Any]:
+    is_number = isinstance(item, int | float)
+    return not is_number, item if is_number else _encode(item)
 
 
 class _Walk:
@@ -138,13 +158,13 @@ class _Walk:
             if not math.isfinite(value):
                 raise self._refusal(f"is {shown(value)}, which JSON cannot hold")
             return float(value)
-        content = value if isinstance(value, list | tuple | Mapping) else self._content(value)
+        content = value if type(value) in (list, tuple, dict) else self._form(value)
         if not isinstance(content, list | tuple | Mapping):
             return self.plain(content)
         if id(value) in self._parents:
             raise self._refusal("contains itself")
         if len(self._parents) >= MAX_DEPTH:
-            raise NotJson(f"{self._root} {TOO_DEEP}")
+            raise _depth_error(self._root)
         if self._size + len(content) > MAX_BYTES // 2:
             raise NotJson(f"{self._root} {TOO_BIG}")
         self._parents.add(id(value))
@@ -153,6 +173,8 @@ class _Walk:
             copy = {}
             for key, child in content.items():
                 name = self._key(key)
+                if name in copy:
+                    raise self._refusal(f"has two keys that are both {shown(name)} in JSON")
                 self._place.append(name)
                 copy[name] = self.plain(child)
                 self._place.pop()
@@ -162,40 +184,26 @@ class _Walk:
                 self._place.append(index)
                 copy.append(self.plain(child))
                 self._place.pop()
+            if isinstance(value, Set):
+                # A set's own order changes from one process to the next.
+                copy.sort(key=_set_order)
         self._parents.remove(id(value))
         return copy
 
-    def _content(self, value: Any) -> Any:
-        """What an array or a record object holds, recognised without importing its library."""
-        kind = type(value)
-        if isinstance(value, msgspec.Struct):
-            names = zip(value.__struct_encode_fields__, value.__struct_fields__, strict=True)
-            config = value.__struct_config__
-            tag = {config.tag_field: config.tag} if config.tag_field else {}
-            fields = ((key, getattr(value, name)) for key, name in names)
-            return tag | {key: child for key, child in fields if child is not msgspec.UNSET}
-        if dataclasses.is_dataclass(kind):
-            return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
-        content = value
-        if hasattr(kind, "model_dump"):
-            try:
-                content = value.model_dump()
-            except ValueError as error:
-                raise self._refusal(f"could not be converted: {error}") from None
-        # NumPy turns some dates and durations into bare integers.
-        elif hasattr(kind, "tolist") and getattr(getattr(value, "dtype", 0), "kind", 0) not in (
-            "m",
-            "M",
-        ):
-            content = value.tolist()
-        if type(content) is kind:
+    def _form(self, value: Any) -> Any:
+        try:
+            form = json_form(value)
+        except ValueError as error:
+            raise self._refusal(f"could not be converted: {error}") from None
+        if form is NotImplemented:
             raise self._refusal(f"is {shown(value)}, which JSON cannot hold")
-        return content
+        return form
 
     def _key(self, key: object) -> str:
-        if not isinstance(key, str):
+        name = self.plain(key)
+        if name is None or isinstance(name, list | dict):
             raise self._refusal(f"has a key that is not text: {shown(key)}")
-        return self._text(key)
+        return name if isinstance(name, str) else _encode(name).decode()
 
     def _text(self, text: str) -> str:
         self._size += len(text) // 2

@@ -164,8 +164,8 @@ def test_generated_ids_follow_content_and_warn_once():
 
 def test_rows_from_python_are_checked_like_a_file():
     assert rows_of(record | {"unused": {1}} for record in RECORDS) == ROWS
-    with pytest.raises(ConfigError, match=r"^dataset row 2: row\.input\.0 is a Python set"):
-        rows_of([{"input": 1}, {"input": [{1}]}])
+    with pytest.raises(ConfigError, match=r"^dataset row 2: row\.input\.0 is a Python bytes"):
+        rows_of([{"input": 1}, {"input": [b"x"]}])
     with pytest.raises(ConfigError, match="Did you mean 'expected'"):
         rows_of([{"input": 1, "expectd": 2}])
     with pytest.raises(ConfigError, match="a list of dicts"):

@@ -175,8 +175,8 @@ def test_python_values_get_the_same_checks():
         with pytest.raises(ConfigError, match=r"^rules\.0\.min is") as caught:
             convert_settings(Policy(rules=[Floor(id="a", min=bad)]), Policy)
         assert caught.value.field == ("rules", 0, "min")
-    with pytest.raises(ConfigError, match=r"schema\.enum is a Python set"):
-        convert_settings({"schema": {"enum": {1}}}, Policy)
+    with pytest.raises(ConfigError, match=r"schema\.enum is a Python bytes"):
+        convert_settings({"schema": {"enum": b"1"}}, Policy)
 
 
 def test_either_yaml_suffix_is_found_but_not_both(tmp_path):

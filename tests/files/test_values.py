@@ -1,5 +1,4 @@
 import dataclasses
-import datetime
 import enum
 import json
 import random
@@ -56,9 +55,8 @@ def test_python_values_become_plain_json(value, expected):
 @pytest.mark.parametrize(
     "bad",
     [
-        {1},
         b"x",
-        datetime.date(2026, 1, 1),
+        {(1, 2): 0},
         np.datetime64(1, "ns"),
         float("nan"),
         np.float32("inf"),

@@ -39,8 +39,6 @@ WILD = """
         "surrogate": lambda: "\\udc00",
         "nan": lambda: {"x": float("nan")},
         "bytes": lambda: b"x",
-        "date": lambda: {"when": datetime.date.today()},
-        "set": lambda: {1},
         "cycle": cycle,
         "deep": lambda: nested(300),
         "keys": lambda: {1: 0, "1": 0},
@@ -64,9 +62,7 @@ ERRORS = {
     "surrogate_error": "ValueError",
     "secret": "ValueError",
     "hang": "CallTimeout",
-    **dict.fromkeys(
-        ["surrogate", "nan", "bytes", "date", "set", "cycle", "deep", "keys"], "NotJson"
-    ),
+    **dict.fromkeys(["surrogate", "nan", "bytes", "cycle", "deep", "keys"], "NotJson"),
 }
 
 

@@ -1,0 +1,141 @@
+"""Streaming a JSON array, or objects that each span lines, with the line where each row starts."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, TextIO
+
+import ijson  # type: ignore[import-untyped]
+
+from oloproof.errors import ConfigError
+from oloproof.files.text import checked
+from oloproof.values.json import MAX_BYTES, MAX_DEPTH, TOO_BIG, TOO_DEEP, NotJson, to_json
+
+_CHUNK = 256 * 1024
+_TRAILING_COMMA = re.compile(r",(?=\s*\]\s*\Z)")
+_NOT_FINITE = re.compile(rb"[:,\[]\s*-?(NaN|Infinity)\b")
+# Escapes are matched from left to right, so that an escaped backslash starts no other escape.
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]|(ud[89a-f])|.)", re.IGNORECASE)
+
+
+class JsonArray:
+    """ijson reports no positions, so it is given one line at a time."""
+
+    def __init__(self, file: TextIO, name: str, *, bracketed: bool) -> None:
+        self._file = file
+        self._name = name
+        self._bracketed = bracketed
+        self._line = self._row_line = 1
+        self._row_size = 0
+        self._token_size = 0
+        self._open: list[Any] = []
+        """The containers that have begun and not ended, without the array around the rows."""
+        self._key = ""
+        self._began = self._ended = False
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        events = ijson.sendable_list()
+        parser = ijson.basic_parse_coro(events, multiple_values=not self._bracketed)
+        for data in self._lines():
+            try:
+                parser.send(data)
+            except ijson.JSONError as error:
+                yield from self._rows(events)
+                raise self._malformed(data, error) from None
+            except (ArithmeticError, SystemError, ValueError):
+                # ijson's C parser leaves a broken event behind, so `events` must not be read.
+                raise self._error("a number has too many digits. Put it in quotes.") from None
+            if events:
+                self._token_size = 0
+                yield from self._rows(events)
+                events.clear()
+            else:
+                self._token_size += len(data)
+        try:
+            parser.close()
+        except (ijson.JSONError, ArithmeticError, SystemError, ValueError):
+            raise self._error("the file ends before its JSON does. Is it cut short?") from None
+
+    def _lines(self) -> Iterator[bytes]:
+        """A very long line comes in several parts."""
+        for block in self._blocks():
+            for data in checked(block, self._name, self._line).encode().splitlines(keepends=True):
+                # ijson would turn half of a pair into '?' without a word.
+                if (b"\\ud" in data or b"\\uD" in data) and any(_ESCAPE.findall(data)):
+                    raise self._error("the row holds half of a surrogate pair. Remove it.")
+                self._row_size += len(data)
+                yield data
+                self._check_size(0)
+                self._line += data.endswith(b"\n")
+
+    def _blocks(self) -> Iterator[str]:
+        """Each ends at a quote, so that no escape is split.
+
+        ijson scans an unfinished string again at each block, so blocks grow with the string.
+        """
+        rest = ""
+        while more := self._file.read(max(_CHUNK, self._token_size + len(rest))):
+            block, quote, rest = (rest + more).rpartition('"')
+            yield block + quote
+            self._check_size(len(rest))
+        yield _TRAILING_COMMA.sub("", rest)
+
+    def _rows(self, events: list[tuple[str, Any]]) -> Iterator[tuple[int, Any]]:
+        containers = self._open
+        for event, value in events:
+            if event == "map_key":
+                self._key = value
+            elif event == "end_map" or event == "end_array":
+                if not containers:
+                    self._ended = True
+                elif len(containers) == 1:
+                    yield self._finished(containers.pop())
+                else:
+                    containers.pop()
+            elif self._bracketed and not self._began:
+                self._began = True
+            else:
+                begins = event == "start_map" or event == "start_array"
+                if begins:
+                    value = {} if event == "start_map" else []
+                elif type(value) is Decimal:
+                    value = float(value)
+                if not containers:
+                    self._row_line = self._line
+                    if not begins:
+                        yield self._finished(value)
+                elif type(containers[-1]) is dict:
+                    containers[-1][self._key] = value
+                else:
+                    containers[-1].append(value)
+                if begins:
+                    containers.append(value)
+                    if len(containers) > MAX_DEPTH:
+                        raise self._error(f"the row {TOO_DEEP}. Flatten it.", self._row_line)
+
+    def _finished(self, row: Any) -> tuple[int, Any]:
+        self._row_size = 0
+        try:
+            return self._row_line, to_json(row, "row")[1]
+        except NotJson as error:
+            raise self._error(f"{error}. Correct or remove that value.", self._row_line) from None
+
+    def _check_size(self, unparsed: int) -> None:
+        if self._row_size + unparsed > MAX_BYTES:
+            line = self._row_line if self._open else self._line
+            raise self._error(f"the row {TOO_BIG}. Shorten it.", line)
+
+    def _malformed(self, data: bytes, error: Exception) -> ConfigError:
+        if self._ended:
+            return self._error("there is more after the closing ']'. Put every row in one array.")
+        if word := _NOT_FINITE.search(b":" + data):
+            return self._error(f"JSON cannot hold {word[1].decode()}. Correct or remove it.")
+        # After its first line, ijson's message quotes the user's content.
+        said = error.args[0]
+        cause = (said.decode(errors="replace") if isinstance(said, bytes) else said).split("\n")[0]
+        return self._error(
+            f"the JSON is malformed: {cause.split(': ')[-1].rstrip('.')}. Correct it."
+        )
+
+    def _error(self, message: str, line: int | None = None) -> ConfigError:
+        return ConfigError(f"{self._name}:{line or self._line}: {message}")
