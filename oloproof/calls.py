@@ -13,11 +13,13 @@ from msgspec import Struct
 
 from oloproof.errors import OloproofError, TransientError
 from oloproof.masking import masked
+from oloproof.outages import is_outage
 
 ATTEMPTS = 4
 MAX_RETRY_AFTER_S = 120
 
 T = TypeVar("T")
+E = TypeVar("E", bound=BaseException)
 _jitter = random.Random()  # our own, so that a system that seeds `random` stays repeatable
 
 
@@ -46,11 +48,13 @@ class CallTimeout(OloproofError):
         super().__init__(f"no answer within {timeout_s:g} s")
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, omit_defaults=True):
     """An error as it is stored: without any secret that can be recognised."""
 
     type: str
     message: str
+    outage: bool = False
+    """The service was not to be had, so a rerun tries again. Any other failure stands."""
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
@@ -58,10 +62,14 @@ class Failure(Struct, frozen=True):
             message = str(error)
         except Exception:
             message = "(its message cannot be printed)"
-        message = masked(message[:20_000])
-        return cls(
-            type(error).__name__, message[:10_000].encode(errors="backslashreplace").decode()
-        )
+        message = masked(message[:20_000])[:10_000].encode(errors="backslashreplace").decode()
+        return cls(type(error).__name__, message, is_outage(error))
+
+
+def stating_outage(error: E, outage: bool) -> E:
+    """The same error, marked so that `Failure.of` need not work out whether it is an outage."""
+    vars(error)["outage"] = outage
+    return error
 
 
 def retry_wait(error: BaseException, attempts: int, *, timeouts: bool = False) -> Wait:
@@ -71,8 +79,9 @@ def retry_wait(error: BaseException, attempts: int, *, timeouts: bool = False) -
         raise error
     asked = getattr(error, "retry_after", None) or 0
     if asked > MAX_RETRY_AFTER_S:
-        raise TransientError(
+        too_long = TransientError(
             f"{error}; asked to wait {asked:g} s, which is past the limit of {MAX_RETRY_AFTER_S} s",
             status=getattr(error, "status", None),
         )
+        raise stating_outage(too_long, is_outage(error))
     return Wait(max(_jitter.uniform(0, 0.25 * 2**attempts), asked), str(error))

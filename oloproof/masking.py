@@ -1,37 +1,231 @@
-"""Keeps credentials out of what is stored or printed, as far as they can be recognised."""
+"""Keeps credentials out of what is stored, printed or sent to a judge.
+
+Outputs are evidence, so `mask_json` removes from them only values known to be credentials.
+Error messages and settings lose little by a false alarm, so `masked` also removes whatever looks
+like one.
+"""
 
 import os
 import re
+import threading
+from base64 import b64encode
+from collections.abc import Mapping
+from json import dumps, loads
 from typing import Any
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
-_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
-_SETTING = re.compile(
-    r"(api|secret|access|auth|private)[_-]?(key|token)|passw|authorization", re.IGNORECASE
+SHORTEST_CREDENTIAL = 8
+"""A shorter value turns up in outputs by chance, so it is masked only in messages."""
+_SHORTEST_IN_MESSAGES = 6
+
+_WORD_BREAK = re.compile(r"[^A-Za-z]+|(?<=[a-z])(?=[A-Z])")
+_HINT = "key|token|secret|pass|pw|credential|auth|cookie|sig|jwt"
+_HINTED = re.compile(_HINT, re.IGNORECASE)
+_ALWAYS_SECRET = re.compile(
+    r"secrets?\b|passw(or)?d|passphrase|credentials?\b|authorization"
+    r"|(api|access|auth|private|refresh|session) ?(key|token)s?\b"
 )
+_SECRET_AS_LAST_WORD = re.compile(
+    r"(token|\b(key|pass|auth|cookie|sig|signature|jwt|bearer|session|sessionid|sid)| (pwd?|pat))$"
+)
+_ABOUT_A_SECRET = re.compile(
+    r"\b(env|var|file|path|dir|ur[li]|endpoint|name|id|type|mode|header|prompt|policy|version)$"
+)
+_ORDINARY = re.compile(
+    r"\b((sort|cache|primary|foreign|partition|routing|idempotency|public|input|output|answer"
+    r"|model|tenant) key|(stop|start|end|bos|eos|pad|unk|sep|cls|mask|max|per|page) token"
+    r"|(first|second|single|multi|must|to) pass)$"
+)
+_FIELD_NAME = re.compile(r"[a-z]+(_[a-z]+)+|[a-z]{1,12}")
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}")
+_RANDOM = re.compile(r"(?=[A-Za-z]*\d|[A-Z\d]*[a-z][a-z\d]*[A-Z])[A-Za-z\d]{20}")
+_LOGIN = re.compile(r"://([^\s/@:]*):([^\s/]+)@")
+_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
+
 _SHAPES = re.compile(
-    r"(?<=://)[^\s/@:]*:[^\s/@]+(?=@)"  # a login in an address
-    r"|(?<=Bearer )[\w.~+/=-]{12,}"
-    r"|\b(sk-|gsk_|hf_|gh[pousr]_|xox[abp]-|AIza)[\w-]{16,}"
+    r"(?<=://)[^\s/@:]*:[^\s/]+(?=@)"  # a login in an address
+    r"|(?<=[Bb]earer )[\w.~+/=-]{12,}"
+    r"|(?<=Basic )(?![A-Za-z][a-z]*\b)[A-Za-z\d+/]{8,}=*"
+    r"|\b(sk-|[sr]k_live_|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza|AKIA)[\w-]{16,}"
+    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"  # a JSON web token
+    r"|(?<=PRIVATE KEY-----)[A-Za-z\d+/=\s\\]{32,}"
 )
+_ASSIGNMENT = re.compile(
+    rf"""(?<![\w-])(?P<name>(?=[\w-]{{0,40}}(?:{_HINT}))[\w-]{{2,64}}+)"""
+    r"""(?P<sign>\\?["']? ?[=:] ?(?P<quote>\\?["'])?)"""
+    r"""(?P<value>(?(quote)[^"'\\\n]{1,500}|[^\s"'\\&?,;)}\]]+))""",
+    re.IGNORECASE,
+)
+_NO_VALUE = frozenset({"true", "false", "null", "none", "yes", "no", "bearer", "basic"})
+_JSON_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-\d][\d.eE+-]*+')
+
+
+def looks_random(text: str) -> bool:
+    """Whether it has twenty letters and digits in a row, mixed as no one mixes them in a name."""
+    return bool(_RANDOM.search(text))
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether a variable, setting, header or query parameter of this name holds a credential.
+
+    Names are read by whole words, so `client_secret` is one and `max_tokens` is not.
+    """
+    words = " ".join(_WORD_BREAK.split(name)).strip().lower()
+    if _ABOUT_A_SECRET.search(words) or _ORDINARY.search(words):
+        return False
+    if _ALWAYS_SECRET.search(words):
+        return True
+    if _SECRET_AS_LAST_WORD.search(words):
+        return not (words.endswith("key") and _FIELD_NAME.fullmatch(value))
+    return not {"key", "token"}.isdisjoint(words.split()) and looks_random(value)
+
+
+def spellings(value: str) -> set[str]:
+    """A value as it is, and as JSON and addresses write it."""
+    raw = value.encode(errors="replace")
+    escaped = {dumps(value)[1:-1], dumps(value, ensure_ascii=False)[1:-1]}
+    slashed = {form.replace("/", "\\/") for form in escaped}
+    return {value, *escaped, *slashed, quote(raw), quote(raw, safe=""), quote_plus(raw)}
+
+
+class _Credentials:
+    """Those that this process has met. Readers take no lock, so each tuple is replaced whole."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._labels: dict[str, str] = {}
+        self._certain: set[str] = set()
+        self.environment: dict[Any, Any] = {}
+        self.in_messages: tuple[tuple[str, str], ...] = ()
+        self.in_outputs: tuple[str, ...] = ()
+        self.in_json: tuple[bytes, ...] = ()
+
+    def add(self, value: str, label: str = MASK, *, certain: bool = True) -> None:
+        if len(value) < _SHORTEST_IN_MESSAGES:
+            return
+        forms = spellings(value)
+        with self._lock:
+            self._labels = dict.fromkeys(forms, label) | self._labels
+            # Masking a password such as "password" would garble outputs, and so give it away.
+            if certain and len(value) >= SHORTEST_CREDENTIAL and not _PLAIN_WORD.fullmatch(value):
+                self._certain |= forms
+            self.in_messages = tuple(sorted(self._labels.items(), key=lambda p: -len(p[0])))
+            self.in_outputs = tuple(sorted(self._certain, key=len, reverse=True))
+            stored = {dumps(form, ensure_ascii=False)[1:-1] for form in self._certain}
+            self.in_json = tuple(form.encode(errors="replace") for form in stored | self._certain)
+
+    def read_environment(self) -> None:
+        current = _environment().copy()
+        for raw_name, raw_value in current.items() - self.environment.items():
+            name, value = os.fsdecode(raw_name), os.fsdecode(raw_value).strip()
+            _register_logins(value)
+            if is_credential(name, value):
+                self.add(_SCHEME.sub("", value), f"${{{name}}}")
+            elif _HINTED.search(name) and looks_random(value):
+                self.add(value, f"${{{name}}}", certain=False)
+        self.environment = current
+
+
+_known = _Credentials()
+
+
+def _environment() -> dict[Any, Any]:
+    """The dictionary behind `os.environ`. The cache would take a read of `os.environ` itself for
+    the system's, and make its outputs depend on every variable."""
+    variables: Any = getattr(os.environ, "_data", os.environ)
+    return variables  # type: ignore[no-any-return]
+
+
+def register_credential(value: str, *, user: str | None = None) -> None:
+    """Mask this value from now on. With `user` it is a password, and its Basic login is too."""
+    _known.add(_SCHEME.sub("", value.strip()))
+    if user is not None:
+        _known.add(basic_login(user, value))
+
+
+def basic_login(user: str, password: str) -> str:
+    return b64encode(f"{user}:{password}".encode(errors="replace")).decode()
+
+
+def _register_logins(text: str) -> None:
+    for user, password in _LOGIN.findall(text):
+        register_credential(unquote(password), user=unquote(user))
+
+
+def register_settings(settings: Any, name: str = "") -> None:
+    """Register the credentials in a `config` block and in the environment, as a run starts."""
+    if not name:
+        _known.read_environment()
+    if isinstance(settings, Mapping):
+        for key, value in settings.items():
+            register_settings(value, str(key))
+    elif isinstance(settings, list | tuple):
+        for value in settings:
+            register_settings(value, name)
+    elif isinstance(settings, str):
+        _register_logins(settings)
+        if is_credential(name, settings):
+            register_credential(settings)
+
+
+def mask_json(data: bytes) -> bytes:
+    """JSON without the known credentials. If it holds none, the very same object is returned."""
+    if len(_environment()) != len(_known.environment):  # the app may have loaded a .env file
+        _known.read_environment()
+    for form in _known.in_json:
+        if data.find(form) >= 0:
+            changed = _JSON_SCALAR.sub(_masked_scalar, data)
+            return data if changed == data else changed
+    return data
+
+
+def _masked_scalar(match: re.Match[bytes]) -> bytes:
+    """Each string is decoded first, so that a mask never splits an escape."""
+    token = match[0]
+    if not token.startswith(b'"'):
+        return f'"{MASK}"'.encode() if token in _known.in_json else token
+    text = loads(token)
+    changed = without_credentials(text)
+    return token if changed == text else dumps(changed, ensure_ascii=False).encode()
+
+
+def without_credentials(text: str) -> str:
+    """Text without the known credentials, as `mask_json` would leave it."""
+    for form in _known.in_outputs:
+        text = text.replace(form, MASK)
+    return text
 
 
 def masked(text: str) -> str:
-    """Without the value of any variable named like a secret, nor anything shaped like one."""
-    for name, value in os.environ.copy().items():
-        if len(value) >= 8 and value in text and _VARIABLE.search(name):
-            text = text.replace(value, f"${{{name}}}")
-    return _SHAPES.sub(MASK, text)
+    """A message without the known credentials, nor anything shaped or named like one."""
+    if _environment() != _known.environment:
+        _known.read_environment()
+    for form, label in _known.in_messages:
+        if len(form) >= SHORTEST_CREDENTIAL:
+            text = text.replace(form, label)
+        elif form in text:
+            text = label.join(re.split(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", text))
+    return _ASSIGNMENT.sub(_masked_assignment, _SHAPES.sub(MASK, text))
 
 
-def without_secrets(settings: Any) -> Any:
+def _masked_assignment(match: re.Match[str]) -> str:
+    name, sign, value = match["name"], match["sign"], match["value"]
+    # After a bare colon, as in "invalid token: expired", a word is more likely prose.
+    prose = "=" not in sign and not match["quote"] and _PLAIN_WORD.fullmatch(value.rstrip("."))
+    if prose or value.lower() in _NO_VALUE or value.startswith("${"):
+        return match[0]
+    if is_credential(name, value):
+        return name + sign + MASK
+    return name + sign + _ASSIGNMENT.sub(_masked_assignment, value)
+
+
+def without_secrets(settings: Any, name: str = "") -> Any:
+    """Settings as they may be stored or shown."""
     if isinstance(settings, dict):
-        return {
-            name: MASK
-            if isinstance(value, str) and _SETTING.search(name)
-            else without_secrets(value)
-            for name, value in settings.items()
-        }
+        return {key: without_secrets(value, str(key)) for key, value in settings.items()}
     if isinstance(settings, list | tuple):
-        return list(map(without_secrets, settings))
+        return [without_secrets(value, name) for value in settings]
+    if type(settings) in (str, int) and is_credential(name, str(settings)):
+        return MASK
     return masked(settings) if isinstance(settings, str) else settings

@@ -6,15 +6,27 @@ from datetime import UTC, datetime
 from math import isfinite
 from time import monotonic
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from oloproof.calls import Call, CallTimeout
+from oloproof.calls import Call, CallTimeout, stating_outage
 from oloproof.errors import ConfigError, OloproofError, TransientError
-from oloproof.masking import MASK
+from oloproof.masking import (
+    MASK,
+    basic_login,
+    is_credential,
+    looks_random,
+    masked,
+    register_credential,
+    spellings,
+)
 from oloproof.network.access import Network
+from oloproof.outages import is_outage_reply
 from oloproof.values.json import MAX_BYTES, NotJson, from_json
+
+_CONNECT_SHARE = 0.9
+"""Connecting is given up before the deadline, so that an absent host is told from a slow one."""
 
 
 class HttpError(OloproofError):
@@ -40,11 +52,35 @@ def without_login(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
+def _is_key_parameter(name: str, value: str) -> bool:
+    """Azure Functions take their key as `code`."""
+    return is_credential(name, value) or (name == "code" and looks_random(value))
+
+
+def without_url_credentials(url: str) -> str:
+    """With no login and no key in its query, so that it stays the same when those are rotated."""
+    parts = urlsplit(without_login(url))
+    pairs = parse_qsl(parts.query, keep_blank_values=True)
+    kept = [(name, MASK if _is_key_parameter(name, value) else value) for name, value in pairs]
+    return (parts if kept == pairs else parts._replace(query=urlencode(kept))).geturl()
+
+
+def _url_credentials(url: str) -> list[str]:
+    parts = urlsplit(url)
+    credentials = [
+        value for name, value in parse_qsl(parts.query) if _is_key_parameter(name, value)
+    ]
+    if parts.username or parts.password:
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        credentials += [password or user, basic_login(user, password)]
+    return credentials
+
+
 def printable_url(url: str) -> str:
     """With no user, no password and no query values."""
     parts = urlsplit(without_login(url))
-    masked = (f"{p.partition('=')[0]}={MASK}" if "=" in p else MASK for p in parts.query.split("&"))
-    return parts._replace(query="&".join(masked) if parts.query else "").geturl()
+    pairs = (f"{p.partition('=')[0]}={MASK}" if "=" in p else MASK for p in parts.query.split("&"))
+    return parts._replace(query="&".join(pairs) if parts.query else "").geturl()
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -73,12 +109,6 @@ def _hidden(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def _spellings(secret: str) -> list[bytes]:
-    """As it is, and as servers write it in JSON."""
-    escaped = json.encode(secret)[1:-1]
-    return list(dict.fromkeys([escaped.replace(b"/", b"\\/"), escaped, secret.encode()]))
-
-
 class Reply(Struct):
     status: int
     headers: Mapping[str, str]
@@ -86,8 +116,13 @@ class Reply(Struct):
     secrets: list[str]
 
     @property
+    def text(self) -> str:
+        """The start of the body, which is where an error is explained."""
+        return self.body[:4096].decode(errors="replace")
+
+    @property
     def excerpt(self) -> str:
-        text = _hidden(self.body[:4096].decode(errors="replace"), self.secrets)
+        text = masked(_hidden(self.text, self.secrets))
         return " ".join(text.split())[:300]
 
     def check(self) -> None:
@@ -95,13 +130,15 @@ class Reply(Struct):
         if 200 <= self.status < 300:
             return
         message = f"HTTP {self.status}: {self.excerpt}".removesuffix(": ")
+        outage = is_outage_reply(self.status, self.text)
         if self.status in (408, 429) or self.status >= 500:
             wait = retry_after(self.headers)
-            raise TransientError(message, retryable=True, retry_after=wait, status=self.status)
+            error = TransientError(message, retryable=True, retry_after=wait, status=self.status)
+            raise stating_outage(error, outage)
         if "location" in self.headers:
             target = printable_url(_hidden(self.headers["location"], self.secrets))
             message = f"HTTP {self.status}: redirects are not followed. Use the address {target}"
-        raise HttpError(message)
+        raise stating_outage(HttpError(message), outage)
 
     def json(self) -> Any:
         try:
@@ -128,11 +165,15 @@ class Connections:
         network.check(url)
         self._uses_proxies = network.uses_proxies
         parts = urlsplit(url)
-        credentials = [secret for secret in (*secrets, parts.password) if secret]
+        credentials = [secret for secret in (*secrets, *_url_credentials(url)) if secret]
+        for credential in credentials:
+            register_credential(credential)
         in_query = [value for _, value in parse_qsl(parts.query) if len(value) >= 8]
         self._secrets = sorted([*credentials, *in_query], key=len, reverse=True)
         # A short value may be an ordinary word, so it is masked in errors but not in outputs.
-        self._long_secrets = [form for s in credentials if len(s) >= 8 for form in _spellings(s)]
+        self._long_secrets = [
+            form for s in credentials if len(s) >= 8 for form in map(str.encode, spellings(s))
+        ]
         self.address = printable_url(url)
         self._headers = httpx.Headers({"content-type": "application/json"})
         self._headers.update(headers)
@@ -157,7 +198,7 @@ class Connections:
             client = httpx.Client(
                 verify=self._tls,
                 headers=self._headers,
-                timeout=self._timeout_s,
+                timeout=httpx.Timeout(self._timeout_s, connect=self._timeout_s * _CONNECT_SHARE),
                 trust_env=self._uses_proxies,
             )
         try:
@@ -169,15 +210,16 @@ class Connections:
                         raise HttpError(f"the reply is past the limit of {MAX_BYTES >> 20} MB")
                     if monotonic() > deadline:
                         raise CallTimeout(self._timeout_s)
-        except httpx.TimeoutException:
-            raise CallTimeout(self._timeout_s) from None
-        except httpx.ConnectError as error:
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
                 f"cannot connect to {self.address}: {error}", retryable=True
             ) from None
+        except httpx.TimeoutException:
+            raise CallTimeout(self._timeout_s) from None
         except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
             cause = _hidden(str(error), self._secrets)
-            raise TransientError(f"the connection failed: {cause}", retryable=True) from None
+            broken = TransientError(f"the connection failed: {cause}", retryable=True)
+            raise stating_outage(broken, isinstance(error, httpx.ProxyError)) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise HttpError(
                 f"the exchange with {self.address} failed: {type(error).__name__}"

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json, to_builtins
 
 from oloproof.calls import Call, Steps
 from oloproof.errors import ConfigError, within
+from oloproof.masking import MASK, is_credential, looks_random
 from oloproof.network.access import LOCAL, Network
 from oloproof.network.http import (
     Connections,
@@ -16,7 +17,7 @@ from oloproof.network.http import (
     Unreachable,
     check_url,
     printable_url,
-    without_login,
+    without_url_credentials,
 )
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
@@ -27,20 +28,25 @@ from oloproof.values.paths import ABSENT, lookup
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_NAMED_PART = re.compile(r"\s*([\w.-]+)=(?=[^=])")
 SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
-def _resolve(name: str, template: str, environment: Mapping[str, str]) -> tuple[str, list[str]]:
-    """A header's value, and the secrets in it."""
+class _Header(NamedTuple):
+    value: str
+    credentials: list[str]
+    identity: str
+    """The value without its credentials, so that rotating one keeps the cache."""
+
+
+def _resolve(name: str, template: str, environment: Mapping[str, str]) -> _Header:
     if "${" in VARIABLE.sub("", template) or not _HEADER_NAME.fullmatch(name):
         raise ConfigError("write a header as `Authorization: Bearer ${TOKEN}`.", "headers", name)
-    secrets = []
     for variable in VARIABLE.findall(template):
         if not environment.get(variable):
             raise ConfigError(
                 f"{variable} is unset or empty. Set it, and run again.", "headers", name
             )
-        secrets.append(environment[variable])
     value = VARIABLE.sub(lambda match: environment[match[1]], template)
     if not (value.isascii() and value.isprintable()):
         raise ConfigError(
@@ -48,9 +54,36 @@ def _resolve(name: str, template: str, environment: Mapping[str, str]) -> tuple[
             "headers",
             name,
         )
-    if not secrets and SECRET_HEADER.search(name):
-        secrets = value.split()[-1:]
-    return value.strip(), secrets
+    credentials: list[str] = []
+    parts = [_identity(name, part, environment, credentials) for part in template.split(";")]
+    return _Header(value.strip(), credentials, ";".join(parts))
+
+
+def _identity(
+    header: str, part: str, environment: Mapping[str, str], credentials: list[str]
+) -> str:
+    """One part of a header, filled in except for its credentials, which are added to the list.
+
+    A part such as a cookie's `variant=b` goes by its own name, since it may select behaviour.
+    A random value under an unknown name may be either, so it is masked and yet stays in the part.
+    """
+    named = _NAMED_PART.match(part)
+    name = named[1] if named else header
+
+    def filled(match: re.Match[str]) -> str:
+        value = environment[match[1]]
+        certain = is_credential(name, value) or is_credential(match[1], value)
+        if certain or looks_random(value):
+            credentials.append(value)
+        return match[0] if certain else value
+
+    if VARIABLE.search(part):
+        return VARIABLE.sub(filled, part)
+    literal = part[named.end() :] if named else part.strip().rpartition(" ")[2]
+    if literal and is_credential(name, literal):
+        credentials.append(literal)
+        return part.replace(literal, MASK)
+    return part
 
 
 def _received(body: Any) -> str:
@@ -77,8 +110,8 @@ class HttpSystem(System):
             }
             environment = network.variables(http.url)
             resolved = {name: _resolve(name, v, environment) for name, v in http.headers.items()}
-        self._headers = {name: value for name, (value, _) in resolved.items()}
-        self._secrets = [secret for _, secrets in resolved.values() for secret in secrets]
+        self._headers = {name: header.value for name, header in resolved.items()}
+        self._secrets = [secret for header in resolved.values() for secret in header.credentials]
         self.records = frozenset(self._artifacts)
         shown = {"url": printable_url(http.url), "headers": sorted(http.headers), "timeout_s": None}
         self.declaration = {
@@ -87,7 +120,8 @@ class HttpSystem(System):
             "config": settings.config,
             "http": {k: v for k, v in (to_builtins(http) | shown).items() if v},
         }
-        self.unstored = without_login(http.url), http.headers
+        identities = {name: header.identity for name, header in resolved.items()}
+        self.unstored = without_url_credentials(http.url), identities
         self.not_reusable = None if self.version else "no version declared"
 
     def open(self, warn: Callable[[str], None]) -> None:
