@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 _CLEAN_UP_S = 2.0
-_exit, _PID = os._exit, os.getpid()
+_exit = os._exit
 
 
 def die_with(parent: int) -> None:
@@ -26,11 +26,16 @@ def die_with(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def refuse_exit(code: int) -> NoReturn:
-    """In place of `os._exit`, so that in a case it costs that case alone, as `sys.exit` does."""
-    if os.getpid() != _PID:
-        _exit(code)
-    raise SystemExit(code)
+def refuse_hard_exits() -> None:
+    """Make `os._exit` in a case cost that case alone, as `sys.exit` does."""
+    ours = os.getpid()
+
+    def refuse(status: int) -> NoReturn:
+        if os.getpid() != ours:
+            _exit(status)
+        raise SystemExit(status)
+
+    os._exit = refuse
 
 
 def leave(code: int) -> NoReturn:

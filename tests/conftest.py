@@ -1,8 +1,29 @@
+import compileall
 import os
 
 import pytest
 
-from harness import Project
+from harness import ROOT, Project, quick_command
+
+
+def pytest_configure(config):
+    """Spare each new process from compiling our source and from starting BLAS's threads."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if not hasattr(config, "workerinput"):
+        for package in "oloproof", "events", "projections":
+            compileall.compile_dir(ROOT / package, quiet=2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server():
+    """Start it before any test has changed the environment."""
+    quick_command()
+
+
+@pytest.fixture(autouse=True)
+def _fresh_processes(request, monkeypatch):
+    if request.node.get_closest_marker("fresh_processes"):
+        monkeypatch.setattr(Project, "fresh_processes", True)
 
 
 @pytest.fixture(autouse=True)

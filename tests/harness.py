@@ -1,5 +1,6 @@
 """A project in a scratch folder, driven through the real command."""
 
+import atexit
 import json
 import os
 import subprocess
@@ -7,7 +8,8 @@ import sys
 import textwrap
 import threading
 import time
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import StringIO
 from pathlib import Path
@@ -15,12 +17,24 @@ from pathlib import Path
 import pytest
 import yaml
 
+import fork_server
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 COMMAND = str(Path(sys.executable).with_name("oloproof"))
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared folder is absent")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
+
+
+@cache
+def quick_command():
+    """A program that does what COMMAND does. On Linux, it has the imports already done."""
+    if sys.platform != "linux":
+        return COMMAND
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    return until_exit.enter_context(fork_server.serving(COMMAND))
 
 
 class Done:
@@ -37,8 +51,15 @@ class Done:
 
 
 class Project:
-    """`cli` starts a process, as a user does. `call` runs a command in this process, which saves
-    the start-up; it is for commands that run none of the project's code."""
+    """Three ways to run a command:
+
+    - `call` runs it in this process. It is for commands that run none of the project's code.
+    - `cli` runs it in a new process, forked from one that has done the imports. In a test marked
+      `fresh_processes` it starts a new interpreter, as it must where what is imported matters.
+    - `start` always starts a new interpreter, and returns the process.
+    """
+
+    fresh_processes = False
 
     def __init__(self, path):
         self.path = Path(path)
@@ -88,10 +109,10 @@ class Project:
         rules = [{"id": f"rule{at}", **rule} for at, rule in enumerate(rules)]
         return self.write(file, {"rules": rules, **settings})
 
-    def start(self, *args, **options):
+    def start(self, *args, program=COMMAND, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(
-            [COMMAND, *map(str, args)],
+            [program, *map(str, args)],
             cwd=self.path,
             env={**os.environ, **self.env},
             encoding="utf-8",
@@ -99,7 +120,8 @@ class Project:
         )
 
     def cli(self, *args, expect=None, input="", **options):
-        with self.start(*args, **options) as process:
+        program = COMMAND if options or self.fresh_processes else quick_command()
+        with self.start(*args, program=program, **options) as process:
             try:
                 out, err = process.communicate(input, timeout=120)
             finally:

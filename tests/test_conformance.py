@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import COMMAND, SHARED, Project, needs_shared
+from harness import SHARED, Project, needs_shared, quick_command
 
 CONFORMANCE = SHARED / "conformance"
 COUNTS = ("n_total", "n_eligible", "n_observed", "n_missing")
@@ -27,7 +27,7 @@ DEPARTURES = {
 
 @folders_with("case.json")
 def test_case_gives_its_recorded_results(folder):
-    command = [sys.executable, CONFORMANCE / "check.py", "--bin", COMMAND, folder]
+    command = [sys.executable, CONFORMANCE / "check.py", "--bin", quick_command(), folder]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert "conformance:" in done.stdout, done.stderr
     problems = [line.strip() for line in done.stdout.splitlines() if line.startswith("  step")]

@@ -15,11 +15,10 @@ import subprocess
 import sys
 import textwrap
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from harness import ROOT, wait_until
+from harness import COMMAND, ROOT, quick_command, wait_until
 
 FENCE = re.compile(r"^( *)(`{3,})([^\n`]*)\n(.*?)^\1\2 *$", re.MULTILINE | re.DOTALL)
 TITLE = re.compile(r"""\btitle=["']?([^\s"']+)""")
@@ -44,12 +43,16 @@ def unseen(lines, output):
 class Reader(ExitStack):
     """Someone who follows a page."""
 
-    def __init__(self, scratch):
+    def __init__(self, scratch, command=COMMAND):
         super().__init__()
         self.folder, self.scratch = scratch / "work", scratch
         self.folder.mkdir()
-        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        self.env = {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+        path = os.pathsep.join(
+            [*map(os.path.dirname, (command, sys.executable)), os.environ["PATH"]]
+        )
+        self.env = {**os.environ, "PATH": path}
+        if command == COMMAND:
+            self.env.update(PYTHONUNBUFFERED="1", PYTHONUTF8="1")
 
     def follow(self, text):
         for info, body in blocks(text):
@@ -113,7 +116,8 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_page_works_as_written(page, tmp_path):
-    with Reader(tmp_path) as reader:
+    depends_on_imports = page.stem in ("cache", "model-calls")
+    with Reader(tmp_path, COMMAND if depends_on_imports else quick_command()) as reader:
         reader.follow(page.read_text("utf-8"))
 
 

@@ -1,21 +1,19 @@
 """The child of `supervisor`: the process in which the user's code runs."""
 
 import gc
-import os
 import signal
 import sys
 from typing import NoReturn
 
 from oloproof.cli.supervisor import FINISHED
-from oloproof.lifetime import die_with, leave, refuse_exit
+from oloproof.lifetime import die_with, leave, refuse_hard_exits
 
 
-def main() -> NoReturn:
-    parent, *arguments = sys.argv[1:]
-    die_with(int(parent))
+def main(parent: int, arguments: list[str]) -> NoReturn:
+    die_with(parent)
     sys.argv[1:] = []  # an app may parse them
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    os._exit = refuse_exit  # type: ignore[assignment]
+    refuse_hard_exits()
 
     from oloproof.cli import app, shell
 
@@ -26,4 +24,4 @@ def main() -> NoReturn:
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]), sys.argv[2:])

@@ -16,6 +16,8 @@ from oloproof import (
 )
 from oloproof.evaluators import ExactMatch, evaluator
 
+pytestmark = pytest.mark.fresh_processes
+
 OK = ExactMatch(criterion="ok")
 ROWS = [{"id": f"c{n}", "input": n, "expected": n} for n in range(10)]
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import posix_only, wait_until
 
-pytestmark = posix_only
+pytestmark = [posix_only, pytest.mark.fresh_processes]
 
 GATED = """
     import os, time
