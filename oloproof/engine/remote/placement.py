@@ -92,7 +92,7 @@ class Placement:
         if answer.timed_out:
             raise CallTimeout(self._timeout_s)
         if failure := answer.failure:
-            namesake = type(failure.type, (TransientError,), {})
+            namesake = type(failure.type, (TransientError,), {"outage": failure.outage})
             raise namesake(
                 failure.message, retryable=answer.retryable, retry_after=answer.retry_after
             )
