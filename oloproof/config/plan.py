@@ -13,9 +13,9 @@ from oloproof.config.project import (
     SuiteSettings,
     refuse_repeats,
 )
+from oloproof.config.slices import Dimension, dimension
 from oloproof.errors import ConfigError, nearest, within
 from oloproof.evaluators.base import Evaluator, PredictiveSettings, Setup
-from oloproof.evaluators.slices import Dimension, dimension
 from oloproof.systems.base import System
 from oloproof_events.case import Case
 from oloproof_events.keys import ProjectKey

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import json
 
+from oloproof.config.slices import Dimension
 from oloproof.evaluators.base import ExecutedCase
-from oloproof.evaluators.slices import Dimension
 from oloproof.store.writer import Batch
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey

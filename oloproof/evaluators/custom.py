@@ -6,13 +6,14 @@ from math import inf, isfinite
 from numbers import Real
 from typing import Any, ClassVar, Literal, Self
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
 from oloproof.calls import Call, Failure, Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, Setup, Verdict
 from oloproof.evaluators.case_view import ROOTS, EvaluatedCase
 from oloproof.settings.loading import convert_settings
+from oloproof.settings.merging import merged
 from oloproof.settings.section import Seconds
 from oloproof.systems.artifacts import TYPED, checked_kind
 from oloproof.systems.callable import TIMEOUT_S, name_of
@@ -91,9 +92,7 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
         target = load(self.callable, setup.root, "callable")
         if not isinstance(target, type(self)):
             return super().resolved(setup).bound(target)
-        defaults = structs.asdict(CustomEvaluator(callable=""))
-        written = {k: v for k, v in structs.asdict(self).items() if v != defaults[k]}
-        return structs.replace(target, **written).bound(target.function)
+        return merged(self, target).bound(target.function)
 
     def identity(self) -> dict[str, Any]:
         name = getattr(self.function, "__qualname__", name_of(self.function))

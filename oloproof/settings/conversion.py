@@ -15,6 +15,7 @@ from msgspec.structs import FieldInfo, fields
 
 from oloproof.errors import ConfigError, FieldPath, nearest, within
 from oloproof.settings import scalars
+from oloproof.settings.merging import STATED
 from oloproof.settings.scalars import is_null, mismatch, name_of
 from oloproof.settings.yaml_tree import Bare
 from oloproof.values.json import shown
@@ -167,7 +168,22 @@ def _struct(value: Any, kinds: list[type[Struct]], field: FieldPath) -> Any:
         elif info.required or not is_null(given[key]) or _shape(_class_of(info.type)) == _SCALAR:
             arguments[info.name] = convert(given[key], info.type, (*field, key))
     with within(*field):
-        return kind(**arguments)
+        built = kind(**arguments)
+    if kind.__struct_config__.dict:
+        if isinstance(value, Struct):
+            vars(built).update(vars(value))  # such as the function of a custom evaluator
+        else:
+            vars(built)[STATED] = {
+                info.name
+                for key, info in known.items()
+                if info.name in arguments and not _is_blank(given[key])
+            }
+    return built
+
+
+def _is_blank(value: Any) -> bool:
+    """A YAML key with nothing after it states nothing, unlike an explicit `null`."""
+    return type(value) is Bare and not value
 
 
 def _tagged(value: Mapping[str, Any], kinds: list[type[Struct]], field: FieldPath) -> type[Struct]:
