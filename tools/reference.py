@@ -64,7 +64,8 @@ def commands():
 
 def reasons():
     rows = [
-        f"| `{code}` | {cell(m.sentence)} | {cell(m.next_step)} |" for code, m in MEANINGS.items()
+        f"| `{code}` | {cell(m.sentence)} | {cell(m.next_step() or 'Nothing to do.')} |"
+        for code, m in MEANINGS.items()
     ]
     head = [
         "# Reason codes",

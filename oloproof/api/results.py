@@ -136,7 +136,7 @@ class EvaluationResult(_Decided):
 
     def metric_records(self) -> list[dict[str, Any]]:
         """A flat dict for each metric and slice."""
-        return list(map(_metric_record, self._view.metrics))
+        return list(map(_metric_record, self._view.measured))
 
     def to_bundle(self, path: str | PathLike[str], *, include: Iterable[str] = ()) -> Path:
         """Export the run, with the content of only the categories in `include`."""
@@ -156,7 +156,7 @@ class ComparisonResult(_Decided):
         self.differences: tuple[Metric, ...] = tuple(view.overall)
 
     def metric_records(self) -> list[dict[str, Any]]:
-        return list(map(_metric_record, self._view.metrics))
+        return list(map(_metric_record, self._view.measured))
 
 
 class ComparisonEvaluationResult(_Decided):

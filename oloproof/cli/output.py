@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from msgspec import Struct, structs
 
+from oloproof.cli.result_files import void_junit, write_result
 from oloproof.cli.shell import out
 from oloproof.errors import ConfigError
 
@@ -26,19 +27,19 @@ Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUn
 
 
 class Output(Struct, frozen=True):
+    """Make one before anything can fail: it voids the JUnit file of an earlier command."""
+
     as_json: bool = False
     summary: Form | None = None
     junit: Path | None = None
 
     def __post_init__(self) -> None:
+        if self.junit:
+            void_junit(self.junit)
+            # The app may change the working folder before the file is written.
+            structs.force_setattr(self, "junit", self.junit.absolute())
         if self.as_json and self.summary:
             raise ConfigError("--json and --summary both go to standard output. Choose one.")
-        if self.junit and self.junit.is_dir():
-            raise ConfigError(f"--junit takes a file, and {self.junit} is a folder.")
-        if self.junit and self.junit.is_file() and self.junit.read_bytes()[:1] not in (b"", b"<"):
-            raise ConfigError(f"{self.junit} exists and is not XML. Give --junit another name.")
-        if self.junit:  # the app may change the working folder
-            structs.force_setattr(self, "junit", self.junit.absolute())
 
     @property
     def is_text(self) -> bool:
@@ -47,6 +48,8 @@ class Output(Struct, frozen=True):
     def present(
         self, view: "View", document: Callable[[], Any], show: Callable[[], None], indent: int = 2
     ) -> None:
+        if out().is_public:
+            view.with_content = False  # `document` and `show` render this same view
         if self.as_json:
             out().json(document(), indent=indent)
         elif self.summary:
@@ -59,5 +62,4 @@ class Output(Struct, frozen=True):
         if self.junit:
             from oloproof.report.junit import junit
 
-            self.junit.parent.mkdir(parents=True, exist_ok=True)
-            self.junit.write_bytes(junit(view))
+            write_result(self.junit, junit(view))

@@ -2,12 +2,10 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from oloproof.report import numbers
+from oloproof.report.rows import RuleRow
 from oloproof.report.text import printable
-from oloproof.report.verdict import grounds, verdict
 from oloproof.report.views import View
 from oloproof_events.vocabulary import Action, Reason, State
-from oloproof_projections.gate.reasons import MEANINGS
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
@@ -16,42 +14,47 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
     return element
 
 
-def junit(view: View) -> bytes:
+def _add_test(suite: Element, name: str) -> Element:
+    return _add(suite, "testcase", name=name, classname=suite.attrib["name"], time="0")
+
+
+def _add_rule(suite: Element, row: RuleRow) -> None:
     """A rule that neither passes nor blocks is skipped, so that it never shows as a pass."""
-    root = Element("testsuites", name="oloproof")
-    name = "oloproof.compare" if view.is_comparison else "oloproof.gate"
-    suite, found = _add(root, "testsuite", name=name), verdict(view)
-    facts = [("subject", view.title), ("link", view.link), ("verdict", found.headline)]
+    test, state = _add_test(suite, row.rule.id), row.decision.state
+    brief = f"{state}: {row.subject} needs {row.demand}; found {row.finding}"
+    words = " ".join([f"{brief}.", *row.grounds, *row.explanation.next_steps])
+    if row.decision.release_action is Action.BLOCK:
+        _add(test, "failure", words, message=brief, type=state)
+    elif state is not State.PASS:
+        _add(test, "skipped", message=brief)
+    _add(test, "system-out", f"{words} ({row.codes})")
+
+
+def junit(view: View) -> bytes:
+    """It holds no content."""
+    view = view.without_content()
+    root, conclusion = Element("testsuites", name="oloproof"), view.conclusion
+    suite = _add(root, "testsuite", name=f"oloproof.{'compare' if view.is_comparison else 'gate'}")
+    facts = [("subject", view.title), ("link", view.link), ("verdict", conclusion.headline)]
     facts += [(f"head.{run.run}", run.head.hex()) for run in view.runs]
     properties = _add(suite, "properties")
     for key, value in facts:
         if value:
             _add(properties, "property", name=key, value=value)
 
-    for rule, decision, metric in view.rulings:
-        case = _add(suite, "testcase", name=rule.id, classname=name, time="0")
-        brief = (
-            f"{decision.state}: {numbers.scoped(rule.metric, rule.scope)} needs "
-            f"{numbers.demand(rule, metric)}; found {numbers.finding(rule, metric)}"
-        )
-        words = " ".join([f"{brief}.", *grounds(view, rule, decision, metric)])
-        if decision.release_action is Action.BLOCK:
-            steps = [view.addressed(MEANINGS[reason].next_step) for reason in decision.reasons[:1]]
-            _add(case, "failure", " ".join([words, *steps]), message=brief, type=decision.state)
-        elif decision.state is not State.PASS:
-            _add(case, "skipped", message=brief)
-        _add(case, "system-out", f"{words} ({', '.join(decision.reasons)})")
-
-    unfinished = [Reason.partial_run] if any(run.partial for run in view.runs) else []
-    for reason in view.gate.reasons if view.gate else unfinished:
-        case = _add(suite, "testcase", name=reason, classname=name, time="0")
-        meaning = MEANINGS[reason]
-        _add(case, "failure", " ".join(meaning), message=meaning.sentence, type=reason)
+    for row in view.rules:
+        _add_rule(suite, row)
+    blocks = view.blocks
+    for code, sentence in zip(view.block_codes, blocks.reasons, strict=True):
+        message = (code is Reason.stale_run and view.stale_warning) or sentence
+        words = " ".join([sentence, *blocks.next_steps])
+        _add(_add_test(suite, code), "failure", words, message=message, type=code)
     if suite.find("testcase") is None:
-        case = _add(suite, "testcase", name="nothing_decided", classname=name, time="0")
-        _add(case, "skipped", message=found.because)
-    if found.notes:
-        _add(suite, "system-out", " ".join(found.notes))
+        _add(_add_test(suite, "nothing_decided"), "skipped", message=conclusion.because)
+    if view.stale_warning and Reason.stale_run not in view.block_codes:
+        _add(_add_test(suite, "STALE"), "skipped", message=view.stale_warning)
+    if view.remarks:
+        _add(suite, "system-out", " ".join(view.remarks))
 
     totals = {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}
     for element in (root, suite):

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from oloproof.report import numbers
-from oloproof.report.terminal.gate import gate_line
+from oloproof.report.conclusion import gate_line
+from oloproof.report.rows import MetricTable
 from oloproof.report.text import printable, shortened
-from oloproof.report.verdict import gravest_first, grounds, verdict
-from oloproof.report.views import ComparisonView, MetricTable, View
+from oloproof.report.views import View
 from oloproof_events.vocabulary import State
 
 _ROWS, _NAME, _SENTENCE = 40, 120, 1000
@@ -27,8 +27,10 @@ def _prose(words: str) -> str:
     """A sentence of ours, which may quote a user's names."""
     parts = re.split("`([^`]+)`(?!`)", shortened(words, _SENTENCE))
     return "".join(
-        _code(part) if at % 2 else _MARKUP.sub(r"\\\g<0>", printable(part)).replace("@", "@&#8203;")
-        for at, part in enumerate(parts)
+        _code(part)
+        if index % 2
+        else _MARKUP.sub(r"\\\g<0>", printable(part)).replace("@", "@&#8203;")
+        for index, part in enumerate(parts)
     )
 
 
@@ -47,42 +49,34 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _rules(view: View) -> list[str]:
-    rulings = gravest_first(view)
-    if not rulings:
+    if not (rules := view.gravest_first):
         return []
-    rows = [
+    cells = [
         [
-            _code(rule.id),
-            f"**{decision.state}**",
-            f"{_code(numbers.scoped(rule.metric, rule.scope))} {numbers.demand(rule, metric)}",
-            numbers.finding(rule, metric),
+            _code(row.rule.id),
+            f"**{row.decision.state}**",
+            f"{_code(row.subject)} {row.demand}",
+            row.finding,
         ]
-        for rule, decision, metric in rulings
+        for row in rules
     ]
     reasons = [
-        f"- {_code(rule.id)} ({', '.join(decision.reasons)}): {_prose(' '.join(words))}"
-        for rule, decision, metric in rulings
-        if len(words := grounds(view, rule, decision, metric)) > (decision.state is State.PASS)
+        f"- {_code(row.rule.id)} ({row.codes}): {_prose(' '.join(row.grounds))}"
+        for row in rules
+        if row.decision.state is not State.PASS or len(row.grounds) > 1
     ]
-    return [_table(["Rule", "State", "Asks for", "Found"], rows), "\n".join(_limited(reasons))]
+    return [_table(["Rule", "State", "Asks for", "Found"], cells), "\n".join(_limited(reasons))]
 
 
 def _metrics(view: View, table: MetricTable) -> str:
-    difference = table.difference
-    rows = [
-        [
-            _code(metric.metric),
-            numbers.estimate(metric, difference=difference),
-            numbers.interval(metric, difference=difference),
-            numbers.counts(metric, difference=difference, brief=True),
-        ]
-        for metric in table.overall
+    cells = [
+        [_code(row.subject), row.estimate, row.interval, row.brief_counts] for row in table.overall
     ]
-    interval = f"{numbers.confidence(view.policy.confidence_level)} interval"
-    return _table(["Metric", "Change" if difference else "Estimate", interval, "Cases"], rows)
+    figure = "Change" if table.difference else "Candidate" if view.is_comparison else "Estimate"
+    return _table(["Metric", figure, f"{view.confidence} interval", "Cases"], cells)
 
 
-def _changes(view: ComparisonView) -> str:
+def _changes(view: View) -> str:
     lines = [
         f"- {verb} in {_code(name)} ({len(ids)}): {numbers.some(ids, form=_code)}"
         for name, changes in view.changes.items()
@@ -93,21 +87,24 @@ def _changes(view: ComparisonView) -> str:
 
 
 def summary(view: View) -> str:
-    """Slices are left out, but for those that a rule names: their values may be content."""
-    found = verdict(view)
+    """Slices are left out, but for those that a rule names."""
+    view = view.without_content()
+    conclusion = view.conclusion
     gate = f"**{gate_line(view.gate)}.** " if view.gate else ""
+    codes = f" ({', '.join(view.block_codes)})" if view.block_codes else ""
     source = [_prose(view.title)] if view.title else []
     source += [f"head {_code(run.head.hex())}" for run in view.runs]
     if view.link:
         source.append(f"[full report](<{quote(view.link, safe=':/?=&%#@[]')}>)")
     blocks = [
-        f"## Oloproof: {found.headline}",
-        gate + _prose(found.because),
-        *(f"**Next:** {_prose(step)}" for step in found.next_steps),
+        f"## Oloproof: {conclusion.headline}",
+        f"> {_prose(view.stale_warning)}" if view.stale_warning else "",
+        gate + _prose(conclusion.because) + codes,
+        *(f"**Next:** {_prose(step)}" for step in conclusion.next_steps),
         *_rules(view),
         *(_metrics(view, table) for table in view.tables),
-        _changes(view) if isinstance(view, ComparisonView) else "",
-        "\n".join(_limited([f"- Note: {_prose(note)}" for note in found.notes])),
+        _changes(view),
+        "\n".join(_limited([f"- Note: {_prose(note)}" for note in view.remarks])),
         ", ".join(source),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import json
 
 from oloproof.config.project import ProjectConfig
-from oloproof.report.views import ComparisonDocument, RunDocument
+from oloproof.report.documents import ComparisonDocument, RunDocument
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
 from oloproof_events.run import RunEvent

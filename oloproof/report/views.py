@@ -1,83 +1,43 @@
-"""What every rendering of a run or a comparison starts from, and their JSON documents."""
+"""The view model of a run and of a comparison, which every output renders.
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+A view decides what there is to show and in what words. The terminal, Markdown, JUnit and the
+pages only arrange its `conclusion`, `rules`, `tables`, `changes` and `remarks`.
+"""
 
-from msgspec import Struct, structs
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, Self
 
+from msgspec import structs
+
+from oloproof.report import numbers
+from oloproof.report.changes import Changes, changed_cases, lower_is_better, with_counts_swapped
+from oloproof.report.conclusion import Conclusion, conclude, gravity, marked_stale, undecided
 from oloproof.report.cost import Costs, costs
-from oloproof.report.numbers import some
+from oloproof.report.documents import ComparisonDocument, Miss, RunDocument
+from oloproof.report.rows import Explanation, MetricTable, RuleRow
+from oloproof.report.wording import Explainer, run_notes, staleness
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
-from oloproof_events.results import Decision, Gate, Metric
-from oloproof_events.vocabulary import Completeness, RunStatus
+from oloproof_events.results import Gate, Metric
+from oloproof_events.trust import Trust
+from oloproof_events.vocabulary import Reason
 from oloproof_projections.gate.release import Release, recorded
-from oloproof_projections.run.state import CacheCounts, RunState
-
-if TYPE_CHECKING:
-    pass
-
-
-class Miss(Struct, frozen=True):
-    count: int
-    reason: str | None
-
-
-class RunDocument(Struct, frozen=True, kw_only=True):
-    """What `inspect --json` and `replay --json` print, and `run --json` ends with."""
-
-    run_id: str
-    status: RunStatus
-    completeness: Completeness
-    verdict: Gate | None
-    metrics: list[Metric]
-    cache: CacheCounts
-    cache_misses: list[Miss]
-    cost: Costs
-    project: str
-    system: str
-    system_version: str | None
-    cases: int
-    events: int
-    head: str
-
-
-class Changes(Struct, frozen=True):
-    fixed: list[str]
-    broken: list[str]
-
-
-class ComparisonDocument(Struct, frozen=True, kw_only=True):
-    """What `compare --json` prints."""
-
-    id: str
-    differences: list[Metric]
-    gate: Gate | None
-    candidate: str
-    baseline: str
-    paired_cases: int
-    changes: dict[str, Changes]
-    advice: dict[str, str]
-
-
-class MetricTable(Struct, frozen=True):
-    overall: list[Metric]
-    slices: list[Metric]
-    difference: bool
+from oloproof_projections.run.state import RunState
 
 
 class View:
-    """Metrics, and the gate that a policy made of them. Slices go by their values.
+    """Metrics, and the gate that a policy made of them.
 
     A run rule reads `metrics` and a comparison rule reads `differences`, so one gate may mix the
-    two. `title` names what was decided, `link` is its page, and `notes` are sentences that a
-    reader should see beside the verdict.
+    two. `title` names what was decided, and `link` is its page. `runs` is the candidate and any
+    baseline, where they are at hand, and `trust` is what the gate knew of their evaluators.
     """
 
     is_comparison = False
 
     def __init__(
         self,
-        metrics: list[Metric],
+        metrics: Sequence[Metric],
         gate: Gate | None,
         policy: ReleasePolicy,
         *,
@@ -85,26 +45,132 @@ class View:
         title: str | None = None,
         link: str | None = None,
         notes: Sequence[str] = (),
+        runs: Sequence[RunState] = (),
+        trust: Mapping[str, Trust] | None = None,
     ) -> None:
-        self.metrics, self.gate, self.policy = metrics, gate, policy
-        self.differences = list(differences)
-        self.title, self.link, self.notes = title, link, list(notes)
-        self.overall = [metric for metric in metrics if metric.scope == GLOBAL]
-        self.slices = [metric for metric in metrics if metric.scope != GLOBAL]
-        self.runs: list[RunState] = []
-        """The run, or the candidate and the baseline, where they are at hand."""
+        self.metrics, self.differences = list(metrics), list(differences)
+        self.gate, self.policy = gate, policy
+        self.title, self.link, self.runs = title, link, list(runs)
+        self.notes = list(notes)
+        """Sentences to show beside the verdict. They go to every output, so hold no content."""
+        self.stale: list[str] = []
+        """What has changed since the run, as short phrases. They may be content."""
+        self.with_content = True
+        """If False, the view leaves out small slices' values, file names and judges' models."""
+        self.changes: dict[str, Changes] = {}
         self.advice: dict[str, str] = {}
         """By rule: how many more cases would settle it."""
+        self._explainer = Explainer(self.runs, trust or {})
 
-    def metric(self, name: str, scope: str) -> Metric:
-        return next(m for m in self.metrics if (m.metric, m.scope) == (name, scope))
+    def without_content(self) -> Self:
+        view = copy(self)
+        view.with_content = False
+        return view
 
-    def is_difference(self, rule: Rule) -> bool:
-        return rule.compares
+    @property
+    def measured(self) -> list[Metric]:
+        """What the view is about: a run's metrics, or a comparison's differences."""
+        return self.differences if self.is_comparison else self.metrics
 
-    def metric_of(self, rule: Rule) -> Metric:
-        """What a rule read. If that was never measured, a metric of no cases."""
-        for metric in self.differences if self.is_difference(rule) else self.metrics:
+    @property
+    def overall(self) -> list[Metric]:
+        return [metric for metric in self.measured if metric.scope == GLOBAL]
+
+    @property
+    def slices(self) -> list[Metric]:
+        return [metric for metric in self.measured if metric.scope != GLOBAL]
+
+    @property
+    def confidence(self) -> str:
+        return numbers.confidence(self.policy.confidence_level)
+
+    @property
+    def conclusion(self) -> Conclusion:
+        if self.gate:
+            conclusion = conclude(self.gate, self.rules, self.blocks)
+        else:
+            conclusion = undecided(self.blocks, compares=self.is_comparison)
+        return marked_stale(conclusion) if self.stale else conclusion
+
+    @property
+    def stale_warning(self) -> str | None:
+        return staleness(self.stale, with_content=self.with_content) if self.stale else None
+
+    @property
+    def block_codes(self) -> tuple[Reason, ...]:
+        """What blocks besides the rules."""
+        return self._explainer.gate_reasons(self.gate)
+
+    @property
+    def blocks(self) -> Explanation:
+        return self._explainer.of_gate(self.gate)
+
+    @property
+    def rules(self) -> list[RuleRow]:
+        """Each decided rule, in the policy's order."""
+        rules, rows = {rule.id: rule for rule in self.policy.rules}, []
+        for decision in self.gate.decisions if self.gate else ():
+            rule = rules[decision.rule_id]
+            metric = self._read_by(rule)
+            rows.append(
+                RuleRow(
+                    rule=rule,
+                    decision=decision,
+                    metric=metric,
+                    subject=numbers.scoped(rule.metric, self._scope_of(rule, metric)),
+                    explanation=self._explainer.of_rule(rule, decision, metric),
+                    advice=self.advice.get(rule.id),
+                )
+            )
+        return rows
+
+    @property
+    def gravest_first(self) -> list[RuleRow]:
+        return sorted(self.rules, key=gravity)
+
+    @property
+    def tables(self) -> list[MetricTable]:
+        """The run's metrics and then the differences, leaving out whichever there is none of."""
+        own = "The candidate's own metrics" if self.is_comparison else "Metrics"
+        parts = [(own, self.metrics, False), ("Changes from the baseline", self.differences, True)]
+        return [
+            MetricTable.of(title, self._shown(metrics), difference=difference)
+            for title, metrics, difference in parts
+            if metrics
+        ]
+
+    @property
+    def hidden_slices(self) -> int:
+        """How many slices have a value that this view withholds."""
+        return len({metric.scope for metric in self.slices} & self._aliases().keys())
+
+    @property
+    def remarks(self) -> list[str]:
+        """The notes, and what happened to each run."""
+        whose = ("Candidate: ", "Baseline: ") if len(self.runs) > 1 else ("",)
+        runs = zip(whose, self.runs, strict=False)
+        return self.notes + [name + note for name, run in runs for note in run_notes(run)]
+
+    @property
+    def costs(self) -> list[Costs]:
+        """Of each run. A judge's model is part of the configuration, which is content."""
+        spent = list(map(costs, self.runs))
+        if self.with_content:
+            return spent
+        return [
+            structs.replace(one, lines=[structs.replace(line, model=None) for line in one.lines])
+            for one in spent
+        ]
+
+    def explained(self) -> dict[str, Any]:
+        """The fields that every JSON document of a gate has beside the gate itself."""
+        explanations = [row.explanation for row in self.rules]
+        explanations += [self.blocks] if self.block_codes else []
+        return {"explanations": explanations, "changed_since_run": self.stale}
+
+    def _read_by(self, rule: Rule) -> Metric:
+        """The metric that a rule read. If that was never measured, a metric of no cases."""
+        for metric in self.differences if rule.compares else self.metrics:
             if (metric.metric, metric.scope) == (rule.metric, rule.scope):
                 return metric
         like = next((m for m in self.metrics if m.metric == rule.metric), None)
@@ -122,37 +188,30 @@ class View:
             n_missing=0,
         )
 
-    @property
-    def rulings(self) -> list[tuple[Rule, Decision, Metric]]:
-        """Each decision with its rule and the metric that it read."""
-        rules = {rule.id: rule for rule in self.policy.rules}
-        decisions = self.gate.decisions if self.gate else ()
-        return [(rules[d.rule_id], d, self.metric_of(rules[d.rule_id])) for d in decisions]
+    def _aliases(self) -> dict[str, str]:
+        """For each slice whose value this view withholds, the digest that stands for it."""
+        parts = [] if self.with_content else [p for run in self.runs for p in run.slices.all]
+        public = {part.scope for part in parts if part.is_public}
+        return {part.scope: part.public_scope for part in parts if part.scope not in public}
 
-    @property
-    def tables(self) -> list[MetricTable]:
-        """The run's metrics and then the differences, leaving out whichever there is none of."""
-        parts = [(self.differences, True)]
-        if not self.is_comparison:
-            parts.insert(0, (self.metrics, False))
-        return [
-            MetricTable(
-                [metric for metric in metrics if metric.scope == GLOBAL],
-                [metric for metric in metrics if metric.scope != GLOBAL],
-                difference,
-            )
-            for metrics, difference in parts
-            if metrics
+    def _scope_of(self, rule: Rule, metric: Metric) -> str:
+        """A slice with no cases has no digest, and its value is withheld as a small one's is."""
+        if self.with_content or rule.scope == GLOBAL:
+            return rule.scope
+        if not metric.n_total:
+            return f"{rule.scope.partition('=')[0]}=(withheld)"
+        return self._aliases().get(rule.scope, rule.scope)
+
+    def _shown(self, metrics: list[Metric]) -> list[Metric]:
+        """A withheld slice goes by its digest. One too small for an interval is left out."""
+        aliases = self._aliases()
+        masked = [
+            structs.replace(metric, scope=aliases[metric.scope])
+            for metric in metrics
+            if metric.scope in aliases and metric.interval
         ]
-
-    def addressed(self, words: str) -> str:
-        """With the commands that `words` suggest made ready to paste."""
-        if not self.runs:
-            return words
-        short = self.runs[0].run[-8:]
-        if any(run.partial and run.started.system.kind == "imported" for run in self.runs):
-            words = words.replace("with `oloproof resume`", "in its own tool, and import it again")
-        return words.replace(" RUN ", f" {short} ").replace(" plan`", f" plan {short}`")
+        masked.sort(key=lambda metric: metric.scope)  # the values' own order would be a hint
+        return [metric for metric in metrics if metric.scope not in aliases] + masked
 
 
 class RunView(View):
@@ -160,9 +219,24 @@ class RunView(View):
 
     def __init__(self, state: RunState, release: Release | None = None) -> None:
         release = release or recorded(state)
-        metrics = state.slices.named(release.metrics)
-        super().__init__(metrics, release.gate, release.policy, title=f"Run {state.run}")
-        self.state, self.runs = state, [state]
+        super().__init__(
+            state.slices.named(release.metrics),
+            release.gate,
+            release.policy,
+            title=f"Run {state.run}",
+            runs=[state],
+            trust=release.candidate.trust,
+        )
+        self.state = state
+        if self.gate and (left := len(self.policy.comparison_rules)):
+            self.notes.append(
+                f"The policy has {left} more rule(s), which `oloproof compare` decides."
+            )
+
+    @property
+    def misses(self) -> list[Miss]:
+        """Why the cache missed. A reason may name a file, which is content."""
+        return [Miss(n, why if self.with_content else None) for n, why in self.state.misses]
 
     def document(self, **more: Any) -> dict[str, Any]:
         state, started = self.state, self.state.started
@@ -171,76 +245,82 @@ class RunView(View):
             status=state.status,
             completeness=state.completeness,
             verdict=self.gate,
-            metrics=self.metrics,
+            metrics=self._shown(self.metrics),
             cache=state.cache,
-            cache_misses=[Miss(*miss) for miss in state.misses],
-            cost=costs(state),
+            cache_misses=self.misses,
+            cost=self.costs[0],
             project=started.project,
             system=started.system.name,
             system_version=started.system.version,
             cases=started.cases,
             events=state.length,
             head=state.head.hex(),
+            **self.explained(),
         )
         return structs.asdict(document) | more
 
+    def gate_document(self) -> dict[str, Any]:
+        """What `gate --json` prints."""
+        assert self.gate
+        return {**structs.asdict(self.gate), "run_id": self.state.run, **self.explained()}
+
 
 class ComparisonView(View):
+    """`rules` say which way is better for each metric, if the release was decided without them."""
+
     is_comparison = True
 
-    def __init__(self, release: Release) -> None:
+    def __init__(self, release: Release, rules: Sequence[Rule] = ()) -> None:
         from oloproof_projections.gate.planning import if_it_holds
 
         assert release.comparison
-        comparison, self._own_metrics = release.comparison, release.metrics
-        differences = comparison.differences()
+        self.comparison = comparison = release.comparison
+        candidate, baseline = comparison.candidate, comparison.baseline
+        rules = [*release.policy.rules, *rules]
+        falling = {name for name in comparison.pairs if lower_is_better(name, rules, candidate)}
         super().__init__(
-            differences,
+            [metric for metric in release.metrics if metric.scope == GLOBAL],
             release.gate,
-            comparison.policy,
-            differences=differences,
-            title=f"Comparison of {comparison.candidate.run} against {comparison.baseline.run}",
+            release.policy,
+            differences=[
+                with_counts_swapped(metric) if metric.metric in falling else metric
+                for metric in comparison.differences()
+            ],
+            title=f"Comparison of {candidate.run} against {baseline.run}",
+            runs=[candidate, baseline],
         )
-        self.comparison, self.runs = comparison, [comparison.candidate, comparison.baseline]
-        ours, theirs = (len(run.ids) for run in self.runs)
-        if comparison.paired < max(ours, theirs):
+        self._explainer = Explainer(self.runs, release.candidate.trust, comparison.id)
+        if comparison.paired < max(len(candidate.ids), len(baseline.ids)):
             self.notes.append(
-                f"Only shared cases are compared: the candidate has {ours} and the "
-                f"baseline {theirs}. The two have {comparison.paired} in common, unchanged."
+                f"Only shared cases are compared: the candidate has {len(candidate.ids)} and the "
+                f"baseline {len(baseline.ids)}. The two have {comparison.paired} in common, "
+                "unchanged."
             )
-        if comparison.uncompared:
-            self.notes.append(
-                f"Not measured alike by both runs, so not compared: {some(comparison.uncompared)}"
-            )
-        self.changes = {
-            metric.metric: Changes(*comparison.changes(metric.metric))
-            for metric in self.overall
-            if metric.unit == "rate" and metric.type != "ranking"
-        }
+        if uncompared := numbers.some(comparison.uncompared):
+            self.notes.append(f"Not measured alike by both runs, so not compared: {uncompared}")
+        self.changes = changed_cases(comparison, falling)
         self.advice = {
-            rule.id: line
-            for rule, decision, _ in self.rulings
-            if rule.compares and (line := if_it_holds(comparison, rule, decision))
+            row.rule.id: line
+            for row in self.rules
+            if row.rule.compares and (line := if_it_holds(comparison, row.rule, row.decision))
         }
 
-    def metric_of(self, rule: Rule) -> Metric:
+    def _read_by(self, rule: Rule) -> Metric:
         if rule.compares:
             return self.comparison.difference(rule.metric, rule.scope)
-        return next(metric for metric in self._own_metrics if metric.metric == rule.metric)
-
-    def addressed(self, words: str) -> str:
-        named = f"`oloproof plan {self.comparison.id[7:19]}`"
-        return super().addressed(words.replace("`oloproof plan`", named))
+        return super()._read_by(rule)
 
     def document(self) -> ComparisonDocument:
         comparison = self.comparison
         return ComparisonDocument(
             id=comparison.id,
-            differences=self.metrics,
+            differences=self.differences,
             gate=self.gate,
             candidate=comparison.candidate.run,
             baseline=comparison.baseline.run,
             paired_cases=comparison.paired,
             changes=self.changes,
             advice=self.advice,
+            metrics=self.metrics,
+            **self.explained(),
         )

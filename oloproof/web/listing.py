@@ -5,22 +5,17 @@ Cases are read one at a time, each value is cut short, and the list ends at a fi
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, json
 
-from oloproof.report.cases import verdict_words
-from oloproof.report.terminal.cases import is_problem
+from oloproof.report.cases import CaseSheet, NoOutput, Tag
 from oloproof.report.text import printable, printable_lines, shortened
 from oloproof.report.views import ComparisonView
 from oloproof_events.vocabulary import Category
-from oloproof_projections.run.cases import Cases, CaseView, Judgment, failed_units
+from oloproof_projections.run.cases import Cases, CaseView, failed_units
 
 MAX_BYTES, MAX_CHARACTERS = 8_000_000, 2000
-_AWAY = "(withheld or erased)"
-
-Tag = tuple[str, str]
-"""A tone and a few words."""
 
 
 class Side(Struct, frozen=True):
@@ -58,40 +53,27 @@ def _json(value: Any) -> str:
     return json.format(json.encode(value), indent=0).decode()
 
 
-def _tone(judgment: Judgment) -> str:
-    if judgment.error:
-        return "unsure"
-    passed = judgment.outcome.passed if judgment.outcome else None
-    return "none" if passed is None else "pass" if passed else "fail"
-
-
-def side(title: str, case: CaseView) -> Side:
-    execution = case.execution
-    if execution is None:
-        output = "(it did not run)"
-    elif execution.error:
-        output = _text(f"{execution.status}: {execution.error.type}: {execution.error.message}")
-    elif Category.raw_outputs in case.absent:
-        output = _AWAY
+def _side(title: str, sheet: CaseSheet) -> Side:
+    if sheet.error:
+        output = _text(f"{sheet.status}: {sheet.error}")
     else:
-        output = _text(execution.output)
-    verdicts = [
-        (_tone(judgment), _text(f"{name}: {verdict_words(judgment)}"))
-        for name, judgment in case.judgments.items()
-    ]
-    return Side(title, output, verdicts)
+        output = f"({sheet.no_output.value})" if sheet.no_output else _text(sheet.output)
+    return Side(title, output, [Tag(row.tone, _text(row.words)) for row in sheet.judgments])
 
 
-def entry(name: str, tags: list[Tag], case: CaseView, sides: list[Side]) -> ListedCase:
-    row = case.scenario
-    values = {"Input": row.input, "Expected": row.expected, "Metadata": row.metadata or None}
-    given = [(title, _text(value)) for title, value in values.items() if value is not None]
-    if not given and Category.raw_inputs in case.absent:
-        given = [("Input", _AWAY)]
-    return ListedCase(_text(name), [(tone, printable(words)) for tone, words in tags], given, sides)
+def _entry(name: str, tags: list[Tag], sheet: CaseSheet, sides: list[Side]) -> ListedCase:
+    given = [(title.capitalize(), _text(value)) for title, value in sheet.given.items()]
+    if not given and Category.raw_inputs in sheet.case.absent:
+        given = [("Input", f"({NoOutput.absent.value})")]
+    return ListedCase(_text(name), [Tag(t.tone, printable(t.words)) for t in tags], given, sides)
 
 
-def _listed(ids: list[str], entries: Iterable[ListedCase]) -> Listing:
+def listed(sheet: CaseSheet) -> ListedCase:
+    """One run's case as text that is safe and short enough for a list."""
+    return _entry(sheet.title, sheet.tags, sheet, [_side("Output", sheet)])
+
+
+def _limited(ids: list[str], entries: Iterable[ListedCase]) -> Listing:
     kept, size = list[ListedCase](), 0
     for one in entries:
         if size > MAX_BYTES:
@@ -101,28 +83,13 @@ def _listed(ids: list[str], entries: Iterable[ListedCase]) -> Listing:
     return Listing(ids, kept, False)
 
 
-def problems(case: CaseView) -> list[Tag]:
-    if case.execution and case.execution.error:
-        return [("unsure", "call failed")]
-    found = [
-        (_tone(judgment), f"{'no verdict on' if judgment.error else 'failed'} {name}")
-        for name, judgment in case.judgments.items()
-        if is_problem(judgment)
-    ]
-    return found or [("none", "did not finish")]
-
-
 def failures(cases: Cases, *, with_content: bool) -> Listing:
     state = cases.state
     units, replicates = failed_units(state), state.started.replicates
 
-    def entries() -> Iterator[ListedCase]:
-        for case in map(cases.unit, units):
-            name = case.scenario.id + (f" (replicate {case.replicate})" if replicates > 1 else "")
-            yield entry(name, problems(case), case, [side("Output", case)])
-
+    entries = (listed(CaseSheet.of_unit(cases, unit)) for unit in units)
     ids = list(dict.fromkeys(state.ids[unit // replicates] for unit in units))
-    return _listed(ids, entries() if with_content else ())
+    return _limited(ids, entries if with_content else ())
 
 
 def changes(
@@ -133,18 +100,34 @@ def changes(
     for tone, verb in (("fail", "broken"), ("pass", "fixed")):
         for metric, moved in view.changes.items():
             for name in getattr(moved, verb):
-                tags[name].append((tone, f"{verb} in {metric}"))
+                tags[name].append(Tag(tone, f"{verb} in {metric}"))
 
-    def telling(cases: Cases) -> Iterator[CaseView]:
-        places = {name: at for at, name in enumerate(cases.state.ids)}
+    def telling(cases: Cases) -> Iterator[CaseSheet]:
+        places = {name: place for place, name in enumerate(cases.state.ids)}
         width = cases.state.started.replicates
         for name in tags:
             first = places[name] * width
             failed = (case for case in map(cases.unit, range(first, first + width)) if case.failed)
-            yield next(failed, None) or cases.unit(first)
+            yield CaseSheet(cases, next(failed, None) or cases.unit(first))
 
     entries = (
-        entry(name, tags[name], ours, [side("Baseline", theirs), side("Candidate", ours)])
+        _entry(name, tags[name], ours, [_side("Baseline", theirs), _side("Candidate", ours)])
         for name, ours, theirs in zip(tags, telling(candidate), telling(baseline), strict=True)
     )
-    return _listed(list(tags), entries if with_content else ())
+    return _limited(list(tags), entries if with_content else ())
+
+
+def _sheet(case: CaseView) -> CaseSheet:
+    return CaseSheet(cast(Cases, None), case)
+
+
+def side(title: str, case: CaseView) -> Side:
+    return _side(title, _sheet(case))
+
+
+def problems(case: CaseView) -> list[tuple[str, str]]:
+    return list(_sheet(case).tags)
+
+
+def entry(name: str, tags: list[tuple[str, str]], case: CaseView, sides: list[Side]) -> ListedCase:
+    return _entry(name, [Tag(*tag) for tag in tags], _sheet(case), sides)

@@ -1,7 +1,6 @@
 """The template environment and the static files, for the offline report and any served page."""
 
 import re
-from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,9 @@ from typing import Any
 from jinja2 import BaseLoader, ChoiceLoader, Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from oloproof.report import numbers, verdict
-from oloproof.report.terminal import gate as gate_text
+from oloproof.report import conclusion, numbers, rows
 from oloproof.report.text import printable_lines, shortened
 from oloproof.web import plots
-from oloproof_events.results import Metric
 
 STATIC = Path(__file__).with_name("static")
 """Holds report.css, which the macros need, and report.js, which only the list of cases does."""
@@ -34,13 +31,6 @@ def _prose(words: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(_visible(words)))))
 
 
-def _by_metric(metrics: list[Metric]) -> dict[str, list[Metric]]:
-    found = defaultdict(list)
-    for metric in metrics:
-        found[metric.metric].append(metric)
-    return dict(found)
-
-
 def environment(*loaders: BaseLoader) -> Environment:
     """Autoescaped, with `loaders` searched before our templates."""
     made = Environment(
@@ -51,11 +41,11 @@ def environment(*loaders: BaseLoader) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals |= {"numbers": numbers, "plots": plots, "wording": verdict}
+    made.globals |= {"numbers": numbers, "plots": plots, "state_names": conclusion.STATE_NAMES}
     made.filters |= {
         "prose": _prose,
-        "by_metric": _by_metric,
-        "notable": gate_text.notable,
+        "by_metric": rows.by_metric,
+        "notable": rows.notable,
         "moment": _moment,
         "shortened": shortened,
     }

@@ -10,9 +10,9 @@ def page(project, *names):
 
 def test_page_says_that_files_changed_only_when_one_has(project):
     project.set_up().cli("run", expect=0)
-    assert "have changed since" not in page(project)
+    assert "STALE" not in page(project)
     project.write("app.py", "def answer(n): return 0")
-    assert "1 file(s) that the system used have changed since" in page(project)
+    assert "STALE: 1 of its inputs changed since" in page(project)
 
 
 def test_page_follows_a_later_validation_or_retirement_and_says_so(project):

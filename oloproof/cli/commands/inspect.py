@@ -21,6 +21,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show a run with the gate that it recorded, its failures, or one case."""
+    from oloproof.report.cases import CaseSheet
     from oloproof.report.classifiers import class_reports, predictive_tables
     from oloproof.report.losses import loss
     from oloproof.report.terminal.cases import show_case, show_failures
@@ -29,6 +30,7 @@ def command(
     from oloproof.report.views import RunView
     from oloproof_projections.run.cases import Cases, failed_units
 
+    out().is_public = False  # this command is how one asks for content, in CI too
     with store_of(config) as store:
         state = store.fold(run)
         cases = Cases(store, state)
@@ -46,10 +48,10 @@ def command(
                 }
             out().json(RunView(state).document(**more))
         elif case is not None:
-            for at, replicate in enumerate(cases.named(case)):
-                if at:
+            for number, replicate in enumerate(cases.named(case)):
+                if number:
                     out().line()
-                show_case(out(), cases, replicate)
+                show_case(out(), CaseSheet(cases, replicate))
         elif failures:
             show_failures(out(), cases, 50 if limit is None else limit)
         else:

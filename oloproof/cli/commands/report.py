@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oloproof.cli.result_files import void_page, write_result
 from oloproof.cli.shell import Config, out, store_of
 from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
@@ -103,11 +104,7 @@ def _view(
         view = RunView(state, deciding.gate(store, state, named))
     else:
         view = RunView(state) if bundled else _as_now_trusted(store, state)
-    if changed := deciding.changed_since(store, state, config):
-        view.notes.append(
-            f"{len(changed)} file(s) that the system used have changed since this run. "
-            "`oloproof run` decides the code as it is now."
-        )
+    view.stale = deciding.changed_since(store, state, config)
     return view
 
 
@@ -129,14 +126,10 @@ def command(
     """Write a run or a comparison as one offline page."""
     from oloproof.web import page
 
-    if html.suffix.lower() not in (".html", ".htm") and html.is_file():
-        raise ConfigError(f"{html} exists and is no web page. Give --html a name like report.html.")
-    if html.is_dir():
-        raise ConfigError(f"--html takes a file, and {html} is a folder.")
+    void_page(html)
     with _opened([target, *filter(None, [baseline])], config) as (store, names):
         view = _view(store, names, project_file(config), policy, shared_cases, _is_bundle(target))
         text = page(view, store, include_content=include_content)
-    html.parent.mkdir(parents=True, exist_ok=True)
-    html.write_text(text, "utf-8")
+    write_result(html, text.encode())
     holds = "with the cases' content" if include_content else "with no case's content"
     out().prose(f"Wrote {html}, {holds}.")

@@ -5,27 +5,16 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.report.artifacts import artifact_lines, trajectory_summary
-from oloproof.report.cases import verdict_words
+from oloproof.report.cases import CaseSheet, NoOutput
 from oloproof.report.losses import WORDS, loss
 from oloproof.report.terminal import Terminal
 from oloproof.report.text import one_line, shortened
 from oloproof.systems.artifacts import RETRIEVAL
-from oloproof_events.vocabulary import Category
-from oloproof_projections.run.cases import Cases, CaseView, Judgment, failed_units
+from oloproof_projections.run.cases import Cases, failed_units
 
 _LINES, _LINE, _ARTIFACT_LINES = 60, 1000, 300
 _LOSSES_READ = 2000
 _ERRORS_READ, _ERRORS_SHOWN = 50, 3
-
-
-def is_problem(judgment: Judgment) -> bool:
-    return bool(judgment.error or (judgment.outcome and judgment.outcome.passed is False))
-
-
-def _title(cases: Cases, case: CaseView) -> str:
-    several = cases.state.started.replicates > 1
-    return case.scenario.id + (f" (replicate {case.replicate})" if several else "")
 
 
 def _show_losses(out: Terminal, cases: Cases, units: list[int]) -> None:
@@ -37,11 +26,29 @@ def _show_losses(out: Terminal, cases: Cases, units: list[int]) -> None:
     ):
         return
     losses = (loss(cases, case) for case in map(cases.unit, units[:_LOSSES_READ]))
-    if stages := Counter(found.stage for found in losses if found):
+    if stages := Counter(lost.stage for lost in losses if lost):
         which = f"the first {_LOSSES_READ:,}" if len(units) > _LOSSES_READ else "they"
         out.line(f"Where {which} were lost{', by replicate' * (started.replicates > 1)}:")
         for stage, count in stages.most_common():
             out.line(f"  {count:>4}  {WORDS[stage]}")
+
+
+def _show_failure(out: Terminal, sheet: CaseSheet) -> None:
+    out.line(sheet.title)
+    if sheet.no_output in (NoOutput.unrun, NoOutput.error):
+        out.line(f"  {sheet.status}" + (f": {shortened(sheet.error, 300)}" if sheet.error else ""))
+        return
+    output = f"({sheet.no_output.value})" if sheet.no_output else one_line(sheet.output)
+    lines = [f"output: {output}", *(row.words for row in sheet.judgments if row.is_problem)]
+    lines += [f"{criterion}: not judged" for criterion in sheet.unjudged]
+    if "expected" in sheet.given:
+        lines.append(f"expected: {one_line(sheet.given['expected'])}")
+    if sheet.loss:
+        lines.append(f"lost: {sheet.loss}")
+    for line in lines:
+        out.line(f"  {line}")
+    for line in sheet.trajectory_summary:
+        out.line(line)
 
 
 def show_failures(out: Terminal, cases: Cases, limit: int) -> None:
@@ -50,37 +57,21 @@ def show_failures(out: Terminal, cases: Cases, limit: int) -> None:
     failed = len({unit // state.started.replicates for unit in units})
     out.line(f"{failed} of {len(state.ids)} cases failed, errored or did not finish")
     _show_losses(out, cases, units)
-    for case in map(cases.unit, units[: limit or None]):
+    for unit in units[: limit or None]:
         out.line()
-        out.line(_title(cases, case))
-        execution = case.execution
-        if execution is None:
-            out.line("  it did not run")
-            continue
-        if execution.error:
-            message = shortened(execution.error.message, 300)
-            out.line(f"  {execution.status}: {execution.error.type}: {message}")
-            continue
-        away = Category.raw_outputs in case.absent
-        out.line(f"  output: {'(withheld or erased)' if away else one_line(execution.output)}")
-        for evaluator in state.started.evaluators:
-            judgment = case.judgments.get(evaluator.criterion)
-            if judgment is None or is_problem(judgment):
-                words = verdict_words(judgment) if judgment else "not judged"
-                out.line(f"  {evaluator.criterion}: {words}")
-        if case.scenario.expected is not None:
-            out.line(f"  expected: {one_line(case.scenario.expected)}")
-        if found := loss(cases, case):
-            out.line(f"  lost: {found}")
-        for line in trajectory_summary(case):
-            out.line(line)
+        _show_failure(out, CaseSheet.of_unit(cases, unit))
     if 0 < limit < len(units):
         out.line()
         out.line(f"And {len(units) - limit} more; --limit 0 shows all.")
 
 
 def show_common_errors(out: Terminal, cases: Cases, units: list[int]) -> None:
-    """The commonest causes among the first errors, so that the summary says what went wrong."""
+    """The commonest causes among the first errors, so that the summary says what went wrong.
+
+    An error's type and message are content, so a CI log gets neither.
+    """
+    if out.is_public:
+        return
     causes: Counter[str] = Counter()
     for case in map(cases.unit, units[:_ERRORS_READ]):
         errors = {f"{name}: ": judgment.error for name, judgment in case.judgments.items()}
@@ -102,37 +93,26 @@ def _block(out: Terminal, name: str, value: Any) -> None:
     _show_lines(out, f"{name}: {json.format(json.encode(value)).decode()}".split("\n"), _LINES)
 
 
-def show_case(out: Terminal, cases: Cases, case: CaseView) -> None:
-    out.line(f"case {_title(cases, case)}")
-    scenario, execution = case.scenario, case.execution
-    for name in ("input", "expected", "metadata"):
-        if getattr(scenario, name) not in (None, {}):
-            _block(out, name, getattr(scenario, name))
-    if case.absent:
-        out.line(f"withheld or erased: {', '.join(case.absent)}")
-    if execution is None:
-        out.line("execution: it did not run")
+def show_case(out: Terminal, sheet: CaseSheet) -> None:
+    out.line(f"case {sheet.title}")
+    for name, value in sheet.given.items():
+        _block(out, name, value)
+    if sheet.case.absent:
+        out.line(f"withheld or erased: {', '.join(sheet.case.absent)}")
+    out.line(f"execution: {sheet.call}")
+    if sheet.no_output is NoOutput.unrun:
         return
-    details = [str(execution.status)]
-    if execution.latency_ms is not None:
-        details.append(f"{max(execution.latency_ms, 1):,.0f} ms")
-    if execution.attempts > 1:
-        details.append(f"{execution.attempts} attempts")
-    if execution.source:
-        details.append(f"reused from {execution.source.run}")
-    out.line(f"execution: {', '.join(details)}")
-    if execution.error:
-        out.line(f"error: {execution.error.type}: {shortened(execution.error.message, _LINE)}")
-    elif Category.raw_outputs not in case.absent:
-        _block(out, "output", execution.output)
-    for kind, payloads in execution.artifacts.items():
-        for payload in payloads:
-            if lines := artifact_lines(case, kind, payload):
-                _show_lines(out, lines, _ARTIFACT_LINES)
-            else:
-                _block(out, kind, payload)
-    if found := loss(cases, case):
-        out.line(f"lost: {found}")
-    out.line("judgments:" if case.judgments else "judgments: none")
-    for criterion, judgment in case.judgments.items():
-        out.line(f"  {criterion}: {verdict_words(judgment)}")
+    if sheet.error:
+        out.line(f"error: {shortened(sheet.error, _LINE)}")
+    elif not sheet.no_output:
+        _block(out, "output", sheet.output)
+    for artifact in sheet.artifacts:
+        if artifact.lines:
+            _show_lines(out, artifact.lines, _ARTIFACT_LINES)
+        else:
+            _block(out, artifact.kind, artifact.payload)
+    if sheet.loss:
+        out.line(f"lost: {sheet.loss}")
+    out.line("judgments:" if sheet.judgments else "judgments: none")
+    for row in sheet.judgments:
+        out.line(f"  {row.words}")

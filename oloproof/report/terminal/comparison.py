@@ -1,47 +1,44 @@
 """A comparison, for the terminal."""
 
 from oloproof.report import numbers
+from oloproof.report.conclusion import gate_line
 from oloproof.report.terminal import Terminal
-from oloproof.report.terminal.gate import explanation, gate_line, show_gate_reasons, show_slices
+from oloproof.report.terminal.gate import explanation, show_blocks, show_slices, show_staleness
 from oloproof.report.views import ComparisonView
 
 
+def _show_decisions(out: Terminal, view: ComparisonView) -> None:
+    """A run rule also gives the candidate's own figure, since the lines above are differences."""
+    out.line("Decisions")
+    for row in view.rules:
+        parts = [row.rule.id, row.subject, row.requirement, row.decision.state, row.codes]
+        out.prose("  ".join(parts), 2)
+        own = None if row.rule.compares else f"The candidate alone: {row.finding}"
+        for words in filter(None, [own, row.advice, *explanation(row)]):
+            out.prose(words, 4)
+    show_blocks(out, view)
+
+
 def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None = None) -> None:
-    comparison = view.comparison
-    candidate, baseline = comparison.candidate, comparison.baseline
+    view = view.without_content() if out.is_public else view
+    comparison, differences = view.comparison, view.tables[-1]
     out.prose(
-        f"Comparison {comparison.id[:19]} of {candidate.run} against {baseline.run} · "
-        f"{comparison.paired} paired cases"
+        f"Comparison {comparison.id[:19]} of {comparison.candidate.run} against "
+        f"{comparison.baseline.run} · {comparison.paired} paired cases"
     )
-    for metric in view.overall:
-        out.prose(
-            f"{metric.metric}: {numbers.estimate(metric, difference=True)} "
-            f"{numbers.interval(metric, difference=True)} · "
-            f"{numbers.counts(metric, difference=True)}"
-        )
-    show_slices(out, view)
+    for row in differences.overall:
+        out.prose(f"{row.subject}: {row.estimate} {row.interval} · {row.counts}")
+    show_slices(out, view, differences)
     for name, changes in view.changes.items():
         for verb, ids in (("Fixed", changes.fixed), ("Broken", changes.broken)):
             if ids:
                 out.prose(f"{verb} in {name} ({len(ids)}): {numbers.some(ids)}")
-    for note in view.notes:
-        out.prose(note)
-    if view.gate is None:
-        out.prose("Nothing was decided: there is no policy.")
-        return
-    out.line("Decisions")
-    for rule, decision, metric in view.rulings:
-        parts = [
-            rule.id,
-            numbers.scoped(rule.metric, rule.scope),
-            numbers.requirement(rule, metric),
-        ]
-        out.prose("  ".join([*parts, decision.state, ", ".join(decision.reasons)]), 2)
-        advice = [view.advice[rule.id]] if rule.id in view.advice else []
-        for words in advice + explanation(rule, decision, metric):
-            out.prose(view.addressed(words), 4)
-    show_gate_reasons(out, view)
-    if not view.policy.comparison_rules:
+    for remark in view.remarks:
+        out.prose(remark)
+    if view.gate:
+        _show_decisions(out, view)
+    if view.gate and not view.policy.comparison_rules:
         name = policy_name or "The policy"
         out.prose(f"{name} declares no comparison rule, so the differences decide nothing.")
-    out.line(gate_line(view.gate))
+    show_staleness(out, view)
+    out.line(gate_line(view.gate) if view.gate else "Nothing was decided: there is no policy.")

@@ -15,7 +15,7 @@ _ASCII = str.maketrans(
     {"│": "|", "─": "-", "·": "-", "…": "...", **dict.fromkeys("┌┬┐├┼┤└┴┘", "+")}
 )
 _COLOURS = {"PASS": 32, "ALLOW": 32, "FAIL": 31, "BLOCK": 31, "WARN": 33}
-_COLOURS |= {"INSUFFICIENT_EVIDENCE": 33, "MANUAL_REVIEW": 35}
+_COLOURS |= {"INSUFFICIENT_EVIDENCE": 33, "MANUAL_REVIEW": 35, "STALE": 33}
 _STATE = re.compile(rf"\b({'|'.join(_COLOURS)})\b")
 _COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso)?\[)")
 _PROSE, _LONGEST_LINE, _LONGEST_CELL = 100, 10_000, 300
@@ -40,6 +40,8 @@ class Terminal:
         wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
         self._colour = wanted and stream.isatty()
         self._closed = False
+        self.is_public = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        """Whether this is a CI log, where results are shown without their content."""
 
     def _write(self, text: str) -> None:
         try:
@@ -47,7 +49,7 @@ class Terminal:
                 self.stream.write(text)
                 self.stream.flush()
         except BrokenPipeError:
-            self._closed = True  # whoever was reading has had enough; the exit code still counts
+            self._closed = True  # the reader has gone, but the exit code still matters
 
     def _shown(self, text: str, limit: int = _LONGEST_LINE) -> str:
         text = printable(shortened(text, limit))
@@ -57,7 +59,7 @@ class Terminal:
         return encoded.decode(self._encoding)
 
     def line(self, text: str = "") -> None:
-        # CI services obey lines such as `::error::`, so those are no longer quite that.
+        # CI services obey lines such as `::error::`, so a space is put into any such marker.
         text = _COMMAND.sub(lambda match: f"{match[0]} ", self._shown(text))
         if self._colour:
             text = _STATE.sub(lambda match: f"\x1b[1;{_COLOURS[match[0]]}m{match[0]}\x1b[0m", text)
@@ -103,9 +105,9 @@ class Terminal:
             self.line(left + middle.join("─" * (width + 2) for width in widths) + right)
 
         rule(*"┌┬┐")
-        for at, row in enumerate(cells):
+        for number, row in enumerate(cells):
             self.line(f"│ {' │ '.join(map(_padded, row, widths))} │")
-            if not at:
+            if not number:
                 rule(*"├┼┤")
         rule(*"└┴┘")
 

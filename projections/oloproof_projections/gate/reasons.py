@@ -6,15 +6,20 @@ from oloproof_events.vocabulary import Reason as R
 
 
 class Meaning(NamedTuple):
+    """`step` is None where there is nothing to do. It is a template: `{run}` is a run's id, and
+    `{decided}` is the id of the run or the comparison that the rule was decided on."""
+
     sentence: str
-    next_step: str
+    step: str | None = None
+
+    def next_step(self, run: str = "RUN", decided: str = "ID") -> str | None:
+        return self.step and self.step.format(run=run, decided=decided)
 
 
-_MORE = "Add cases; `oloproof plan` says how many."
-_NONE = "Nothing to do."
-_READ = "Read the cases with `oloproof inspect RUN --failures`, mend the system and run again."
-_BROKEN = "Read the broken cases with `oloproof inspect RUN --case ID`, and mend the candidate."
-_ERRORS = "Find the cause with `oloproof inspect RUN --failures`, then run again."
+_MORE = "Add cases; `oloproof plan {decided}` says how many."
+_READ = "Read the cases with `oloproof inspect {run} --failures`, mend the system and run again."
+_BROKEN = "Read the broken cases with `oloproof inspect {run} --case ID`, and mend the candidate."
+_ERRORS = "Find the cause with `oloproof inspect {run} --failures`, then run again."
 
 MEANINGS: dict[R, Meaning] = {
     R.policy_requires_review: Meaning(
@@ -37,8 +42,8 @@ MEANINGS: dict[R, Meaning] = {
     ),
     R.no_observations: Meaning(
         "NO CASE WAS OBSERVED for this metric, so the rule checked nothing.",
-        "Check the evaluator's `field` and the rows' `expected`; `oloproof inspect RUN --failures` "
-        "shows any errors.",
+        "Check the evaluator's `field` and the rows' `expected`; `oloproof inspect {run} "
+        "--failures` shows any errors.",
     ),
     R.missingness_exceeds_policy: Meaning("More cases are missing than the rule allows.", _ERRORS),
     R.missingness_unbounded: Meaning(
@@ -97,30 +102,27 @@ MEANINGS: dict[R, Meaning] = {
         "`max_excluded_fraction`.",
     ),
     R.repeated_cases: Meaning(
-        "Over half of the cases are duplicates of another's input, so the interval is too narrow.",
+        "Over half of the cases repeat another case's input, so the interval is too narrow.",
         "Remove the copies, or use `replicates`. If the suite is a random sample of real traffic, "
         "write `repeats: sampled` in the `dataset` block.",
     ),
     R.judge_bias_could_change_outcome: Meaning(
-        "The interval is of the judge's verdicts. With the judge's measured bias taken off, the "
-        "rule would not pass.",
+        "The rule passes on the judge's verdicts, but would not with the judge's measured bias "
+        "taken off.",
         "Improve the judge where it differs from people, or correct the interval with "
         "`oloproof labels export --correct` on a new run.",
     ),
-    R.lower_bound_meets_minimum: Meaning("The whole interval is at or above the minimum.", _NONE),
-    R.upper_bound_meets_maximum: Meaning("The whole interval is at or below the maximum.", _NONE),
+    R.lower_bound_meets_minimum: Meaning("The whole interval is at or above the minimum."),
+    R.upper_bound_meets_maximum: Meaning("The whole interval is at or below the maximum."),
     R.upper_bound_below_minimum: Meaning("The whole interval is below the minimum.", _READ),
     R.lower_bound_above_maximum: Meaning("The whole interval is above the maximum.", _READ),
     R.observed_failures_within_limit: Meaning(
-        "The failures on these cases are within the limit, even if every missing case failed.",
-        _NONE,
+        "The failures on these cases are within the limit, even if every missing case failed."
     ),
     R.observed_failures_exceed_limit: Meaning("More cases failed than the rule allows.", _READ),
-    R.difference_above_zero: Meaning("The candidate is better than the baseline.", _NONE),
-    R.lower_bound_above_margin: Meaning(
-        "The candidate is not worse by more than the margin.", _NONE
-    ),
-    R.interval_within_margins: Meaning("The two differ by less than the margin.", _NONE),
+    R.difference_above_zero: Meaning("The candidate is better than the baseline."),
+    R.lower_bound_above_margin: Meaning("The candidate is not worse by more than the margin."),
+    R.interval_within_margins: Meaning("The two differ by less than the margin."),
     R.difference_below_zero: Meaning("The candidate is no better than the baseline.", _BROKEN),
     R.upper_bound_below_margin: Meaning("The candidate is worse by more than the margin.", _BROKEN),
     R.interval_outside_margins: Meaning("The two differ by the margin or more.", _BROKEN),
@@ -128,7 +130,7 @@ MEANINGS: dict[R, Meaning] = {
         "A call cost more than the metric's declared ceiling.",
         "Find what made it costly, or raise `cost_ceiling_usd`.",
     ),
-    R.partial_run: Meaning("A run did not finish.", "Finish it with `oloproof resume`."),
+    R.partial_run: Meaning("A run did not finish.", "Finish it with `oloproof resume {run}`."),
     R.stale_run: Meaning(
         "The system, the suite or the evaluators have changed since this run.",
         "Decide the project as it is now with `oloproof run`. To gate the old run, name it by id.",

@@ -1,0 +1,47 @@
+"""Which cases a candidate fixed and which it broke. That depends on which way is better."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, structs
+
+from oloproof_events.policy import Rule
+from oloproof_events.results import Metric
+from oloproof_projections.run.state import RunState
+
+if TYPE_CHECKING:
+    from oloproof_projections.metrics.comparison import Comparison
+
+_LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
+
+
+class Changes(Struct, frozen=True):
+    fixed: list[str]
+    broken: list[str]
+
+
+def lower_is_better(metric: str, rules: Sequence[Rule], run: RunState) -> bool:
+    """As the metric's comparison rules say, or else its run rules, or else its evaluator."""
+    own = [rule for rule in (*rules, *run.started.policy.rules) if rule.metric == metric]
+    for rule in own:
+        if rule.compares and (rule.direction or rule.kind != "equivalence"):
+            return rule.direction == "max"
+    if limits := [rule for rule in own if not rule.compares]:
+        return all(rule.max is not None for rule in limits)
+    evaluators = run.definitions.behind(run.definitions.metrics[metric])
+    return any(evaluator.type in _LOSSES for evaluator in evaluators)
+
+
+def changed_cases(comparison: "Comparison", falling: set[str]) -> dict[str, Changes]:
+    """For each metric that averages a verdict or a score. In `falling`, lower is better."""
+    changes = {}
+    for name, pairs in comparison.pairs.items():
+        if pairs.info.criteria and pairs.info.type not in ("ranking", "quantile"):
+            rose, fell = comparison.changes(name)
+            changes[name] = Changes(fell, rose) if name in falling else Changes(rose, fell)
+    return changes
+
+
+def with_counts_swapped(difference: Metric) -> Metric:
+    """A difference counts each rise as fixed, which is wrong where lower is better."""
+    return structs.replace(difference, n_fixed=difference.n_broken, n_broken=difference.n_fixed)

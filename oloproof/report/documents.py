@@ -1,0 +1,54 @@
+"""The JSON documents of a run and a comparison."""
+
+from msgspec import Struct
+
+from oloproof.report.changes import Changes
+from oloproof.report.cost import Costs
+from oloproof.report.rows import Explanation
+from oloproof_events.results import Gate, Metric
+from oloproof_events.vocabulary import Completeness, RunStatus
+from oloproof_projections.run.state import CacheCounts
+
+
+class Miss(Struct, frozen=True):
+    count: int
+    reason: str | None
+
+
+class RunDocument(Struct, frozen=True, kw_only=True):
+    """What `inspect --json` and `replay --json` print, and `run --json` ends with."""
+
+    run_id: str
+    status: RunStatus
+    completeness: Completeness
+    verdict: Gate | None
+    metrics: list[Metric]
+    cache: CacheCounts
+    cache_misses: list[Miss]
+    cost: Costs
+    project: str
+    system: str
+    system_version: str | None
+    cases: int
+    events: int
+    head: str
+    explanations: list[Explanation]
+    changed_since_run: list[str]
+    """If this is not empty, the result is STALE."""
+
+
+class ComparisonDocument(Struct, frozen=True, kw_only=True):
+    """What `compare --json` prints."""
+
+    id: str
+    differences: list[Metric]
+    gate: Gate | None
+    candidate: str
+    baseline: str
+    paired_cases: int
+    changes: dict[str, Changes]
+    advice: dict[str, str]
+    metrics: list[Metric]
+    """The candidate's own, where a run rule reads them."""
+    explanations: list[Explanation]
+    changed_since_run: list[str]
