@@ -76,7 +76,7 @@ class Team:
     def invitation(self, name, role):
         with self.opened() as space:
             return (
-                f"{self.served.url}/join/{members.invite(space, 'server:admin', name, Role(role))}"
+                f"{self.served.url}/join/{members.set_up(space, 'server:admin', name, Role(role))}"
             )
 
     def cookie(self, name, role):

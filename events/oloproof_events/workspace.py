@@ -40,6 +40,17 @@ class MemberJoined(Act, frozen=True, kw_only=True):
     """They chose a password."""
 
 
+class MemberRoleChanged(Act, frozen=True, kw_only=True):
+    name: str
+    role: Role
+
+
+class PasswordLinkMade(Act, frozen=True, kw_only=True):
+    """For an existing member, whose role stays as it is."""
+
+    name: str
+
+
 class MemberRemoved(Act, frozen=True, kw_only=True):
     name: str
 
@@ -165,6 +176,8 @@ WorkspaceEvent = (
     WorkspaceCreated
     | MemberInvited
     | MemberJoined
+    | MemberRoleChanged
+    | PasswordLinkMade
     | MemberRemoved
     | TokenCreated
     | TokenRevoked

@@ -204,7 +204,7 @@ def test_a_run_that_could_not_be_pushed_is_not_started(bot, team):
 
 def test_plain_http_is_only_for_loopback():
     from oloproof.errors import ConfigError
-    from oloproof.workspace.protocol.messages import origin_of
+    from oloproof.workspace.protocol.addresses import origin_of
 
     assert origin_of(" HTTPS://Evals.example:443/ ") == "https://evals.example"
     assert origin_of("http://[::1]:8700") == "http://[::1]:8700"

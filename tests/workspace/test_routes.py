@@ -6,7 +6,8 @@ import re
 import pytest
 
 from harness import Project
-from oloproof.workspace.protocol.messages import DEVICE_GRANT, MAX_BODY_BYTES
+from oloproof.workspace.protocol.accounts import DEVICE_GRANT
+from oloproof.workspace.protocol.api import MAX_BODY_BYTES
 from oloproof.workspace.server.table import API_ROUTES, PAGE_ROUTES
 from workspace_harness import PASSWORD, Team, csrf_of
 
@@ -135,7 +136,7 @@ def test_an_invitation_works_once_and_removal_ends_every_sign_in(team, tmp_path)
     assert token not in shell.call(*admin, "token", "list", expect=0).out
     shell.call(*admin, "token", "revoke", "ci", expect=0)
     assert team.http(token).get("/api/v1/me").status_code == 401
-    assert "token revoke NAME" in shell.call(*admin, "token", "destroy", expect=2).err
+    assert "No such command" in shell.call(*admin, "token", "destroy", expect=2).err
 
 
 def test_guessing_a_password_is_cut_off(team):

@@ -62,7 +62,7 @@ def command(
 ) -> None:
     """Serve case content to reviewers' browsers, so that it never reaches the workspace."""
     need_server_extra()
-    from oloproof.workspace.protocol.messages import is_loopback
+    from oloproof.workspace.protocol.addresses import is_loopback
     from oloproof.workspace.server.collector import Collector
     from oloproof.workspace.server.listening import HttpListener, tls_files
 

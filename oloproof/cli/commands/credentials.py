@@ -57,7 +57,7 @@ def list_(as_json: AsJson = False) -> None:
 
 def delete(name: Annotated[str, typer.Argument(help=_NAME_HELP)]) -> None:
     """Remove a credential. For an owner."""
-    from oloproof.workspace.protocol.messages import Done
+    from oloproof.workspace.protocol.api import Done
 
     with connect() as connection:
         connection.inside("DELETE", "/credentials", Done, name=name)

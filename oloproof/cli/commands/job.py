@@ -60,8 +60,8 @@ def command(
     """Show a job. Exit by its gate, or 5 if it has not finished."""
     from msgspec import ValidationError, convert
 
+    from oloproof.workspace.protocol.gate import Ruling
     from oloproof.workspace.protocol.jobs import Job, JobId
-    from oloproof.workspace.protocol.messages import Ruling
 
     output = Output(as_json, summary, junit)
     try:

@@ -8,7 +8,7 @@ from oloproof.cli.shell import out
 from oloproof.errors import ConfigError
 
 if TYPE_CHECKING:
-    from oloproof.workspace.protocol.messages import DeviceCodes
+    from oloproof.workspace.protocol.accounts import DeviceCodes
 from oloproof.cli.workspace.logins import Url
 
 

@@ -14,7 +14,7 @@ def command(url: Url = None) -> None:
     """Revoke the saved token, and forget it."""
     from oloproof.workspace.client.connection import Connection
     from oloproof.workspace.client.logins import Logins
-    from oloproof.workspace.protocol.messages import Done
+    from oloproof.workspace.protocol.api import Done
 
     logins = Logins.read()
     address = logins.address(url)

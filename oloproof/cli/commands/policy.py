@@ -12,7 +12,7 @@ from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import Role
 
 if TYPE_CHECKING:
-    from oloproof.workspace.protocol.messages import ProjectSettings
+    from oloproof.workspace.protocol.gate import ProjectSettings
     from oloproof_events.trust import Validation
 
 NO_CONTENT = "none"
@@ -65,7 +65,7 @@ def set_(
     from oloproof.config.policy import Policy
     from oloproof.store.project import has_store
     from oloproof.workspace.client.uploading import within_cap
-    from oloproof.workspace.protocol.messages import NewPolicy, ProjectSettings, Ruling
+    from oloproof.workspace.protocol.gate import NewPolicy, ProjectSettings, Ruling
 
     policy, cap, run = Policy.read(file), _cap(max_egress), run_id(like, config)
     new = NewPolicy(
@@ -124,7 +124,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print how the workspace decides the project."""
-    from oloproof.workspace.protocol.messages import ProjectSettings
+    from oloproof.workspace.protocol.gate import ProjectSettings
 
     with connect() as connection:
         if not project:
@@ -137,7 +137,7 @@ def show(
 
 
 def _act(name: str, config: Path | None, path: str, body: object = None) -> str:
-    from oloproof.workspace.protocol.messages import Done
+    from oloproof.workspace.protocol.api import Done
 
     with connect() as connection:
         run = run_id(name, config)
@@ -161,7 +161,7 @@ def supersede(
     config: Config = None,
 ) -> None:
     """Stop a run's FAIL from standing against other runs of its commit. For an owner."""
-    from oloproof.workspace.protocol.messages import Supersession
+    from oloproof.workspace.protocol.gate import Supersession
 
     out().line(f"Superseded {_act(run, config, 'supersession', Supersession(reason))}.")
 

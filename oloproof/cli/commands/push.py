@@ -49,7 +49,8 @@ def command(
     junit: Junit = None,
 ) -> int:
     """Send a run to the workspace, with only the content that `egress` lists."""
-    from oloproof.workspace.protocol.messages import Pair, Ruling
+    from oloproof.workspace.protocol.gate import Ruling
+    from oloproof.workspace.protocol.runs import Pair
 
     output, settings = Output(as_json, summary, junit), project_settings(config)
     egress = settings.egress if settings else ()

@@ -24,8 +24,8 @@ def register(
 ) -> None:
     """Have the workspace believe a key's signatures. For an owner."""
     from oloproof.store.signing import key_text, public_key
+    from oloproof.workspace.protocol.api import Done
     from oloproof.workspace.protocol.jobs import NewRunner
-    from oloproof.workspace.protocol.messages import Done
 
     new = NewRunner(name, key_text(public_key(key)))
     with connect() as connection:
@@ -35,7 +35,7 @@ def register(
 
 def revoke(name: Annotated[str, typer.Argument(help="A runner's name.")]) -> None:
     """Stop believing a key for good, on runs old and new. For an owner."""
-    from oloproof.workspace.protocol.messages import Done
+    from oloproof.workspace.protocol.api import Done
 
     with connect() as connection:
         connection.inside("DELETE", "/runners", Done, name=name)

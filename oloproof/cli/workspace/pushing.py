@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from oloproof.config.project import ProjectConfig
     from oloproof.store.project import ProjectStore
     from oloproof.workspace.client.connection import Connection
-    from oloproof.workspace.protocol.messages import Ruling
+    from oloproof.workspace.protocol.gate import Ruling
     from oloproof_projections.run.state import RunState
 
 
@@ -110,7 +110,7 @@ def push_and_decide(
 def decide_remotely(run: str, config: Path | None, output: Output) -> int:
     from msgspec import structs
 
-    from oloproof.workspace.protocol.messages import Ruling
+    from oloproof.workspace.protocol.gate import Ruling
 
     with connect() as connection:
         ruling = connection.inside("POST", f"/runs/{run_id(run, config)}/gate", Ruling)

@@ -9,11 +9,16 @@ from msgspec import json
 
 from oloproof.errors import ConfigError
 from oloproof.evaluators.judges.base import PROVIDER_ADDRESSES
+from oloproof.masking import SHORTEST_CREDENTIAL
 from oloproof.store.writer import now
-from oloproof.workspace.protocol.declarations import SHORTEST_SECRET, Destination
+from oloproof.workspace.errors import (
+    NotFound,
+)
+from oloproof.workspace.protocol.declarations import Destination
 from oloproof.workspace.protocol.hosts import named_hosts
 from oloproof.workspace.protocol.jobs import Credential, NewCredential, Secrets
-from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.storage import credentials_table
+from oloproof.workspace.storage.credentials_table import SealedCredential
 from oloproof.workspace.storage.site_keys import KEY_FILE, site_secret
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.content import Piece, keep_value
@@ -23,13 +28,6 @@ from oloproof_events.workspace import CredentialDeleted, CredentialSet
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS credentials (
-    name TEXT PRIMARY KEY, description BLOB NOT NULL, nonce BLOB NOT NULL, sealed BLOB NOT NULL
-) STRICT;
-"""
-"""The description is authenticated with the value, so editing the store cannot add a host."""
-
 
 def _cipher(space: Workspace) -> "AESGCM":
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -38,8 +36,9 @@ def _cipher(space: Workspace) -> "AESGCM":
 
 
 def listed(space: Workspace) -> list[Credential]:
-    rows = space.store.query("SELECT description FROM credentials ORDER BY name")
-    return [json.decode(description, type=Credential) for (description,) in rows]
+    return [
+        json.decode(one, type=Credential) for one in credentials_table.descriptions(space.store)
+    ]
 
 
 def save(space: Workspace, by: str, new: NewCredential) -> Credential:
@@ -47,8 +46,10 @@ def save(space: Workspace, by: str, new: NewCredential) -> Credential:
     name, value = new.name, new.value.strip()
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,99}", name):
         raise ConfigError("A credential is named like a variable, such as OPENAI_API_KEY.")
-    if len(value) < SHORTEST_SECRET or not (value.isascii() and value.isprintable()):
-        raise ConfigError(f"A value is one line of at least {SHORTEST_SECRET} ASCII characters.")
+    if len(value) < SHORTEST_CREDENTIAL or not (value.isascii() and value.isprintable()):
+        raise ConfigError(
+            f"A value is one line of at least {SHORTEST_CREDENTIAL} ASCII characters."
+        )
     if not new.hosts and name not in PROVIDER_ADDRESSES:
         raise ConfigError(f"Say where {name} may be sent, with --host HOST[:PORT].")
     made = Credential(name, named_hosts(new.hosts or [PROVIDER_ADDRESSES[name]]), by, now())
@@ -57,18 +58,15 @@ def save(space: Workspace, by: str, new: NewCredential) -> Credential:
     pieces: list[Piece] = []
     hosts = keep_value(Category.system_config, made.hosts, pieces)
     with space.writing() as store:
-        store.query(
-            "INSERT OR REPLACE INTO credentials VALUES (?, ?, ?, ?)",
-            *(name, description, nonce, sealed),
-        )
+        credentials_table.save(store, name, SealedCredential(description, nonce, sealed))
         store.record(CredentialSet(at=made.at, by=by, name=name, hosts=hosts), pieces=pieces)
     return made
 
 
 def delete(space: Workspace, by: str, name: str) -> None:
     with space.writing() as store:
-        if not store.query("DELETE FROM credentials WHERE name = ? RETURNING 1", name):
-            raise Refusal(404, "There is no such credential. `credentials list` names them.")
+        if not credentials_table.delete(store, name):
+            raise NotFound("There is no such credential. `credentials list` names them.")
         store.record(CredentialDeleted(at=now(), by=by, name=name))
 
 
@@ -76,17 +74,16 @@ def _value(space: Workspace, name: str, host: str) -> str | None:
     """None unless there is one of that name for that host."""
     from cryptography.exceptions import InvalidTag
 
-    sql = "SELECT description, nonce, sealed FROM credentials WHERE name = ?"
-    for description, nonce, sealed in space.store.query(sql, name):
-        if host in json.decode(description, type=Credential).hosts:
-            try:
-                return _cipher(space).decrypt(nonce, sealed, description).decode()
-            except InvalidTag:
-                raise ConfigError(
-                    f"The credential {name} cannot be read: the server's {KEY_FILE} is not the one "
-                    "that it was saved with. An owner sets it again."
-                ) from None
-    return None
+    saved = credentials_table.get(space.store, name)
+    if saved is None or host not in json.decode(saved.description, type=Credential).hosts:
+        return None
+    try:
+        return _cipher(space).decrypt(saved.nonce, saved.sealed, saved.description).decode()
+    except InvalidTag:
+        raise ConfigError(
+            f"The credential {name} cannot be read: the server's {KEY_FILE} is not the one that "
+            "it was saved with. An owner sets it again."
+        ) from None
 
 
 def granted(space: Workspace, places: Iterable[Destination]) -> Secrets:

@@ -6,31 +6,31 @@ import secrets
 import time
 import unicodedata
 
-from msgspec import Struct
-
 from oloproof.errors import ConfigError
 from oloproof.store.writer import now
 from oloproof.workspace.accounts import tokens
-from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.errors import (
+    Conflict,
+    NotFound,
+)
+from oloproof.workspace.storage import members_table, tokens_table
+from oloproof.workspace.storage.members_table import Member
+from oloproof.workspace.storage.site import Site
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.storage.store import Store
-from oloproof_events.workspace import MemberInvited, MemberJoined, MemberRemoved, Role
+from oloproof_events.workspace import (
+    MemberInvited,
+    MemberJoined,
+    MemberRemoved,
+    MemberRoleChanged,
+    PasswordLinkMade,
+    Role,
+)
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS members (
-    name TEXT PRIMARY KEY, role TEXT NOT NULL, password BLOB, invitation BLOB, invited_until REAL
-) STRICT;
-"""
 PEOPLE = (Role.owner, Role.member, Role.reviewer)
 SHORTEST_PASSWORD = 10
 INVITATION_DAYS = 7
 _SALT_BYTES = 16
-
-
-class Member(Struct, frozen=True):
-    name: str
-    role: Role
-    joined: bool
 
 
 def _stretched(password: str, salt: bytes) -> bytes:
@@ -44,43 +44,85 @@ def check_password(password: str) -> None:
 
 
 def listed(space: Workspace) -> list[Member]:
-    rows = space.store.query("SELECT name, role, password IS NOT NULL FROM members ORDER BY name")
-    return [Member(name, Role(role), bool(joined)) for name, role, joined in rows]
+    return members_table.listed(space.store)
 
 
 def owners(store: Store) -> list[str]:
     """Those who can sign in."""
-    rows = store.query("SELECT name FROM members WHERE role = 'owner' AND password IS NOT NULL")
-    return [name for (name,) in rows]
+    return [m.name for m in members_table.listed(store) if m.role is Role.owner and m.joined]
+
+
+def any_owner(site: Site) -> bool:
+    return any(owners(site.get(name).store) for name in site.names())
 
 
 def _keep_an_owner(store: Store, leaving: str) -> None:
     if owners(store) == [leaving]:
-        raise Refusal(409, f"{leaving} is the only owner. Have another owner join first.")
+        raise Conflict(f"{leaving} is the only owner. Have another owner join first.")
 
 
-def invite(space: Workspace, by: str, name: str, role: Role) -> str:
-    """The secret of a link that sets their password. A member it names gets the role at once."""
-    name, secret = tokens.checked_name(name), tokens.new_secret(space)
+def _check_person(role: Role) -> None:
     if role not in PEOPLE:
         raise ConfigError(f"A {role} is no person. Create a token with that role instead.")
-    with space.writing() as store:
-        if role is not Role.owner:
-            _keep_an_owner(store, name)
-        store.query(
-            "INSERT INTO members VALUES (?1, ?2, NULL, ?3, ?4)"
-            " ON CONFLICT (name) DO UPDATE SET role = ?2, invitation = ?3, invited_until = ?4",
-            *(name, role.value, tokens.hashed(secret), time.time() + INVITATION_DAYS * tokens.DAY),
-        )
-        store.record(MemberInvited(at=now(), by=by, name=name, role=role))
+
+
+def _existing(store: Store, name: str) -> str:
+    name = name.strip().casefold()
+    if members_table.role_of(store, name) is None:
+        raise NotFound(f"There is no member '{name}'.")
+    return name
+
+
+def _new_invitation(space: Workspace, store: Store, name: str) -> str:
+    secret, until = tokens.new_secret(space), time.time() + INVITATION_DAYS * tokens.DAY
+    members_table.set_invitation(store, name, tokens.hashed(secret), until)
     return secret
 
 
+def role_of(space: Workspace, name: str) -> Role | None:
+    return members_table.role_of(space.store, tokens.checked_name(name))
+
+
+def invite(space: Workspace, by: str, name: str, role: Role) -> str:
+    """Add a new member, and return the secret of the link that sets their password."""
+    name = tokens.checked_name(name)
+    _check_person(role)
+    with space.writing() as store:
+        if present := members_table.role_of(store, name):
+            raise Conflict(
+                f"{name} is a member already, with the role {present}. Nothing was changed. Change "
+                "their role or make them a password link in the list of members."
+            )
+        members_table.add(store, name, role)
+        store.record(MemberInvited(at=now(), by=by, name=name, role=role))
+        return _new_invitation(space, store, name)
+
+
+def password_link(space: Workspace, by: str, name: str) -> str:
+    """The secret of a link that sets a member's password. Until it is used, the old one works."""
+    with space.writing() as store:
+        name = _existing(store, name)
+        store.record(PasswordLinkMade(at=now(), by=by, name=name))
+        return _new_invitation(space, store, name)
+
+
+def change_role(space: Workspace, by: str, name: str, role: Role) -> None:
+    _check_person(role)
+    with space.writing() as store:
+        name = _existing(store, name)
+        if members_table.role_of(store, name) is role:
+            return
+        if name == by:
+            raise Conflict("You cannot change your own role. Ask another owner to.")
+        _keep_an_owner(store, name)
+        members_table.set_role(store, name, role)
+        store.record(MemberRoleChanged(at=now(), by=by, name=name, role=role))
+
+
 def invited(space: Workspace | None, secret: str) -> tuple[Workspace, str]:
-    sql = "SELECT name FROM members WHERE invitation = ? AND invited_until > ?"
-    if space and (rows := space.store.query(sql, tokens.hashed(secret), time.time())):
-        return space, rows[0][0]
-    raise Refusal(404, "This link was used or has expired. Ask an owner for a new one.")
+    if space and (name := members_table.invited(space.store, tokens.hashed(secret), time.time())):
+        return space, name
+    raise NotFound("This link was used or has expired. Ask an owner for a new one.")
 
 
 def join(space: Workspace, secret: str, password: str) -> str:
@@ -89,26 +131,34 @@ def join(space: Workspace, secret: str, password: str) -> str:
     stored = _stretched(password, secrets.token_bytes(_SALT_BYTES))
     with space.writing() as store:
         _, name = invited(space, secret)
-        store.query(
-            "UPDATE members SET password = ?, invitation = NULL WHERE name = ?", stored, name
-        )
-        tokens.sign_out_everywhere(store, name)
+        members_table.set_password(store, name, stored)
+        tokens_table.delete_of_member(store, name)
         store.record(MemberJoined(at=now(), by=name))
     return name
 
 
 def knows_password(space: Workspace | None, name: str, password: str) -> bool:
     """It takes as long whether or not the workspace and the member exist."""
-    rows = space.store.query("SELECT password FROM members WHERE name = ?", name) if space else []
-    stored: bytes = (rows and rows[0][0]) or bytes(_SALT_BYTES)
+    stored = (space and members_table.password_of(space.store, name)) or bytes(_SALT_BYTES)
     return hmac.compare_digest(stored, _stretched(password, stored[:_SALT_BYTES]))
 
 
 def remove(space: Workspace, by: str, name: str) -> None:
-    name = name.casefold()
     with space.writing() as store:
+        name = _existing(store, name)
         _keep_an_owner(store, name)
-        if not store.query("DELETE FROM members WHERE name = ? RETURNING 1", name):
-            raise Refusal(404, f"There is no member '{name}'.")
-        tokens.sign_out_everywhere(store, name)
+        members_table.delete(store, name)
+        tokens_table.delete_of_member(store, name)
         store.record(MemberRemoved(at=now(), by=by, name=name))
+
+
+def set_up(space: Workspace, by: str, name: str, role: Role | None) -> str:
+    """For whoever runs the server: a password link for a new member or an existing one.
+
+    With no `role`, an existing member keeps theirs and a new one is a member.
+    """
+    if role_of(space, name) is None:
+        return invite(space, by, name, role or Role.member)
+    if role:
+        change_role(space, by, name, role)
+    return password_link(space, by, name)

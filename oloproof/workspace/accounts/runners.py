@@ -3,8 +3,11 @@
 from oloproof.store.signing import key_text, public_key, signers
 from oloproof.store.writer import now
 from oloproof.workspace.accounts.tokens import checked_name
+from oloproof.workspace.errors import (
+    Conflict,
+    NotFound,
+)
 from oloproof.workspace.protocol.jobs import Runner
-from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.workspace import RunnerRegistered, RunnerRevoked
 from oloproof_projections.run.state import RunState
@@ -20,10 +23,10 @@ def register(space: Workspace, by: str, name: str, text: str) -> None:
     with space.writing() as store:
         with space.reading() as ledger:
             if key in ledger.revoked_keys:
-                raise Refusal(409, "That key was revoked, which is for good. Make a new one.")
+                raise Conflict("That key was revoked, which is for good. Make a new one.")
             for runner in ledger.runners.values():
                 if name == runner.name or key == runner.key:
-                    raise Refusal(409, f"The runner '{runner.name}' has that name or key already.")
+                    raise Conflict(f"The runner '{runner.name}' has that name or key already.")
         store.record(RunnerRegistered(at=now(), by=by, name=name, key=key))
 
 
@@ -32,7 +35,7 @@ def revoke(space: Workspace, by: str, name: str) -> None:
     with space.writing() as store:
         with space.reading() as ledger:
             if name not in ledger.runners:
-                raise Refusal(404, f"There is no runner '{name}'.")
+                raise NotFound(f"There is no runner '{name}'.")
         store.record(RunnerRevoked(at=now(), by=by, name=name))
 
 

@@ -12,7 +12,9 @@ from msgspec import DecodeError, json
 from oloproof.errors import ConfigError
 from oloproof.network.http import printable_url
 from oloproof.workspace.client import logins
-from oloproof.workspace.protocol.messages import API, Identity, Problem, Refusal, is_loopback
+from oloproof.workspace.protocol.accounts import Identity
+from oloproof.workspace.protocol.addresses import is_loopback
+from oloproof.workspace.protocol.api import API, Problem
 
 T = TypeVar("T")
 _TIMEOUT = httpx.Timeout(60, connect=15, read=900)
@@ -21,6 +23,14 @@ _WORTH_COMPRESSING = 4096
 
 class Unanswered(ConfigError):
     """The connection failed, so whether the request took effect is unknown."""
+
+
+class Declined(ConfigError):
+    """The workspace answered with this error status, and this code for programs."""
+
+    def __init__(self, status: int, message: str, code: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
 
 
 class Connection:
@@ -89,4 +99,4 @@ class Connection:
                 "version does. Check the address, and any proxy in front of it."
             ) from None
         said = problem.error_description or problem.error
-        raise Refusal(reply.status_code, f"The workspace refused: {said}", problem.error)
+        raise Declined(reply.status_code, f"The workspace refused: {said}", problem.error)

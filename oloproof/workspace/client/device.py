@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.client.connection import Connection, Unanswered
-from oloproof.workspace.protocol.messages import DEVICE_GRANT, DeviceCodes, Granted, Refusal
+from oloproof.workspace.client.connection import Connection, Declined, Unanswered
+from oloproof.workspace.protocol.accounts import DEVICE_GRANT, DeviceCodes, Granted
 
 _CLIENT = {"client_id": "oloproof"}
 _SLOWER_S = 5
@@ -23,7 +23,7 @@ def obtain_token(url: str, show: Callable[[DeviceCodes], None]) -> str:
                 return connection.call("POST", "/device/token", Granted, data=poll).access_token
             except Unanswered:
                 interval *= 2
-            except Refusal as refusal:
+            except Declined as refusal:
                 if refusal.code == "slow_down":
                     interval += _SLOWER_S
                 elif refusal.code != "authorization_pending":

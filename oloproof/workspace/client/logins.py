@@ -8,7 +8,7 @@ from msgspec import DecodeError, Struct, json
 from platformdirs import user_config_path
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.protocol.messages import origin_of
+from oloproof.workspace.protocol.addresses import origin_of
 
 URL_VARIABLE, TOKEN_VARIABLE = "OLOPROOF_URL", "OLOPROOF_TOKEN"
 

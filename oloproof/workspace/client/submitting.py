@@ -22,8 +22,8 @@ from oloproof.systems.http import HttpSystem
 from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.client.uploading import allowed, chunked
 from oloproof.workspace.protocol import declarations
+from oloproof.workspace.protocol.api import Done
 from oloproof.workspace.protocol.jobs import SUITE, Job, Submission, Worker
-from oloproof.workspace.protocol.messages import Done
 from oloproof_events.keys import ProjectKey
 
 

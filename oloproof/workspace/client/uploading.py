@@ -3,15 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from oloproof.store.project import ProjectStore
-from oloproof.workspace.client.connection import Connection
-from oloproof.workspace.protocol.messages import (
-    Offer,
-    ProjectSettings,
-    Push,
-    Refusal,
-    Ruling,
-    Upload,
-)
+from oloproof.workspace.client.connection import Connection, Declined
+from oloproof.workspace.protocol.gate import ProjectSettings, Ruling
+from oloproof.workspace.protocol.runs import Offer, Push, Upload
 from oloproof_events.journal import SampleDrawn
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Evidence
@@ -67,7 +61,7 @@ def push_run(
         try:
             upload = _upload(connection, project, evidence, include)
             return connection.inside("PUT", f"/runs/{run}", Ruling, Push(upload, corrected))
-        except Refusal as refusal:
+        except Declined as refusal:
             # Another process with this token has just finished the same push.
             if refusal.code != "upload_gone" or tries == _TRIES:
                 raise

@@ -4,10 +4,14 @@ from oloproof.config.policy import Policy
 from oloproof.errors import ConfigError
 from oloproof.store.validations import follows_from_counts
 from oloproof.store.writer import now
+from oloproof.workspace.errors import (
+    Conflict,
+    NotFound,
+)
 from oloproof.workspace.gate import rulings
 from oloproof.workspace.gate.findings import check_baseline
 from oloproof.workspace.gate.pins import pinned
-from oloproof.workspace.protocol.messages import NewPolicy, PolicyInForce, ProjectSettings, Refusal
+from oloproof.workspace.protocol.gate import NewPolicy, PolicyInForce, ProjectSettings
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.run import Origin
@@ -44,7 +48,7 @@ def set_policy(
     """With `replaces`, only if the policy of that number is still the one in force."""
     owner = space.summary(new.like).project
     if owner.name != project:
-        raise Refusal(404, f"{new.like} is no run of the project '{project}'.")
+        raise NotFound(f"{new.like} is no run of the project '{project}'.")
     state = space.fold(new.like)
     if len(state.ids) != state.started.cases:
         raise ConfigError(f"{state.run} ended before it had listed its cases. Pin another run.")
@@ -61,7 +65,7 @@ def set_policy(
     with space.writing() as store:
         with space.reading():
             if replaces not in (None, len(owner.policies)):
-                raise Refusal(409, "The policy has changed meanwhile. Look at the run again.")
+                raise Conflict("The policy has changed meanwhile. Look at the run again.")
         store.record(
             PolicySet(
                 at=now(),
@@ -83,7 +87,7 @@ def accept_suite(space: Workspace, by: str, run: str, replaces: int | None = Non
     with space.reading():
         in_force, number = project.in_force, len(project.policies)
     if in_force is None:
-        raise Refusal(409, "The project has no policy yet. Set one with `oloproof policy set`.")
+        raise Conflict("The project has no policy yet. Set one with `oloproof policy set`.")
     versions = {evaluator.version for evaluator in space.fold(run).started.evaluators}
     new = NewPolicy(
         policy=in_force.policy,
@@ -98,7 +102,7 @@ def accept_suite(space: Workspace, by: str, run: str, replaces: int | None = Non
 def set_baseline(space: Workspace, by: str, run: str) -> None:
     project, state = space.summary(run).project, space.fold(run)
     if project.in_force is None:
-        raise Refusal(409, "The project has no policy yet. Set one with `oloproof policy set`.")
+        raise Conflict("The project has no policy yet. Set one with `oloproof policy set`.")
     check_baseline(space, state, project.in_force)
     if project.baseline != run:
         baseline = Origin(run, state.head)
@@ -111,7 +115,7 @@ def supersede(space: Workspace, by: str, run: str, reason: str) -> None:
     if not reason.strip():
         raise ConfigError("Say why this run's FAIL should not stand.")
     if summary.superseded:
-        raise Refusal(409, f"{run} was superseded already, by {summary.superseded.by}.")
+        raise Conflict(f"{run} was superseded already, by {summary.superseded.by}.")
     pieces: list[Piece] = []
     why = keep_value(Category.label_notes, reason.strip(), pieces)
     with space.writing() as store:

@@ -5,7 +5,7 @@ from msgspec import Struct, structs
 from oloproof.errors import VerificationError
 from oloproof.store.writer import now
 from oloproof.workspace.gate.findings import Finding, finding
-from oloproof.workspace.protocol.messages import Ruling
+from oloproof.workspace.protocol.gate import Ruling
 from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.policy import GLOBAL, Rule

@@ -1,18 +1,19 @@
 """Jobs as workers see them. A job has at most one lease, and only a live lease may write."""
 
 import secrets
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from oloproof.config.project import ProjectConfig
 from oloproof.errors import ConfigError, VerificationError
 from oloproof.workspace.accounts import credentials
-from oloproof.workspace.accounts.tokens import Actor
+from oloproof.workspace.errors import (
+    Conflict,
+    Forbidden,
+)
 from oloproof.workspace.gate import rulings
 from oloproof.workspace.gate.pins import pinned
-from oloproof.workspace.jobs import salvage
-from oloproof.workspace.jobs import submissions as jobs
+from oloproof.workspace.jobs import salvage, submissions
 from oloproof.workspace.protocol import declarations
 from oloproof.workspace.protocol.jobs import (
     MAX_PROBLEM,
@@ -25,9 +26,10 @@ from oloproof.workspace.protocol.jobs import (
     Worker,
     progress_of,
 )
-from oloproof.workspace.protocol.messages import Push, Refusal
+from oloproof.workspace.protocol.runs import Push
 from oloproof.workspace.runs import intake
-from oloproof.workspace.storage import job_files
+from oloproof.workspace.storage import job_files, jobs_table, leases_table
+from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.bundle import Header
 from oloproof_events.storage.store import Store
@@ -37,11 +39,6 @@ from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.redaction import redacted
 from oloproof_projections.run.state import RunState
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS leases (
-    job TEXT PRIMARY KEY, id TEXT NOT NULL UNIQUE, token TEXT NOT NULL, expires REAL NOT NULL
-) STRICT;
-"""
 MAX_LOST = 5
 """A job that has outlived this many workers is probably what ends them."""
 SERVER = "server:leases"
@@ -51,14 +48,13 @@ Present = Sequence[tuple[Actor, Worker]]
 
 
 def held(store: Store, actor: Actor, lease: str) -> Job:
-    sql = "SELECT job FROM leases WHERE id = ? AND token = ? AND expires > ?"
-    for (name,) in store.query(sql, lease, actor.token, time.time()):
-        return jobs.get(store, name)
-    raise Refusal(409, "The lease has expired, or is another worker's.", "lease_lost")
+    if name := leases_table.job_held(store, lease, actor.token):
+        return jobs_table.get(store, name)
+    raise Conflict("The lease has expired, or is another worker's.", "lease_lost")
 
 
 def _config(space: Workspace, job: Job) -> ProjectConfig:
-    return declarations.read_declaration(jobs.submission(space.store, job).declaration)
+    return declarations.read_declaration(submissions.submission(space.store, job).declaration)
 
 
 def _withheld(space: Workspace, job: Job) -> list[Category]:
@@ -98,28 +94,26 @@ def waiting_for(space: Workspace, job: Job, present: Present) -> str | None:
 
 def claim(space: Workspace, actor: Actor, worker: Worker, present: Present) -> Lease | None:
     expire(space)
-    for found in jobs.in_state(space.store, JobState.queued):
+    for found in jobs_table.in_state(space.store, JobState.queued):
         if (actor, worker) not in _takers(space, found, present):
             continue
         with space.writing() as store:
-            job, lease = jobs.get(store, found.job_id), secrets.token_hex(16)
+            job, lease = jobs_table.get(store, found.job_id), secrets.token_hex(16)
             if job == found:
-                row = job.job_id, lease, actor.token, time.time() + worker.lease_s
-                store.query("INSERT INTO leases VALUES (?, ?, ?, ?)", *row)
+                leases_table.add(store, job.job_id, lease, actor.token, worker.lease_s)
                 job.worker, job.key_id = actor.token, worker.key_id
-                jobs.move(store, actor.name, job, JobState.running)
-                return Lease(lease, job, jobs.submission(store, job))
+                submissions.move(store, actor.name, job, JobState.running)
+                return Lease(lease, job, submissions.submission(store, job))
     return None
 
 
 def renew(space: Workspace, actor: Actor, lease: str, beat: Beat) -> Renewal:
     with space.writing() as store:
         job = held(store, actor, lease)
-        expires = time.time() + beat.worker.lease_s
-        store.query("UPDATE leases SET expires = ? WHERE id = ?", expires, lease)
+        leases_table.extend(store, lease, beat.worker.lease_s)
         if beat.progress.done > job.progress.done:  # a resumed run counts from nothing again
             job.progress = beat.progress
-            jobs.save(store, job)
+            jobs_table.save(store, job)
     return Renewal(job.cancelling)
 
 
@@ -158,26 +152,25 @@ def end(space: Workspace, actor: Actor, lease: str, ending: Ending) -> None:
 def _checked(space: Workspace, job: Job, evidence: Evidence) -> RunState:
     """A worker's run is held to all that a pushed one is, and to its job."""
     if not set(_withheld(space, job)) <= set(evidence.absences.withheld):
-        raise Refusal(403, "The run holds content that the job's `egress` does not list.")
+        raise Forbidden("The run holds content that the job's `egress` does not list.")
     bound = Actor(SERVER, "named", None, Role.worker, job.project, promote=False)
     state = intake.check(space, bound, evidence.run, evidence)
     with space.reading() as ledger:
         is_old = state.run in ledger.runs
     if is_old or (state.started.commit, state.units) != (job.commit, job.total):
-        raise Refusal(409, f"{state.run} is not a run of this job.")
+        raise Conflict(f"{state.run} is not a run of this job.")
     return state
 
 
 def expire(space: Workspace) -> None:
     """Seal the run of each lease that has run out, and put its job back in the queue."""
-    if not space.store.query("SELECT 1 FROM leases WHERE expires <= ?", time.time()):
+    if not leases_table.any_expired(space.store):
         return
-    with space.writing() as store:  # after this no write lands, whatever the clock does
-        sql = "UPDATE leases SET expires = 0 WHERE expires <= ? RETURNING job, id"
-        lost = store.query(sql, time.time())
+    with space.writing() as store:
+        lost = leases_table.end_expired(store)
     for name, lease in lost:
         try:
-            _recover(space, jobs.get(space.store, name), lease)
+            _recover(space, jobs_table.get(space.store, name), lease)
         except _AlreadyClosed:
             continue
 
@@ -188,9 +181,9 @@ class _AlreadyClosed(Exception):
 
 def _recover(space: Workspace, job: Job, lease: str) -> None:
     def current(store: Store) -> Job:
-        if not store.query("SELECT 1 FROM leases WHERE id = ?", lease):
+        if not leases_table.exists(store, lease):
             raise _AlreadyClosed
-        found = jobs.get(store, job.job_id)
+        found = jobs_table.get(store, job.job_id)
         found.leases_lost += 1
         return found
 
@@ -237,11 +230,11 @@ def _close(
                 state = JobState.finished
             else:
                 job_files.write(store, job.job_id, evidence.run, redacted(evidence, set(Category)))
-        store.query("DELETE FROM leases WHERE id = ?", lease)
+        leases_table.delete(store, lease)
         job_files.discard(store, job.job_id, lease)
         job.problem, job.worker = problem, None
         if job.cancelling or problem:
             state = JobState.cancelled if job.cancelling else JobState.failed
-        jobs.move(store, by, job, state)
+        submissions.move(store, by, job, state)
     if run:
         rulings.decide(space, by, run[0].run)

@@ -6,62 +6,28 @@ from msgspec import json
 
 from oloproof.store.writer import new_run_id, now
 from oloproof.workspace.accounts import credentials
-from oloproof.workspace.accounts.tokens import Actor
+from oloproof.workspace.errors import (
+    Conflict,
+    TooMany,
+)
 from oloproof.workspace.protocol import declarations
 from oloproof.workspace.protocol.jobs import SUITE, Job, Submission
-from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.runs import intake
-from oloproof.workspace.storage import job_files
+from oloproof.workspace.storage import job_files, jobs_table
+from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import JobCancelled, JobMoved, JobState
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS jobs (
-    id TEXT PRIMARY KEY, project TEXT NOT NULL, state TEXT NOT NULL, record BLOB NOT NULL
-) STRICT;
-CREATE INDEX IF NOT EXISTS jobs_by_state ON jobs (state, id);
-"""
 MAX_OPEN = 100
 """Jobs of one member or token that have not ended."""
 _SUBMISSION = "submission"
-_decode = json.Decoder(Job).decode
-
-
-def made(store: Store, run: str) -> bool:
-    """Whether a job made this run, so that it lies nowhere but here."""
-    sql = "SELECT 1 FROM jobs, json_each(CAST(record AS TEXT), '$.runs') WHERE value = ?"
-    return bool(store.query(sql, run))
-
-
-def in_state(store: Store, *states: JobState) -> list[Job]:
-    """Oldest first."""
-    sql = f"SELECT record FROM jobs WHERE state IN ({','.join('?' * len(states))}) ORDER BY id"
-    return [_decode(record) for (record,) in store.query(sql, *map(str, states))]
-
-
-def ids(store: Store, actor: Actor) -> list[str]:
-    sql = "SELECT id FROM jobs WHERE project = coalesce(?, project) ORDER BY id"
-    return [name for (name,) in store.query(sql, actor.project)]
-
-
-def get(store: Store, name: str, actor: Actor | None = None) -> Job:
-    for (record,) in store.query("SELECT record FROM jobs WHERE id = ?", name):
-        job = _decode(record)
-        if actor is None or actor.reaches(job.project):
-            return job
-    raise Refusal(404, f"The workspace has no job {name}.")
-
-
-def save(store: Store, job: Job) -> None:
-    row = job.job_id, job.project, job.state.value, json.encode(job)
-    store.query("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?)", *row)
 
 
 def move(store: Store, by: str, job: Job, state: JobState) -> None:
     job.state = state
-    save(store, job)
+    jobs_table.save(store, job)
     store.record(JobMoved(at=now(), by=by, job=job.job_id, state=state))
     if state.is_final:
         job_files.discard(store, job.job_id)
@@ -92,22 +58,22 @@ def begin(space: Workspace, actor: Actor, submitted: Submission) -> Job:
         total=total,
     )
     with space.writing() as store:
-        for other in in_state(store, JobState.receiving):
+        for other in jobs_table.in_state(store, JobState.receiving):
             if other.at < job.at - timedelta(days=1):
                 other.problem = "Its cases never arrived."
                 move(store, other.by, other, JobState.failed)
-        waiting = in_state(store, JobState.receiving, JobState.queued, JobState.running)
+        waiting = jobs_table.unended(store)
         if sum(other.by == job.by for other in waiting) >= MAX_OPEN:
-            raise Refusal(429, f"{job.by} has {MAX_OPEN} jobs that have not ended. Cancel some.")
-        save(store, job)
+            raise TooMany(f"{job.by} has {MAX_OPEN} jobs that have not ended. Cancel some.")
+        jobs_table.save(store, job)
         job_files.write(store, job.job_id, _SUBMISSION, [json.encode(submitted)])
     return job
 
 
 def _receiving(store: Store, actor: Actor, name: str) -> Job:
-    job = get(store, name, actor)
+    job = jobs_table.get(store, name, actor.project)
     if job.by != actor.name or job.state is not JobState.receiving:
-        raise Refusal(409, f"{name} is {job.state}, and takes no cases from {actor.name}.")
+        raise Conflict(f"{name} is {job.state}, and takes no cases from {actor.name}.")
     return job
 
 
@@ -126,11 +92,11 @@ def enqueue(space: Workspace, actor: Actor, name: str) -> Job:
 def cancel(space: Workspace, actor: Actor, name: str) -> None:
     """A running job ends once its worker has sealed the run. One that has ended stays as it is."""
     with space.writing() as store:
-        job = get(store, name, actor)
+        job = jobs_table.get(store, name, actor.project)
         if not (job.state.is_final or job.cancelling):
             job.cancelling = True
             if job.state is JobState.running:
-                save(store, job)
+                jobs_table.save(store, job)
                 store.record(JobCancelled(at=now(), by=actor.name, job=name))
             else:
                 move(store, actor.name, job, JobState.cancelled)

@@ -10,6 +10,7 @@ from oloproof.errors import ConfigError, FieldPath, within
 from oloproof.evaluators import Cascade, CustomEvaluator, Evaluator, JsonSchema
 from oloproof.evaluators.judges.base import ModelJudge
 from oloproof.evaluators.judges.text import TextJudge
+from oloproof.masking import SHORTEST_CREDENTIAL
 from oloproof.network.http import check_url
 from oloproof.settings.loading import convert_settings
 from oloproof.systems.http import SECRET_HEADER, VARIABLE
@@ -17,8 +18,6 @@ from oloproof.workspace.protocol.hosts import host_of
 from oloproof.workspace.protocol.jobs import SUITE
 from oloproof_events.vocabulary import Category
 
-SHORTEST_SECRET = 8
-"""A shorter one is not masked in a reply that repeats it."""
 _ALWAYS_NEEDED = (Category.raw_inputs, Category.raw_outputs, Category.system_config)
 
 
@@ -91,7 +90,7 @@ def _refuse_files(config: ProjectConfig) -> None:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    written_out = len(value) >= SHORTEST_SECRET and not VARIABLE.search(value)
+    written_out = len(value) >= SHORTEST_CREDENTIAL and not VARIABLE.search(value)
     return written_out and bool(SECRET_HEADER.search(name))
 
 

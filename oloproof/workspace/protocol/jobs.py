@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from oloproof.engine.control import cases_done
-from oloproof.workspace.protocol.messages import ProjectName
+from oloproof.workspace.protocol.api import ProjectName
 from oloproof_events.bundle import Header
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Result

@@ -8,7 +8,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from msgspec import Struct, json
 
 from oloproof.errors import ConfigError
-from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.errors import (
+    Unidentified,
+)
 from oloproof_events.run import Count, RunId
 
 TICKET_SECONDS = 300
@@ -56,8 +58,8 @@ def checked(text: str, key: Ed25519PublicKey) -> Ticket:
         ticket = json.decode(claim, type=Ticket)
     except (ValueError, InvalidSignature):
         message = "The ticket is missing, or not from the workspace that this collector pinned."
-        raise Refusal(401, message, "unauthorized") from None
+        raise Unidentified(message) from None
     if ticket.expires < time.time():
         message = "The ticket has expired. If that keeps happening, check the collector's clock."
-        raise Refusal(401, message, "expired")
+        raise Unidentified(message, "expired")
     return ticket

@@ -9,10 +9,13 @@ from oloproof.labels import lifecycle
 from oloproof.labels.labelling import fresh_seed
 from oloproof.labels.needs import correction_words, need_of, too_few, validation_advice
 from oloproof.store.writer import now
+from oloproof.workspace.errors import (
+    Conflict,
+)
 from oloproof.workspace.gate import rulings
-from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.protocol.review import Draw, ReviewProgress, SamplePlan
 from oloproof.workspace.review.samples import Reviews, sample_id
+from oloproof.workspace.storage.review_table import SampleCases
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.journal import ReviewOpened
 from oloproof_events.policy import ReleasePolicy
@@ -52,7 +55,7 @@ class ReviewTarget:
     @property
     def policy(self) -> ReleasePolicy:
         if not (in_force := self.summary.project.in_force):
-            raise Refusal(409, "The project has no policy yet. Set one with `oloproof policy set`.")
+            raise Conflict("The project has no policy yet. Set one with `oloproof policy set`.")
         return in_force.policy
 
     @cached_property
@@ -68,8 +71,7 @@ class ReviewTarget:
 
     def trial(self) -> lifecycle.Trial:
         if any(not other.closed for other in self._alike):
-            raise Refusal(
-                409,
+            raise Conflict(
                 f"A sample for '{self.info.criterion}' is still open. The judge is measured once "
                 "every one has closed.",
             )
@@ -86,14 +88,13 @@ class ReviewTarget:
     def _check_first(self) -> None:
         """Or one could draw again and again, and keep the sample that suits."""
         if self.review:
-            raise Refusal(409, f"This run has its one sample for '{self.info.criterion}' already.")
+            raise Conflict(f"This run has its one sample for '{self.info.criterion}' already.")
         for other in (other for other in self._alike if not other.closed):
             is_attempt = other.summary in self.summary.attempts
             single = self._answers.state(other.sample.run).started.replicates == 1
             if is_attempt or (single and reuses(self._answers, self.state, other.sample)):
                 same = "commit and system version" if is_attempt else "answers"
-                raise Refusal(
-                    409,
+                raise Conflict(
                     f"Run {other.sample.run[-8:]} has the same {same}, and its sample is still "
                     "open. Finish or close that one first.",
                 )
@@ -152,10 +153,7 @@ class ReviewTarget:
         )
         store, name = self._answers.journal.store, sample_id(sample.run, sample.criterion)
         store.record(ReviewOpened(at=sample.at, by=by, sample=sample))
-        store.insert(
-            "INSERT INTO review_cases (sample, position) VALUES (?, ?)",
-            [(name, position) for position in range(len(sample.units))],
-        )
+        SampleCases(store, name).add(len(sample.units))
 
 
 @contextmanager

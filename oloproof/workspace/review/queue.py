@@ -4,13 +4,17 @@ import time
 
 from oloproof.labels.labelling import Label, record_labels, withdraw_label
 from oloproof.store.writer import now
+from oloproof.workspace.errors import (
+    Conflict,
+    Forbidden,
+)
 from oloproof.workspace.gate import rulings
-from oloproof.workspace.jobs import submissions as jobs
 from oloproof.workspace.protocol import tickets
-from oloproof.workspace.protocol.messages import Refusal
-from oloproof.workspace.protocol.review import Assignment, LabelAnswer, Turn
+from oloproof.workspace.protocol.review import Assignment, Choice, LabelAnswer, Turn
 from oloproof.workspace.review.exhibits import exhibit
 from oloproof.workspace.review.samples import Review, Reviews, ticket_secret
+from oloproof.workspace.storage import jobs_table
+from oloproof.workspace.storage.review_table import SampleCases
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.journal import ReviewClosed
 from oloproof_events.storage.store import Store
@@ -23,7 +27,7 @@ HOLD_SECONDS = 600
 def _still_open(space: Workspace, sample: str) -> Review:
     review = Reviews(space).get(sample)
     if review.closed:
-        raise Refusal(409, "The sample has closed, and its labels are final.", "closed")
+        raise Conflict("The sample has closed, and its labels are final.", "closed")
     return review
 
 
@@ -47,35 +51,18 @@ class Queue:
         self._space, self._sample, self._reviewer = space, sample, reviewer
         self._state = space.fold(Reviews(space).get(sample).sample.run)
 
-    def _own(self, store: Store, position: int) -> str | None:
+    def _own(self, cases: SampleCases, position: int) -> Choice | None:
         """The choice that they have made on a case of theirs."""
-        rows = store.query(
-            "SELECT choice FROM review_cases WHERE sample = ? AND position = ? AND reviewer = ?",
-            *(self._sample, position, self._reviewer),
-        )
-        if not rows:
-            raise Refusal(409, "That case has gone to another reviewer.", "not_yours")
-        return str(rows[0][0]) if rows[0][0] else None
-
-    def _hold(self, store: Store) -> int | None:
-        """The case that they have already, so that none can be passed over; or the next."""
-        moment = time.time()
-        rows = store.query(
-            """UPDATE review_cases SET reviewer = ?2, held_until = ?4
-            WHERE sample = ?1 AND position = (
-                SELECT position FROM review_cases
-                WHERE sample = ?1 AND choice IS NULL AND (reviewer = ?2 OR held_until < ?3)
-                ORDER BY reviewer IS NOT ?2, held_until, position LIMIT 1
-            ) RETURNING position""",
-            *(self._sample, self._reviewer, moment, moment + HOLD_SECONDS),
-        )
-        return int(rows[0][0]) if rows else None
+        reviewer, choice = cases.state_of(position)
+        if reviewer != self._reviewer:
+            raise Conflict("That case has gone to another reviewer.", "not_yours")
+        return choice
 
     def _assignment(self, reviews: Reviews, review: Review, position: int) -> Assignment:
         run, criterion = review.sample.run, review.sample.criterion
         unit = review.sample.units[position]
         collector = reviews.collectors.get(review.summary.project.name)
-        if not collector or jobs.made(self._space.store, run):
+        if not collector or jobs_table.made(self._space.store, run):
             found = exhibit(self._space.store, self._state, criterion, unit)
             return Assignment(position=position, exhibit=found)
         expires = int(time.time()) + tickets.TICKET_SECONDS
@@ -92,17 +79,10 @@ class Queue:
             review = reviews.get(self._sample)
             if not (review.closed or reviews.has_content(review.summary)):
                 message = "The project has no collector to read its cases from. Ask an owner."
-                raise Refusal(409, message, "no_collector")
-            position = None if review.closed else self._hold(store)
-            answers = store.query(
-                "SELECT position, choice FROM review_cases "
-                "WHERE sample = ? AND reviewer = ? AND choice IS NOT NULL ORDER BY turn",
-                *(self._sample, self._reviewer),
-            )
-            waiting = store.query(
-                "SELECT 1 FROM review_cases WHERE sample = ? AND reviewer IS NULL LIMIT 1",
-                self._sample,
-            )
+                raise Conflict(message, "no_collector")
+            cases = SampleCases(store, self._sample)
+            position = None if review.closed else cases.hold(self._reviewer, HOLD_SECONDS)
+            answers, waiting = cases.answers_of(self._reviewer), cases.any_unheld()
         return Turn(
             progress=reviews.progress(review),
             case=None if position is None else self._assignment(reviews, review, position),
@@ -115,29 +95,22 @@ class Queue:
         """The last one closes the sample."""
         space, note = self._space, answer.note.strip()
         with space.writing() as store:
-            earlier = self._own(store, answer.position)
+            cases = SampleCases(store, self._sample)
+            earlier = self._own(cases, answer.position)
             if earlier == answer.choice:
                 return
             review = _still_open(space, self._sample)
             if earlier:
-                raise Refusal(409, "You have answered that case already.", "not_yours")
+                raise Conflict("You have answered that case already.", "not_yours")
             if note and not Reviews(space).takes_notes(review.summary):
-                raise Refusal(403, "This run's `egress` does not let the workspace keep notes.")
-            store.query(
-                "UPDATE review_cases SET choice = ?3, turn = "
-                "(SELECT coalesce(max(turn), 0) + 1 FROM review_cases WHERE sample = ?1) "
-                "WHERE sample = ?1 AND position = ?2",
-                *(self._sample, answer.position, answer.choice),
-            )
+                raise Forbidden("This run's `egress` does not let the workspace keep notes.")
+            cases.answer(answer.position, answer.choice)
             if answer.choice != "skip":
                 place = place_of(self._state, review.sample.units[answer.position])
                 passed, criterion = answer.choice == "pass", review.sample.criterion
                 label = Label(criterion, place, self._reviewer, passed, blind=True, note=note)
                 record_labels(space.writer.journal, [label])
-            if store.query(
-                "SELECT 1 FROM review_cases WHERE sample = ? AND choice IS NULL LIMIT 1",
-                self._sample,
-            ):
+            if cases.any_unanswered():
                 return
             _record_closing(store, review, self._reviewer)
         rulings.decide(space, self._reviewer, review.sample.run)
@@ -145,19 +118,11 @@ class Queue:
     def undo(self, position: int) -> None:
         """They hold that case again, and the one that they held goes back to the queue."""
         with self._space.writing() as store:
-            review, earlier = _still_open(self._space, self._sample), self._own(store, position)
+            cases = SampleCases(store, self._sample)
+            review, earlier = _still_open(self._space, self._sample), self._own(cases, position)
             if earlier is None:
                 return
-            store.query(
-                "UPDATE review_cases SET reviewer = NULL, held_until = 0 "
-                "WHERE sample = ? AND reviewer = ? AND choice IS NULL",
-                *(self._sample, self._reviewer),
-            )
-            store.query(
-                "UPDATE review_cases SET choice = NULL, held_until = ? "
-                "WHERE sample = ? AND position = ?",
-                *(time.time() + HOLD_SECONDS, self._sample, position),
-            )
+            cases.reopen(position, self._reviewer, HOLD_SECONDS)
             if earlier != "skip":
                 place = place_of(self._state, review.sample.units[position])
                 criterion = review.sample.criterion

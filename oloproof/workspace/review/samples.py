@@ -11,9 +11,13 @@ from urllib.parse import urlsplit
 
 from oloproof.errors import ConfigError
 from oloproof.store.writer import now
-from oloproof.workspace.protocol.messages import Refusal, is_loopback, origin_of
+from oloproof.workspace.errors import (
+    NotFound,
+)
+from oloproof.workspace.protocol.addresses import is_loopback, origin_of
 from oloproof.workspace.protocol.review import Reviewed, ReviewProgress
 from oloproof.workspace.storage.ledger import RunSummary
+from oloproof.workspace.storage.review_table import SampleCases
 from oloproof.workspace.storage.site_keys import site_secret
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.journal import CollectorSet, ReviewClosed, ReviewOpened, SampleDrawn
@@ -21,12 +25,6 @@ from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import ErasureOrdered
 from oloproof_projections.journal.labels import Labels
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS review_cases (
-    sample TEXT NOT NULL, position INTEGER NOT NULL, reviewer TEXT,
-    held_until REAL NOT NULL DEFAULT 0, choice TEXT, turn INTEGER, PRIMARY KEY (sample, position)
-) STRICT, WITHOUT ROWID;
-"""
 _ADDRESS = re.compile(r"https?://[a-z0-9.-]+(:\d+)?", re.ASCII)
 """What a Content-Security-Policy can name, and nothing that would mean more there."""
 
@@ -84,7 +82,7 @@ class Reviews:
 
     def get(self, sample: str) -> Review:
         if sample not in self.by_id:
-            raise Refusal(404, "There is no such sample.")
+            raise NotFound("There is no such sample.")
         return self.by_id[sample]
 
     def of_run(self, run: str, criterion: str) -> Review | None:
@@ -106,11 +104,7 @@ class Reviews:
         return listed and not capped and run.id not in self._notes_erased
 
     def progress(self, review: Review) -> ReviewProgress:
-        [(answered, skipped)] = self._space.store.query(
-            "SELECT count(choice), count(*) FILTER (WHERE choice = 'skip') FROM review_cases "
-            "WHERE sample = ?",
-            review.id,
-        )
+        labelled, skipped = SampleCases(self._space.store, review.id).counts()
         return ReviewProgress(
             sample=review.id,
             project=review.summary.project.name,
@@ -119,16 +113,12 @@ class Reviews:
             corrects=review.sample.corrects,
             closed=bool(review.closed),
             size=len(review.sample.units),
-            labelled=answered - skipped,
+            labelled=labelled,
             skipped=skipped,
         )
 
     def labellers(self, review: Review) -> list[tuple[str, int]]:
-        return self._space.store.query(
-            "SELECT reviewer, count(*) FROM review_cases WHERE sample = ? AND choice != 'skip' "
-            "GROUP BY 1 ORDER BY 2 DESC, 1",
-            review.id,
-        )
+        return SampleCases(self._space.store, review.id).labellers()
 
     def reviewed(self, review: Review) -> Reviewed:
         """Nobody reads a label before its sample closes, or they could close it at a good time."""
@@ -160,7 +150,7 @@ def set_collector(space: Workspace, by: str, project: str, address: str, origin:
     """An empty address removes it. `origin` is the workspace's own."""
     with space.reading() as ledger:
         if project not in ledger.projects:
-            raise Refusal(404, f"There is no project '{project}'. Push a run of it first.")
+            raise NotFound(f"There is no project '{project}'. Push a run of it first.")
     url = _collector_address(address, origin) if address.strip() else None
     with space.writing() as store:
         if Reviews(space).collectors.get(project) != url:

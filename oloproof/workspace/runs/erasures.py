@@ -7,6 +7,7 @@ from msgspec import structs
 
 from oloproof.store.erasing import Eraser
 from oloproof.store.writer import now
+from oloproof.workspace.storage import erased_table
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.chain import Block
 from oloproof_events.content import Content
@@ -17,19 +18,17 @@ from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import ErasureOrdered
 from oloproof_projections.run.reader import Absences, Evidence
 
-SCHEMA = "CREATE TABLE IF NOT EXISTS erased (digest BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;"
-
 
 def erase(space: Workspace, by: str, run: str, categories: Collection[Category]) -> None:
     """It covers content that has not arrived yet, too."""
     digests = [
-        (ref.digest,)
+        ref.digest
         for page in space.evidence(run).pages()
         for ref in refs(*page.events)
         if ref.category in categories
     ]
     with space.writing() as store:
-        store.insert("INSERT OR IGNORE INTO erased VALUES (?)", digests)
+        erased_table.add_pieces(store, digests)
         store.record(
             ErasureOrdered(at=now(), by=by, run=run, categories=tuple(sorted(set(categories))))
         )
@@ -39,14 +38,13 @@ def erase(space: Workspace, by: str, run: str, categories: Collection[Category])
 
 def without_erased(store: Store, evidence: Evidence) -> Evidence:
     """The same run, with whatever was erased here taken out and marked as erased."""
-    if not store.query("SELECT 1 FROM erased LIMIT 1"):
+    if erased_table.is_empty(store):
         return evidence
     gone: set[bytes] = set()
     seqs: defaultdict[Category, list[int]] = defaultdict(list)
     for page in evidence.pages():
-        marks = ",".join("?" * len(page.content))
-        found = store.query(f"SELECT digest FROM erased WHERE digest IN ({marks})", *page.content)
-        gone.update(digest for (digest,) in found)
+        found = erased_table.pieces_among(store, page.content)
+        gone |= found
         for seq, event in enumerate(page.events if found else (), page.block.first):
             for ref in refs(event):
                 if ref.digest in gone:

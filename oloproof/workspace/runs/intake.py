@@ -2,15 +2,20 @@
 
 from collections.abc import Collection
 
-from oloproof.errors import VerificationError
+from oloproof.errors import ConfigError, VerificationError
 from oloproof.store.transfer import import_run
 from oloproof.store.verifying import verify
 from oloproof.store.writer import now
-from oloproof.workspace.accounts.tokens import Actor
-from oloproof.workspace.protocol.messages import Offer, Push, Refusal, Upload
-from oloproof.workspace.runs import uploads
+from oloproof.workspace.errors import (
+    Conflict,
+    Forbidden,
+    TooLarge,
+)
+from oloproof.workspace.protocol.runs import Offer, Push, Upload
 from oloproof.workspace.runs.erasures import without_erased
+from oloproof.workspace.storage import uploads
 from oloproof.workspace.storage.ledger import RunSummary
+from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace, no_such_run
 from oloproof_events.event import refs
 from oloproof_events.run import RunStarted
@@ -33,17 +38,17 @@ def _cap(space: Workspace, project: str) -> tuple[Category, ...] | None:
 def check_cap(space: Workspace, project: str, withheld: Collection[Category]) -> None:
     cap = _cap(space, project)
     if cap is not None and (beyond := [c for c in Category if c not in (*cap, *withheld)]):
-        raise Refusal(403, f"The owner does not let this project send {', '.join(beyond)}.")
+        raise Forbidden(f"The owner does not let this project send {', '.join(beyond)}.")
 
 
 def check_cells(cells: int) -> None:
     if cells > MAX_CELLS:
-        raise Refusal(413, f"The run has more than {MAX_CELLS:,} values. Split the suite.")
+        raise TooLarge(f"The run has more than {MAX_CELLS:,} values. Split the suite.")
 
 
 def check_names(project: str, commit: str | None, branch: str | None) -> None:
     if not project or max(map(len, (project, commit or "", branch or ""))) > MAX_NAME:
-        raise Refusal(422, f"A project, commit or branch has a name of 1 to {MAX_NAME} characters.")
+        raise ConfigError(f"A project, commit or branch has a name of 1 to {MAX_NAME} characters.")
 
 
 def _admit(
@@ -62,7 +67,7 @@ def _admit(
     if known:
         closed = known.entry.closed
         if known.project is not owner or not closed or (closed.length, closed.head) != end:
-            raise Refusal(409, f"The workspace holds another record under the id {run}.")
+            raise Conflict(f"The workspace holds another record under the id {run}.")
     return known
 
 
@@ -73,7 +78,7 @@ def offer(space: Workspace, actor: Actor, offered: Offer) -> Upload:
     no_more_content = known and set(known.entry.withheld) <= set(header.withheld)
     if no_more_content and set(header.signatures) <= set(space.evidence(header.run).signatures):
         return Upload(None)
-    return uploads.begin(space, actor, header)
+    return uploads.begin(space.folder, actor, header)
 
 
 def receive(space: Workspace, actor: Actor, run: str, push: Push) -> None:
@@ -81,12 +86,12 @@ def receive(space: Workspace, actor: Actor, run: str, push: Push) -> None:
         if not actor.reaches(space.summary(run).project.name):
             raise no_such_run(run)
         return keep(space, actor.name, run, push, None)
-    with uploads.held(space, actor, push.upload) as path:
+    with uploads.held(space.folder, actor, push.upload) as path:
         try:
             evidence = Evidence.bundled(path)
             check(space, actor, run, evidence)
             keep(space, actor.name, run, push, evidence)
-        except (VerificationError, Refusal):
+        except (VerificationError, ConfigError):
             path.unlink()
             raise
         return path.unlink()

@@ -1,6 +1,5 @@
 """The ASGI application: each route behind the guard, and each outcome as JSON or as a page."""
 
-import logging
 import secrets
 from collections import defaultdict
 from pathlib import Path
@@ -16,12 +15,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from oloproof.errors import ConfigError, StoreError, VerificationError
 from oloproof.web.rendering import environment
 from oloproof.workspace.accounts.tokens import LIFETIMES
-from oloproof.workspace.protocol.messages import API, Problem, Refusal
+from oloproof.workspace.protocol.api import API, Problem
 from oloproof.workspace.server import bodies, guard
 from oloproof.workspace.server.navigation import entries_for
+from oloproof.workspace.server.rejections import rejection_of
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof.workspace.server.state import ServerState
 from oloproof.workspace.server.table import API_ROUTES, PAGE_ROUTES
@@ -37,28 +36,10 @@ HEADERS = {
 """A response that sets one of these for itself keeps its own."""
 
 _HEAVY_AT_ONCE = 2
-_log = logging.getLogger("oloproof.workspace")
 
 
 def _json(value: Any, status: int = 200) -> Response:
     return Response(json.encode(value), status, media_type="application/json")
-
-
-def _as_refusal(error: Exception) -> Refusal:
-    match error:
-        case Refusal():
-            return error
-        case ConfigError():
-            return Refusal(422, str(error))
-        case VerificationError():
-            return Refusal(422, f"The evidence fails verification. {error}.", "unsound")
-        case HTTPException():
-            return Refusal(error.status_code, f"{error.detail}.")
-        case StoreError() | OSError():
-            _log.error("%s", error)
-            return Refusal(503, "The workspace cannot use its disk. Its log says why.", "storage")
-    _log.error("Internal error. Please report it:", exc_info=error)
-    return Refusal(500, "The workspace met an internal error. Its log has the details.", "internal")
 
 
 class _Dispatcher:
@@ -122,7 +103,7 @@ class _Dispatcher:
         return response
 
     def _refused(self, call: RequestContext, error: Exception) -> Response:
-        refusal, request = _as_refusal(error), call.request
+        refusal, request = rejection_of(error), call.request
         path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
         if path.startswith(API) or guard.bearer(call) is not None:
             response = _json(Problem(refusal.code, str(refusal)), refusal.status)

@@ -9,7 +9,12 @@ from msgspec.inspect import VarTupleType, type_info
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 
-from oloproof.workspace.protocol.messages import MAX_BODY_BYTES, Refusal
+from oloproof.workspace.errors import (
+    Refusal,
+    TooLarge,
+)
+from oloproof.workspace.protocol.api import MAX_BODY_BYTES
+from oloproof.workspace.server.rejections import Rejection
 from oloproof.workspace.server.routing import Route
 
 MAX_FORM_BYTES = 64 << 10
@@ -18,10 +23,10 @@ _PATIENCE_S = 300
 
 async def read_body(request: Request, route: Route) -> bytes:
     limit = MAX_BODY_BYTES if "body" in route.parameters else MAX_FORM_BYTES
-    too_large = Refusal(413, f"The request is past the limit of {limit >> 10} KB.", "too_large")
+    too_large = TooLarge(f"The request is past the limit of {limit >> 10} KB.", "too_large")
     coding = request.headers.get("content-encoding", "identity").lower()
     if coding not in ("identity", "gzip"):
-        raise Refusal(415, "Send the request as it is, or with gzip.")
+        raise Rejection(415, "Send the request as it is, or with gzip.")
     data = bytearray()
     try:
         with anyio.fail_after(_PATIENCE_S):
@@ -30,7 +35,7 @@ async def read_body(request: Request, route: Route) -> bytes:
                 if len(data) > limit:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
-        raise Refusal(408, "The request never arrived whole.") from None
+        raise Rejection(408, "The request never arrived whole.") from None
     if coding == "identity":
         return bytes(data)
     inflater = zlib.decompressobj(wbits=31)
@@ -41,7 +46,7 @@ async def read_body(request: Request, route: Route) -> bytes:
     if len(body) > limit:
         raise too_large
     if not inflater.eof:
-        raise Refusal(400, "The request is not valid gzip.", "invalid_request")
+        raise Refusal("The request is not valid gzip.", "invalid_request")
     return body
 
 
@@ -73,5 +78,5 @@ def arguments(request: Request, route: Route, body: bytes) -> dict[str, Any]:
             else:
                 found[name] = convert(request.path_params[name], kind, strict=False)
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise Refusal(400, f"The {name} is not valid: {error}", "invalid_request") from None
+            raise Refusal(f"The {name} is not valid: {error}", "invalid_request") from None
     return found

@@ -14,10 +14,19 @@ from starlette.types import Receive, Scope, Send
 from oloproof.errors import ConfigError, StoreError, VerificationError
 from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
+from oloproof.workspace.errors import (
+    Conflict,
+    Erased,
+    Forbidden,
+    NotFound,
+    Refusal,
+)
 from oloproof.workspace.protocol import tickets
-from oloproof.workspace.protocol.messages import Problem, Refusal, origin_of
+from oloproof.workspace.protocol.addresses import origin_of
+from oloproof.workspace.protocol.api import Problem
 from oloproof.workspace.protocol.review import Exhibit, PinnedKey
 from oloproof.workspace.review.exhibits import exhibit
+from oloproof.workspace.server.rejections import Rejection, rejection_of
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.state import RunState
@@ -65,7 +74,8 @@ class Collector:
         request = Request(scope)
         try:
             response = await to_thread.run_sync(self._respond, request)
-        except Refusal as refusal:
+        except ConfigError as error:
+            refusal = rejection_of(error)
             response = _json(Problem(refusal.code, str(refusal)), refusal.status)
         response.headers.update(_HEADERS)
         if request.headers.get("origin") == self.origin:
@@ -74,27 +84,26 @@ class Collector:
 
     def _respond(self, request: Request) -> Response:
         if request.headers.get("origin") != self.origin:
-            raise Refusal(403, "A collector answers only its workspace's pages.", "forbidden")
+            raise Forbidden("A collector answers only its workspace's pages.")
         if request.method == "OPTIONS":
             return Response(status_code=204, headers=_PREFLIGHT)
         if request.method != "GET":
-            raise Refusal(405, "A collector is only read from.")
+            raise Rejection(405, "A collector is only read from.")
         given = request.headers.get("authorization", "").removeprefix("Bearer ")
         ticket = tickets.checked(given, self._key)
         if request.scope["path"] != tickets.case_path(ticket.run, ticket.unit):
-            raise Refusal(403, "The ticket is for another case.", "forbidden")
+            raise Forbidden("The ticket is for another case.")
         try:
             with self._lock:
                 return _json(self._shown(ticket))
         except (VerificationError, StoreError):
             # What is wrong with a record may quote it, so that is left to `verify`.
             message = f"The collector's copy of {ticket.run} fails `oloproof verify`."
-            raise Refusal(409, message, "unsound") from None
+            raise Conflict(message, "unsound") from None
 
     def _shown(self, ticket: tickets.Ticket) -> Exhibit:
         run = ticket.run
-        refusal = Refusal(
-            404,
+        refusal: Refusal = NotFound(
             f"The collector does not have {run}. Start it where that run was made, or give it the "
             "run's export with --bundle.",
         )
@@ -105,13 +114,13 @@ class Collector:
             state = _folded(store, run, (entry.withheld, len(store.journal.erasures.get(run, ()))))
             if state.head != ticket.head:
                 message = f"The collector's {run} is not the record that the workspace holds."
-                refusal = Refusal(409, message, "unsound")
+                refusal = Conflict(message, "unsound")
             elif ticket.unit >= len(state.calls) or ticket.criterion not in state.definitions.index:
-                refusal = Refusal(404, f"{run} has no such case.")
+                refusal = NotFound(f"{run} has no such case.")
             elif found := exhibit(store, state, ticket.criterion, ticket.unit):
                 return found
             elif set(_NEEDED).isdisjoint(entry.withheld):
-                refusal = Refusal(410, "This case's content has been erased.", "erased")
+                refusal = Erased("This case's content has been erased.")
         raise refusal
 
 

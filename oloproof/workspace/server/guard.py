@@ -4,7 +4,10 @@ import hmac
 from typing import Any
 
 from oloproof.workspace.accounts import tokens
-from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.errors import (
+    Forbidden,
+    Unidentified,
+)
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.storage.workspace import no_such_run
 
@@ -24,7 +27,7 @@ def identify(call: RequestContext) -> None:
     """A token counts only in the header, and a browser's sign-in only in the cookie."""
     token = bearer(call)
     secret = call.cookie if token is None else token
-    space = call.server.site.of_secret(secret)
+    space = tokens.workspace_of(call.server.site, secret)
     actor = tokens.holder(space, secret) if space else None
     if space and actor and (actor.kind == "browser") == (token is None):
         call.holder = space, actor
@@ -36,13 +39,13 @@ def authorize(call: RequestContext, route: Route) -> None:
         return
     if not call.holder:
         message = "The token is missing, expired or revoked. Sign in with `oloproof login`."
-        raise Refusal(401, message, "unauthorized")
+        raise Unidentified(message)
     actor, named = call.actor, call.request.path_params
     if named.get("workspace", call.space.name) != call.space.name:
-        raise Refusal(403, "You are signed in to another workspace.", "forbidden")
+        raise Forbidden("You are signed in to another workspace.")
     if not route.access.admits(actor):
         needs = _NEEDS.get(route.access, f"the role {route.access.name}")
-        raise Refusal(403, f"This needs {needs}, and {actor.name} is a {actor.role}.", "forbidden")
+        raise Forbidden(f"This needs {needs}, and {actor.name} is a {actor.role}.")
 
 
 def hold_to_project(call: RequestContext, route: Route, arguments: dict[str, Any]) -> None:
@@ -57,7 +60,7 @@ def hold_to_project(call: RequestContext, route: Route, arguments: dict[str, Any
     elif project := getattr(arguments.get("query"), "project", None):
         call.actor.check_reaches(project)
     else:
-        raise Refusal(403, f"This token is only for the project '{call.actor.project}'.")
+        raise Forbidden(f"This token is only for the project '{call.actor.project}'.")
 
 
 def check_not_forged(call: RequestContext, route: Route, proof: str) -> None:
@@ -66,4 +69,4 @@ def check_not_forged(call: RequestContext, route: Route, proof: str) -> None:
     if route.method == "GET" or by_token:
         return
     if not hmac.compare_digest(proof.encode(), call.csrf.encode()):
-        raise Refusal(403, "The form is out of date. Go back, reload the page and try again.")
+        raise Forbidden("The form is out of date. Go back, reload the page and try again.")

@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 from msgspec import json, structs
 
 from oloproof.version import VERSION
-from oloproof.workspace.protocol.messages import Problem
+from oloproof.workspace.protocol.api import Problem
 from oloproof.workspace.server.routing import Audience, Route
 
 

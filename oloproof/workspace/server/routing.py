@@ -16,8 +16,8 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import RedirectResponse
 
-from oloproof.workspace.accounts.tokens import Actor
 from oloproof.workspace.server.state import ServerState
+from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.workspace import Role
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from oloproof.errors import ConfigError
+from oloproof.workspace.accounts import members
 from oloproof.workspace.jobs.salvage import clear_scratch
-from oloproof.workspace.protocol.messages import is_loopback, origin_of
+from oloproof.workspace.protocol.addresses import is_loopback, origin_of
 from oloproof.workspace.server.app import application
 from oloproof.workspace.server.listening import HttpListener
 from oloproof.workspace.server.state import ServerState
@@ -40,7 +41,7 @@ def serve(
     with lock, closing(server.site) as site, listener:
         clear_scratch(folder)
         site.address = server.public_url or listener.url
-        if not site.has_owner():
+        if not members.any_owner(site):
             server.setup_secret = secrets.token_hex(24)
             say(f"Create the owner, once, at {site.address}/setup/{server.setup_secret}")
         say(f"Serving {folder} at {listener.url}")

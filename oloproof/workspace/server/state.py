@@ -3,13 +3,19 @@
 import secrets
 import threading
 import time
-from collections import OrderedDict
 from dataclasses import dataclass, field
+from math import inf
 
-from oloproof.workspace.accounts.tokens import Actor
+from cachetools import TLRUCache, TTLCache
+
+from oloproof.workspace.errors import (
+    NotFound,
+    Refusal,
+    TooMany,
+)
 from oloproof.workspace.protocol.jobs import Worker
-from oloproof.workspace.protocol.messages import Refusal
 from oloproof.workspace.storage.site import Site
+from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace
 
 DEVICE_SECONDS = 600
@@ -19,30 +25,32 @@ _MAX_WAITING = 10_000
 _PRESENT_SECONDS = 10
 
 
+def _window_end(key: object, window: tuple[float, int], now: float) -> float:
+    return window[0]
+
+
 class RateLimit:
     """At most `most` tries for one key, counted from the first of them for `seconds`."""
 
     def __init__(self, most: int, seconds: int) -> None:
         self._most, self._seconds = most, seconds
-        self._tries: OrderedDict[object, tuple[float, int]] = OrderedDict()
+        self._tries: TLRUCache[object, tuple[float, int]] = TLRUCache(inf, _window_end)
         self._lock = threading.Lock()
 
     def count(self, key: object) -> None:
         with self._lock:
             moment = time.monotonic()
-            while self._tries and next(iter(self._tries.values()))[0] < moment:
-                self._tries.popitem(last=False)
             ends, tries = self._tries.get(key, (moment + self._seconds, 0))
             if tries >= self._most:
                 wait = int(ends - moment) + 1
-                raise Refusal(429, f"Too many tries. Wait {wait} seconds.", "rate_limited")
+                raise TooMany(f"Too many tries. Wait {wait} seconds.", "rate_limited")
             self._tries[key] = ends, tries + 1
 
     def forgive(self, key: object) -> None:
         """Take back a try that succeeded."""
         with self._lock:
-            if key in self._tries:
-                ends, tries = self._tries[key]
+            if window := self._tries.get(key):
+                ends, tries = window
                 self._tries[key] = ends, tries - 1
 
 
@@ -51,7 +59,6 @@ class Device:
     device_code: str
     user_code: str
     address: str
-    expires: float
     polled: float = 0.0
     approved: tuple[Workspace, str] | None = None
     denied: bool = False
@@ -61,67 +68,60 @@ class Devices:
     """The device flow of RFC 8628. A restart forgets the codes, as their expiry soon would."""
 
     def __init__(self) -> None:
-        self._waiting: dict[str, Device] = {}
+        self._waiting: TTLCache[str, Device] = TTLCache(_MAX_WAITING, DEVICE_SECONDS)
         self._lock = threading.Lock()
 
     def begin(self, address: str) -> Device:
-        letters, moment = "".join(secrets.choice(_LETTERS) for _ in range(8)), time.monotonic()
+        letters = "".join(secrets.choice(_LETTERS) for _ in range(8))
         code = f"{letters[:4]}-{letters[4:]}"
-        device = Device(secrets.token_hex(24), code, address, moment + DEVICE_SECONDS)
+        device = Device(secrets.token_hex(24), code, address)
         with self._lock:
-            self._waiting = {k: d for k, d in self._waiting.items() if d.expires > moment}
             if len(self._waiting) >= _MAX_WAITING:
-                raise Refusal(429, "Too many sign-ins are waiting. Try later.", "rate_limited")
+                raise TooMany("Too many sign-ins are waiting. Try later.", "rate_limited")
             self._waiting[device.device_code] = device
         return device
 
     def unanswered(self, typed: str) -> Device:
         letters = "".join(filter(str.isalpha, typed)).upper()
         with self._lock:
-            for device in self._waiting.values():
-                is_open = device.expires > time.monotonic() and not device.approved
-                if is_open and not device.denied and device.user_code.replace("-", "") == letters:
+            for device in filter(None, map(self._waiting.get, list(self._waiting))):
+                is_open = not (device.approved or device.denied)
+                if is_open and device.user_code.replace("-", "") == letters:
                     return device
-        raise Refusal(404, "No sign-in is waiting with that code. Run `oloproof login` again.")
+        raise NotFound("No sign-in is waiting with that code. Run `oloproof login` again.")
 
     def redeem(self, device_code: str) -> tuple[Workspace, str]:
         """The workspace and the member who approved, once."""
         with self._lock:
             device, moment = self._waiting.get(device_code), time.monotonic()
-            if device is None or device.expires < moment:
-                raise Refusal(400, "The code has expired.", "expired_token")
+            if device is None:
+                raise Refusal("The code has expired.", "expired_token")
             if device.denied:
-                raise Refusal(400, "The sign-in was denied.", "access_denied")
+                raise Refusal("The sign-in was denied.", "access_denied")
             if device.approved:
-                del self._waiting[device_code]
+                self._waiting.pop(device_code, None)
                 return device.approved
             hasty, device.polled = moment - device.polled < POLL_SECONDS / 2, moment
-        raise Refusal(400, "Not approved yet.", "slow_down" if hasty else "authorization_pending")
+        raise Refusal("Not approved yet.", "slow_down" if hasty else "authorization_pending")
 
 
 class WorkerPresence:
     """Who is there to take jobs. A worker is heard from at least every second."""
 
     def __init__(self) -> None:
-        self._heard: OrderedDict[tuple[Workspace, Actor, Worker], float] = OrderedDict()
+        self._heard: TTLCache[tuple[Workspace, Actor, Worker], bool] = TTLCache(
+            _MAX_WAITING, _PRESENT_SECONDS
+        )
         self._lock = threading.Lock()
 
     def heard(self, space: Workspace, actor: Actor, worker: Worker) -> None:
         with self._lock:
-            self._heard.pop((space, actor, worker), None)
-            if len(self._heard) >= _MAX_WAITING:
-                self._heard.popitem(last=False)
-            self._heard[space, actor, worker] = time.monotonic()
+            self._heard[space, actor, worker] = True
 
     def present(self, space: Workspace) -> list[tuple[Actor, Worker]]:
         with self._lock:
-            since = time.monotonic() - _PRESENT_SECONDS
-            while self._heard and next(iter(self._heard.values())) < since:
-                self._heard.popitem(last=False)
-            found = [
-                (actor, worker) for workspace, actor, worker in self._heard if workspace is space
-            ]
-        return sorted(found, key=lambda pair: (pair[0].token, pair[1].hosts))
+            heard = [(actor, worker) for where, actor, worker in self._heard if where is space]
+        return sorted(heard, key=lambda pair: (pair[0].token, pair[1].hosts))
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from oloproof.workspace.protocol.messages import API
+from oloproof.workspace.protocol.api import API
 from oloproof.workspace.server import openapi
 from oloproof.workspace.server.api import (
     credentials,

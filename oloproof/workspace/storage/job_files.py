@@ -5,8 +5,10 @@ They are rows of the store, so that a write and the check of its lease are one t
 
 from collections.abc import Iterable, Iterator
 
-from oloproof.workspace.protocol.messages import Refusal
-from oloproof.workspace.runs.uploads import check_size
+from oloproof.workspace.errors import (
+    Conflict,
+)
+from oloproof.workspace.storage.uploads import check_size
 from oloproof_events.storage.store import Store
 
 SCHEMA = """
@@ -30,7 +32,7 @@ def append(store: Store, job: str, name: str, offset: int, data: bytes) -> None:
     check_size(offset + len(data))
     end = size(store, job, name)
     if offset > end:
-        raise Refusal(409, f"Only {end} bytes have arrived.")
+        raise Conflict(f"Only {end} bytes have arrived.")
     if new := data[end - offset :]:
         store.query("INSERT INTO job_files VALUES (?, ?, ?, ?)", job, name, end, new)
 

@@ -144,6 +144,8 @@ class Ledger:
                 | RunClosed()
                 | acts.MemberInvited()
                 | acts.MemberJoined()
+                | acts.MemberRoleChanged()
+                | acts.PasswordLinkMade()
                 | acts.MemberRemoved()
                 | acts.TokenCreated()
                 | acts.TokenRevoked()

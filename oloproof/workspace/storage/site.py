@@ -6,28 +6,12 @@ from pathlib import Path
 
 from oloproof.errors import ConfigError, nearest
 from oloproof.store.writer import now
-from oloproof.workspace.accounts import credentials, members, tokens
-from oloproof.workspace.jobs import leases
-from oloproof.workspace.jobs import submissions as jobs
-from oloproof.workspace.protocol.messages import Refusal
-from oloproof.workspace.review import samples as review
-from oloproof.workspace.runs import erasures
-from oloproof.workspace.storage import job_files
+from oloproof.workspace.errors import (
+    Conflict,
+)
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.storage.store import FILE_NAME
 from oloproof_events.workspace import WorkspaceCreated
-
-SCHEMAS = (
-    members.SCHEMA,
-    tokens.SCHEMA,
-    erasures.SCHEMA,
-    review.SCHEMA,
-    credentials.SCHEMA,
-    jobs.SCHEMA,
-    job_files.SCHEMA,
-    leases.SCHEMA,
-)
-"""The ordinary tables that lie beside each workspace's log."""
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 
@@ -62,7 +46,7 @@ class Site:
         if name not in self._open and _NAME.fullmatch(name):
             with self._lock:
                 if name not in self._open and (self._workspaces / name / FILE_NAME).exists():
-                    self._open[name] = Workspace(self._workspaces / name, SCHEMAS)
+                    self._open[name] = Workspace(self._workspaces / name)
         return self._open.get(name)
 
     def get(self, name: str) -> Workspace:
@@ -79,18 +63,12 @@ class Site:
             raise ConfigError("A workspace's name has up to 40 letters, digits and hyphens.")
         with self._lock:
             if self.find(name):
-                raise Refusal(409, f"There is a workspace '{name}' already.")
+                raise Conflict(f"There is a workspace '{name}' already.")
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            space = self._open[name] = Workspace(self._workspaces / name, SCHEMAS)
+            space = self._open[name] = Workspace(self._workspaces / name)
         with space.writing() as store:
             store.record(WorkspaceCreated(at=now(), by=by))
         return space
-
-    def of_secret(self, secret: str) -> Workspace | None:
-        return self.find(tokens.workspace_of(secret))
-
-    def has_owner(self) -> bool:
-        return any(members.owners(self.get(name).store) for name in self.names())
 
     def back_up(self, target: Path) -> None:
         """A data folder of its own, with each workspace as of one moment. Pushes go on."""

@@ -1,12 +1,27 @@
 """One workspace's store, open twice: a long write never keeps a page from reading."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from oloproof.store.project import ProjectStore
-from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.errors import (
+    NotFound,
+    Refusal,
+)
+from oloproof.workspace.storage import (
+    credentials_table,
+    erased_table,
+    job_files,
+    jobs_table,
+    leases_table,
+    members_table,
+    review_table,
+    tokens_table,
+)
 from oloproof.workspace.storage.ledger import Ledger, RunSummary
 from oloproof_events.keys import ProjectKey
 from oloproof_events.storage.store import Store
@@ -14,7 +29,23 @@ from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.state import RunState
 
+_TABLES = (
+    members_table,
+    tokens_table,
+    credentials_table,
+    erased_table,
+    review_table,
+    jobs_table,
+    job_files,
+    leases_table,
+)
+"""The ordinary tables that lie beside the log."""
 _FOLDS_KEPT, _EVENTS_KEPT = 64, 20_000_000
+
+
+def _weight(state: RunState) -> int:
+    """A fold counts by its events, but at least for its share, and never for more than fits."""
+    return min(max(state.length, _EVENTS_KEPT // _FOLDS_KEPT), _EVENTS_KEPT)
 
 
 class _WriterStore(ProjectStore):
@@ -31,14 +62,14 @@ class _WriterStore(ProjectStore):
 class Workspace:
     """`store` is for reading; every write goes through `writing`."""
 
-    def __init__(self, folder: Path, schemas: Iterable[str]) -> None:
+    def __init__(self, folder: Path) -> None:
         self.name, self.folder = folder.name, folder
         self.writer = _WriterStore(folder)
-        for schema in schemas:
-            self.writer.query(schema)
+        for table in _TABLES:
+            self.writer.query(table.SCHEMA)
         self.store = Store(folder)
         self._ledger = Ledger(Journal(self.store))
-        self._folds: dict[tuple[str, int], RunState] = {}
+        self._folds: LRUCache[tuple[str, int], RunState] = LRUCache(_EVENTS_KEPT, _weight)
         self._folds_lock, self._write_lock = threading.Lock(), threading.RLock()
 
     def close(self) -> None:
@@ -84,21 +115,13 @@ class Workspace:
         changes = self.summary(run).content_changes
         with self._folds_lock:
             state = self._folds.get((run, changes))
-        return self.keep_fold(state or self.evidence(run).fold(), changes)
+        return state or self.keep_fold(self.evidence(run).fold(), changes)
 
     def keep_fold(self, state: RunState, content_changes: int = 0) -> RunState:
-        """The latest stay, up to a number of runs and of events in all."""
-        folds = self._folds
         with self._folds_lock:
-            folds.pop((state.run, content_changes), None)
-            while folds and (
-                len(folds) >= _FOLDS_KEPT
-                or state.length + sum(kept.length for kept in folds.values()) > _EVENTS_KEPT
-            ):
-                del folds[next(iter(folds))]
-            folds[state.run, content_changes] = state
+            self._folds[state.run, content_changes] = state
         return state
 
 
 def no_such_run(run: str) -> Refusal:
-    return Refusal(404, f"The workspace has no run {run}. Send it with `oloproof push`.")
+    return NotFound(f"The workspace has no run {run}. Send it with `oloproof push`.")

@@ -9,8 +9,9 @@ from typing import Any, Self, TypeVar
 
 from oloproof.engine.control import Control
 from oloproof.errors import ConfigError, OloproofError
-from oloproof.workspace.client.connection import Connection, Unanswered
+from oloproof.workspace.client.connection import Connection, Declined, Unanswered
 from oloproof.workspace.client.uploading import chunked
+from oloproof.workspace.protocol.api import Done
 from oloproof.workspace.protocol.jobs import (
     Beat,
     Chunk,
@@ -22,7 +23,6 @@ from oloproof.workspace.protocol.jobs import (
     Worker,
     progress_of,
 )
-from oloproof.workspace.protocol.messages import Done, Refusal
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category, StopCause
 from oloproof_projections.run.reader import Page
@@ -38,7 +38,7 @@ class LeaseLost(OloproofError):
     """The job may be another worker's by now."""
 
 
-class Holding:
+class HeldLease:
     """Counting from before each renewal was sent, a worker gives a lease up no later than the
     server does, even if it can no longer hear it."""
 
@@ -84,7 +84,7 @@ class Holding:
                 return self._connection.inside(method, path_inside, kind, body, **query)
             except Unanswered:
                 pass
-            except Refusal as refusal:
+            except Declined as refusal:
                 if refusal.code in _LOST:
                     self._until = 0
                 elif refusal.status < 500:
@@ -111,16 +111,16 @@ class Streaming(Control):
 
     def __init__(
         self,
-        holding: Holding,
+        held: HeldLease,
         store: Store,
         egress: Collection[Category],
         say: Callable[[str], None],
     ) -> None:
         super().__init__()
-        self._holding, self._store, self._egress, self._say = holding, store, egress, say
+        self._held, self._store, self._egress, self._say = held, store, egress, say
         self._events = self._bytes = 0
         self._counted_at = 0.0
-        holding.on_stop = lambda: self.stop(StopCause.interrupted)
+        held.on_stop = lambda: self.stop(StopCause.interrupted)
 
     def show_warning(self, message: str) -> None:
         self._say(message)
@@ -129,7 +129,7 @@ class Streaming(Control):
         if state.length > self._events:
             self.send(state.run)
         if monotonic() > self._counted_at + _RETRY_S:
-            self._holding.progress, self._counted_at = progress_of(state), monotonic()
+            self._held.progress, self._counted_at = progress_of(state), monotonic()
 
     def send(self, run: str) -> None:
         lines = (
@@ -137,6 +137,6 @@ class Streaming(Control):
             for block in self._store.blocks(run, self._events)
         )
         for chunk in chunked(lines):
-            self._holding.call("PUT", "/lines", Done, chunk, offset=self._bytes)
+            self._held.call("PUT", "/lines", Done, chunk, offset=self._bytes)
             self._bytes += len(chunk)
         self._events = self._store.end(run).length

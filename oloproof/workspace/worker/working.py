@@ -12,18 +12,18 @@ from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
 from oloproof.engine import running
 from oloproof.errors import ConfigError
+from oloproof.masking import register_credential
 from oloproof.network.access import Network
 from oloproof.store import project as stores
 from oloproof.store import signing
 from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.systems.http import HttpSystem
-from oloproof.workspace.client.connection import Connection, Unanswered
+from oloproof.workspace.client.connection import Connection, Declined, Unanswered
 from oloproof.workspace.protocol import declarations
 from oloproof.workspace.protocol.hosts import host_of
 from oloproof.workspace.protocol.jobs import MAX_PROBLEM, SUITE, Claim, Ending, Secrets, Worker
-from oloproof.workspace.protocol.messages import Refusal
-from oloproof.workspace.worker.lease import Holding, LeaseLost, Streaming
+from oloproof.workspace.worker.lease import HeldLease, LeaseLost, Streaming
 from oloproof_events.keys import ProjectKey
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import Role
@@ -41,6 +41,9 @@ class Fence(Network):
 
     def __init__(self, hosts: tuple[str, ...], secrets: Secrets) -> None:
         self._hosts, self._secrets = hosts, secrets
+        for values in secrets.by_host.values():
+            for value in values.values():
+                register_credential(value)
 
     def check(self, url: str) -> None:
         declarations.check_allowed([host_of(url)], self._hosts)
@@ -73,8 +76,8 @@ def work(connection: Connection, hosts: tuple[str, ...], lease_s: int, say: Say)
     while True:
         try:
             lease, trouble = connection.inside("POST", "/leases", Claim, worker).lease, None
-        except (Unanswered, Refusal) as error:
-            if isinstance(error, Refusal) and error.status < 500:
+        except (Unanswered, Declined) as error:
+            if isinstance(error, Declined) and error.status < 500:
                 raise
             if not trouble:
                 say(f"The workspace does not answer. Still trying. {error}")
@@ -82,14 +85,14 @@ def work(connection: Connection, hosts: tuple[str, ...], lease_s: int, say: Say)
         if lease is None:
             sleep(_POLL_S)
             continue
-        with Holding(connection, lease, worker) as holding:
-            if _carry_out(holding, hosts, say):
+        with HeldLease(connection, lease, worker) as held:
+            if _carry_out(held, hosts, say):
                 return
 
 
-def _carry_out(holding: Holding, hosts: tuple[str, ...], say: Say) -> bool:
+def _carry_out(held: HeldLease, hosts: tuple[str, ...], say: Say) -> bool:
     """Whatever goes wrong is the job's end, not the worker's. Says whether to stop working."""
-    name, stopping = holding.lease.job.job_id, False
+    name, stopping = held.lease.job.job_id, False
 
     def note(message: str) -> None:
         for line in message.splitlines():
@@ -102,14 +105,14 @@ def _carry_out(holding: Holding, hosts: tuple[str, ...], say: Say) -> bool:
                 TemporaryDirectory(prefix="oloproof-job-") as folder,
                 ProjectStore(Path(folder)) as store,
             ):
-                ending, stopping = _run(holding, hosts, store, note)
-                holding.end(ending)
+                ending, stopping = _run(held, hosts, store, note)
+                held.end(ending)
         except LeaseLost:
             raise
         except (Exception, KeyboardInterrupt) as error:
             stopping |= isinstance(error, KeyboardInterrupt)
             ending = Ending(problem=_told(error, note) if isinstance(error, Exception) else None)
-            holding.end(ending)
+            held.end(ending)
     except LeaseLost:
         note("the lease is lost, so another worker will go on from what was sent")
     else:
@@ -127,20 +130,20 @@ def _told(error: Exception, note: Say) -> str:
 
 
 def _request(
-    holding: Holding, config: ProjectConfig, hosts: tuple[str, ...], store: ProjectStore
+    held: HeldLease, config: ProjectConfig, hosts: tuple[str, ...], store: ProjectStore
 ) -> running.RunRequest:
-    job, submitted, folder = holding.lease.job, holding.lease.submission, store.folder
+    job, submitted, folder = held.lease.job, held.lease.submission, store.folder
     declarations.check_allowed(declarations.hosts_called(config), hosts)
     declarations.check_egress(Plan(config, folder), config.egress, "List them in `egress`.")
-    fence, http, parent = Fence(hosts, holding.secrets()), config.system.http, None
+    fence, http, parent = Fence(hosts, held.secrets()), config.system.http, None
     assert http
     for run in job.runs:
-        parent, _ = import_run(store, Evidence.bundled(holding.download(run, folder)))
+        parent, _ = import_run(store, Evidence.bundled(held.download(run, folder)))
     return running.RunRequest(
         project=config.project,
         root=folder,
         settings=config,
-        dataset=holding.download(SUITE, folder),
+        dataset=held.download(SUITE, folder),
         systems=[lambda: HttpSystem(config.system, http, fence)],
         policy=Policy(submitted.policy, "the policy" if submitted.policy.rules else None),
         uses_cache=False,
@@ -152,12 +155,12 @@ def _request(
 
 
 def _run(
-    holding: Holding, hosts: tuple[str, ...], store: ProjectStore, note: Say
+    held: HeldLease, hosts: tuple[str, ...], store: ProjectStore, note: Say
 ) -> tuple[Ending, bool]:
-    holding.renew()
-    config = declarations.read_declaration(holding.lease.submission.declaration)
-    request, problem = _request(holding, config, hosts, store), None
-    control = Streaming(holding, store, config.egress, note)
+    held.renew()
+    config = declarations.read_declaration(held.lease.submission.declaration)
+    request, problem = _request(held, config, hosts, store), None
+    control = Streaming(held, store, config.egress, note)
     try:
         run = running.run(request, store, control)[0].run
     except Exception as error:

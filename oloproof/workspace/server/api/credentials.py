@@ -1,8 +1,8 @@
 """Credentials, for an owner. No route here gives a value back."""
 
 from oloproof.workspace.accounts import credentials
+from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.jobs import Credential, Named, NewCredential
-from oloproof.workspace.protocol.messages import API, Done
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 CREDENTIALS = f"{API}/w/{{workspace}}/credentials"

@@ -5,15 +5,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from oloproof.workspace.accounts import tokens
-from oloproof.workspace.protocol.messages import (
-    API,
-    DEVICE_GRANT,
-    DeviceCodes,
-    Done,
-    Granted,
-    Identity,
+from oloproof.workspace.errors import (
+    Conflict,
     Refusal,
 )
+from oloproof.workspace.protocol.accounts import DEVICE_GRANT, DeviceCodes, Granted, Identity
+from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.server.state import DEVICE_SECONDS, POLL_SECONDS
 
@@ -51,7 +48,7 @@ def begin_login(call: RequestContext) -> DeviceCodes:
 def finish_login(call: RequestContext, form: Poll) -> Granted:
     """Exchange an approved device code for a token."""
     if form.grant_type != DEVICE_GRANT:
-        raise Refusal(400, f"The only grant is {DEVICE_GRANT}.", "unsupported_grant_type")
+        raise Refusal(f"The only grant is {DEVICE_GRANT}.", "unsupported_grant_type")
     space, member = call.server.devices.redeem(form.device_code)
     return Granted(tokens.sign_in(space, member, "login"), tokens.LIFETIMES["login"])
 
@@ -59,7 +56,7 @@ def finish_login(call: RequestContext, form: Poll) -> Granted:
 def end_login(call: RequestContext) -> Done:
     """Revoke the token of this sign-in. A named token is for an owner to revoke."""
     if call.actor.kind == "named":
-        raise Refusal(409, "This token is no sign-in. An owner revokes it in the settings.")
+        raise Conflict("This token is no sign-in. An owner revokes it in the settings.")
     tokens.revoke(call.space, call.actor.name, call.actor.token)
     return Done()
 

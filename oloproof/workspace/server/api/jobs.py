@@ -1,12 +1,12 @@
 """Submitting a job, following it and cancelling it."""
 
-from oloproof.workspace.jobs import leases
-from oloproof.workspace.jobs import submissions as jobs
+from oloproof.workspace.jobs import leases, submissions
+from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.jobs import Job, JobId, Submission, Worker
-from oloproof.workspace.protocol.messages import API, Done
 from oloproof.workspace.server.api.policies import OfProject
 from oloproof.workspace.server.api.runs import Position
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
+from oloproof.workspace.storage import jobs_table
 
 JOBS = f"{API}/w/{{workspace}}/jobs"
 JOB = JOBS + "/{job}"
@@ -20,25 +20,25 @@ def list_workers(call: RequestContext, query: OfProject) -> list[Worker]:
 
 def begin_job(call: RequestContext, body: Submission) -> Job:
     """Have a declaration checked. The job then waits for its cases."""
-    return jobs.begin(call.space, call.actor, body)
+    return submissions.begin(call.space, call.actor, body)
 
 
 def send_cases(call: RequestContext, job: JobId, query: Position, body: bytes) -> Done:
     """Add bytes of the suite, as JSON lines."""
-    jobs.add_cases(call.space, call.actor, job, query.offset, body)
+    submissions.add_cases(call.space, call.actor, job, query.offset, body)
     return Done()
 
 
 def queue_job(call: RequestContext, job: JobId) -> Job:
     """All of the suite is here: let a worker take the job."""
-    jobs.enqueue(call.space, call.actor, job)
+    submissions.enqueue(call.space, call.actor, job)
     return show_job(call, job)
 
 
 def show_job(call: RequestContext, job: JobId) -> Job:
     """Its state and progress. Once it is finished, the last of its runs has its gate."""
     leases.expire(call.space)
-    found = jobs.get(call.space.store, job, call.actor)
+    found = jobs_table.get(call.space.store, job, call.actor.project)
     present = call.server.workers.present(call.space)
     found.problem = found.problem or leases.waiting_for(call.space, found, present)
     found.url = call.origin + call.link(f"/jobs/{job}")
@@ -47,7 +47,7 @@ def show_job(call: RequestContext, job: JobId) -> Job:
 
 def cancel_job(call: RequestContext, job: JobId) -> Job:
     """A running job is cancelled once its worker has stopped."""
-    jobs.cancel(call.space, call.actor, job)
+    submissions.cancel(call.space, call.actor, job)
     return show_job(call, job)
 
 

@@ -1,6 +1,7 @@
 """What a worker does: take a job, keep its lease, and send its run as it goes."""
 
 from oloproof.workspace.jobs import leases
+from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.jobs import (
     Beat,
     Chunk,
@@ -12,7 +13,6 @@ from oloproof.workspace.protocol.jobs import (
     Word,
     Worker,
 )
-from oloproof.workspace.protocol.messages import API, Done
 from oloproof.workspace.server.api.runs import Position
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.storage import job_files

@@ -3,14 +3,8 @@
 from msgspec import Struct
 
 from oloproof.workspace.gate import policies
-from oloproof.workspace.protocol.messages import (
-    API,
-    Done,
-    NewPolicy,
-    ProjectName,
-    ProjectSettings,
-    Supersession,
-)
+from oloproof.workspace.protocol.api import API, Done, ProjectName
+from oloproof.workspace.protocol.gate import NewPolicy, ProjectSettings, Supersession
 from oloproof.workspace.server.api.runs import RUN
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof_events.run import RunId

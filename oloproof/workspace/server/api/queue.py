@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from oloproof.workspace.protocol import tickets
-from oloproof.workspace.protocol.messages import API, Done
+from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.review import (
     CollectorAddress,
     Draw,
@@ -15,9 +15,7 @@ from oloproof.workspace.protocol.review import (
     Turn,
     Undo,
 )
-from oloproof.workspace.review import plans as review_plans
-from oloproof.workspace.review import queue as review_queue
-from oloproof.workspace.review import samples as review
+from oloproof.workspace.review import plans, queue, samples
 from oloproof.workspace.review.samples import Reviews
 from oloproof.workspace.server.api.policies import OfProject
 from oloproof.workspace.server.api.runs import RUN
@@ -35,24 +33,24 @@ class OfCriterion(Struct):
 
 def ticket_signer(call: RequestContext) -> PinnedKey:
     """The origin of the workspace's pages, and the public key of its tickets."""
-    return PinnedKey(call.origin, tickets.public_key(review.ticket_secret(call.space)))
+    return PinnedKey(call.origin, tickets.public_key(samples.ticket_secret(call.space)))
 
 
 def set_collector(call: RequestContext, query: OfProject, body: CollectorAddress) -> Done:
     """Say where reviewers' browsers fetch this project's content from."""
-    review.set_collector(call.space, call.actor.name, query.project, body.address, call.origin)
+    samples.set_collector(call.space, call.actor.name, query.project, body.address, call.origin)
     return Done()
 
 
 def plan_sample(call: RequestContext, run: RunId, query: OfCriterion) -> SamplePlan:
     """How many labels a decision needs. Nothing is drawn."""
-    with review_plans.subject(call.space, run, query.criterion) as subject:
+    with plans.subject(call.space, run, query.criterion) as subject:
         return subject.plan()
 
 
 def draw_sample(call: RequestContext, run: RunId, body: Draw) -> ReviewProgress:
     """Draw the run's one blind sample for a criterion."""
-    return review_plans.draw_sample(call.space, call.actor.name, run, body)
+    return plans.draw_sample(call.space, call.actor.name, run, body)
 
 
 def list_samples(call: RequestContext) -> list[ReviewProgress]:
@@ -63,26 +61,26 @@ def list_samples(call: RequestContext) -> list[ReviewProgress]:
 
 def take_turn(call: RequestContext, sample: str) -> Turn:
     """The case that the caller holds, or else the next, with a fresh ticket."""
-    return review_queue.Queue(call.space, sample, call.actor.name).turn()
+    return queue.Queue(call.space, sample, call.actor.name).turn()
 
 
 def give_answer(call: RequestContext, sample: str, body: LabelAnswer) -> Turn:
     """Label or skip the case that the caller holds. The last answer closes the sample."""
-    queue = review_queue.Queue(call.space, sample, call.actor.name)
-    queue.answer(body)
-    return queue.turn()
+    own = queue.Queue(call.space, sample, call.actor.name)
+    own.answer(body)
+    return own.turn()
 
 
 def undo_answer(call: RequestContext, sample: str, body: Undo) -> Turn:
     """Take back one of the caller's answers, while the sample is open."""
-    queue = review_queue.Queue(call.space, sample, call.actor.name)
-    queue.undo(body.position)
-    return queue.turn()
+    own = queue.Queue(call.space, sample, call.actor.name)
+    own.undo(body.position)
+    return own.turn()
 
 
 def close_sample(call: RequestContext, sample: str) -> Done:
     """Close a sample early. Each case without a label is missing."""
-    review_queue.close(call.space, call.actor.name, sample)
+    queue.close(call.space, call.actor.name, sample)
     return Done()
 
 

@@ -1,8 +1,8 @@
 """Runners' keys."""
 
 from oloproof.workspace.accounts import runners
+from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.jobs import Named, NewRunner, Runner
-from oloproof.workspace.protocol.messages import API, Done
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 RUNNERS = f"{API}/w/{{workspace}}/runners"

@@ -3,19 +3,12 @@
 from msgspec import Struct, structs
 
 from oloproof.workspace.gate import comparisons, rulings
-from oloproof.workspace.protocol.messages import (
-    API,
-    Done,
-    Erase,
-    Offer,
-    Pair,
-    Push,
-    Ruling,
-    Upload,
-    UploadId,
-)
-from oloproof.workspace.runs import erasures, intake, uploads
+from oloproof.workspace.protocol.api import API, Done
+from oloproof.workspace.protocol.gate import Ruling
+from oloproof.workspace.protocol.runs import Erase, Offer, Pair, Push, Upload, UploadId
+from oloproof.workspace.runs import erasures, intake
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
+from oloproof.workspace.storage import uploads
 from oloproof_events.run import Count, RunId
 
 UPLOADS = f"{API}/w/{{workspace}}/uploads"
@@ -33,7 +26,7 @@ def offer_run(call: RequestContext, body: Offer) -> Upload:
 
 def send_chunk(call: RequestContext, upload: UploadId, query: Position, body: bytes) -> Upload:
     """Add bytes of the bundle, at or before the end of those that have arrived."""
-    return uploads.write(call.space, call.actor, upload, query.offset, body)
+    return uploads.write(call.space.folder, call.actor, upload, query.offset, body)
 
 
 def push_run(call: RequestContext, run: RunId, body: Push) -> Ruling:

@@ -9,8 +9,13 @@ from starlette.responses import Response
 
 from oloproof.errors import ConfigError
 from oloproof.workspace.accounts import members, tokens
-from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.errors import (
+    Forbidden,
+    NotFound,
+    Refusal,
+)
 from oloproof.workspace.server.navigation import entries_for
+from oloproof.workspace.server.rejections import rejection_of
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof.workspace.server.state import Device
 from oloproof.workspace.storage.workspace import Workspace
@@ -54,7 +59,7 @@ def _form(
         "asks_workspace": purpose == "setup" or len(call.server.site.names()) > 1,
         "shortest": members.SHORTEST_PASSWORD,
     }
-    return HtmlPage("entrance.html", values, getattr(problem, "status", 422) if problem else 200)
+    return HtmlPage("entrance.html", values, rejection_of(problem).status if problem else 200)
 
 
 def sign_in_form(call: RequestContext, query: Onward) -> HtmlPage:
@@ -71,7 +76,7 @@ def sign_in(call: RequestContext, form: Credentials) -> HtmlPage | Response:
         for limit, key in limits:
             limit.count(key)
         if not (members.knows_password(space, name, form.password) and space):
-            raise Refusal(403, "That name and password do not match.")
+            raise Forbidden("That name and password do not match.")
     except Refusal as problem:
         return _form(call, "sign-in", form, problem)
     for limit, key in limits:
@@ -88,8 +93,8 @@ def sign_out(call: RequestContext) -> Response:
 def _check_setup(call: RequestContext, secret: str) -> None:
     wanted = call.server.setup_secret
     fits = wanted and hmac.compare_digest(secret.encode(), wanted.encode())
-    if not fits or call.server.site.has_owner():
-        raise Refusal(404, "This link was used, or the server has been restarted since.")
+    if not fits or members.any_owner(call.server.site):
+        raise NotFound("This link was used, or the server has been restarted since.")
 
 
 def setup_form(call: RequestContext, secret: str) -> HtmlPage:
@@ -107,18 +112,18 @@ def set_up(call: RequestContext, secret: str, form: Credentials) -> HtmlPage | R
             space = site.find(workspace) or site.add(workspace, name)
         except ConfigError as problem:
             return _form(call, "setup", form, problem)
-        members.join(space, members.invite(space, name, name, Role.owner), form.password)
+        members.join(space, members.set_up(space, "server:setup", name, Role.owner), form.password)
         call.server.setup_secret = None
     return _enter(call, space, name)
 
 
 def join_form(call: RequestContext, secret: str) -> HtmlPage:
-    space, name = members.invited(call.server.site.of_secret(secret), secret)
+    space, name = members.invited(tokens.workspace_of(call.server.site, secret), secret)
     return _form(call, "join", Credentials(space.name, name))
 
 
 def join(call: RequestContext, secret: str, form: Credentials) -> HtmlPage | Response:
-    space, name = members.invited(call.server.site.of_secret(secret), secret)
+    space, name = members.invited(tokens.workspace_of(call.server.site, secret), secret)
     try:
         members.join(space, secret, form.password)
     except ConfigError as problem:

@@ -5,7 +5,9 @@ from pathlib import Path
 from starlette.responses import FileResponse, Response
 
 from oloproof.web.rendering import STATIC
-from oloproof.workspace.protocol.messages import Refusal
+from oloproof.workspace.errors import (
+    NotFound,
+)
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
 _OURS = Path(__file__).parents[1] / "static"
@@ -14,7 +16,7 @@ _FILES = {file.name: file for folder in (STATIC, _OURS) for file in folder.iterd
 
 def static_file(call: RequestContext, name: str) -> Response:
     if name not in _FILES:
-        raise Refusal(404, "There is no such file.")
+        raise NotFound("There is no such file.")
     return FileResponse(_FILES[name], headers={"cache-control": "max-age=300"})
 
 

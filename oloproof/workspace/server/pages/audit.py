@@ -33,6 +33,10 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
             return f"Invited {event.name} as {event.role}", None
         case acts.MemberJoined():
             return "Chose a password", None
+        case acts.MemberRoleChanged():
+            return f"Changed the role of {event.name} to {event.role}", None
+        case acts.PasswordLinkMade():
+            return f"Made a password link for {event.name}", None
         case acts.MemberRemoved():
             return f"Removed {event.name}", None
         case acts.TokenCreated():

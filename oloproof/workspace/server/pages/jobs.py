@@ -2,13 +2,13 @@
 
 from starlette.responses import Response
 
-from oloproof.workspace.jobs import leases
-from oloproof.workspace.jobs import submissions as jobs
+from oloproof.workspace.jobs import leases, submissions
 from oloproof.workspace.protocol.jobs import Job, JobId
 from oloproof.workspace.server.api.jobs import show_job
 from oloproof.workspace.server.pages.audit import AuditQuery
 from oloproof.workspace.server.pages.paging import Paged
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
+from oloproof.workspace.storage import jobs_table
 from oloproof.workspace.storage.ledger import RunSummary
 
 JOBS = "/w/{workspace}/jobs"
@@ -20,8 +20,8 @@ def _runs(call: RequestContext, shown: list[Job]) -> dict[str, RunSummary]:
 
 def job_list(call: RequestContext, query: AuditQuery) -> HtmlPage:
     leases.expire(call.space)
-    paged = Paged(jobs.ids(call.space.store, call.actor), query.page, last_first=True)
-    shown = [jobs.get(call.space.store, name) for name in paged.items]
+    paged = Paged(jobs_table.ids(call.space.store, call.actor.project), query.page, last_first=True)
+    shown = [jobs_table.get(call.space.store, name) for name in paged.items]
     workers = call.server.workers.present(call.space)
     values = {"paged": paged, "jobs": shown, "runs": _runs(call, shown), "workers": workers}
     return HtmlPage("jobs.html", values)
@@ -33,7 +33,7 @@ def job_page(call: RequestContext, job: JobId) -> HtmlPage:
 
 
 def cancel(call: RequestContext, job: JobId) -> Response:
-    jobs.cancel(call.space, call.actor, job)
+    submissions.cancel(call.space, call.actor, job)
     return redirect(call.link(f"/jobs/{job}"))
 
 

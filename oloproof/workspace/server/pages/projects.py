@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from oloproof.report.views import View
+from oloproof.workspace.errors import (
+    NotFound,
+)
 from oloproof.workspace.gate import policies
-from oloproof.workspace.protocol.messages import ProjectName, Refusal
+from oloproof.workspace.protocol.api import ProjectName
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof.workspace.storage.ledger import Project, RunSummary
@@ -68,7 +71,7 @@ def one_project(call: RequestContext, query: Runs) -> HtmlPage:
     with call.space.reading() as ledger:
         project = ledger.projects.get(query.project)
         if project is None:
-            raise Refusal(404, f"No run of a project '{query.project}' has been pushed.")
+            raise NotFound(f"No run of a project '{query.project}' has been pushed.")
         main_first = bool(project.main) and not (query.branch or query.every)
         runs = project.main if main_first else project.runs
         if query.branch:

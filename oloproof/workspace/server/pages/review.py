@@ -7,11 +7,9 @@ from starlette.responses import Response
 
 from oloproof.errors import ConfigError
 from oloproof.labels.needs import figure_rows, validation_advice
-from oloproof.workspace.protocol.messages import API, ProjectName
+from oloproof.workspace.protocol.api import API, ProjectName
 from oloproof.workspace.protocol.review import MAX_NOTE, Draw
-from oloproof.workspace.review import plans as review_plans
-from oloproof.workspace.review import queue as review_queue
-from oloproof.workspace.review import samples as review
+from oloproof.workspace.review import plans, queue, samples
 from oloproof.workspace.review.samples import Reviews
 from oloproof.workspace.server.api.queue import OfCriterion, ticket_signer
 from oloproof.workspace.server.pages.run import RUN
@@ -50,7 +48,7 @@ def list_page(call: RequestContext) -> HtmlPage:
 
 def register(call: RequestContext, form: Registration) -> HtmlPage | Response:
     try:
-        review.set_collector(call.space, call.actor.name, form.project, form.address, call.origin)
+        samples.set_collector(call.space, call.actor.name, form.project, form.address, call.origin)
     except ConfigError as problem:
         return _list(call, problem)
     return redirect(call.link("/review") + "#collectors")
@@ -69,7 +67,7 @@ def queue_page(call: RequestContext, sample: str) -> HtmlPage:
     )
 
 
-def _standing(subject: review_plans.ReviewTarget) -> dict[str, Any]:
+def _standing(subject: plans.ReviewTarget) -> dict[str, Any]:
     """The plan before the draw, and the judge's figures after the close."""
     if subject.review is None:
         return {"plan": subject.plan()}
@@ -81,7 +79,7 @@ def _standing(subject: review_plans.ReviewTarget) -> dict[str, Any]:
 
 
 def _sample_page(call: RequestContext, run: str, criterion: str, **more: Any) -> HtmlPage:
-    with review_plans.subject(call.space, run, criterion) as subject:
+    with plans.subject(call.space, run, criterion) as subject:
         try:
             more |= _standing(subject)
         except ConfigError as obstacle:
@@ -101,25 +99,25 @@ def _back(call: RequestContext, run: str, criterion: str) -> Response:
 
 def draw(call: RequestContext, run: RunId, form: Draw) -> HtmlPage | Response:
     try:
-        review_plans.draw_sample(call.space, call.actor.name, run, form)
+        plans.draw_sample(call.space, call.actor.name, run, form)
     except ConfigError as problem:
         return _sample_page(call, run, form.criterion, problem=problem, typed=form)
     return _back(call, run, form.criterion)
 
 
 def close(call: RequestContext, sample: str) -> Response:
-    review_queue.close(call.space, call.actor.name, sample)
+    queue.close(call.space, call.actor.name, sample)
     closed = Reviews(call.space).get(sample).sample
     return _back(call, closed.run, closed.criterion)
 
 
 def validate(call: RequestContext, run: RunId, form: OfCriterion) -> Response:
-    review_plans.validate(call.space, call.actor.name, run, form.criterion)
+    plans.validate(call.space, call.actor.name, run, form.criterion)
     return _back(call, run, form.criterion)
 
 
 def retire(call: RequestContext, run: RunId, form: OfCriterion) -> Response:
-    review_plans.retire(call.space, call.actor.name, run, form.criterion)
+    plans.retire(call.space, call.actor.name, run, form.criterion)
     return _back(call, run, form.criterion)
 
 

@@ -9,8 +9,9 @@ from starlette.responses import Response
 from oloproof.report.terminal.run import notes
 from oloproof.web.listing import ListedCase, entry, problems, side
 from oloproof.workspace.gate import comparisons, policies, rulings
-from oloproof.workspace.protocol.messages import Erase, Supersession
+from oloproof.workspace.protocol.gate import Supersession
 from oloproof.workspace.protocol.review import ReviewProgress
+from oloproof.workspace.protocol.runs import Erase
 from oloproof.workspace.review.samples import Reviews
 from oloproof.workspace.runs import erasures
 from oloproof.workspace.server.pages.paging import Paged, PageNumber

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from oloproof.errors import ConfigError
 from oloproof.workspace.accounts import credentials, members, runners, tokens
+from oloproof.workspace.server.rejections import rejection_of
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof_events.workspace import Role
 
@@ -17,7 +18,7 @@ class NameForm(Struct):
     name: str
 
 
-class Invitation(NameForm):
+class RoleForm(NameForm):
     role: Role
 
 
@@ -47,12 +48,22 @@ def settings(call: RequestContext) -> HtmlPage:
     return _page(call)
 
 
-def invite(call: RequestContext, form: Invitation) -> HtmlPage:
+def invite(call: RequestContext, form: RoleForm) -> HtmlPage:
     try:
         secret = members.invite(call.space, call.actor.name, form.name, form.role)
     except ConfigError as problem:
-        return _page(call, 422, problem=problem)
+        return _page(call, rejection_of(problem).status, problem=problem)
     return _page(call, invited=form.name, link=f"{call.origin}/join/{secret}")
+
+
+def make_password_link(call: RequestContext, form: NameForm) -> HtmlPage:
+    secret = members.password_link(call.space, call.actor.name, form.name)
+    return _page(call, invited=form.name, link=f"{call.origin}/join/{secret}")
+
+
+def change_role(call: RequestContext, form: RoleForm) -> Response:
+    members.change_role(call.space, call.actor.name, form.name, form.role)
+    return redirect(call.link("/settings"))
 
 
 def remove(call: RequestContext, form: NameForm) -> Response:
@@ -91,6 +102,8 @@ def delete_credential(call: RequestContext, form: NameForm) -> Response:
 ROUTES = (
     Route("GET", SETTINGS, Audience.owner, settings),
     Route("POST", SETTINGS + "/members", Audience.owner, invite),
+    Route("POST", SETTINGS + "/members/password-link", Audience.owner, make_password_link),
+    Route("POST", SETTINGS + "/members/role", Audience.owner, change_role),
     Route("POST", SETTINGS + "/members/removal", Audience.owner, remove),
     Route("POST", SETTINGS + "/tokens", Audience.owner, create_token),
     Route("POST", SETTINGS + "/tokens/revocation", Audience.owner, revoke_token),

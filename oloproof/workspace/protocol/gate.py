@@ -1,0 +1,73 @@
+"""Messages about a project's policy and a run's gate."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from oloproof.report.views import View
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.results import Gate, Metric, Result
+from oloproof_events.run import RunId
+from oloproof_events.trust import Validation
+from oloproof_events.vocabulary import Category, Record
+
+
+class Ruling(Result, frozen=True, kw_only=True):
+    """The workspace's decision on a run."""
+
+    run_id: RunId
+    project: str
+    url: str = ""
+    gate: Gate
+    notes: tuple[str, ...]
+    """What kept the workspace from deciding, or made it decide otherwise than the metrics say."""
+    client_gate: Gate | None
+    policy: ReleasePolicy
+    baseline: RunId | None
+    metrics: tuple[Metric, ...]
+    differences: tuple[Metric, ...]
+    """From the baseline, as the comparison rules read them."""
+
+    def view(self) -> View:
+        return View(
+            list(self.metrics),
+            self.gate,
+            self.policy,
+            differences=self.differences,
+            title=f"The workspace's gate for {self.run_id}",
+            link=self.url,
+            notes=self.notes,
+        )
+
+
+class NewPolicy(Record, frozen=True, kw_only=True):
+    policy: ReleasePolicy
+    like: RunId
+    validations: dict[str, Annotated[tuple[Validation, ...], Meta(min_length=1)]] = {}
+    """By evaluator version: one for each set of served models, oldest first."""
+    require_runner: bool = False
+    max_egress: tuple[Category, ...] | None = None
+
+
+class PolicyInForce(Struct, kw_only=True):
+    number: int
+    at: datetime
+    by: str
+    policy: ReleasePolicy
+    like: RunId
+    cases: int
+    validated: list[str]
+    """The criteria whose judge an owner has vouched for."""
+    require_runner: bool
+    max_egress: tuple[Category, ...] | None
+
+
+class ProjectSettings(Struct):
+    project: str
+    in_force: PolicyInForce | None
+    baseline: RunId | None
+
+
+class Supersession(Record, frozen=True):
+    reason: Annotated[str, Meta(max_length=2000)]
