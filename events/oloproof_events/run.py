@@ -34,6 +34,8 @@ Measure = Literal[
     "latency_ms", "input_tokens", "output_tokens", "cost_usd", "agent_steps", "agent_tool_calls"
 ]
 Statistic = Literal["roc_auc", "average_precision"]
+SystemKind = Literal["callable", "http", "rag", "imported"]
+ProjectPart = Literal["system", "dataset", "evaluators"]
 Reach = Literal["generate", "judgment"]
 DependencyKind = Literal["file", "folder", "package", "variable", "process"]
 
@@ -41,9 +43,18 @@ DependencyKind = Literal["file", "folder", "package", "variable", "process"]
 class SystemInfo(Record, frozen=True, kw_only=True):
     name: str
     version: str | None = None
-    kind: Literal["callable", "http", "rag", "imported"]
+    kind: SystemKind
     identity: bytes
     """The keyed digest of all that was declared about it."""
+
+    @property
+    def is_staged(self) -> bool:
+        return self.kind == "rag"
+
+    @property
+    def was_called(self) -> bool:
+        """Not so for results that another tool made, which may have no outputs."""
+        return self.kind != "imported"
 
 
 class EvaluatorInfo(Record, frozen=True, kw_only=True):
@@ -144,6 +155,8 @@ class RunStarted(Event, frozen=True, kw_only=True):
     """Which safeguards its own gate applied, so that it always replays to that gate."""
     copies: Count = 0
     """How many cases repeat an earlier case's input, unless the repeats are declared a sample."""
+    written: dict[ProjectPart, bytes] = {}
+    """The keyed digest of each part of the project file, if it was made from one."""
     rejudges: Origin | None = None
     """Set when it called no system, and only judged this run's outputs under other evaluators."""
 
@@ -156,7 +169,9 @@ class SliceListed(Event, frozen=True, kw_only=True):
     """The keyed digest of the value, which pairs it with the same slice of another run."""
     value: Ref | None = None
     public_value: str | None = None
-    """One of our own words, or a metadata value that enough cases share."""
+    """One of our own words. In format 1, also a metadata value that enough cases share."""
+    shared: bool = False
+    """Enough cases share `value` that it is exported whatever its category, until it is erased."""
 
 
 class CaseListed(Event, frozen=True):
@@ -194,6 +209,9 @@ class StageExecuted(Event, frozen=True, kw_only=True):
     usage: Usage | None = None
     key: bytes | None = None
     source: Source | None = None
+    outage: bool = False
+    timeout_s: Amount | None = None
+    masked: bool = False
 
 
 class CaseExecuted(Event, frozen=True):
@@ -216,6 +234,12 @@ class CaseExecuted(Event, frozen=True):
     source: Source | None = None
     retried: bool = False
     """An earlier run failed on this very call."""
+    outage: bool = False
+    """It failed because a service was away, which says nothing of the system."""
+    timeout_s: Amount | None = None
+    """The limit that a time-out overran."""
+    masked: bool = False
+    """Local checks judged the true output. What is stored has a credential masked."""
 
 
 class CaseJudged(Event, frozen=True):

@@ -5,13 +5,10 @@ from collections.abc import Callable
 from math import ceil
 from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, structs, to_builtins
 
-from oloproof.config.plan import Plan, keyed_version, plain_version
-from oloproof.datasets.reading import read_dataset
-from oloproof.engine.budget import check_budget
-from oloproof.engine.running import RunRequest
-from oloproof.engine.suite import Suite
+from oloproof.engine.prepare import prepare
+from oloproof.engine.request import RunRequest
 from oloproof.store.project import ProjectStore
 from oloproof_events.run import CaseExecuted, CaseJudged
 from oloproof_events.vocabulary import RunStatus
@@ -51,12 +48,8 @@ class _PastSpending:
 def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], None]) -> CostEstimate:
     """Calls nothing. A judge with no history is given one call a case, of unknown size."""
     settings = request.settings
-    with request.locating():
-        plan = Plan(settings, request.root)
-        check_budget(plan, warn)
-        dataset = read_dataset(request.dataset, request.root, warn)
-        suite = Suite(dataset, plan, store.key, store.folder, warn)
-        suite.rows.close()
+    with prepare(structs.replace(request, systems=()), store.key, store.folder, warn) as prepared:
+        plan, suite = prepared.plan, prepared.suite
     declared = [evaluator.declaration() for evaluator in plan.evaluators]
     found = CostEstimate(
         cases=len(suite),
@@ -82,7 +75,7 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
             found.spending.judges[at, stage] = _scaled(spent, units / sample.judged[old])
         if not stages:
             found.spending.judges[at, 0] = Spent(calls=units, unreported=units)
-        elif version != keyed_version(plain_version(judge), store.key):
+        elif version != prepared.definitions.evaluators[at].version:
             found.changed.append(judge.criterion)
     return found
 

@@ -17,7 +17,8 @@ from oloproof.config.policy import Policy
 from oloproof.config.project import ConcurrencyConfig, SuiteSettings
 from oloproof.datasets.reading import DatasetSource, repeats_sampled
 from oloproof.engine.control import Control
-from oloproof.engine.running import RunRequest, run
+from oloproof.engine.request import RunRequest
+from oloproof.engine.running import run
 from oloproof.errors import ConfigError
 from oloproof.evaluators import CustomEvaluator, Evaluator
 from oloproof.report.views import ComparisonView

@@ -21,6 +21,7 @@ _AUDITED = CHILDREN | {"open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.
 
 class Listener(Protocol):
     own_thread: int | None
+    paused: bool
 
     def saw_event(self, event: str, args: tuple[Any, ...], frame: FrameType | None) -> None: ...
     def saw_variable(self, name: str | None, frame: FrameType | None) -> None: ...
@@ -52,7 +53,7 @@ def _notify(method: str, *args: Any) -> None:
     if not getattr(_busy, "now", False):
         with unheard():
             for listener in _listeners:
-                if threading.get_ident() != listener.own_thread:
+                if threading.get_ident() != listener.own_thread and not listener.paused:
                     getattr(listener, method)(*args)
 
 

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 
 from oloproof.cache.dependencies import Dependency, recorded
+from oloproof.cache.policy import UNSEEN, Miss
 from oloproof.cache.tracker import Tracker
 from oloproof.errors import VerificationError
 from oloproof.store.project import ProjectStore
@@ -14,21 +14,26 @@ from oloproof.systems.base import System
 from oloproof_events.chain import Chain
 from oloproof_events.content import Content, Piece
 from oloproof_events.event import refs
+from oloproof_events.journal import Erasure
+from oloproof_events.policy import ReleasePolicy
 from oloproof_events.run import (
-    CaseExecuted,
+    CaseJudged,
     RunStarted,
     Source,
     Work,
 )
 from oloproof_events.storage.cache_index import CacheIndex
+from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Pages
+from oloproof_projections.run.state import ANSWERED, PASSED, RunState
 
 _DEPENDENCY = b'{"type":"DependencySeen"'
 _NAMED = 4
+_ANSWER = frozenset({Category.raw_outputs, Category.artifacts, Category.span_names})
 DAMAGED = "the stored result fails verification"
 MODEL = "model"
-FAILED_AND_ERASED = "the call failed last time, and its error was erased"
-ERASED = "the stored result was erased or altered"
+ERASED = Miss("the stored result was erased or altered")
+FAILURE_ERASED = Miss("the case did not pass, and its result was erased", failure_stands=True)
 
 
 class Hit(Struct, gc=False):
@@ -50,12 +55,38 @@ def fetch(pages: Pages, run: str, seq: int) -> Hit | None:
     return Hit(event, content, pieces, Source(run, seq))
 
 
+def stored_verdicts(pages: Pages, state: RunState, hit: Hit, fingerprint: bytes) -> dict[str, Hit]:
+    """By evaluator version: what `state`'s run said of its execution `hit`, on this very case."""
+    if state.fingerprint(hit.event.case) != fingerprint:
+        return {}
+    unit = hit.event.case * state.started.replicates + hit.event.replicate
+    return {
+        info.version: verdict
+        for info, column in zip(state.started.evaluators, state.verdicts, strict=True)
+        if column.seqs[unit] and (verdict := fetch(pages, state.run, column.seqs[unit]))
+    }
+
+
+def _wholly_erased(state: RunState, erasures: Sequence[Erasure]) -> bool:
+    """Whether every answer has lost some content, so that all of them are drawn again."""
+    erased = set[int]()
+    for erasure in erasures:
+        if _ANSWER.intersection(erasure.categories):
+            if erasure.seqs is None:
+                return True
+            erased.update(erasure.seqs)
+    calls = zip(state.executed_at, state.calls, strict=True)
+    return all(seq in erased for seq, call in calls if call == ANSWERED)
+
+
 class Cache:
     """A result is reused only from a sealed local run whose whole chain checks, and only while all
     that its system was seen to use is unchanged. Threads may share this."""
 
-    def __init__(self, store: ProjectStore, tracker: Tracker, system: System) -> None:
-        self._watched = system.kind != "http"
+    def __init__(
+        self, store: ProjectStore, tracker: Tracker, system: System, policy: ReleasePolicy
+    ) -> None:
+        self._watched = system.runs_here
         self._own = {
             tracker.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
         }
@@ -63,22 +94,25 @@ class Cache:
         self._index, self._pages = CacheIndex(store), Pages(store)
         self._lock = threading.Lock()
         self._sources: dict[tuple[int, str], tuple[str, str | None]] = {}
+        self._folds: dict[str, RunState] = {}
+        self._wholly_erased: dict[str, bool] = {}
+        self._prefers_passes = all(rule.max is None for rule in policy.rules)
         self._checked: dict[str, list[int] | None] = {}
         self.is_empty = self._index.is_empty()
 
     def candidates(self, keys: Sequence[bytes]) -> dict[bytes, list[tuple[int, int]]]:
         return {} if self.is_empty else self._index.find(keys)
 
-    def find(self, key: bytes, use: str) -> Hit | str | None:
+    def find(self, key: bytes, use: str) -> Hit | Miss:
         return self.take(key, self.candidates([key]).get(key, ()), use)
 
-    def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: str) -> Hit | str | None:
-        """The newest sound candidate; else why the newest is not; else None.
+    def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: str) -> Hit | Miss:
+        """The newest sound candidate, or else why the newest is not.
 
         `use` says which dependencies count: a stage's, an "execution"'s, a custom "judgment"'s
         (all but the system's own files), or for a `MODEL`'s verdict none.
         """
-        reason = None
+        miss = UNSEEN
         with self._lock:
             for stream, seq in candidates:
                 if not (source := self._sources.get((stream, use))):
@@ -91,16 +125,38 @@ class Cache:
                     hit = None
                 if hit and hit.event.key == key and not hit.event.source:
                     return hit
-                if not objection and not hit and self._failed(run, seq, key):
-                    return FAILED_AND_ERASED
-                reason = reason or objection or ERASED
-        return reason
+                if not objection and not hit and use != MODEL and self._erased_failure(run, seq):
+                    return FAILURE_ERASED
+                if miss is UNSEEN:
+                    miss = Miss(objection) if objection else ERASED
+        return miss
 
-    def _failed(self, run: str, seq: int, key: bytes) -> bool:
-        with suppress(VerificationError):
-            event, _ = self._pages.event(run, seq)
-            return isinstance(event, CaseExecuted) and event.key == key and bool(event.error)
-        return False
+    def _fold(self, run: str) -> RunState:
+        if run not in self._folds:
+            self._folds[run] = self._store.fold(run)
+        return self._folds[run]
+
+    def _erased_failure(self, run: str, seq: int) -> bool:
+        """Whether this call did not plainly pass, in a run that still has other outputs."""
+        erasures = self._store.journal.erasures.get(run)
+        if not erasures:
+            return False
+        try:
+            event, state = self._pages.event(run, seq)[0], self._fold(run)
+        except VerificationError:
+            return False
+        if isinstance(event, CaseJudged) or not isinstance(event, Work) or event.outage:
+            return False
+        if run not in self._wholly_erased:
+            self._wholly_erased[run] = _wholly_erased(state, erasures)
+        unit = event.case * state.started.replicates + event.replicate
+        passed = all(column.codes[unit] == PASSED for column in state.verdicts)
+        return not (self._wholly_erased[run] or (passed and self._prefers_passes))
+
+    def verdicts(self, hit: Hit, fingerprint: bytes) -> dict[str, Hit]:
+        """By evaluator version, the verdicts on an execution, if its case is still the same."""
+        with self._lock:
+            return stored_verdicts(self._pages, self._fold(hit.source.run), hit, fingerprint)
 
     def _objection(self, run: str, use: str) -> str | None:
         entry = self._store.journal.runs.get(run)

@@ -46,6 +46,8 @@ class Tracker:
         self.at_load: list[Dependency] = []
         """What the system used before its first call. An earlier run must have used all of it."""
         self.own_thread: int | None = threading.get_ident()
+        self.paused = False
+        """Another system of the run is being called."""
         self.trusts_children = False
         self._root, self.keyed = root, keyed
         self._inside = os.path.join(root, "")

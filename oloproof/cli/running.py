@@ -10,7 +10,7 @@ from oloproof.cli.shell import exit_code, out
 
 if TYPE_CHECKING:
     from oloproof.config.project import ProjectConfig
-    from oloproof.engine.running import RunRequest
+    from oloproof.engine.request import RunRequest
     from oloproof.store.project import ProjectStore
 
 

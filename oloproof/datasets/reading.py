@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec.structs import astuple, replace
 
 from oloproof.datasets.columns import (
@@ -17,6 +15,7 @@ from oloproof.datasets.columns import (
     check_names,
     declared_links,
 )
+from oloproof.datasets.ids import content_id
 from oloproof.datasets.json_rows import read_json_rows
 from oloproof.datasets.tables import TABLE_SUFFIXES, MissingColumn, read_table
 from oloproof.errors import ConfigError
@@ -30,7 +29,6 @@ _Records = Iterator[tuple[int, Any]]
 _PARTS = frozenset(PARTS)
 _UNREAD_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".yaml", ".yml", ".gz", ".zip"}
 _MAX_REMEMBERED_SHAPES = 1000
-_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 def read_dataset(
@@ -51,13 +49,8 @@ def read_dataset(
     return Dataset(source, None, warn)
 
 
-def content_id(value: Any) -> str:
-    """An id for a case that has none: 16 hex digits that depend on the JSON `value` alone."""
-    return sha256(_sorted_json(value)).hexdigest()[:16]
-
-
 class Dataset:
-    """Iterating streams `(line, Row)`, keeping only the ids in memory.
+    """Iterating streams `(line, Case)`, keeping only the ids in memory.
 
     A fault is raised when its row is reached, and some only after the last row. So read to the
     end before acting on any. `path` is None for rows from Python, whose lines count from 1.

@@ -1,4 +1,4 @@
-"""Hands out jobs to the workers, looking the cache up for many at a time."""
+"""Hands out tasks to the workers, looking the cache up for many at a time."""
 
 import threading
 from collections import deque
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from oloproof.cache.lookup import Hit
+from oloproof.cache.policy import Miss
 from oloproof.calls import Steps
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.task import CaseTask, TaskContext
@@ -23,10 +24,10 @@ class Feed:
         replicates: int,
         scope: bytes | None,
         resumed: ResumedWork | None,
-        no_cache_reason: str | None,
+        unfound: Miss,
     ) -> None:
         self._context, self._replicates = context, replicates
-        self._scope, self._resumed, self._no_cache_reason = scope, resumed, no_cache_reason
+        self._scope, self._resumed, self._unfound = scope, resumed, unfound
         self._ready: deque[CaseTask] = deque()
         self._tasks: Iterator[CaseTask] = iter(())
         self._lock = threading.Lock()
@@ -48,7 +49,7 @@ class Feed:
         for task in islice(self._tasks, _TASKS):
             tasks.append(task)
             size += len(task.row) + (
-                len(task.found.pieces[0]) if isinstance(task.found, Hit) else 0
+                len(task.stored.pieces[0]) if isinstance(task.stored, Hit) else 0
             )
             if size > _BYTES:
                 break
@@ -57,10 +58,10 @@ class Feed:
 
     def _make(self, units: Iterator[tuple[int, int]]) -> Iterator[CaseTask]:
         context, suite, scope = self._context, self._context.suite, self._scope
-        reuse, digest = context.reuse if scope else None, context.key.digest
+        cache, digest = context.cache if scope else None, context.key.digest
         while batch := list(islice(units, _TASKS)):
             keys = [digest(scope + suite.input_digest(c) + b"%d" % at) for c, at in batch if scope]
-            candidates = reuse.candidates(keys) if reuse else {}
+            candidates = cache.candidates(keys) if cache else {}
             for place, (case, replicate) in enumerate(batch):
                 key = keys[place] if keys else None
                 task = CaseTask(
@@ -70,12 +71,12 @@ class Feed:
                     suite.rows.data(case),
                     suite.excluded.get(case, ()),
                     key,
-                    self._no_cache_reason,
+                    self._unfound,
                 )
                 if self._resumed:
-                    hit, judgments = self._resumed.results(suite.ids[case], replicate)
+                    hit, verdicts = self._resumed.results(suite.fingerprint(case), replicate)
                     if hit:
-                        task.found, task.inherited = hit, judgments
-                if reuse and key in candidates and task.inherited is None:
-                    task.found = reuse.take(key, candidates[key], "execution")
+                        task.stored, task.verdicts, task.resumed = hit, verdicts, True
+                if cache and key in candidates and not task.resumed:
+                    task.stored = cache.take(key, candidates[key], "execution")
                 yield task

@@ -14,13 +14,12 @@ from oloproof.store.project import ProjectStore
 from oloproof.store.signing import KEY_VARIABLE, signers
 from oloproof_events.content import SALT_BYTES, Content
 from oloproof_events.event import refs
-from oloproof_events.keys import DIGEST_BYTES
-from oloproof_events.run import CaseExecuted, CaseJudged, RunStarted, Source
+from oloproof_events.run import CaseExecuted, CaseJudged, EvaluatorInfo, RunStarted, Source
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import RunState
 
-_SETTINGS = ("evaluators", "metrics", "replicates", "slices", "min_slice_support")
+_SETTINGS = ("metrics", "replicates", "slices", "min_slice_support")
 _STAND_INS: dict[Category, object] = {
     Category.error_detail: Failure("Withheld", "the details were withheld"),
     Category.judge_rationales: None,
@@ -38,7 +37,7 @@ def resumable(store: ProjectStore, name: str) -> RunState:
         raise ConfigError(
             f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."
         )
-    if store.journal.runs[state.run].opened.imported or state.started.system.kind == "imported":
+    if store.journal.runs[state.run].opened.imported or not state.started.system.was_called:
         raise ConfigError(f"{state.run} was made elsewhere. Resume it there, or run again here.")
     return state
 
@@ -51,7 +50,6 @@ class ResumedWork:
         self._runs, self._store = [parent], store
         while (earlier := self._runs[-1].started.resumes) and earlier.run in store.journal.runs:
             self._runs.append(store.fold(earlier.run))
-        self._cases = [{name: case for case, name in enumerate(run.ids)} for run in self._runs]
 
     def require_signed_by(self, key: bytes) -> None:
         """Or the new signature would vouch for work that anyone could have written."""
@@ -80,26 +78,29 @@ class ResumedWork:
             present[ref.digest] = bytes(SALT_BYTES) + json.encode(_STAND_INS[ref.category])
         return Hit(event, present, list(present.values()), Source(run, seq))
 
-    def adopt(self, started: RunStarted, suite: Suite, reuse: Cache, tracker: Tracker) -> None:
+    def adopt(self, started: RunStarted, suite: Suite, cache: Cache, tracker: Tracker) -> None:
         """Refuse, saying what changed, unless the new run is the same experiment."""
-        parent, cases = self._runs[0], self._cases[0]
+        parent = self._runs[0]
         before = parent.started
+        if started.rejudges:
+            return
         if before.key_id != started.key_id:
             changes = ["the project key changed"]
         else:
             changes = [
                 f"`{n}` changed" for n in _SETTINGS if getattr(before, n) != getattr(started, n)
             ]
+            if len(before.evaluators) != len(started.evaluators) or not all(
+                map(_same_evaluator, before.evaluators, started.evaluators)
+            ):
+                changes.append("`evaluators` changed")
             if before.system != started.system:
                 changes.append("the system's version or declaration changed")
+            prints = [suite.fingerprint(case) for case in range(len(suite))]
+            known = parent.case_numbers
             differing = [
-                name
-                for case, name in enumerate(suite.ids)
-                if name not in cases
-                or not parent.fingerprints.startswith(
-                    suite.fingerprint(case), cases[name] * DIGEST_BYTES
-                )
-            ] or sorted(cases.keys() - set(suite.ids))
+                suite.ids[c] for c, one in enumerate(prints) if one not in known
+            ] or sorted(parent.ids[known[one]] for one in known.keys() - prints)
             if differing:
                 changes.append(
                     f"the dataset changed (in {len(differing)} case(s), such as {differing[0]})"
@@ -107,7 +108,7 @@ class ResumedWork:
         for run in self._runs:
             used = recorded(self._pages, run.run, run.dependencies_at)
             watched = used and [d for d in used if d.kind != "process"]
-            if not changes and (change := reuse.changes(watched)):
+            if not changes and (change := cache.changes(watched)):
                 changes.append(change)
             for dependency in used or ():
                 tracker.note(dependency)
@@ -117,22 +118,26 @@ class ResumedWork:
                 "with `oloproof run`, which reuses whatever still stands."
             )
 
-    def results(self, case_id: str, replicate: int) -> tuple[Hit | None, dict[int, Hit]]:
-        """The unit's execution, and by evaluator its judgments of that execution."""
-        execution, judgments = None, {}
+    def results(self, fingerprint: bytes, replicate: int) -> tuple[Hit | None, dict[str, Hit]]:
+        """The unit's execution, and by evaluator version the verdicts on that execution."""
+        execution, verdicts = None, {}
         with self._lock:
-            for run, cases in zip(self._runs, self._cases, strict=True):
-                unit = cases[case_id] * run.started.replicates + replicate
+            for run in self._runs:
+                unit = run.case_numbers[fingerprint] * run.started.replicates + replicate
                 hit = self._fetch(run.run, run.executed_at[unit]) if run.calls[unit] else None
                 execution = execution or hit
                 if not (hit and execution and _output(hit) == _output(execution)):
                     continue
-                for at, column in enumerate(run.verdicts):
+                for info, column in zip(run.started.evaluators, run.verdicts, strict=True):
                     seq = column.seqs[unit]
-                    if seq and at not in judgments and (found := self._fetch(run.run, seq)):
-                        judgments[at] = found
-        return execution, judgments
+                    if seq and info.version not in verdicts and (said := self._fetch(run.run, seq)):
+                        verdicts[info.version] = said
+        return execution, verdicts
 
 
 def _output(hit: Hit) -> object:
     return hit.event.output if isinstance(hit.event, CaseExecuted) else None
+
+
+def _same_evaluator(before: EvaluatorInfo, now: EvaluatorInfo) -> bool:
+    return now.is_same_as(before) and now.on_execution_error == before.on_execution_error

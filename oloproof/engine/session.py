@@ -9,25 +9,23 @@ from time import monotonic
 from msgspec import Struct, json
 
 from oloproof.cache.lookup import Cache
-from oloproof.cache.tracker import Tracker
-from oloproof.config.plan import Plan
+from oloproof.cache.policy import Miss
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.feed import Feed
 from oloproof.engine.outbox import Outbox
+from oloproof.engine.prepare import Prepared, TrackedSystem
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.slicing import SliceNumbers
-from oloproof.engine.suite import Suite
 from oloproof.engine.task import OpenEvaluator, TaskContext
 from oloproof.engine.workers import Workers
 from oloproof.evaluators.base import CallingEvaluator, Services
-from oloproof.network.access import Network
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.writer import Batch, RunWriter, run_lock
-from oloproof.systems.base import System
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.run import (
+    CHECKS,
     CacheMissed,
     DependencySeen,
     RunEvent,
@@ -43,68 +41,72 @@ _GRACE_S = 0.5
 """How long a stopping run still takes answers that are on their way."""
 
 
-class RunContext(Struct, frozen=True):
-    """What is settled before any run starts, and is shared by the two runs of a comparison."""
+class RunContext(Struct, frozen=True, kw_only=True):
+    """What the runs of all the systems share, the budget included."""
 
     store: ProjectStore
-    plan: Plan
-    suite: Suite
-    tracker: Tracker
+    prepared: Prepared
     control: Control
     stack: ExitStack
-    network: Network
     signer: Signer | None
+    meter: Meter
+    evaluators: list[OpenEvaluator]
+    """Those that make calls."""
+    judge_threads: int
+
+
+def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluator]:
+    described = zip(prepared.plan.evaluators, prepared.definitions.evaluators, strict=True)
+    return [
+        OpenEvaluator(number, evaluator, info, evaluator.open(services))
+        for number, (evaluator, info) in enumerate(described)
+        if isinstance(evaluator, CallingEvaluator)
+    ]
 
 
 class Session:
     def __init__(
-        self, context: RunContext, system: System, first: Batch, resumed: ResumedWork | None = None
+        self,
+        context: RunContext,
+        tracked: TrackedSystem,
+        started: RunStarted,
+        pieces: list[Piece],
+        resumed: ResumedWork | None,
     ) -> None:
-        """`first` holds `RunStarted`. Nothing is written until `start`."""
-        [started] = first[0]
-        assert isinstance(started, RunStarted)
-        store, settings, control = context.store, context.plan.settings, context.control
-        self._run, self._first, self._started = context, first, started
-        self._reuse = Cache(store, context.tracker, system)
+        """Nothing is written until `start`."""
+        store, control, prepared = context.store, context.control, context.prepared
+        system, plan = tracked.system, prepared.plan
+        self._run, self._started, self._tracker = context, started, tracked.tracker
+        self._first: Batch = [started], pieces
+        self._cache = Cache(store, tracked.tracker, system, started.policy)
         if resumed:
-            resumed.adopt(started, context.suite, self._reuse, context.tracker)
-
-        services = Services(settings.concurrency.judge, control.warn, context.network)
-        context.stack.callback(lambda: [close() for close in services.on_close])
-        described = list(zip(context.plan.evaluators, started.evaluators, strict=True))
-        callers = [
-            OpenEvaluator(at, evaluator, info, evaluator.open(services))
-            for at, (evaluator, info) in enumerate(described)
-            if isinstance(evaluator, CallingEvaluator)
-        ]
+            resumed.adopt(started, prepared.suite, self._cache, tracked.tracker)
         system.open(control.warn)
         context.stack.callback(system.close)
-        in_flight = system.concurrency or settings.concurrency.system
-        self._threads = in_flight + services.workers
-        self._bench = bench = TaskContext(
+        in_flight = system.concurrency or plan.settings.concurrency.system
+        self._threads = in_flight + context.judge_threads
+        described = enumerate(zip(plan.evaluators, started.evaluators, strict=True))
+        self._tasks = tasks = TaskContext(
             system=system,
-            suite=context.suite,
+            suite=prepared.suite,
             checks=[
-                (at, *pair)
-                for at, pair in enumerate(described)
-                if not isinstance(pair[0], CallingEvaluator)
+                (number, evaluator, info)
+                for number, (evaluator, info) in described
+                if not isinstance(evaluator, CallingEvaluator)
             ],
-            callers=callers,
-            slices=SliceNumbers(settings.slices, context.plan.dimensions, store.key),
+            callers=context.evaluators,
+            slices=SliceNumbers(plan.settings.slices, plan.dimensions, store.key),
             outbox=Outbox(),
-            meter=Meter(settings.budget, settings.pricing, control),
+            meter=context.meter,
             key=store.key,
-            reuse=self._reuse if started.uses_cache else None,
-            seats=threading.Semaphore(in_flight) if services.workers else None,
-            limit_ms=system.timeout_s * 1000 * (2 if system.kind == "rag" else 1),
-            has_judges=any(caller.info.judge for caller in callers),
-            errors_are_results=context.plan.errors_are_results,
+            cache=self._cache if started.uses_cache else None,
+            seats=threading.Semaphore(in_flight) if context.judge_threads else None,
         )
-        context.stack.callback(bench.outbox.close)
+        context.stack.callback(tasks.outbox.close)
         unused = "a signed run uses no cache" if context.signer else "the cache was not to be used"
         why_not = system.not_reusable if started.uses_cache else unused
-        self._feed = Feed(bench, started.replicates, self._scope(), resumed, why_not)
-        self._workers = Workers(self._feed.take, bench.meter.admit, control, bench.outbox.wake)
+        self._feed = Feed(tasks, started.replicates, self._scope(), resumed, Miss(why_not))
+        self._workers = Workers(self._feed.take, context.meter.admit, control, tasks.outbox.wake)
         self._writer = RunWriter.new(store, started.run)
         self._writer.on_block = control.written
         self._writer.sign = context.signer.sign if context.signer else None
@@ -115,12 +117,13 @@ class Session:
         return self._writer.state
 
     def _scope(self) -> bytes | None:
-        system, tracker = self._bench.system, self._run.tracker
+        system, tracker = self._tasks.system, self._tracker
         if system.not_reusable:
             return None
+        # Outputs from before a safeguard may have been drawn in a way that it rules out.
         # With the main source in the key, old versions of it never pile up under one key.
         code = [tracker.state("file", tracker.name_of(file)) for file, _ in system.sources]
-        return self._bench.key.digest(json.encode([self._started.system.identity, code]))
+        return self._tasks.key.digest(json.encode([CHECKS, self._started.system.identity, code]))
 
     def start(self) -> None:
         context = self._run
@@ -128,20 +131,20 @@ class Session:
 
         def listing() -> Iterator[Batch]:
             yield self._first
-            yield from context.suite.listing(self._bench.slices)
+            yield from context.prepared.suite.listing(self._tasks.slices)
 
         self._writer.start(listing())
         self._writer.append([self._dependencies()])
 
     def _dependencies(self) -> Batch:
         """Those not yet in the log. They are written no later than the results resting on them."""
-        tracker, bench = self._run.tracker, self._bench
+        tracker, tasks = self._tracker, self._tasks
         tracker.scan_modules()
         new = tracker.seen[self._noted :]
         self._noted += len(new)
-        if new and bench.system.kind == "http":  # none of its code runs here
-            declared = set(map(tracker.name_of, bench.system.code_paths))
-            custom = any(not caller.evaluator.models for caller in bench.callers)
+        if new and not tasks.system.runs_here:
+            declared = set(map(tracker.name_of, tasks.system.code_paths))
+            custom = any(not caller.evaluator.models for caller in tasks.callers)
             new = [
                 d if d.name in declared else d._replace(reach="judgment")
                 for d in new
@@ -161,7 +164,9 @@ class Session:
 
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
-        control, outbox, workers = self._run.control, self._bench.outbox, self._workers
+        control, outbox, workers = self._run.control, self._tasks.outbox, self._workers
+        for tracked in self._run.prepared.systems:
+            tracked.tracker.paused = tracked.tracker is not self._tracker
         self._feed.offer(cases)
         workers.start(min(self._threads, len(cases) * self._started.replicates))
         give_up = None
@@ -186,9 +191,9 @@ class Session:
             self._writer.seal(RunStatus.RUN_ERROR, control.cause, control.error)
             return
         pieces: list[Piece] = []
-        reasons = Counter(self._bench.misses[:])
+        reasons = Counter(miss.reason for miss in self._tasks.misses[:])
         if unseen := reasons.pop(None, 0):
-            reasons[self._reuse.why_new(self._started)] += unseen
+            reasons[self._cache.why_new(self._started)] += unseen
         misses: list[RunEvent] = [
             CacheMissed(count, keep_value(Category.system_config, reason, pieces))
             for reason, count in reasons.most_common()

@@ -22,15 +22,16 @@ class SliceNumbers:
         self._names, self._dimensions, self._key = names, dimensions, key
         self._lock = threading.Lock()
 
-    def listed(self, dimension: int, value: str, *, public: bool = False) -> Batch:
+    def listed(self, dimension: int, value: str, *, shared: bool = False) -> Batch:
         self.known[dimension, value] = len(self.known)
-        category = None if public else self._dimensions[dimension].category
+        category = self._dimensions[dimension].category
         pieces: list[Piece] = []
         event = SliceListed(
             dimension=dimension,
             key=self._key.digest(json.encode([self._names[dimension], value])),
             value=keep_value(category, value, pieces) if category else None,
             public_value=None if category else value,
+            shared=shared and category is not None,
         )
         return [event], pieces
 

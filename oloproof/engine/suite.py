@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import json
 
 from oloproof.config.plan import Plan
+from oloproof.datasets.ids import identified
 from oloproof.datasets.reading import Dataset
 from oloproof.datasets.spool import Spool
 from oloproof.engine.slicing import SliceNumbers
@@ -20,7 +21,6 @@ from oloproof_events.run import CaseListed, RunEvent
 from oloproof_events.vocabulary import Category, Exclusion
 
 _encode = json.Encoder().encode
-_encode_sorted = json.Encoder(order="sorted").encode
 
 Exclusions = tuple[tuple[int, Exclusion], ...]
 Values = tuple[tuple[int, str], ...]
@@ -82,9 +82,10 @@ class Suite:
                     self._values[case] = shared.setdefault(values, values)
             except ConfigError as error:
                 raise ConfigError(f"{dataset.where(line)}: {error}") from None
+            row, fingerprint = identified(row, key)
             self.ids.append(row.id)
             self.rows.add(_encode(row))
-            self._fingerprints += key.digest(_encode_sorted(row))
+            self._fingerprints += fingerprint
             digest = key.digest(_encode(row.input))
             if (first := first_with.setdefault(digest, case)) != case:
                 repeats[first] += 1
@@ -108,7 +109,7 @@ class Suite:
         sizes = Counter(value for values in self._values.values() for value in values)
         for (dimension, value), size in sizes.items():
             yield numbers.listed(
-                dimension, value, public=size >= self._plan.settings.min_slice_support
+                dimension, value, shared=size >= self._plan.settings.min_slice_support
             )
         data, excluded, groups = self.rows.data, self.excluded, self._groups
         number, category = numbers.known.__getitem__, Category.raw_inputs

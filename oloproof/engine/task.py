@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct, json, structs
 
-from oloproof.cache.lookup import FAILED_AND_ERASED, MODEL, Cache, Hit
-from oloproof.calls import Failure, Steps
+from oloproof.cache.lookup import MODEL, Cache, Hit
+from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, reuse_of
+from oloproof.calls import CallTimeout, Failure, Steps
 from oloproof.datasets.spool import decode_case
 from oloproof.engine.budget import Meter
 from oloproof.engine.outbox import Outbox
@@ -22,10 +23,12 @@ from oloproof.evaluators.base import (
     Verdict,
 )
 from oloproof.store.results import executed, judged, restored, staged
+from oloproof.systems.attempts import failed
 from oloproof.systems.base import NO_USAGE, Execution, System
-from oloproof_events.content import Piece
+from oloproof_events.content import FreshContent, Piece
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import (
+    CHECKS,
     CaseExecuted,
     CaseJudged,
     EvaluatorInfo,
@@ -35,23 +38,33 @@ from oloproof_events.run import (
 )
 from oloproof_events.vocabulary import CallStatus, Exclusion
 
+Called = TypeVar("Called", CaseExecuted, StageExecuted)
+Reused = TypeVar("Reused", CaseExecuted, StageExecuted, CaseJudged)
+
 COSTLY_MS = 2.0
 """A call this slow is worth waiting for the disk."""
-FAILED_BEFORE = "the call failed last time"
-FAILED_AT_FIRST = "the call failed on its first try"
-TIME_CHANGED = "the call's time and timeout_s no longer agree"
-UNREADABLE_BEFORE = "no evaluator could read the last output"
+_FAILURE_STANDS = Failure(
+    "EarlierFailure",
+    "the case did not pass last time and its result was erased; --no-cache draws every case afresh",
+)
+_MASKED = Verdict(
+    error=Failure(
+        "MaskedOutput", "the stored output has a credential masked; --no-cache judges it afresh"
+    )
+)
 
 
 class OpenEvaluator(Struct, frozen=True):
-    at: int
+    """An evaluator that makes calls, made ready for a run."""
+
+    number: int
     evaluator: CallingEvaluator
     info: EvaluatorInfo
     call: Callable[[ExecutedCase], Steps[Verdict]]
 
 
 class TaskContext(Struct, kw_only=True):
-    """What the jobs of one run share."""
+    """What the tasks of one run share."""
 
     system: System
     suite: Suite
@@ -61,16 +74,11 @@ class TaskContext(Struct, kw_only=True):
     outbox: Outbox
     meter: Meter
     key: ProjectKey
-    reuse: Cache | None
+    cache: Cache | None
     """None when the cache is not to be read."""
     seats: threading.Semaphore | None
     """Limits the system's calls, where there are more workers than it allows."""
-    errors_are_results: bool
-    has_judges: bool
-    limit_ms: float
-    """The longest that one attempt at a whole case may take."""
-    misses: list[str | None] = []
-    """The reason for each miss. None is a key that the cache has never seen."""
+    misses: list[Miss] = []
 
 
 class CaseTask(Struct, gc=False):
@@ -80,9 +88,11 @@ class CaseTask(Struct, gc=False):
     row: bytes
     excluded: tuple[tuple[int, Exclusion], ...]
     key: bytes | None
-    found: Hit | str | None
-    inherited: dict[int, Hit] | None = None
-    """Set when `found` comes from the run being resumed, with the judgments that it had."""
+    stored: Hit | Miss
+    """What the cache, or the run being resumed, has for it."""
+    resumed: bool = False
+    verdicts: dict[str, Hit] | None = None
+    """By evaluator version, the verdicts that come with `stored` and need not be made again."""
     events: list[RunEvent] = []
     pieces: list[Piece] = []
 
@@ -95,73 +105,87 @@ class CaseTask(Struct, gc=False):
             self.events, self.pieces = [], []
 
     def run(self) -> Steps[None]:
-        context, found = self.context, self.found
-        if isinstance(found, Hit):
-            hit, found = found, self._objection(found)
-            if found is None:
-                # An output that no evaluator can read is drawn again, unless that would drop a
-                # paid verdict or a result that must stand.
-                stands = (
-                    context.has_judges or context.errors_are_results or self.inherited is not None
-                )
-                case = self._repeat(hit)
+        context, stored = self.context, self.stored
+        reuse = None
+        if isinstance(stored, Hit):
+            assert isinstance(stored.event, CaseExecuted)
+            reuse = (
+                Reuse.repeat if self.resumed else reuse_of(stored.event, context.system.timeout_s)
+            )
+            if reuse is Reuse.repeat:
+                case = self._repeat(stored, stored.event)
                 if case and context.callers:
-                    yield from self._consult(case, save=stands)
-                if stands or not self._unreadable():
-                    return self._save(costly=False)
-                found = self.found = UNREADABLE_BEFORE
-                self.events, self.pieces = [], []
-        if context.errors_are_results and found in (FAILED_AND_ERASED, FAILED_AT_FIRST):
-            failure = Failure("EarlierFailure", f"{found}, which stands; --no-cache draws afresh")
-            execution, self.key = Execution(status=CallStatus.ERROR, error=failure), None
+                    yield from self._consult(case, case)
+                return self._save(costly=False)
+            stored = MISSES[reuse]
+        if stored.failure_stands:
+            execution, self.key = Execution(status=CallStatus.ERROR, error=_FAILURE_STANDS), None
+        elif reuse is Reuse.time_out and not context.system.stages:
+            execution = self._timed_out()
         elif context.seats:
             with context.seats:
                 execution = yield from context.system.execute(self)
         else:
             execution = yield from context.system.execute(self)
-        context.misses.append(found)
-        if execution.usage is not NO_USAGE and context.system.kind != "rag":
+        context.misses.append(stored)
+        if execution.usage is not NO_USAGE and not context.system.stages:
             context.meter.spend(execution.usage)
         event = executed(self.case, self.replicate, execution, self.key, self.pieces)
-        if found in (FAILED_BEFORE, FAILED_AND_ERASED, UNREADABLE_BEFORE):
-            event = structs.replace(event, retried=True)
+        if stored.retries or execution.error:
+            event = structs.replace(self._with_cause(event, execution), retried=stored.retries)
         case = self._check(event, execution)
+        for_judges = case
+        if case and event.masked and context.callers:
+            safe = restored(event, FreshContent(self.pieces))
+            for_judges = structs.replace(case, execution=safe, output=safe.output)
         self._save(costly=execution.latency_ms >= COSTLY_MS)
-        if case and context.callers:
-            yield from self._consult(case, save=True)
+        if case and for_judges and context.callers:
+            yield from self._consult(case, for_judges)
+            self._save(costly=False)
 
-    def _objection(self, hit: Hit) -> str | None:
-        event, context = hit.event, self.context
-        assert isinstance(event, CaseExecuted)
-        if self.inherited is not None:
-            return None
-        if not (event.error or event.retried) and (event.latency_ms or 0) <= context.limit_ms:
-            return None
-        if event.error and not context.errors_are_results:
-            return FAILED_BEFORE
-        if event.retried and not event.error and context.errors_are_results:
-            return FAILED_AT_FIRST
-        # The time-out is outside the key, so that raising it costs only the calls that overran.
-        if event.status is CallStatus.TIMEOUT:
-            changed = (event.latency_ms or 0) < context.system.timeout_s * 1000
-        else:
-            changed = event.attempts == 1 and (event.latency_ms or 0) > context.limit_ms
-        return TIME_CHANGED if changed else None
+    def _timed_out(self) -> Execution:
+        """It gets no key, so that the stored answer is found again if the limit is raised."""
+        self.key, timeout_s = None, self.context.system.timeout_s
+        return failed(CallTimeout(timeout_s), timeout_s * 1000)
 
-    def _repeat(self, hit: Hit) -> ExecutedCase | None:
-        assert isinstance(hit.event, CaseExecuted)
-        self.pieces += hit.pieces
-        event = structs.replace(
-            hit.event, case=self.case, replicate=self.replicate, source=hit.source, slices=()
+    def _with_cause(self, event: Called, execution: Execution) -> Called:
+        """What decides whether a later run may try a failed call again."""
+        timed_out = execution.status is CallStatus.TIMEOUT
+        return structs.replace(
+            event,
+            outage=bool(execution.error and execution.error.outage),
+            timeout_s=self.context.system.timeout_s if timed_out else None,
         )
+
+    def _reuse(self, hit: Hit, event: Reused, **changes: Any) -> Reused:
+        """The stored event, as this task's. A cache hit names its content and does not copy it."""
+        if self.resumed:
+            self.pieces += hit.pieces
+        return structs.replace(
+            event, case=self.case, replicate=self.replicate, source=hit.source, **changes
+        )
+
+    def _repeat(self, hit: Hit, stored: CaseExecuted) -> ExecutedCase | None:
+        context = self.context
+        if stored.masked and not self.resumed and context.cache:
+            self.verdicts = context.cache.verdicts(hit, context.suite.fingerprint(self.case))
+        event = self._reuse(hit, stored, slices=())
         return self._check(event, restored(event, hit.content))
 
-    def _unreadable(self) -> bool:
-        """Whether there are verdicts, and none could read the output."""
-        for event in self.events[1:]:
-            if not (isinstance(event, CaseJudged) and event.error):
-                return False
-        return len(self.events) > 1
+    def _reuse_verdict(self, evaluator: int, hit: Hit | Miss | None) -> bool:
+        if not (isinstance(hit, Hit) and isinstance(hit.event, CaseJudged)):
+            return False
+        if hit.event.ranked and not self.resumed:  # the fold reads these
+            self.pieces += hit.pieces
+        self.events.append(self._reuse(hit, hit.event, evaluator=evaluator))
+        return True
+
+    def _add_verdict(
+        self, evaluator: int, info: EvaluatorInfo, verdict: Verdict, key: bytes | None = None
+    ) -> None:
+        self.events.append(
+            judged(self.case, evaluator, self.replicate, verdict, info.kind, self.pieces, key)
+        )
 
     def _check(self, event: CaseExecuted, execution: Execution) -> ExecutedCase | None:
         """Add the execution and the deterministic verdicts on it. A failed call has none."""
@@ -175,80 +199,69 @@ class CaseTask(Struct, gc=False):
             event = structs.replace(event, slices=context.slices.of(case, context.outbox.post))
         events.append(event)
         skipped = dict(self.excluded) if self.excluded else ()
-        for at, evaluator, info in context.checks:
-            if at not in skipped:
-                verdict = evaluator.verdict(case)
-                if verdict is PASSED or verdict is FAILED:
-                    events.append(CaseJudged(self.case, at, self.replicate, verdict is PASSED))
-                else:
-                    events.append(
-                        judged(self.case, at, self.replicate, verdict, info.kind, self.pieces)
-                    )
+        for number, evaluator, info in context.checks:
+            if number in skipped:
+                continue
+            if execution.masked:  # the mask would hide a leak from the check that looks for one
+                if not self._reuse_verdict(number, (self.verdicts or {}).get(info.version)):
+                    self._add_verdict(number, info, _MASKED)
+                continue
+            verdict = evaluator.verdict(case)
+            if verdict is PASSED or verdict is FAILED:
+                events.append(CaseJudged(self.case, number, self.replicate, verdict is PASSED))
+            else:
+                self._add_verdict(number, info, verdict)
         return case
 
-    def _consult(self, case: ExecutedCase, *, save: bool) -> Steps[None]:
+    def _consult(self, case: ExecutedCase, for_judges: ExecutedCase) -> Steps[None]:
         """The evaluators that make calls. A paid verdict is saved before the next is asked for."""
         context, skipped = self.context, dict(self.excluded)
         for caller in context.callers:
-            if caller.at in skipped:
+            number, evaluator, info = caller.number, caller.evaluator, caller.info
+            if number in skipped:
                 continue
-            key, hit = None, self.inherited.get(caller.at) if self.inherited else None
-            if caller.evaluator.reuses_verdicts:
-                read = json.encode(
-                    [caller.info.version, self.replicate, caller.evaluator.read(case)]
-                )
-                key, use = (
-                    context.key.digest(read),
-                    MODEL if caller.evaluator.models else "judgment",
-                )
-                if not hit and context.reuse:
-                    hit = found if isinstance(found := context.reuse.find(key, use), Hit) else None
-            if hit and isinstance(hit.event, CaseJudged):
-                self.pieces += hit.pieces
-                place = {"case": self.case, "replicate": self.replicate, "evaluator": caller.at}
-                self.events.append(structs.replace(hit.event, **place, source=hit.source))
+            if self.verdicts and self._reuse_verdict(number, self.verdicts.get(info.version)):
                 continue
-            verdict = yield from caller.call(case)
+            if case.execution.masked and not info.judge:
+                self._add_verdict(number, info, _MASKED)
+                continue
+            shown, key = for_judges if info.judge else case, None
+            if evaluator.reuses_verdicts:
+                read = json.encode([info.version, self.replicate, evaluator.read(shown)])
+                key, use = context.key.digest(read), MODEL if evaluator.models else "judgment"
+                if context.cache and self._reuse_verdict(number, context.cache.find(key, use)):
+                    continue
+            verdict = yield from caller.call(shown)
             for spent in verdict.models:
                 if spent.usage:
-                    context.meter.spend(spent.usage, caller.evaluator.models[spent.stage])
-            self.events.append(
-                judged(
-                    self.case,
-                    caller.at,
-                    self.replicate,
-                    verdict,
-                    caller.info.kind,
-                    self.pieces,
-                    key,
-                )
-            )
-            if save and caller.info.judge:
+                    context.meter.spend(spent.usage, evaluator.models[spent.stage])
+            self._add_verdict(number, info, verdict, key)
+            if info.judge:
                 self._save(costly=True)
-        if save:
-            self._save(costly=False)
 
     def stage(
         self, name: Stage, depends_on: object, run: Callable[[], Steps[Execution]]
     ) -> Steps[Execution]:
         context = self.context
-        given = json.encode([name, context.suite.input_digest(self.case), depends_on])
+        given = json.encode([CHECKS, name, context.suite.input_digest(self.case), depends_on])
         key = self.key and context.key.digest(given)
-        hit = context.reuse.find(key, name) if key and context.reuse else None
-        if isinstance(hit, Hit) and isinstance(hit.event, StageExecuted):
-            unreadable = name == "generate" and self.found == UNREADABLE_BEFORE
-            # A time-out of this very call was given up above only because the limit was raised.
-            failed = hit.event.error and (
-                not context.errors_are_results or self.found == TIME_CHANGED
-            )
-            if not (unreadable or failed):
-                place = {"case": self.case, "replicate": self.replicate}
-                self.events.append(structs.replace(hit.event, **place, source=hit.source))
-                self.pieces += hit.pieces
-                return restored(hit.event, hit.content)
+        stored = context.cache.find(key, name) if key and context.cache else UNSEEN
+        if isinstance(stored, Miss):
+            if stored.failure_stands:
+                return Execution(status=CallStatus.ERROR, error=_FAILURE_STANDS)
+        elif isinstance(stored.event, StageExecuted):
+            match reuse_of(stored.event, context.system.timeout_s):
+                case Reuse.repeat:
+                    self.events.append(self._reuse(stored, stored.event))
+                    return restored(stored.event, stored.content)
+                case Reuse.time_out:
+                    return self._timed_out()
         execution = yield from run()
         context.meter.spend(execution.usage)
-        self.events.append(staged(self.case, self.replicate, name, execution, key, self.pieces))
+        event = staged(self.case, self.replicate, name, execution, key, self.pieces)
+        if name == "retrieve" and event.masked:  # generation must get the true passages
+            event = structs.replace(event, key=None)
+        self.events.append(self._with_cause(event, execution) if execution.error else event)
         if name == "retrieve":
             self._save(costly=False)
         return execution

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
 from oloproof.calls import Failure, Steps
-from oloproof_events.run import Stage, Usage
+from oloproof_events.run import Stage, SystemKind, Usage
 from oloproof_events.vocabulary import CallStatus
 
 NO_USAGE = Usage()
@@ -26,6 +26,8 @@ class Execution(Struct, gc=False):
     """Plain JSON payloads, by kind."""
     status: CallStatus = CallStatus.OK
     error: Failure | None = None
+    masked: bool = False
+    """It was read back from the store, where a credential in it had been masked."""
 
 
 class Task(Protocol):
@@ -45,7 +47,14 @@ class Task(Protocol):
 class System:
     """`declaration` is everything declared that may change an output, and holds no secret."""
 
-    kind: Literal["callable", "http", "rag"]
+    kind: SystemKind
+    """Its name in the log. Code asks for a capability below, and never for the kind."""
+    runs_here: ClassVar[bool] = True
+    """Its code runs in our process, so what it uses can be watched."""
+    stages: ClassVar[tuple[Stage, ...]] = ()
+    """The calls that make up a case, if there are several. Each is cached on its own."""
+    artifacts_setting: ClassVar[str] = "records"
+    """Where its settings declare the artifacts that it records."""
     name: str
     version: str | None
     declaration: dict[str, Any]

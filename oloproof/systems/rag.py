@@ -65,6 +65,7 @@ def rag_system(
 
 class StagedSystem(PythonSystem):
     kind = "rag"
+    stages = _STAGES
     records = frozenset({RETRIEVAL, CONTEXT, CITATIONS, STAGE_TIMINGS})
 
     def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:

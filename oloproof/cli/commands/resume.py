@@ -24,8 +24,8 @@ def command(
     """Finish a stopped run, under its own policy, calling only what is still owed."""
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
+    from oloproof.engine.request import RunRequest
     from oloproof.engine.resume import resumable
-    from oloproof.engine.running import RunRequest
     from oloproof.store.project import ProjectStore
 
     output, project = Output(as_json, summary, junit), read_project(project_file(config))

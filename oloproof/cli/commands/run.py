@@ -34,7 +34,7 @@ def command(
     """Run the suite and decide the release."""
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
-    from oloproof.engine.running import RunRequest
+    from oloproof.engine.request import RunRequest
     from oloproof.store.project import ProjectStore
 
     output, project = Output(as_json, summary, junit), read_project(project_file(config))

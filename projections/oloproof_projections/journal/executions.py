@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import cast
 
 from oloproof_events.content import Content
-from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.run import CaseExecuted, CaseJudged
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import ExecutionKey
@@ -47,15 +46,10 @@ class Executions:
         if self.state(run).calls[unit] != ANSWERED:
             return None
         event, content = self._executed(run, unit)
-        imported = self.state(run).started.system.kind == "imported"
+        imported = not self.state(run).started.system.was_called
         if event.output is None or (imported and content.data(event.output) == b"null"):
             return None
         return f"exec_{event.output.digest[:8].hex()}"
-
-    def _fingerprint(self, run: str, unit: int) -> bytearray:
-        state = self.state(run)
-        start = unit // state.started.replicates * DIGEST_BYTES
-        return state.fingerprints[start : start + DIGEST_BYTES]
 
     def repeats(self, place: ExecutionKey, run: str) -> Iterator[int]:
         """The units of `run` that give the same answer to the same case, cached or made anew."""
@@ -64,9 +58,10 @@ class Executions:
         if run == origin:
             yield own
             return
-        for unit in self.units(run, case_id):
-            answered = self.state(run).calls[unit] == ANSWERED
-            if not answered or self._fingerprint(run, unit) != self._fingerprint(origin, own):
+        source, state = self.state(origin), self.state(run)
+        case = state.case_numbers.get(source.fingerprint(own // source.started.replicates))
+        for unit in () if case is None else self.units(run, state.ids[case]):
+            if state.calls[unit] != ANSWERED:
                 continue
             (a, ours), (b, theirs) = self._executed(origin, own), self._executed(run, unit)
             pairs = (a.output, b.output), (a.artifacts, b.artifacts), (a.span_names, b.span_names)

@@ -142,6 +142,7 @@ class Journal:
             (entry.closed.length, entry.closed.head) if entry.closed else None,
             Absences(entry.withheld, self.erasures.get(run, ())),
             entry.signatures,
+            None if entry.opened.imported else self.store,
         )
 
     def of_type(self, kind: type[E]) -> Iterator[E]:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from oloproof_events.errors import ConfigError, nearest
-from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.run import EvaluatorInfo
 from oloproof_projections.metrics.observations import Indexes
 from oloproof_projections.run.state import RunState
@@ -20,30 +19,25 @@ def pair_cases(candidate: RunState, baseline: RunState, *, shared: bool) -> tupl
             "OLOPROOF_PROJECT_KEY to what `oloproof key` prints where the baseline was made, "
             "and run the candidate again."
         )
-    if candidate.ids == baseline.ids:
-        ours = theirs = np.arange(len(baseline.ids))
-    else:
-        places = {name: case for case, name in enumerate(candidate.ids)}
-        found = np.array([places.get(name, -1) for name in baseline.ids])
-        theirs = np.flatnonzero(found >= 0)
-        ours = found[theirs]
-    prints = [
-        np.frombuffer(run.fingerprints, np.uint8).reshape(-1, DIGEST_BYTES)[cases]
-        for run, cases in ((candidate, ours), (baseline, theirs))
-    ]
-    same = (prints[0] == prints[1]).all(1)
-    added, removed = len(candidate.ids) - len(ours), len(baseline.ids) - len(theirs)
-    if not same.any():
+    if candidate.fingerprints == baseline.fingerprints:
+        every = np.arange(len(baseline.ids))
+        return every, every
+    numbers = candidate.case_numbers
+    matches = np.array([numbers.get(baseline.fingerprint(c), -1) for c in range(len(baseline.ids))])
+    theirs = np.flatnonzero(matches >= 0)
+    if not len(theirs):
         raise ConfigError("The two runs have no case in common. Run both on the same dataset.")
-    if not shared and (added or removed or not same.all()):
-        edited = [baseline.ids[case] for case in theirs[~same]]
+    if not shared and len(theirs) < max(len(candidate.ids), len(baseline.ids)):
+        ids = set(candidate.ids)
+        edited = [baseline.ids[c] for c in np.flatnonzero(matches < 0) if baseline.ids[c] in ids]
+        added, removed = (len(run.ids) - len(theirs) - len(edited) for run in (candidate, baseline))
         example = f" (such as {edited[0]})" if edited else ""
         raise ConfigError(
             f"The runs are of different suites: {added} case(s) added, {removed} removed and "
             f"{len(edited)} edited{example}. Run both on the same dataset, or compare the "
-            f"{same.sum()} unchanged cases with --shared-cases."
+            f"{len(theirs)} unchanged cases with --shared-cases."
         )
-    return ours[same], theirs[same]
+    return matches[theirs], theirs
 
 
 def _counted_alike(a: EvaluatorInfo, b: EvaluatorInfo) -> bool:

@@ -1,6 +1,7 @@
 """Reading a run, from a store or a bundle. Nothing is handed on before it has been checked."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -12,7 +13,7 @@ from oloproof_events.content import Content, Ref
 from oloproof_events.errors import ConfigError, VerificationError
 from oloproof_events.event import Event, refs
 from oloproof_events.journal import Erasure
-from oloproof_events.run import RunEvent
+from oloproof_events.run import RunEvent, Work
 from oloproof_events.signatures import Signature
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
@@ -35,12 +36,20 @@ class Absences:
             for categories, seqs in self._erased
         )
 
-    def check(self, stream: str, first: int, events: Sequence[Event], content: Content) -> None:
-        named = {ref.digest for ref in refs(*events) if ref.category not in self.withheld}
+    def check(
+        self,
+        stream: str,
+        first: int,
+        events: Sequence[Event],
+        content: Content,
+        excuses_hits: bool = False,
+    ) -> None:
+        owing = [e for e in events if not getattr(e, "source", None)] if excuses_hits else events
+        named = {ref.digest for ref in refs(*owing) if ref.category not in self.withheld}
         if named == content.keys():
             return
         for seq, event in enumerate(events, first):
-            for ref in refs(event):
+            for ref in () if excuses_hits and getattr(event, "source", None) else refs(event):
                 away = ref.category in self.withheld or self.is_erased(seq, ref)
                 if ref.digest not in content and not away:
                     raise VerificationError(
@@ -73,6 +82,8 @@ class Evidence(Struct):
     absences: Absences
     signatures: tuple[Signature, ...] = ()
     """As they came: only `verify` and `import` check them."""
+    sources: Store | None = None
+    """Where the content of its cache hits lies, which a stored run names and does not copy."""
 
     @classmethod
     def bundled(cls, path: Path) -> "Evidence":
@@ -91,13 +102,20 @@ class Evidence(Struct):
         absences = Absences(header.withheld, header.erased)
         return cls(header.run, blocks, (header.length, header.head), absences, header.signatures)
 
-    def pages(self, chain: Chain | None = None) -> Iterator[Page]:
-        """Only once the last has been taken is the run known to be whole."""
+    def pages(self, chain: Chain | None = None, *, reused: bool = True) -> Iterator[Page]:
+        """Only once the last has been taken is the run known to be whole.
+
+        Without `reused`, the content of cache hits is neither fetched nor checked.
+        """
+        sources = Pages(self.sources) if self.sources else None
         chain = chain or Chain(self.run)
         for block in self.blocks():
             chain.check(block)
             page = Page.of(self.run, block)
-            self.absences.check(self.run, block.first, page.events, page.content)
+            if sources and reused:
+                sources.add_reused(page.events, page.content)
+            excused = bool(sources) and not reused
+            self.absences.check(self.run, block.first, page.events, page.content, excused)
             yield page
         if self.end:
             chain.check_end(*self.end)
@@ -111,7 +129,7 @@ class Evidence(Struct):
     ) -> RunState:
         """The run's state after event `upto`, or after all. The whole chain is checked anyway."""
         state, chain = RunState(self.run, index=index), Chain(self.run)
-        for page in self.pages(chain):
+        for page in self.pages(chain, reused=visit is not None):
             wanted = None if upto is None else max(upto - state.length, 0)
             state.apply(page.events[:wanted], page.content)
             if visit:
@@ -143,9 +161,34 @@ class Pages:
         loaded = self._recent[run, seqs] = block, Content.of(block.pieces)
         return loaded
 
-    def event(self, run: str, seq: int) -> tuple[RunEvent, Content]:
+    def _holding(self, run: str, seq: int) -> tuple[Block, Content]:
         last_run, block, content = self._last
         if last_run != run or not 0 <= seq - block.first < len(block.lines):
             block, content = self._block(run, seq)
             self._last = run, block, content
-        return READER.event(run, seq, block.lines[seq - block.first]), content
+        return block, content
+
+    def event(self, run: str, seq: int) -> tuple[RunEvent, Content]:
+        """The event, and content that holds whatever it names and is at hand."""
+        block, content = self._holding(run, seq)
+        event = READER.event(run, seq, block.lines[seq - block.first])
+        if getattr(event, "source", None):
+            content = Content(
+                {r.digest: content[r.digest] for r in refs(event) if r.digest in content}
+            )
+            self.add_reused([event], content)
+        return event, content
+
+    def add_reused(self, events: Iterable[RunEvent], content: Content) -> None:
+        """Add the content that cache hits name, from the runs that they were taken from."""
+        wanted = sorted(
+            (event.source.run, event.source.seq, ref.digest)
+            for event in events
+            if isinstance(event, Work) and event.source
+            for ref in refs(event)
+            if ref.digest not in content
+        )
+        for run, seq, digest in wanted:
+            with suppress(VerificationError):  # an imported run's source is elsewhere
+                if piece := self._holding(run, seq)[1].get(digest):
+                    content[digest] = piece

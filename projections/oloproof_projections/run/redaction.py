@@ -1,10 +1,12 @@
 """What may leave the machine: every event as written, and the content of the named categories."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from oloproof_events.bundle import Header, block_lines, header_line
+from oloproof_events.content import Piece
 from oloproof_events.errors import ConfigError
 from oloproof_events.event import refs
+from oloproof_events.run import RunEvent, SliceListed
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Evidence, Page
 
@@ -33,17 +35,13 @@ def redacted(evidence: Evidence, include: Collection[Category]) -> Iterator[byte
 
 
 def redacted_lines(page: Page, allowed: Collection[Category]) -> bytes:
-    content = page.content if allowed else {}
-    return block_lines(
-        page.block,
-        (
-            [
-                content[ref.digest]
-                for ref in refs(event)
-                if ref.category in allowed and ref.digest in content
-            ]
-            if content
-            else ()
-            for event in page.events
-        ),
-    )
+    content = page.content
+
+    def pieces(event: RunEvent) -> Sequence[Piece]:
+        shared = isinstance(event, SliceListed) and event.shared
+        if not (allowed or shared):
+            return ()
+        named = (ref for ref in refs(event) if shared or ref.category in allowed)
+        return [content[ref.digest] for ref in named if ref.digest in content]
+
+    return block_lines(page.block, map(pieces, page.events))

@@ -13,8 +13,9 @@ class Slice:
     def __init__(self, number: int, name: str, event: SliceListed, value: object) -> None:
         self.number, self.dimension, self.key = number, event.dimension, event.key
         self.cases = array("I")
-        self.is_public = event.public_value is not None
-        public = event.public_value if self.is_public else f"#{event.key[:6].hex()}"
+        self.is_public = event.public_value is not None or event.shared
+        """Whether `scope` may be shown where no content is."""
+        public = f"#{event.key[:6].hex()}" if event.public_value is None else event.public_value
         self.public_scope = f"slice/{name}={public}"
         """What events call it: a value that is content is replaced by its keyed digest."""
         self.scope = f"slice/{name}={value}" if isinstance(value, str) else self.public_scope

@@ -6,6 +6,7 @@ It also refuses a stream that no run could have written, so whatever it returns 
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from hashlib import sha256
 from math import isfinite, nan
 from typing import Any
@@ -145,6 +146,14 @@ class RunState:
     @property
     def completeness(self) -> Completeness:
         return Completeness.PARTIAL if self.partial else Completeness.COMPLETE
+
+    def fingerprint(self, case: int) -> bytes:
+        return bytes(self.fingerprints[case * DIGEST_BYTES : (case + 1) * DIGEST_BYTES])
+
+    @cached_property
+    def case_numbers(self) -> dict[bytes, int]:
+        """By fingerprint, which outlasts a change in how ids are generated."""
+        return {self.fingerprint(case): case for case in range(len(self.ids))}
 
     def apply(self, events: Iterable[RunEvent], content: Content) -> None:
         try:
@@ -292,7 +301,7 @@ class RunState:
         self.executed += 1
         if event.source:
             self.cache.execution_hits += 1
-            if self.started.system.kind == "rag" and code == ANSWERED:
+            if self.started.system.is_staged and code == ANSWERED:
                 self._count_stage("retrieve", hit=True)
                 self._count_stage("generate", hit=True)
         else:

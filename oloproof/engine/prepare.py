@@ -1,0 +1,112 @@
+"""All that is loaded and checked before the first call: for a run, an estimate or a job."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import combinations
+from pathlib import Path
+
+from msgspec import Struct
+
+from oloproof.cache.hooks import listening
+from oloproof.cache.tracker import Tracker
+from oloproof.config.plan import Plan
+from oloproof.datasets.reading import read_dataset
+from oloproof.engine.budget import check_budget
+from oloproof.engine.request import RunRequest
+from oloproof.engine.suite import Suite
+from oloproof.errors import within
+from oloproof.evaluators.custom import CustomEvaluator
+from oloproof.systems.base import System
+from oloproof.systems.loading import load, source_file
+from oloproof_events.keys import ProjectKey
+from oloproof_projections.run.definitions import Definitions
+
+
+class TrackedSystem(Struct, frozen=True):
+    system: System
+    tracker: Tracker
+    """What this system, and no other of the run, was seen to use."""
+
+
+class Prepared(Struct, frozen=True):
+    systems: list[TrackedSystem]
+    plan: Plan
+    suite: Suite
+    definitions: Definitions
+
+
+@contextmanager
+def prepare(
+    request: RunRequest, key: ProjectKey, folder: Path, warn: Callable[[str], None]
+) -> Iterator[Prepared]:
+    """Load the systems and the evaluators, read the suite, and hold the policy to them.
+
+    It calls nothing and records nothing. The rows are set aside in `folder`.
+    """
+    with ExitStack() as stack:
+        trackers = [Tracker(request.root, folder, key.digest) for _ in request.systems]
+        for tracker in trackers:
+            stack.enter_context(listening(tracker))
+        with request.locating():
+            systems = _load_systems(request, trackers)
+            _keep_apart([tracked.system for tracked in systems], warn)
+            _load_evaluators(request, trackers)
+            plan = Plan(request.settings, request.root)
+            check_budget(plan, warn)
+            for tracked in systems:
+                plan.check_system(tracked.system)
+            dataset = read_dataset(request.dataset, request.root, warn)
+            suite = Suite(dataset, plan, key, folder, warn)
+            stack.enter_context(closing(suite.rows))
+            definitions = plan.definitions(suite.rows, key)
+        request.policy.check_rules(definitions.check_rule, compares=False)
+        if len(systems) > 1:
+            request.policy.check_rules(definitions.check_rule, compares=True)
+        yield Prepared(systems, plan, suite, definitions)
+
+
+@contextmanager
+def _importing(trackers: Sequence[Tracker]) -> Iterator[None]:
+    """A module is imported once however many systems use it, so every tracker hears of it."""
+    with ExitStack() as stack:
+        for tracker in trackers:
+            stack.enter_context(tracker.importing())
+        yield
+
+
+def _load_systems(request: RunRequest, trackers: Sequence[Tracker]) -> list[TrackedSystem]:
+    systems = []
+    for make, tracker in zip(request.systems, trackers, strict=True):
+        with _importing([other for other in trackers if other is not tracker]):
+            systems.append(TrackedSystem(tracker.load(make), tracker))
+    return systems
+
+
+def _keep_apart(systems: Sequence[System], warn: Callable[[str], None]) -> None:
+    """Two systems that the cache cannot tell apart would be handed each other's answers."""
+    for one, other in combinations(systems, 2):
+        alike = (one.declaration, one.unstored) == (other.declaration, other.unstored)
+        if alike and not (one.not_reusable and other.not_reusable):
+            one.not_reusable = other.not_reusable = "the two systems are declared alike"
+            warn(
+                "The candidate and the baseline are declared alike, so the cache is not "
+                "used. Give each its own version."
+            )
+
+
+def _load_evaluators(request: RunRequest, trackers: Sequence[Tracker]) -> None:
+    """Import custom evaluators while we watch, since a system may share their imports.
+
+    A module that was loaded for an evaluator alone does not count against the system's outputs.
+    """
+    for number, evaluator in enumerate(request.settings.evaluators):
+        if not isinstance(evaluator, CustomEvaluator) or evaluator.function:
+            continue
+        before = [{dependency.name for dependency in tracker.seen} for tracker in trackers]
+        with within("evaluators", number), _importing(trackers):
+            target = load(evaluator.callable, request.root, "callable")
+        file = source_file(getattr(target, "function", target))
+        for tracker, known in zip(trackers, before, strict=True):
+            tracker.scan_modules()
+            if file and tracker.name_of(file) not in known:
+                tracker.narrow(file, "judgment")

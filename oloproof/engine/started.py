@@ -1,0 +1,80 @@
+"""The first event of a run: all that it was asked to do."""
+
+from msgspec import json, structs
+
+from oloproof.config.digests import project_digests
+from oloproof.engine.prepare import Prepared, TrackedSystem
+from oloproof.engine.provenance import git_position
+from oloproof.engine.request import RunRequest
+from oloproof.masking import without_secrets
+from oloproof.store.writer import new_run_id, now
+from oloproof.version import VERSION
+from oloproof_events.content import Piece, keep_value
+from oloproof_events.keys import ProjectKey
+from oloproof_events.run import CHECKS, Origin, RunStarted, Stopping, SystemInfo
+from oloproof_events.vocabulary import Category
+from oloproof_projections.run.state import RunState
+
+
+def _origin(state: RunState | None) -> Origin | None:
+    return Origin(state.run, state.head) if state else None
+
+
+def run_started(
+    request: RunRequest,
+    prepared: Prepared,
+    tracked: TrackedSystem,
+    key: ProjectKey,
+    stopping: Stopping | None,
+) -> tuple[RunStarted, list[Piece]]:
+    settings, policy, system = request.settings, request.policy.value, tracked.system
+    code_paths = [tracked.tracker.name_of(path) for path in system.code_paths]
+    identity = [request.project, system.declaration, system.unstored, code_paths]
+    declaration = {
+        "system": without_secrets(system.declaration) | {"code_paths": code_paths},
+        "evaluators": [evaluator.declaration() for evaluator in prepared.plan.evaluators],
+        "predictive": settings.predictive,
+        "pricing": settings.pricing,
+    }
+    pieces: list[Piece] = []
+    commit, branch = request.position or git_position(request.root)
+    started = RunStarted(
+        run=new_run_id(),
+        at=now(),
+        project=request.project,
+        engine=VERSION,
+        key_id=key.id,
+        system=SystemInfo(
+            name=system.name,
+            version=system.version,
+            kind=system.kind,
+            identity=key.digest(json.encode(identity, order="sorted")),
+        ),
+        evaluators=tuple(prepared.definitions.evaluators),
+        metrics=tuple(prepared.definitions.metrics.values()),
+        policy=structs.replace(policy, rules=policy.run_rules, families=()),
+        cases=len(prepared.suite),
+        declaration=keep_value(Category.system_config, declaration, pieces),
+        replicates=settings.replicates,
+        slices=settings.slices,
+        min_slice_support=settings.min_slice_support,
+        time_ordered=prepared.suite.time_ordered,
+        stopping=stopping,
+        resumes=_origin(request.resumes),
+        uses_cache=request.uses_cache,
+        commit=commit,
+        branch=branch,
+        checks=CHECKS,
+        copies=0 if request.repeats_sampled else prepared.suite.copies,
+        written=project_digests(request.written, key) if request.written else {},
+    )
+    if original := request.rejudges:
+        started = structs.replace(
+            started,
+            rejudges=_origin(original),
+            system=original.started.system,
+            commit=original.started.commit,
+            branch=original.started.branch,
+            copies=original.started.copies,
+        )
+    return started, pieces
