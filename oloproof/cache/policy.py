@@ -20,7 +20,7 @@ class Reuse(Enum):
     retry_outage = auto()
     """A service was away, which says nothing of the system."""
     retry_timeout = auto()
-    """`timeout_s` was raised. It is outside the key, so only the calls that overran are repeated."""
+    """`timeout_s` was raised. It is outside the key, so only the calls that overran are redrawn."""
 
 
 def reuse_of(result: CaseExecuted | StageExecuted, timeout_s: float) -> Reuse:
@@ -41,7 +41,7 @@ class Miss(Struct, frozen=True, gc=False):
     retries: bool = False
     """The call failed in an earlier run."""
     failure_stands: bool = False
-    """A bad result was erased from among good ones, so calling again would be a selective redraw."""
+    """A bad result was erased from among good ones, so a new call would be a selective redraw."""
 
 
 UNSEEN = Miss()

@@ -14,6 +14,7 @@ from oloproof.engine.session import RunContext, Session, open_evaluators
 from oloproof.engine.started import run_started
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Services
+from oloproof.masking import register_settings
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.validations import adopt_validations
@@ -61,6 +62,8 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             evaluators=open_evaluators(prepared, services),
             judge_threads=services.workers,
         )
+        for tracked in prepared.systems:
+            register_settings(tracked.system.declaration)
         stopping = _stopping(request, prepared, control)
         sessions = [
             Session(

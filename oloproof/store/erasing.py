@@ -1,7 +1,9 @@
 """Removing content for good. The events, and so the chain and every decision, stay as they are."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from urllib.parse import unquote
 
 from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
@@ -18,16 +20,32 @@ from oloproof_events.run import (
     SliceListed,
 )
 from oloproof_events.vocabulary import Category
-from oloproof_projections.journal import fold as journal
-from oloproof_projections.run import reader as evidence
+from oloproof_projections.journal import fold
+from oloproof_projections.run import reader
+
+_WORD = re.compile(r"[^\W_]+")
+_OPAQUE = re.compile(r"(?=.*\d).{8,}|.{20,}")
+"""A hash or an encoding of something, which could be the case."""
 
 
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str) and len(value) > 2:
-        yield value.lower()
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part)
+def _words(value: object) -> set[str]:
+    """The words and numbers in a JSON value, leaving out its keys."""
+    if isinstance(value, dict | list):
+        return set().union(*map(_words, value.values() if isinstance(value, dict) else value))
+    return set() if value is None else set(_WORD.findall(unquote(str(value)).casefold()))
+
+
+def _may_quote(name: str, words: Collection[str]) -> bool:
+    """Whether the name of a file or a variable may have been built from a case with these words."""
+    return not name.endswith(".py") and any(
+        _OPAQUE.fullmatch(part)
+        or any(
+            part == word
+            or (min(len(part), len(word)) > 3 and (word.startswith(part) or word in part))
+            for word in words
+        )
+        for part in _words(name)
+    )
 
 
 class Eraser:
@@ -49,12 +67,16 @@ class Eraser:
         self._cases, self._categories = set(cases), set(categories or Category)
         self._digests: set[bytes] = set()
         self._found: set[str] = set()
+        self._words: set[str] = set()
+        """Those of the chosen cases' inputs."""
         for run in self._runs:
             if not store.journal.runs[run].closed:
                 raise ConfigError(f"{run} is still running. Stop it, or wait until it has ended.")
             self._choose(run)
         for unknown in sorted(self._cases - self._found):
             raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
+        for run in store.journal.runs if self._words else ():
+            self._choose_names(run)
         for event in store.journal.events:
             about_run = getattr(event, "run", None) in self._runs or not runs
             if about_run and (not cases or getattr(event, "case_id", None) in self._cases):
@@ -76,14 +98,13 @@ class Eraser:
 
     def _blocks(self, stream: str) -> Iterator[tuple[Block, Sequence[Event]]]:
         store = self._store
-        reader = journal.READER if stream == store.journal_name else evidence.READER
+        decoder = fold.READER if stream == store.journal_name else reader.READER
         for block in store.blocks(stream):
-            yield block, reader.events(stream, block.first, block.lines)
+            yield block, decoder.events(stream, block.first, block.lines)
 
     def _choose(self, run: str) -> None:
         listed, chosen = 0, set[int]()
         slices: list[Event] = []
-        words: set[str] = set()
         for block, events in self._blocks(run):
             content = FreshContent(block.pieces)
             for event in events:
@@ -95,18 +116,27 @@ class Eraser:
                     if event.id in self._cases:
                         chosen.add(case)
                         self._found.add(event.id)
-                        words.update(_texts(content.value(event.row, {}).get("input")))
-                elif words and isinstance(event, DependencySeen | CacheMissed):
-                    # The name of a file that the system looked for may come from the input.
-                    text = str(content.value(refs(event)[0], "")).lower()
-                    if any(word in text for word in words):
-                        self._add(event)
+                        row = content.value(event.row, {})
+                        self._words |= _words(row.get("input"))
                 # A slice's value, and the error that ended the run, may quote the case.
                 if not self._cases or case in chosen or (chosen and isinstance(event, RunSealed)):
                     self._add(event)
                 if case in chosen:
                     for number in getattr(event, "slices", ()):
                         self._add(slices[number])
+
+    def _choose_names(self, run: str) -> None:
+        """The name of a file that the system looked for may come from a case. Runs that reuse the
+        case's output repeat that name, and so does the reason for a cache miss."""
+        for block, events in self._blocks(run):
+            content = FreshContent(block.pieces)
+            for event in events:
+                if isinstance(event, CacheMissed) or (
+                    isinstance(event, DependencySeen) and event.kind != "package"
+                ):
+                    name = str(content.value(refs(event)[0], ""))
+                    if any(_may_quote(part, self._words) for part in name.split(", ")):
+                        self._add(event)
 
     def _covered(self, stream: str) -> Iterator[tuple[Block, Content, list[tuple[int, Ref]]]]:
         """Each block that names some of it. What is withheld counts, so it never arrives later."""

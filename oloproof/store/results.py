@@ -1,4 +1,7 @@
-"""Executions and verdicts as events with their content, and back."""
+"""Executions and verdicts as events with their content, and back.
+
+Credentials are masked here, on the way to the store, so that local checks see the true output.
+"""
 
 from typing import Any
 
@@ -6,9 +9,10 @@ from msgspec import convert, json, structs
 
 from oloproof.calls import Failure
 from oloproof.evaluators.base import Verdict
+from oloproof.masking import mask_json
 from oloproof.systems.base import NO_USAGE, Execution
 from oloproof.systems.trajectory import sole_trajectory, tool_calls
-from oloproof_events.content import Content, Piece, keep, keep_value
+from oloproof_events.content import Content, Piece, Ref, keep, keep_value
 from oloproof_events.run import CaseExecuted, CaseJudged, Stage, StageExecuted
 from oloproof_events.vocabulary import Category, ValueKind
 from oloproof_projections.run.artifacts import read_artifacts, split_names
@@ -16,27 +20,37 @@ from oloproof_projections.run.artifacts import read_artifacts, split_names
 _decode = json.Decoder().decode
 
 
+def _keep_masked(category: Category, value: object, pieces: list[Piece]) -> Ref:
+    return keep(category, mask_json(json.encode(value)), pieces)
+
+
 def executed(
     case: int, replicate: int, execution: Execution, key: bytes | None, pieces: list[Piece]
 ) -> CaseExecuted:
-    error = execution.error
+    error, data = execution.error, mask_json(execution.data)
     event = CaseExecuted(
         case,
         replicate,
         execution.latency_ms,
-        None if error else keep(Category.raw_outputs, execution.data, pieces),
+        None if error else keep(Category.raw_outputs, data, pieces),
         key,
         execution.status,
         execution.attempts,
         None if execution.usage is NO_USAGE else execution.usage,
         keep_value(Category.error_detail, error, pieces) if error else None,
     )
+    if data is not execution.data or execution.masked:
+        event = structs.replace(event, masked=True)
     if error or not execution.artifacts:
         return event
     artifacts, names = split_names(execution.artifacts)
-    more: dict[str, Any] = {"artifacts": keep_value(Category.artifacts, artifacts, pieces)}
+    encoded = json.encode(artifacts)
+    data = mask_json(encoded)
+    more: dict[str, Any] = {"artifacts": keep(Category.artifacts, data, pieces)}
+    if data is not encoded:
+        more["masked"] = True
     if names:
-        more["span_names"] = keep_value(Category.span_names, names, pieces)
+        more["span_names"] = _keep_masked(Category.span_names, names, pieces)
     trajectory = sole_trajectory(execution.artifacts)
     if trajectory and not trajectory["truncated"]:
         more["agent_steps"] = len(trajectory["steps"])
@@ -52,19 +66,20 @@ def staged(
     key: bytes | None,
     pieces: list[Piece],
 ) -> StageExecuted:
-    error = execution.error
+    error, data = execution.error, mask_json(execution.data)
     category = Category.artifacts if stage == "retrieve" else Category.raw_outputs
     return StageExecuted(
         case=case,
         replicate=replicate,
         stage=stage,
-        output=None if error else keep(category, execution.data, pieces),
+        output=None if error else keep(category, data, pieces),
         status=execution.status,
         error=keep_value(Category.error_detail, error, pieces) if error else None,
         latency_ms=execution.latency_ms,
         attempts=execution.attempts,
         usage=None if execution.usage is NO_USAGE else execution.usage,
         key=key,
+        masked=data is not execution.data,
     )
 
 
@@ -74,6 +89,7 @@ def restored(event: CaseExecuted | StageExecuted, content: Content) -> Execution
     execution = Execution(
         _decode(data), data, event.latency_ms or 0.0, event.attempts, event.usage or NO_USAGE
     )
+    execution.masked = event.masked
     if isinstance(event, CaseExecuted) and event.artifacts:
         execution.artifacts = read_artifacts(event, content)
     if event.error:
@@ -110,7 +126,9 @@ def judged(
         truth,
         verdict.excluded,
         keep_value(Category.error_detail, error, pieces) if error else None,
-        None if explanation is None else keep_value(Category.judge_rationales, explanation, pieces),
+        None
+        if explanation is None
+        else _keep_masked(Category.judge_rationales, explanation, pieces),
         verdict.probability,
         verdict.capped,
         verdict.models,

@@ -81,7 +81,10 @@ class Signer:
             ) from None
 
     def sign(self, state: RunState) -> Signature:
-        return Signature(self.key, self._private.sign(statement(state.started.project, state.head)))
+        return self.sign_head(state.started.project, state.head)
+
+    def sign_head(self, project: str, head: bytes) -> Signature:
+        return Signature(self.key, self._private.sign(statement(project, head)))
 
 
 def signers(state: RunState, signatures: Iterable[Signature]) -> list[bytes]:

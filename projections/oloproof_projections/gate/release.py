@@ -27,11 +27,14 @@ class Baseline(Struct, frozen=True):
     run: RunState
     criteria: Sequence[str] = ()
     shared_cases: bool = False
+    measured: Mapping[tuple[str, str, float], Metric] = {}
+    """Differences by metric, scope and confidence, from before an erasure took what they need."""
 
 
 class Release(Struct, frozen=True, kw_only=True):
     candidate: RunState
     policy: ReleasePolicy
+    trust: Mapping[str, Trust]
     metrics: list[Metric]
     """The candidate's, with slices under their public names. Beside a baseline, and at a look,
     only those that a run rule reads."""
@@ -69,6 +72,7 @@ def decide_release(
             criteria=baseline.criteria,
             shared_cases=baseline.shared_cases,
             looking=looking,
+            measured=baseline.measured,
         )
     for at, rule in enumerate(policy.rules):
         with within("rules", at):
@@ -96,6 +100,7 @@ def decide_release(
     return Release(
         candidate=candidate,
         policy=policy,
+        trust=trust,
         metrics=metrics,
         gate=gate(in_order, policy, partial=partial, blocked_by=blocked_by) if in_order else None,
         comparison=comparison,
@@ -144,6 +149,7 @@ def recorded(state: RunState) -> Release:
     return Release(
         candidate=state,
         policy=state.started.policy,
+        trust=state.trust,
         metrics=state.metrics if concluded else replayed(state).metrics,
         gate=state.gate if concluded else None,
     )

@@ -1,7 +1,7 @@
 """The fold of a store's journal: which runs it has, and what has been done to them since."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Self, TypeVar
 
 from msgspec import Struct
@@ -26,6 +26,12 @@ from oloproof_projections.run.reader import Absences, Evidence
 
 E = TypeVar("E")
 READER: EventReader[JournalEvent] = EventReader(JournalEvent)
+
+
+def runs_back(name: str) -> int | None:
+    """The N of `latest~N`, which is 0 for `latest`. None for any other name."""
+    latest = re.fullmatch(r"latest(?:~(\d{1,9}))?", name, re.IGNORECASE)
+    return int(latest[1] or 0) if latest else None
 
 
 class RunEntry(Struct):
@@ -148,18 +154,25 @@ class Journal:
     def of_type(self, kind: type[E]) -> Iterator[E]:
         return (event for event in self.events if isinstance(event, kind))
 
-    def resolve(self, name: str) -> str:
-        """The id of the run that an id, a unique start or end of one, or `latest[~N]` names."""
+    def resolve(self, name: str, projects: Container[str] | None = None) -> str:
+        """The id of the run that an id, a unique start or end of one, or `latest[~N]` names.
+
+        `latest` counts only the runs of `projects`, if they are given.
+        """
         runs = self.runs
         if name in runs:
             return name
         if not runs:
             raise ConfigError(f"{self.store.path} holds no run yet. Make one with `oloproof run`.")
-        if latest := re.fullmatch(r"latest(?:~(\d{1,9}))?", name, re.IGNORECASE):
-            back = int(latest[1] or 0)
-            if back >= len(runs):
-                raise ConfigError(f"There is no {name}: the store holds {len(runs)} run(s).")
-            return list(runs)[-1 - back]
+        if (back := runs_back(name)) is not None:
+            made = [run for run, entry in runs.items() if not entry.opened.rejudges]
+            own = [run for run in made if projects is None or runs[run].opened.project in projects]
+            if back >= len(own):
+                others = f", and {len(made) - len(own)} of other projects" * (own != made)
+                raise ConfigError(
+                    f"There is no {name}: the store holds {len(own)} run(s) of this project{others}."
+                )
+            return own[-1 - back]
         part = name.upper().removeprefix("RUN_")
         found = [run for run in runs if run[4:].startswith(part) or run.endswith(part)]
         if len(found) == 1 and part:

@@ -1,6 +1,6 @@
 """A candidate against a baseline: the paired cases, and the difference in each metric."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 import numpy as np
@@ -27,6 +27,7 @@ class Comparison:
         criteria: Sequence[str] = (),
         shared_cases: bool = False,
         looking: bool = False,
+        measured: Mapping[tuple[str, str, float], Metric] | None = None,
     ) -> None:
         self.candidate, self.baseline, self.policy = candidate, baseline, policy
         self.criteria, self.shared_cases = tuple(criteria), shared_cases
@@ -49,7 +50,8 @@ class Comparison:
             )
             self.pairs[name] = Pairs(info, (candidate, baseline), a.take(ours), b.take(self._cases))
         self._slices = self._pair_slices()
-        self._measured: dict[tuple[str, str, float], Metric] = {}
+        self.measured = dict(measured or {})
+        """The differences so far, by metric, scope and confidence."""
 
     @property
     def id(self) -> str:
@@ -85,12 +87,12 @@ class Comparison:
 
     def difference(self, name: str, scope: str = GLOBAL, confidence: float | None = None) -> Metric:
         place = name, scope, confidence or self.policy.confidence_level
-        if place not in self._measured:
+        if place not in self.measured:
             method = Method(self.policy.difference_method)
             metric = self.pairs_in(name, scope).difference(scope, method, place[2])
             support = max(run.started.min_slice_support for run in (self.candidate, self.baseline))
-            self._measured[place] = supported_by(metric, 0 if scope == GLOBAL else support)
-        return self._measured[place]
+            self.measured[place] = supported_by(metric, 0 if scope == GLOBAL else support)
+        return self.measured[place]
 
     def differences(self, *, slices: bool = True) -> list[Metric]:
         scopes = [GLOBAL, *self._slices] if slices else [GLOBAL]
