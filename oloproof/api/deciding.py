@@ -1,15 +1,13 @@
 """Deciding stored runs: `gate` and `compare`. Neither acts on evidence that fails its check."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import json
+from msgspec import json, structs
 
-from oloproof.cache.dependencies import on_disk, recorded
+from oloproof.api.staleness import Change, changes
 from oloproof.config.policy import Policy
-from oloproof.config.project import read_project
 from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
 from oloproof.store.writer import now
@@ -18,8 +16,8 @@ from oloproof_events.run import Origin
 from oloproof_events.vocabulary import Reason
 from oloproof_projections.audit import check_conclusions
 from oloproof_projections.gate.release import Baseline, Release, decide_release
+from oloproof_projections.journal.fold import runs_back
 from oloproof_projections.judges.trust import current_trust
-from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import RunState
 
 if TYPE_CHECKING:
@@ -41,6 +39,7 @@ def _decide(
     blocked_by: Sequence[Reason] = (),
 ) -> Release:
     trust = current_trust(store.journal, candidate)
+    baseline = baseline and _despite_erasure(store, candidate, baseline, policy)
     with policy.locating():
         return decide_release(candidate, baseline, policy.value, trust, blocked_by=blocked_by)
 
@@ -101,15 +100,32 @@ def recalled(
     return _decide(store, candidate, baseline, policy or Policy(event.policy))
 
 
+def blocking(name: str, changed: Sequence[Change]) -> list[Reason]:
+    """`latest` speaks of the present, so it must not be stale. A run named otherwise is history."""
+    return [Reason.stale_run] if changed and runs_back(name) == 0 else []
+
+
+def _despite_erasure(
+    store: ProjectStore, candidate: RunState, baseline: Baseline, policy: Policy
+) -> Baseline:
+    """Give a comparison back what an erasure took from it, so that it decides as it did before."""
+    if not any(run.run in store.journal.erasures for run in (candidate, baseline.run)):
+        return baseline
+    for rule in policy.value.comparison_rules:
+        name, _, value = rule.scope.removeprefix("slice/").partition("=")
+        for part in baseline.run.slices.all:
+            if part.key == store.key.digest(json.encode([name, value])):
+                part.scope = rule.scope
+    heads = candidate.head, baseline.run.head
+    measured = {
+        (metric.metric, metric.scope, event.policy.confidence_level): metric
+        for event in store.journal.of_type(ComparisonRecorded)
+        if (event.candidate.head, event.baseline.head) == heads
+        for metric in event.differences
+        if metric.type == "ranking" and metric.interval
+    }
+    return structs.replace(baseline, measured=measured)
+
+
 def changed_since(store: ProjectStore, state: RunState, config: Path) -> list[str]:
-    """The files that the system used and that have changed since. It imports nothing of it."""
-    if state.started.key_id != store.key.id or store.journal.runs[state.run].opened.imported:
-        return []
-    present = on_disk(config.parent, store.key)
-    used = recorded(Pages(store), state.run, state.dependencies_at) or []
-    changed = {d.name for d in used if d.kind == "file" and present(d) != d.state}
-    if block := state.declaration.get("system_block"):
-        with suppress(ConfigError):
-            if store.key.digest(json.encode(read_project(config).value.system)).hex() != block:
-                changed.add(f"`system` in {config.name}")
-    return sorted(changed)
+    return [change.what for change in changes(store, state, config)]

@@ -20,7 +20,7 @@ from oloproof.engine.control import Control
 from oloproof.engine.request import RunRequest
 from oloproof.engine.running import run
 from oloproof.errors import ConfigError
-from oloproof.evaluators import CustomEvaluator, Evaluator
+from oloproof.evaluators import Evaluator
 from oloproof.report.views import ComparisonView
 from oloproof.settings.loading import convert_settings
 from oloproof.store.project import ProjectStore
@@ -75,11 +75,6 @@ def _request(
         if callable(item) and not isinstance(item, Evaluator):
             raise ConfigError(f"{item!r} is no evaluator. Decorate a function with @evaluator.")
     settings = convert_settings({**given, "evaluators": listed}, SuiteSettings)
-    # Checking builds each evaluator anew, without the function that a custom one carries.
-    kept = [
-        a if isinstance(a, CustomEvaluator) else b
-        for a, b in zip(listed, settings.evaluators, strict=True)
-    ]
     if isinstance(dataset, str | PathLike):
         dataset = Path(dataset).absolute()
     elif isinstance(dataset, DatasetSource):
@@ -96,7 +91,7 @@ def _request(
     return RunRequest(
         project=project,
         root=root,
-        settings=structs.replace(settings, evaluators=tuple(kept)),
+        settings=settings,
         dataset=dataset,
         systems=[partial(from_object, system, root) for system in systems],
         policy=chosen,

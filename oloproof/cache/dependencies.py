@@ -125,3 +125,10 @@ def recorded(pages: Pages, run: str, seqs: Iterable[int]) -> list[Dependency] | 
 
 def on_disk(root: Path, key: ProjectKey) -> Callable[[Dependency], bytes]:
     return lambda d: key.digest(state_of(d.kind, d.name, root, os.environ))
+
+
+def project_path(root: Path, path: str | Path) -> str:
+    """The name of a file in a record: relative to the project's folder if it lies within."""
+    path = os.path.abspath(path)
+    inside = f"{path}{os.sep}".startswith(os.path.join(root, ""))
+    return Path(os.path.relpath(path, root) if inside else path).as_posix()

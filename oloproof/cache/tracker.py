@@ -22,6 +22,7 @@ from oloproof.cache.dependencies import (
     WORKING_FOLDER,
     Dependency,
     file_state,
+    project_path,
     state_of,
 )
 from oloproof.cache.hooks import CHILDREN, first_seen, unheard
@@ -117,9 +118,7 @@ class Tracker:
             self.note(known._replace(reach=reach))
 
     def name_of(self, path: str | Path) -> str:
-        path = os.path.abspath(path)
-        inside = f"{path}{os.sep}".startswith(self._inside)
-        return Path(os.path.relpath(path, self._root) if inside else path).as_posix()
+        return project_path(self._root, path)
 
     def state(self, kind: DependencyKind, name: str) -> bytes:
         """As the running system has it, or else as it now is."""

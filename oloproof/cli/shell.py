@@ -66,7 +66,14 @@ def root_of(config: Path | None) -> Path:
 def store_of(config: Path | None, *, create: bool = False) -> "ProjectStore":
     from oloproof.store.project import ProjectStore
 
-    return ProjectStore.of(root_of(config), create=create)
+    def own_projects() -> set[str] | None:
+        from oloproof.api.staleness import project_names
+
+        return project_names(project_file(config))
+
+    store = ProjectStore.of(root_of(config), create=create)
+    store.journal.own_projects = own_projects
+    return store
 
 
 def exit_code(gate: Gate | None, *, partial: bool = False) -> int:

@@ -1,17 +1,41 @@
-"""Digests of a project file's parts, by which a later command tells what has changed in it."""
+"""Digests of a project's parts, by which a later command tells what has changed since a run."""
+
+from hashlib import file_digest, sha256
+from pathlib import Path
+from typing import Any
 
 from msgspec import json
 
 from oloproof.config.project import ProjectConfig
+from oloproof.evaluators.base import Setup
+from oloproof.evaluators.custom import CustomEvaluator
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import ProjectPart
 
 
-def project_digests(config: ProjectConfig, key: ProjectKey) -> dict[ProjectPart, bytes]:
+def declared_evaluators(config: ProjectConfig, root: Path) -> list[dict[str, Any]]:
+    """With their rubrics read. None of the user's code is imported: the cache tracks that."""
+    setup = Setup(root, config.predictive)
+    return [
+        (one if isinstance(one, CustomEvaluator) else one.resolved(setup)).declaration()
+        for one in config.evaluators
+    ]
+
+
+def _file_digest(path: Path) -> bytes | None:
+    if not path.is_file():  # a pipe can be read only once
+        return None
+    with path.open("rb") as file:
+        return file_digest(file, sha256).digest()
+
+
+def project_digests(config: ProjectConfig, root: Path, key: ProjectKey) -> dict[ProjectPart, bytes]:
     """Settings that change no result, such as `concurrency` or `egress`, are in none of them."""
+    dataset = config.dataset
+    rows = root / (dataset if isinstance(dataset, str) else dataset.path)
     parts: dict[ProjectPart, object] = {
         "system": config.system,
-        "dataset": [config.dataset, config.replicates],
-        "evaluators": [config.evaluators, config.metrics, config.predictive],
+        "dataset": [dataset, _file_digest(rows)],
+        "evaluators": [declared_evaluators(config, root), config.metrics],
     }
     return {name: key.digest(json.encode(part, order="sorted")) for name, part in parts.items()}

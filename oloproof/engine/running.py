@@ -104,7 +104,7 @@ def _place(request: RunRequest, tracked: TrackedSystem, control: Control, stack:
             "--processes and --cluster are for Python systems. For more HTTP requests at once, "
             "raise `concurrency.system`."
         )
-    order = LoadRequest(system.given, str(request.root), system.timeout_s, VERSION)
+    order = LoadRequest(system.settings, str(request.root), system.timeout_s, VERSION)
     place: placement.HostPool
     if request.cluster:
         from oloproof.engine.remote.cluster import Cluster

@@ -8,6 +8,7 @@ from oloproof.engine.provenance import git_position
 from oloproof.engine.request import RunRequest
 from oloproof.masking import without_secrets
 from oloproof.store.writer import new_run_id, now
+from oloproof.systems.base import System
 from oloproof.version import VERSION
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
@@ -20,6 +21,11 @@ def _origin(state: RunState | None) -> Origin | None:
     return Origin(state.run, state.head) if state else None
 
 
+def system_identity(project: str, system: System, code_paths: list[str], key: ProjectKey) -> bytes:
+    parts = [project, system.declaration, system.unstored, code_paths]
+    return key.digest(json.encode(parts, order="sorted"))
+
+
 def run_started(
     request: RunRequest,
     prepared: Prepared,
@@ -29,7 +35,6 @@ def run_started(
 ) -> tuple[RunStarted, list[Piece]]:
     settings, policy, system = request.settings, request.policy.value, tracked.system
     code_paths = [tracked.tracker.name_of(path) for path in system.code_paths]
-    identity = [request.project, system.declaration, system.unstored, code_paths]
     declaration = {
         "system": without_secrets(system.declaration) | {"code_paths": code_paths},
         "evaluators": [evaluator.declaration() for evaluator in prepared.plan.evaluators],
@@ -48,7 +53,7 @@ def run_started(
             name=system.name,
             version=system.version,
             kind=system.kind,
-            identity=key.digest(json.encode(identity, order="sorted")),
+            identity=system_identity(request.project, system, code_paths, key),
         ),
         evaluators=tuple(prepared.definitions.evaluators),
         metrics=tuple(prepared.definitions.metrics.values()),
@@ -66,7 +71,7 @@ def run_started(
         branch=branch,
         checks=CHECKS,
         copies=0 if request.repeats_sampled else prepared.suite.copies,
-        written=project_digests(request.written, key) if request.written else {},
+        written=project_digests(request.written, request.root, key) if request.written else {},
     )
     if original := request.rejudges:
         started = structs.replace(

@@ -51,7 +51,7 @@ class System:
     """Its name in the log. Code asks for a capability below, and never for the kind."""
     runs_here: ClassVar[bool] = True
     """Its code runs in our process, so what it uses can be watched."""
-    stages: ClassVar[tuple[Stage, ...]] = ()
+    stages: tuple[Stage, ...] = ()
     """The calls that make up a case, if there are several. Each is cached on its own."""
     artifacts_setting: ClassVar[str] = "records"
     """Where its settings declare the artifacts that it records."""

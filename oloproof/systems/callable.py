@@ -8,12 +8,13 @@ from typing import Any, TypeVar, overload
 from oloproof.calls import Call, Steps
 from oloproof.errors import ConfigError
 from oloproof.settings.loading import convert_settings
+from oloproof.settings.merging import merged
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
 from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.loading import loaded_code, matched_files, source_file, takes
 from oloproof.systems.recorder import CaseRecorder, recording
-from oloproof.systems.settings import DECLARED, SystemSettings, over
+from oloproof.systems.settings import DECLARED, SystemSettings
 
 TIMEOUT_S = 120.0
 CODE = "__oloproof_code__"
@@ -66,10 +67,10 @@ class PythonSystem(System):
     we could watch, so whatever it read then is unknown."""
 
     def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
-        self.given, self._target = settings, target
+        self._target = target
         self.elsewhere: Callable[[CaseRecorder, tuple[Any, ...]], Call] | None = None
         """Makes the calls instead, when they run in other processes."""
-        self.settings: SystemSettings = over(settings, getattr(target, DECLARED, None))
+        self.settings: SystemSettings = merged(settings, getattr(target, DECLARED, None))
         self.name, self.version = self.settings.name, self.settings.version
         self.timeout_s = self.settings.timeout_s or TIMEOUT_S
         self.code_paths = matched_files(root, self.settings.code_paths)

@@ -24,7 +24,7 @@ from oloproof.systems.base import Execution, Task
 from oloproof.systems.callable import CODE, PythonSystem, name_of
 from oloproof.systems.loading import loaded_code, source_file, takes
 from oloproof.systems.recorder import CaseRecorder, total_usage
-from oloproof.systems.settings import DECLARED, RagSettings, SystemSettings, over
+from oloproof.systems.settings import DECLARED, SystemSettings
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.run import Stage
 
@@ -70,9 +70,8 @@ class StagedSystem(PythonSystem):
 
     def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
         super().__init__(settings, target, root, imported)
-        declared = getattr(target, DECLARED, None)
-        rag: RagSettings = over(settings.rag, declared and declared.rag)
-        if rag.depth is None or rag.top_k is None:
+        rag = self.settings.rag
+        if rag is None or rag.depth is None or rag.top_k is None:
             raise ConfigError("a staged system needs `depth` and `top_k`.", "rag")
         if rag.top_k > rag.depth:
             raise ConfigError(

@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-from msgspec import structs
-
 from oloproof.errors import ConfigError
 from oloproof.settings.section import Positive, Seconds, Section
 from oloproof.systems.artifacts import checked_kind
@@ -49,11 +47,3 @@ class SystemSettings(Section, frozen=True, kw_only=True):
         if self.records and (self.rag or self.http):
             how = "list them under `http.artifacts`" if self.http else "its stages record their own"
             raise ConfigError(f"`records` is for a callable system: {how}.", "records")
-
-
-def over(settings: Any, declared: Any) -> Any:
-    """`settings`, with what a decorator `declared` wherever they are silent."""
-    if declared is None or settings is None:
-        return settings
-    given = {k: v for k, v in structs.asdict(settings).items() if v is not None}
-    return structs.replace(declared, **given)

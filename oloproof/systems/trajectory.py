@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
+from oloproof.values.equality import same_value
 from oloproof_projections.run.artifacts import TRAJECTORY
 
 Trajectory = dict[str, Any]
@@ -20,8 +21,12 @@ def tool_calls(trajectory: Trajectory) -> list[dict[str, Any]]:
 
 def longest_streak(trajectory: Trajectory) -> int:
     """Of calls in a row with the same tool and arguments. Other steps do not break a streak."""
-    streaks = groupby(tool_calls(trajectory), lambda call: (call["tool_name"], call["arguments"]))
-    return max((len(list(streak)) for _, streak in streaks), default=0)
+    longest, streak, last = 0, 0, None
+    for step in tool_calls(trajectory):
+        call = [step["tool_name"], step["arguments"]]
+        streak = streak + 1 if same_value(call, last) else 1
+        longest, last = max(longest, streak), call
+    return longest
 
 
 def route(trajectory: Trajectory) -> list[str]:

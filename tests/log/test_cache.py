@@ -9,6 +9,7 @@ from harness import Project
 from oloproof import (
     IntervalThresholdRule,
     ReleasePolicy,
+    TransientError,
     evaluate,
     evaluate_comparison,
     rag_system,
@@ -198,12 +199,17 @@ def crashes_first(n, nth):
     return n if nth > 1 or n < 6 else 1 / 0
 
 
-def test_errors_are_tried_again_and_the_late_successes_are_counted(project):
-    app = Counting(crashes_first)
+def test_a_crash_stands_and_only_an_outage_is_tried_again(project):
+    def flaky(n, nth):
+        if nth == 1 and n < 6:
+            raise TransientError("away") if n < 4 else ValueError("boom")
+        return n
+
+    app = Counting(flaky)
     assert [app.run(), app.run()] == [10, 4]
-    assert "4 miss: the call failed last time" in str(app.result)
+    assert "4 miss: a service was away last time" in str(app.result)
     assert "4 case(s) succeeded only on a later try" in str(app.result)
-    assert app.run() == 0
+    assert (app.run(), app.result.metrics[0].n_missing) == (0, 2)
 
 
 def test_where_a_crash_is_a_failure_running_again_does_not_redraw_it(project):
@@ -214,12 +220,12 @@ def test_where_a_crash_is_a_failure_running_again_does_not_redraw_it(project):
 
 
 @pytest.mark.parametrize("custom", [False, True])
-def test_an_output_that_no_evaluator_could_read_is_not_reused(project, custom):
+def test_an_output_that_no_evaluator_could_read_stands(project, custom):
     check = evaluator(criterion="ok")(lambda case: case.output["n"] == case.expected)
     checks = [check if custom else ExactMatch(criterion="ok", field="n")]
     app = Counting(lambda n, nth: {"n": n} if nth > 1 else None)
-    assert [app.run(evaluators=checks) for _ in range(3)] == [10, 10, 0]
-    assert app.result.metrics[0].estimate == 1
+    assert [app.run(evaluators=checks) for _ in range(3)] == [10, 0, 0]
+    assert app.result.metrics[0].n_missing == 10
 
 
 def test_a_hit_keeps_its_measured_latency_and_answers_to_a_new_time_out(project):
@@ -233,8 +239,9 @@ def test_a_hit_keeps_its_measured_latency_and_answers_to_a_new_time_out(project)
     assert [app.run(**options), app.run(**options)] == [10, 0]
     assert app.result.gate.exit_code == 1
     app.declare(timeout_s=0.05)
-    assert app.run() == 10
-    assert app.result.metrics[0].n_missing == 10
+    assert (app.run(), app.result.metrics[0].n_missing) == (0, 10)
+    app.declare(timeout_s=5)
+    assert (app.run(), app.result.metrics[0].n_missing) == (0, 0)
 
 
 def test_erased_content_is_a_miss_and_the_index_can_be_rebuilt(project):

@@ -54,7 +54,7 @@ def test_a_signal_seals_the_run_and_exits_though_calls_hang(project, how):
     project.write(
         "cases.jsonl", [{"id": f"d{n}", "input": n, "expected": n} for n in range(-1, 30)]
     )
-    assert "execution 9 hit/22 miss" in project.cli("run", expect=0).out
+    assert "execution 10 hit/21 miss" in project.cli("run", expect=0).out
 
 
 def test_a_stopped_run_that_has_already_failed_exits_1_and_keeps_late_answers(project):

@@ -33,7 +33,7 @@ def command(
     """Check a stored run and decide it again, calling nothing."""
     from msgspec import structs
 
-    from oloproof.api import deciding
+    from oloproof.api import deciding, staleness
     from oloproof.config.policy import Policy
     from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
@@ -48,8 +48,9 @@ def command(
     chosen = Policy.chosen(policy, root, compares=False, needed=True)
     with store_of(config) as store:
         state = deciding.checked(store, run)
-        view = RunView(state, deciding.gate(store, state, chosen))
-        changed = deciding.changed_since(store, state, project_file(config))
+        changes = staleness.changes(store, state, project_file(config))
+        view = RunView(state, deciding.gate(store, state, chosen, deciding.blocking(run, changes)))
+    changed = [change.what for change in changes]
     assert view.gate
     document = {**structs.asdict(view.gate), "run_id": state.run, "changed_since_run": changed}
     output.present(view, lambda: document, lambda: show_run(out(), view))

@@ -1,15 +1,12 @@
 """`oloproof replay`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from oloproof.cli.evidence import named_evidence
 from oloproof.cli.shell import AsJson, Config, out
 from oloproof.errors import ConfigError
-
-if TYPE_CHECKING:
-    pass
-from oloproof.cli.evidence import named_evidence
 
 
 def command(

@@ -1,7 +1,7 @@
 """The fold of a store's journal: which runs it has, and what has been done to them since."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Self, TypeVar
 
 from msgspec import Struct
@@ -47,6 +47,8 @@ class Journal:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.own_projects: Callable[[], Container[str] | None] = lambda: None
+        """Whose runs `latest` counts, where several projects share the store. None is anyone's."""
         self._start_over()
         self._catch_up()
 
@@ -154,11 +156,8 @@ class Journal:
     def of_type(self, kind: type[E]) -> Iterator[E]:
         return (event for event in self.events if isinstance(event, kind))
 
-    def resolve(self, name: str, projects: Container[str] | None = None) -> str:
-        """The id of the run that an id, a unique start or end of one, or `latest[~N]` names.
-
-        `latest` counts only the runs of `projects`, if they are given.
-        """
+    def resolve(self, name: str) -> str:
+        """The id of the run that an id, a unique start or end of one, or `latest[~N]` names."""
         runs = self.runs
         if name in runs:
             return name
@@ -166,12 +165,13 @@ class Journal:
             raise ConfigError(f"{self.store.path} holds no run yet. Make one with `oloproof run`.")
         if (back := runs_back(name)) is not None:
             made = [run for run, entry in runs.items() if not entry.opened.rejudges]
+            shared = len({entry.opened.project for entry in runs.values()}) > 1
+            projects = self.own_projects() if shared else None
             own = [run for run in made if projects is None or runs[run].opened.project in projects]
             if back >= len(own):
                 others = f", and {len(made) - len(own)} of other projects" * (own != made)
-                raise ConfigError(
-                    f"There is no {name}: the store holds {len(own)} run(s) of this project{others}."
-                )
+                held = f"{len(own)} run(s) of this project{others}"
+                raise ConfigError(f"There is no {name}: the store holds {held}.")
             return own[-1 - back]
         part = name.upper().removeprefix("RUN_")
         found = [run for run in runs if run[4:].startswith(part) or run.endswith(part)]

@@ -128,10 +128,12 @@ class Evidence(Struct):
         visit: Callable[[Page, RunState], None] | None = None,
     ) -> RunState:
         """The run's state after event `upto`, or after all. The whole chain is checked anyway."""
-        state, chain = RunState(self.run, index=index), Chain(self.run)
+        state, chain, reached = RunState(self.run, index=index), Chain(self.run), Chain(self.run)
         for page in self.pages(chain, reused=visit is not None):
             wanted = None if upto is None else max(upto - state.length, 0)
             state.apply(page.events[:wanted], page.content)
+            if wanted:
+                reached.link(page.block.lines[:wanted])
             if visit:
                 visit(page, state)
         if not state.length:
@@ -140,7 +142,7 @@ class Evidence(Struct):
             raise VerificationError(self.run, state.length, "the run ends without its seal")
         if not state.calls:
             state.end_listing()
-        state.head = chain.head
+        state.head = chain.head if upto is None else reached.head
         return state
 
 

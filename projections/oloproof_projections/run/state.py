@@ -116,6 +116,7 @@ class RunState:
         self.dependencies_at: list[int] = []
         self.cache_entries: list[bytes] | None = [] if index else None
         """If asked for: the key and sequence number of each result that a later run may reuse."""
+        self.has_artifacts = False
         self.stopped_early = False
         self.tallies: dict[tuple[int, int | None], ScoresTallied] = {}
         self.trust: dict[str, Trust] = {}
@@ -319,6 +320,7 @@ class RunState:
         if event.slices and not event.replicate:
             self.slices.join(event.case, event.slices)
         if event.usage or event.artifacts:
+            self.has_artifacts |= event.artifacts is not None
             usage = event.usage
             values: dict[Measure, float | None] = {
                 "input_tokens": usage.input_tokens if usage else None,

@@ -1,0 +1,179 @@
+"""Making a baseline fit to compare with: another system's run, judged by the same evaluators."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs, to_builtins
+
+from oloproof.cache.changes import is_same_system
+from oloproof.config.policy import Policy
+from oloproof.config.project import read_project
+from oloproof.datasets.spool import decode_case
+from oloproof.errors import ConfigError
+from oloproof.settings.loading import find_settings
+from oloproof.store.project import ProjectStore
+from oloproof_events.case import Case
+from oloproof_events.policy import ReleasePolicy
+from oloproof_events.run import CaseListed, EvaluatorInfo, RunStarted
+from oloproof_events.vocabulary import Category, RunStatus
+from oloproof_projections.run.reader import Pages
+from oloproof_projections.run.state import RunState
+
+if TYPE_CHECKING:
+    from oloproof.engine.control import Control
+
+_ANSWERS = {Category.raw_inputs, Category.raw_outputs}
+_ARTIFACTS = {Category.artifacts, Category.span_names}
+_FINISHED = (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
+_LOOKS_BACK = 50
+
+
+def refuse_own_system(store: ProjectStore, candidate: RunState, baseline: RunState) -> None:
+    """After a second `run`, `latest~1` is the candidate's own system, which hides a regression."""
+    if candidate.run == baseline.run or not is_same_system(store, candidate, baseline):
+        return
+    earlier = [
+        run
+        for run, entry in reversed(store.journal.runs.items())
+        if entry.opened.project == candidate.started.project
+        and entry.closed
+        and not entry.opened.rejudges
+    ]
+    others = (
+        run
+        for run in earlier[:_LOOKS_BACK]
+        if not is_same_system(store, candidate, store.fold(run))
+    )
+    other = next(others, None)
+    fix = (
+        f"The last run of another system is {other}: `oloproof compare {candidate.run} {other}`."
+        if other
+        else "No recent run is of another system."
+    )
+    raise ConfigError(
+        f"{candidate.run} and {baseline.run} are runs of the same system, as far as can be seen, "
+        f"so comparing them would hide a regression. {fix} To compare these two, name both by id."
+    )
+
+
+def judged_otherwise(candidate: RunState, baseline: RunState) -> list[EvaluatorInfo]:
+    """The candidate's evaluators for the criteria that the baseline judged with another version."""
+    theirs = {info.criterion: info.version for info in baseline.started.evaluators}
+    return [
+        info
+        for info in candidate.started.evaluators
+        if theirs.get(info.criterion, info.version) != info.version
+    ]
+
+
+def worth_judging_again(
+    candidate: RunState, baseline: RunState, policy: ReleasePolicy, criteria: Sequence[str]
+) -> list[EvaluatorInfo]:
+    """Free checks always are. A judge is only if a rule reads it, or `criteria` names it."""
+    metrics = candidate.definitions.metrics
+    named = [*criteria, *(rule.metric for rule in policy.comparison_rules)]
+    read = {*named, *(c for name in named if name in metrics for c in metrics[name].criteria)}
+    return [e for e in judged_otherwise(candidate, baseline) if not e.judge or e.criterion in read]
+
+
+def already_judged(
+    store: ProjectStore, baseline: RunState, wanted: Sequence[EvaluatorInfo]
+) -> str | None:
+    """A finished run that holds the baseline's outputs under these evaluators."""
+    pages = Pages(store, keep=1)
+    for run, entry in reversed(store.journal.runs.items()):
+        finished = entry.closed and entry.closed.status in _FINISHED
+        if finished and entry.opened.rejudges == baseline.run:
+            started = pages.event(run, 1)[0]
+            assert isinstance(started, RunStarted)
+            if {e.version for e in wanted} <= {e.version for e in started.evaluators}:
+                return run
+    return None
+
+
+def can_judge_again(
+    store: ProjectStore, candidate: RunState, baseline: RunState, file: Path
+) -> bool:
+    """Whether the baseline's rows and outputs are all here, and a project file has evaluators."""
+    away = store.journal.evidence(baseline.run).absences
+    absent = {*away.withheld, *(c for erasure in away.erasures for c in erasure.categories)}
+    needed = _ANSWERS | _ARTIFACTS if baseline.has_artifacts else _ANSWERS
+    return (
+        bool(baseline.sealed and find_settings(file))
+        and all(run.started.system.was_called for run in (candidate, baseline))
+        and baseline.started.key_id == store.key.id
+        and not absent & needed
+    )
+
+
+class _CaseRows:
+    """A stored run's cases, which can be read again and again."""
+
+    def __init__(self, store: ProjectStore, state: RunState) -> None:
+        self._pages, self._state = Pages(store), state
+
+    def __iter__(self) -> Iterator[Case]:
+        for seq in self._state.listed_at:
+            event, content = self._pages.event(self._state.run, seq)
+            assert isinstance(event, CaseListed)
+            yield decode_case(content.data(event.row) or b"")
+
+
+def judge_again(
+    store: ProjectStore,
+    candidate: RunState,
+    baseline: RunState,
+    wanted: Sequence[EvaluatorInfo],
+    file: Path,
+    control: "Control",
+) -> RunState | None:
+    """A new run that holds the baseline's stored outputs, judged by the project's evaluators.
+
+    It calls no system. None if the project no longer has the evaluators that the candidate had.
+    """
+    from oloproof.config.plan import Plan
+    from oloproof.engine.request import RunRequest
+    from oloproof.engine.running import run
+    from oloproof.systems.stored import StoredSystem
+
+    project, started = read_project(file), baseline.started
+    config, root = project.value, file.parent
+    shared = {e.version for e in started.evaluators} & {
+        e.version for e in candidate.started.evaluators
+    }
+    versions = shared | {info.version for info in wanted}
+    with project.locating():
+        plan = Plan(config, root)
+        described = plan.definitions(_CaseRows(store, baseline), store.key).evaluators
+    kept = [
+        (one, info)
+        for one, info in zip(config.evaluators, described, strict=True)
+        if info.version in versions
+    ]
+    if not {info.version for info in wanted} <= {info.version for _, info in kept}:
+        return None
+    criteria = {info.criterion for _, info in kept}
+    metrics = candidate.definitions.metrics
+    settings = structs.replace(
+        config,
+        evaluators=tuple(one for one, _ in kept),
+        metrics=tuple(
+            m for m in config.metrics if m.id in metrics and criteria >= set(metrics[m.id].criteria)
+        ),
+        replicates=started.replicates,
+        slices=started.slices,
+        min_slice_support=started.min_slice_support,
+        validations=(),
+    )
+    declaration = baseline.declaration.get("system", {})
+    request = RunRequest(
+        project=started.project,
+        root=root,
+        settings=settings,
+        dataset=map(to_builtins, _CaseRows(store, baseline)),
+        systems=[lambda: StoredSystem(started.system, declaration)],
+        policy=Policy(),
+        rejudges=baseline,
+    )
+    return run(request, store, control)[0]

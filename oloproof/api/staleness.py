@@ -1,0 +1,113 @@
+"""Whether a stored run still speaks for the project as it is now."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import json
+
+from oloproof.cache.changes import changed_since
+from oloproof.cache.dependencies import project_path
+from oloproof.config.digests import declared_evaluators, project_digests
+from oloproof.config.project import ProjectConfig, read_project
+from oloproof.datasets.ids import identified
+from oloproof.datasets.reading import read_dataset
+from oloproof.errors import ConfigError
+from oloproof.settings.loading import find_settings
+from oloproof.store.project import ProjectStore
+from oloproof_events.keys import ProjectKey
+from oloproof_events.run import ProjectPart
+from oloproof_projections.run.state import RunState
+
+IMPORTED_PROJECT = "imported"
+
+
+class Change(NamedTuple):
+    what: str
+    """For people to read. It may name a file, so it is content."""
+    is_variable: bool = False
+
+
+def project_names(file: Path) -> set[str] | None:
+    """The file's project, and those that the SDK and `scores import` use by default beside it."""
+    if find_settings(file) is None:
+        return None
+    return {read_project(file).value.project, file.parent.name, IMPORTED_PROJECT}
+
+
+def changes(store: ProjectStore, state: RunState, file: Path) -> list[Change]:
+    """What differs between the run and the project at `file`. None of the user's code is run."""
+    started, made_here = state.started, not store.journal.runs[state.run].opened.imported
+    if not started.system.was_called:
+        return []
+    if started.key_id != store.key.id:
+        return [Change("the project key")] * made_here
+    changed: list[Change] = []
+    if (started.written or state.declaration.get("system_block")) and find_settings(file):
+        try:
+            changed += map(Change, _changed_parts(state, file, store.key))
+        except ConfigError:
+            changed.append(Change(f"{file.name} or a file that it names, which cannot be read"))
+    if made_here:
+        changed += [
+            Change(f"the variable {d.name}", True) if d.kind == "variable" else Change(d.name)
+            for d in changed_since(store, state, file.parent)
+        ]
+    return list(dict.fromkeys(changed))
+
+
+def _changed_parts(state: RunState, file: Path, key: ProjectKey) -> list[str]:
+    config, root, started = read_project(file).value, file.parent, state.started
+    if config.project != started.project:
+        return [f"`project` in {file.name}"]
+    now = project_digests(config, root, key)
+    same = {part: digest == now[part] for part, digest in started.written.items()}
+    same = same or _same_as_declared(state, config, root, key)
+    words = []
+    if not same["system"] or _request_changed(state, config, root, key):
+        words.append(f"`system` in {file.name}")
+    if not same["evaluators"]:
+        words.append(f"the evaluators or metrics in {file.name}")
+    if config.replicates != started.replicates:
+        words.append(f"`replicates` in {file.name}")
+    if not same["dataset"] and not _same_cases(state, config, root, key):
+        words.append("the dataset")
+    return words
+
+
+def _same_as_declared(
+    state: RunState, config: ProjectConfig, root: Path, key: ProjectKey
+) -> dict[ProjectPart, bool]:
+    """A format-1 run has no digests of the parts, so its declaration is read."""
+    then, now = state.declaration.get("evaluators", []), declared_evaluators(config, root)
+    stated = json.decode(json.encode(now))
+    return {
+        "system": key.digest(json.encode(config.system)).hex() == state.declaration["system_block"],
+        "evaluators": len(then) == len(now)
+        and all(
+            old["type"] == "python"
+            or all(old[name] == new[name] for name in old.keys() & new.keys())
+            for old, new in zip(then, stated, strict=True)
+        ),
+        "dataset": False,
+    }
+
+
+def _request_changed(state: RunState, config: ProjectConfig, root: Path, key: ProjectKey) -> bool:
+    """Whether variables now fill an HTTP system's headers otherwise. Unset ones say nothing."""
+    if not (config.system.http and config.system.http.headers and state.started.written):
+        return False
+    from oloproof.engine.started import system_identity
+    from oloproof.systems.building import from_settings
+
+    with suppress(ConfigError):
+        system = from_settings(config.system, root)
+        paths = [project_path(root, path) for path in system.code_paths]
+        return system_identity(config.project, system, paths, key) != state.started.system.identity
+    return False
+
+
+def _same_cases(state: RunState, config: ProjectConfig, root: Path, key: ProjectKey) -> bool:
+    """A file that was only saved again, or put in another order, holds the same suite."""
+    rows = read_dataset(config.dataset, root, lambda _: None)
+    return {identified(case, key)[1] for _, case in rows} == state.case_numbers.keys()
