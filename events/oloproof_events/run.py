@@ -157,6 +157,8 @@ class RunStarted(Event, frozen=True, kw_only=True):
     """How many cases repeat an earlier case's input, unless the repeats are declared a sample."""
     written: dict[ProjectPart, bytes] = {}
     """The keyed digest of each part of the project file, if it was made from one."""
+    uncounted: bool = False
+    """It was imported from a file that may lack cases, and nothing said how many there are."""
     rejudges: Origin | None = None
     """Set when it called no system, and only judged this run's outputs under other evaluators."""
 

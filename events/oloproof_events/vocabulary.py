@@ -136,6 +136,7 @@ class Reason(StrEnum):
     family_correction_withheld = auto()
     exclusions_exceed_policy = auto()
     repeated_cases = auto()
+    case_count_unknown = auto()
     judge_bias_could_change_outcome = auto()
 
     lower_bound_meets_minimum = auto()

@@ -28,6 +28,8 @@ class Grounds(NamedTuple):
     repeated: bool = False
     """Over half of the suite is copies."""
     limits_exclusions: bool = True
+    uncounted: bool = False
+    """The suite may have cases that the run does not list."""
 
 
 def decide(rule: Rule, metric: Metric, policy: ReleasePolicy, grounds: Grounds) -> Decision:
@@ -56,7 +58,7 @@ def _read(rule: Rule, metric: Metric, bias: JudgeBias) -> Reading:
 
 
 def _withholds_pass(rule: Rule, metric: Metric, grounds: Grounds, state: State) -> list[Reason]:
-    reasons = []
+    reasons = [Reason.case_count_unknown] if grounds.uncounted else []
     allowed = MAX_EXCLUDED if rule.max_excluded_fraction is None else rule.max_excluded_fraction
     if grounds.limits_exclusions and metric.output_exclusions > allowed:
         reasons.append(Reason.exclusions_exceed_policy)

@@ -104,7 +104,13 @@ MEANINGS: dict[R, Meaning] = {
     R.repeated_cases: Meaning(
         "Over half of the cases repeat another case's input, so the interval is too narrow.",
         "Remove the copies, or use `replicates`. If the suite is a random sample of real traffic, "
-        "write `repeats: sampled` in the `dataset` block.",
+        "write `repeats: sampled` in the `dataset` block, or import with `--repeats sampled`.",
+    ),
+    R.case_count_unknown: Meaning(
+        "The imported file cannot show that it holds every case, and those that it lacks could be "
+        "the ones that crashed.",
+        "Import it with `--cases N`, where N is the number of cases in the suite, or with "
+        "`--dataset FILE`, or together with its baseline's file.",
     ),
     R.judge_bias_could_change_outcome: Meaning(
         "The rule passes on the judge's verdicts, but would not with the judge's measured bias "

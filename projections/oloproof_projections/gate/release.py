@@ -86,15 +86,20 @@ def decide_release(
         candidate, policy.confidence_level, trust, only=only, looking=looking, checks=checks
     )
     by_name = {metric.metric: metric for metric in metrics if metric.scope == GLOBAL}
+    # A baseline of the very same cases shows how many there are.
+    uncounted = candidate.started.uncounted and (baseline is None or baseline.shared_cases)
     decisions = {
         rule.id: decide(
-            rule, by_name[rule.metric], policy, _grounds([candidate], rule, policy, trust, checks)
+            rule,
+            by_name[rule.metric],
+            policy,
+            _grounds([candidate], rule, policy, trust, checks)._replace(uncounted=uncounted),
         )
         for rule in policy.run_rules
     }
     partial = candidate.partial
     if comparison and policy.comparison_rules:
-        decisions |= _decide_comparison(comparison, trust)
+        decisions |= _decide_comparison(comparison, trust, uncounted)
         partial |= comparison.baseline.partial
     in_order = [decisions[rule.id] for rule in policy.rules if rule.id in decisions]
     return Release(
@@ -121,12 +126,15 @@ def _grounds(
     return Grounds(against, measured_bias(runs[0], rule.metric, trust), repeated)
 
 
-def _decide_comparison(comparison: "Comparison", trust: Mapping[str, Trust]) -> dict[str, Decision]:
+def _decide_comparison(
+    comparison: "Comparison", trust: Mapping[str, Trust], uncounted: bool
+) -> dict[str, Decision]:
     policy, runs = comparison.policy, (comparison.candidate, comparison.baseline)
 
     def decide_at(rule: Rule, confidence: float) -> tuple[Metric, Decision]:
         metric = comparison.difference(rule.metric, rule.scope, confidence)
-        return metric, decide(rule, metric, policy, _grounds(runs, rule, policy, trust, CHECKS))
+        grounds = _grounds(runs, rule, policy, trust, CHECKS)._replace(uncounted=uncounted)
+        return metric, decide(rule, metric, policy, grounds)
 
     rules = {rule.id: rule for rule in policy.comparison_rules}
     decisions = {id: decide_at(rule, policy.confidence_level)[1] for id, rule in rules.items()}
