@@ -65,6 +65,7 @@ def command(
         blocked_by = deciding.blocking(candidate, [c for c in changes if not c.is_variable])
         against = Baseline(judged or theirs, criterion or (), shared_cases)
         view = ComparisonView(deciding.compare(store, ours, against, chosen, blocked_by))
+    view.stale = [change.what for change in changes]
     if judged:
         view.notes.append(
             f"The baseline is {theirs.run}. Its stored outputs were judged again, as {judged.run}, "

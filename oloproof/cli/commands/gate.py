@@ -10,7 +10,6 @@ from oloproof.cli.shell import (
     Config,
     PolicyFile,
     RunName,
-    err,
     out,
     root_of,
     store_of,
@@ -31,7 +30,6 @@ def command(
     junit: Junit = None,
 ) -> int:
     """Check a stored run and decide it again, calling nothing."""
-    from msgspec import structs
 
     from oloproof.api import deciding, staleness
     from oloproof.config.policy import Policy
@@ -50,14 +48,7 @@ def command(
         state = deciding.checked(store, run)
         changes = staleness.changes(store, state, project_file(config))
         view = RunView(state, deciding.gate(store, state, chosen, deciding.blocking(run, changes)))
-    changed = [change.what for change in changes]
+    view.stale = [change.what for change in changes]
     assert view.gate
-    document = {**structs.asdict(view.gate), "run_id": state.run, "changed_since_run": changed}
-    output.present(view, lambda: document, lambda: show_run(out(), view))
-    if changed:
-        more = f" and {len(changed) - 5} more" if len(changed) > 5 else ""
-        (out() if output.is_text else err()).prose(
-            f"STALE: {', '.join(changed[:5])}{more} changed since this run. The gate is for the "
-            "code as it was; `oloproof run` decides the code as it is."
-        )
+    output.present(view, view.gate_document, lambda: show_run(out(), view))
     return view.gate.exit_code
