@@ -26,6 +26,8 @@ class Said:
     refusal: str | None = None
     usage: tuple | None = USAGE
     model: str | None = None
+    more: dict = field(default_factory=dict)
+    """Further keys of the reply's body."""
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Fault:
     code: str | None = None
     param: str | None = None
     headers: dict = field(default_factory=dict)
+    body: object = None
+    """The whole body, for a provider whose errors have another shape."""
 
 
 class Asked:
@@ -97,9 +101,10 @@ def judge_server(answer=lambda asked: True, model=None):
         if isinstance(said, Fault):
             error = {"type": said.type, "message": said.message}
             error |= {} if anthropic else {"code": said.code, "param": said.param}
-            return request.reply({"error": error}, said.status, **said.headers)
+            return request.reply(said.body or {"error": error}, said.status, **said.headers)
         served = said.model or model or asked.body["model"]
-        return request.reply({"model": served, **(_message if anthropic else _completion)(said)})
+        body = (_message if anthropic else _completion)(said)
+        return request.reply({"model": served, **body, **said.more})
 
     return loopback(respond)
 

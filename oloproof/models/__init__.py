@@ -1,1 +1,1 @@
-"""The wire protocols of the servers that judges ask."""
+"""Models that judges and systems ask: their settings, and their servers' protocols."""

@@ -2,17 +2,19 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from ipaddress import ip_address
+from contextlib import ExitStack
 from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct, json
 
-from oloproof.calls import MAX_RETRY_AFTER_S, CallTimeout, Steps, Wait, retry_wait
+from oloproof.calls import MAX_RETRY_AFTER_S, Call, CallTimeout, Steps, Wait, retry_wait
 from oloproof.errors import ConfigError, TransientError
 from oloproof.network.access import Network
 from oloproof.network.http import Connections, HttpError, Reply, Unreachable
+from oloproof.network.throttle import shared_throttle
+from oloproof.outages import BAD_KEY
 from oloproof_events.run import ModelUse, Usage
 
 CALL_ERRORS = (HttpError, TransientError, CallTimeout)
@@ -20,7 +22,7 @@ CALL_ERRORS = (HttpError, TransientError, CallTimeout)
 
 
 class Tally(Struct, gc=False):
-    """What one judge has spent on one case so far. It outlives a failure."""
+    """What one case has spent on one model so far. It outlives a failure."""
 
     attempts: int = 0
     served_model: str | None = None
@@ -45,46 +47,26 @@ def _sum(first: int | None, second: int | None) -> int | None:
 
 
 class Limits:
-    """What the judges of a run that ask the same model on the same server have in common."""
+    """What a run has learnt of one model on one server, shared by all that ask it."""
 
     def __init__(self, concurrency: int, warn: Callable[[str], None]) -> None:
         self.seats = threading.Semaphore(concurrency)
         self.warn = warn
-        self.resume_at, self.pause_cause = 0.0, ""
+        self.closed_until = 0.0
+        """The end of a pause that is too long to wait for."""
         self.has_answered = False
         self.seems_down = False
         self.refused: frozenset[str] = frozenset()
         """The request parameters that it has turned down."""
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-
-
-def read_key(
-    variables: Mapping[str, str], variable: str, criterion: str, *, required: bool
-) -> str | None:
-    key = variables.get(variable, "").strip()
-    if required and not key:
-        raise ConfigError(
-            f"{variable} is unset or empty, and the judge '{criterion}' needs it as its key. "
-            "Set it, or name another variable with `api_key_env`."
-        )
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError(
-            f"{variable} holds a line break or a character that is not ASCII. Set it to the key "
-            "alone."
-        )
-    return key or None
+        self.top_logprobs = 0
+        """The most that it gives, once it has refused more."""
 
 
 class ModelAccess(Struct, frozen=True, kw_only=True):
-    """How one judge reaches its model."""
+    """How one judge or system reaches its model."""
 
+    role: str
+    """What messages call the model, such as "judge"."""
     base_url: str
     model: str
     key: str | None
@@ -104,7 +86,11 @@ class Endpoint:
             access.base_url, self.headers(), access.timeout_s, secrets, access.network
         )
         self.name = f"{access.model} at {self._connections.address}"
-        self.close = self._connections.close
+        self.role = access.role
+        held = ExitStack()
+        held.callback(self._connections.close)
+        self._throttle = held.enter_context(shared_throttle(self.name))
+        self.close = held.close
 
     def headers(self) -> Mapping[str, str]:
         return {"authorization": f"Bearer {self.access.key}"} if self.access.key else {}
@@ -118,7 +104,8 @@ class Endpoint:
 
         Some gateways answer 403 to one text that they dislike, so it counts only at the start.
         """
-        if reply.status == 401 or (reply.status == 403 and not self.limits.has_answered):
+        rejected = reply.status == 401 or (reply.status == 400 and BAD_KEY.search(reply.text))
+        if rejected or (reply.status == 403 and not self.limits.has_answered):
             variable = self.access.key_variable
             if self.access.key:
                 return f"rejected the key in {variable}. Set a valid one"
@@ -130,53 +117,56 @@ class Endpoint:
 
         The body is made at the last moment, so that it reflects what was learnt while waiting.
         """
+
+        def request() -> Call:
+            call = self._connections.call(
+                "POST" if body else "GET", url, json.encode(body()) if body else None
+            )
+            tally.attempts += body is not None
+            return Call(self._send, (call,), call.timeout_s, metered=body is not None)
+
         limits, attempts = self.limits, 0
         with limits.seats:
             while True:
-                yield from self._pause()
-                call = self._connections.call(
-                    "POST" if body else "GET", url, json.encode(body()) if body else None
-                )
-                call.metered = body is not None
+                if (left := limits.closed_until - monotonic()) > MAX_RETRY_AFTER_S:
+                    raise TransientError(f"not asked, as {self.name} wants a pause of {left:.0f} s")
                 attempts += 1
-                tally.attempts += call.metered
                 try:
-                    return self._checked((yield call))
+                    return self._checked((yield from self._throttle.send(request, limits.warn)))
                 except (TransientError, CallTimeout) as error:
                     wait = self._after(error, attempts)
                 yield wait
 
-    def _pause(self) -> Steps[None]:
-        limits = self.limits
-        while (left := limits.resume_at - monotonic()) > 0:
-            if left > MAX_RETRY_AFTER_S:
-                raise TransientError(f"not asked, as {limits.pause_cause}")
-            yield Wait(min(left, 1))  # whoever was told to wait has announced it
+    def _send(self, call: Call) -> Reply:
+        return self.with_true_status(call.function(*call.args))
+
+    def with_true_status(self, reply: Reply) -> Reply:
+        """For a protocol in which a reply with status 200 may hold an error."""
+        return reply
 
     def _checked(self, reply: Reply) -> Reply:
         if reply.status < 300:
             self.limits.has_answered = True
         elif fault := self.setup_fault(reply):
             raise ConfigError(
-                f"The judge {self.name} {fault}, and run again: finished work is kept. "
-                f"It said HTTP {reply.status}: {reply.excerpt}".removesuffix(": ")
+                f"The {self.role} {self.name} {fault}, and run again: finished work is kept. "
+                f"It said {reply.complaint}"
             )
         elif reply.status in (408, 429) or reply.status >= 500:
             reply.check()
         return reply
 
     def _after(self, error: TransientError | CallTimeout, attempts: int) -> Wait:
-        """The wait before another attempt. A server that was never there gets one for each case."""
+        """The wait before another attempt. Once one case has used all its attempts on a server
+        that has never answered, later cases get a single attempt each."""
         limits = self.limits
         asked = getattr(error, "retry_after", None) or 0
-        if asked and monotonic() + asked > limits.resume_at:
-            limits.pause_cause = f"{self.name} asked for a pause of {asked:.0f} s"
-            limits.resume_at = monotonic() + asked
-            if asked > MAX_RETRY_AFTER_S:
-                limits.warn(
-                    f"The judge {self.name} asks for a pause past the limit of "
-                    f"{MAX_RETRY_AFTER_S} s, so its cases are missing meanwhile. Run again later."
-                )
+        if asked > MAX_RETRY_AFTER_S:
+            limits.closed_until = monotonic() + asked
+            limits.warn(
+                f"The {self.role} {self.name} asks for a pause past the limit of "
+                f"{MAX_RETRY_AFTER_S} s, so its cases are missing meanwhile. Run again later."
+            )
         absent = isinstance(error, Unreachable) and not limits.has_answered
         if absent and limits.seems_down:
             raise error
@@ -184,5 +174,6 @@ class Endpoint:
             return retry_wait(error, attempts, timeouts=True)
         except Unreachable:
             limits.seems_down = True
-            limits.warn(f"Nothing answers for the judge {self.name}. Is its server running?")
+            place = self.name + self._connections.through
+            limits.warn(f"Nothing answers for the {self.role} {place}. Is its server running?")
             raise

@@ -44,10 +44,10 @@ class Tei(Endpoint):
         reply = yield from self.exchange(self.url("predict"), lambda: body, tally)
         reply.check()
         tally.answered(served, 0, 0)
-        found = reply.json()
-        if isinstance(found, list) and len(found) == 1 and isinstance(found[0], list):
-            found = found[0]
+        scores = reply.json()
+        if isinstance(scores, list) and len(scores) == 1 and isinstance(scores[0], list):
+            scores = scores[0]
         try:
-            return {each.label: each.score for each in convert(found, list[_Prediction])}
+            return {each.label: each.score for each in convert(scores, list[_Prediction])}
         except ValidationError:
             raise HttpError(f"the reply is not a list of scores: {reply.excerpt}") from None

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 
 class Network:
@@ -18,3 +20,13 @@ class Network:
 
 
 LOCAL = Network()
+
+
+def is_loopback(url: str) -> bool:
+    """Whether the address is this machine's. A call to 0.0.0.0, which servers print, is too."""
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

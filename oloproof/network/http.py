@@ -1,5 +1,6 @@
 """JSON over HTTP, for systems and model providers: connections, limits and what a status means."""
 
+import re
 import ssl
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -22,9 +23,11 @@ from oloproof.masking import (
     spellings,
 )
 from oloproof.network.access import Network
-from oloproof.outages import is_outage_reply
+from oloproof.outages import NO_CREDIT, is_outage_reply
 from oloproof.values.json import MAX_BYTES, NotJson, from_json
 
+_RETRY_DELAY = re.compile(rb'retryDelay\\?": ?\\?"(\d{1,9}(?:\.\d+)?)s')
+"""Google's APIs ask for a wait in the body of an error, and not in a header."""
 _CONNECT_SHARE = 0.9
 """Connecting is given up before the deadline, so that an absent host is told from a slow one."""
 
@@ -37,13 +40,17 @@ class Unreachable(TransientError):
     """Nothing accepted the connection."""
 
 
-def check_url(url: str, *field: str) -> None:
+def is_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        sound = False
-    if not sound or not url.isprintable() or " " in parts.netloc:
+        return False
+    return bool(sound) and url.isprintable() and " " not in parts.netloc
+
+
+def check_url(url: str, *field: str) -> None:
+    if not is_url(url):
         raise ConfigError("this is not an address like http://localhost:8000/answer.", *field)
 
 
@@ -125,14 +132,31 @@ class Reply(Struct):
         text = masked(_hidden(self.text, self.secrets))
         return " ".join(text.split())[:300]
 
+    @property
+    def complaint(self) -> str:
+        return f"HTTP {self.status}: {self.excerpt}".removesuffix(": ")
+
+    @property
+    def retry_after(self) -> float | None:
+        asked = retry_after(self.headers)
+        if asked is None and (delay := _RETRY_DELAY.search(self.body)):
+            return float(delay[1])
+        return asked
+
+    @property
+    def is_rate_limit(self) -> bool:
+        """Whether the server asks us to slow down. An empty account may also be a 429."""
+        if self.status == 429:
+            return not NO_CREDIT.search(self.text)
+        return self.status in (503, 529) and self.retry_after is not None
+
     def check(self) -> None:
         """Anything but 2xx is an error; 408, 429 and 5xx are worth another attempt."""
         if 200 <= self.status < 300:
             return
-        message = f"HTTP {self.status}: {self.excerpt}".removesuffix(": ")
-        outage = is_outage_reply(self.status, self.text)
+        message, outage = self.complaint, is_outage_reply(self.status, self.text)
         if self.status in (408, 429) or self.status >= 500:
-            wait = retry_after(self.headers)
+            wait = self.retry_after
             error = TransientError(message, retryable=True, retry_after=wait, status=self.status)
             raise stating_outage(error, outage)
         if "location" in self.headers:
@@ -162,8 +186,10 @@ class Connections:
     ) -> None:
         import httpx
 
+        from oloproof.network.proxies import Route
+
         network.check(url)
-        self._uses_proxies = network.uses_proxies
+        self._route = Route(url, use_proxies=network.uses_proxies)
         parts = urlsplit(url)
         credentials = [secret for secret in (*secrets, *_url_credentials(url)) if secret]
         for credential in credentials:
@@ -175,13 +201,21 @@ class Connections:
             form for s in credentials if len(s) >= 8 for form in map(str.encode, spellings(s))
         ]
         self.address = printable_url(url)
+        proxy = self._route.proxy_variable
+        self.through = f" through the proxy in {proxy}" if proxy else ""
         self._headers = httpx.Headers({"content-type": "application/json"})
         self._headers.update(headers)
         self._timeout_s = timeout_s
         secure = parts.scheme == "https"
-        self._tls = (
-            httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        )
+        try:
+            self._tls = (
+                httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            )
+        except OSError as error:
+            raise ConfigError(
+                f"The certificates that SSL_CERT_FILE or SSL_CERT_DIR names cannot be read: "
+                f"{error}. Correct the variable, or unset it."
+            ) from None
         self._idle: list[httpx.Client] = []
 
     def call(self, method: str, url: str, body: bytes | None = None) -> Call:
@@ -190,16 +224,17 @@ class Connections:
 
     def _send(self, method: str, url: str, body: bytes | None) -> Reply:
         import httpx
+        from socksio import SOCKSError
 
         deadline = monotonic() + self._timeout_s
         try:
             client = self._idle.pop()
         except IndexError:
             client = httpx.Client(
-                verify=self._tls,
+                transport=self._route.transport(self._tls),
                 headers=self._headers,
                 timeout=httpx.Timeout(self._timeout_s, connect=self._timeout_s * _CONNECT_SHARE),
-                trust_env=self._uses_proxies,
+                trust_env=False,
             )
         try:
             with client.stream(method, url, content=body) as response:
@@ -210,16 +245,17 @@ class Connections:
                         raise HttpError(f"the reply is past the limit of {MAX_BYTES >> 20} MB")
                     if monotonic() > deadline:
                         raise CallTimeout(self._timeout_s)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, SOCKSError) as error:
+            cause = _hidden(str(error), self._secrets)
             raise Unreachable(
-                f"cannot connect to {self.address}: {error}", retryable=True
+                f"cannot connect to {self.address}{self.through}: {cause}", retryable=True
             ) from None
         except httpx.TimeoutException:
             raise CallTimeout(self._timeout_s) from None
-        except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError) as error:
+        except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
             cause = _hidden(str(error), self._secrets)
             broken = TransientError(f"the connection failed: {cause}", retryable=True)
-            raise stating_outage(broken, isinstance(error, httpx.ProxyError)) from None
+            raise stating_outage(broken, False) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise HttpError(
                 f"the exchange with {self.address} failed: {type(error).__name__}"

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from msgspec import json, to_builtins
 
-from oloproof.calls import Call, Steps
+from oloproof.calls import Call, Steps, Wait
 from oloproof.errors import ConfigError, within
 from oloproof.masking import MASK, is_credential, looks_random
 from oloproof.network.access import LOCAL, Network
@@ -19,6 +22,7 @@ from oloproof.network.http import (
     printable_url,
     without_url_credentials,
 )
+from oloproof.network.throttle import shared_throttle
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
 from oloproof.systems.base import Execution, System, Task
@@ -129,26 +133,60 @@ class HttpSystem(System):
         self._connections = Connections(
             self._http.url, self._headers, self.timeout_s, self._secrets, self._network
         )
+        self._held = ExitStack()
+        self._held.callback(self._connections.close)
+        self._throttle = self._held.enter_context(shared_throttle(self._connections.address))
 
     def close(self) -> None:
-        self._connections.close()
+        self._held.close()
 
     def _send(self, call: Call) -> Any:
         try:
             return call.function(*call.args)
         except Unreachable:
-            self._warn(f"Nothing answers at {self._connections.address}. Is the system running?")
+            place = self._connections.address + self._connections.through
+            self._warn(f"Nothing answers at {place}. Is the system running?")
             raise
 
     def execute(self, task: Task) -> Steps[Execution]:
         http, recorder = self._http, CaseRecorder(task.replicate, None)
         call = self._connections.call(http.method, http.url, json.encode(task.input()))
-        return attempt(
+        steps = attempt(
             lambda: Call(self._send, (call,), call.timeout_s),
             recorder,
             lambda reply: self._read(reply, recorder),
             retry_timeouts=True,
         )
+        return self._throttled(steps, recorder)
+
+    def _throttled(self, steps: Steps[Execution], recorder: CaseRecorder) -> Steps[Execution]:
+        """Run `steps` with each call put through the throttle, whose waits are not latency."""
+        requests, waiting_since = 0, 0.0
+
+        def start(call: Call) -> Call:
+            nonlocal requests, waiting_since
+            now = perf_counter()
+            recorder.queued_s += now - waiting_since
+            requests, waiting_since = requests + 1, now
+            return call
+
+        try:
+            step = next(steps)
+            while True:
+                if isinstance(step, Wait):
+                    step = steps.send((yield step))
+                    continue
+                waiting_since = perf_counter()
+                try:
+                    reply = yield from self._throttle.send(partial(start, step), self._warn)
+                except Exception as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(reply)
+        except StopIteration as finished:
+            execution: Execution = finished.value
+        execution.attempts = requests
+        return execution
 
     def _read(self, reply: Reply, recorder: CaseRecorder) -> Any:
         reply.check()
@@ -157,12 +195,12 @@ class HttpSystem(System):
         if output is ABSENT:
             raise HttpError(f"the reply has no {self._http.output_path}; {_received(body)}")
         for kind, path in self._artifacts.items():
-            found = lookup(body, path)
-            if found is ABSENT:
+            payload = lookup(body, path)
+            if payload is ABSENT:
                 recorder.violation = ConfigError(
                     f"a reply has no {path}, which `http.artifacts` declares for {kind}; "
                     f"{_received(body)}."
                 )
                 break
-            recorder.artifact(kind, found)
+            recorder.artifact(kind, payload)
         return output

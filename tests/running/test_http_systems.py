@@ -51,7 +51,7 @@ def test_each_kind_of_reply_is_retried_or_explained(project):
         project.set_up(rows=rows(*ways), system={"http": http}).cli("run", expect=3)
     assert asked == {**dict.fromkeys(ways, 1), "seconds": 2, "date": 2, "drip": 2, "500": 4}
     waited = project.inspect("latest", "--case", "seconds")["replicates"][0]["execution"]
-    assert waited["latency_ms"] >= 1000
+    assert waited["attempts"] == 2
     failures = project.inspect("latest", "--failures")["failures"]
     errors = {f["scenario"]["id"]: f["execution"]["error"]["message"] for f in failures}
     wanted = {

@@ -3,14 +3,12 @@
 These modules are loaded at every start, so the providers are imported only when a judge is used.
 """
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from msgspec import structs
 
 from oloproof.calls import Failure, Steps
-from oloproof.errors import ConfigError
 from oloproof.evaluators.base import (
     CallingEvaluator,
     ExecutedCase,
@@ -19,6 +17,7 @@ from oloproof.evaluators.base import (
     Unreadable,
     Verdict,
 )
+from oloproof.models.settings import ChatProvider, ModelSettings
 from oloproof.settings.section import Seconds
 from oloproof_events.policy import Name
 
@@ -26,18 +25,10 @@ if TYPE_CHECKING:
     from oloproof.models.chat import Chat
     from oloproof.models.endpoint import ModelAccess, Tally
 
-_PASTED_KEY = re.compile(r"(?=[A-Za-z]*\d|[A-Z\d]*[a-z][a-z\d]*[A-Z])[A-Za-z\d]{20}")
-"""Twenty letters and digits in a row, mixed as no one mixes them in a name."""
-_DEFAULTS = {
-    "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
-    "tei": ("", "OLOPROOF_MODEL_API_KEY"),
-}
-PROVIDER_ADDRESSES = {variable: address for address, variable in _DEFAULTS.values() if address}
-"""By the name that each provider's key usually has."""
-
 
 class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
+    """It repeats the fields of `ModelSettings`, since a struct cannot inherit from two."""
+
     model: Name
     base_url: str | None = None
     api_key_env: str | None = None
@@ -48,22 +39,30 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
     )
 
     @property
-    def protocol(self) -> str:
+    def provider_name(self) -> ChatProvider | Literal["tei"]:
         raise NotImplementedError
 
     @property
+    def model_settings(self) -> ModelSettings:
+        return ModelSettings(
+            provider=self.provider_name,
+            model=self.model,
+            base_url=self.base_url,
+            api_key_env=self.api_key_env,
+            timeout_s=self.timeout_s,
+        )
+
+    @property
     def address(self) -> str:
-        return (self.base_url or _DEFAULTS[self.protocol][0]).rstrip("/")
+        return self.model_settings.address
 
     @property
     def key_variable(self) -> str:
-        return self.api_key_env or _DEFAULTS[self.protocol][1]
+        return self.model_settings.key_variable
 
     @property
     def needs_key(self) -> bool:
-        from oloproof.models.endpoint import is_loopback
-
-        return self.protocol == "anthropic" or not is_loopback(self.address)
+        return self.model_settings.needs_key
 
     @property
     def needs_validation(self) -> bool:
@@ -74,17 +73,12 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         return (self.model,)
 
     def resolved(self, setup: Setup) -> Self:
-        from oloproof.network.http import check_url
-
-        check_url(self.address, "base_url")
-        name = self.api_key_env
-        if name is not None and (not name.isidentifier() or _PASTED_KEY.search(name)):
-            raise ConfigError(
-                "`api_key_env` is the name of the variable that holds the key, such as "
-                f"{_DEFAULTS[self.protocol][1]}, with no $. Never write the key itself here.",
-                "api_key_env",
-            )
+        self.model_settings.check()
         return super().resolved(setup)
+
+    def with_address(self) -> Self:
+        """With its address written out, so that another machine's variables cannot change it."""
+        return structs.replace(self, base_url=self.address)
 
     def declaration(self) -> dict[str, Any]:
         from oloproof.network.http import printable_url
@@ -95,37 +89,28 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         """A query may choose the model, so its values count, though they are never stored."""
         from oloproof.network.http import without_login
 
-        place = {"base_url": without_login(self.address), "protocol": self.protocol}
+        place = {"base_url": without_login(self.address), "protocol": self.model_settings.protocol}
         return super().identity() | place
 
     def access(self, services: Services) -> "ModelAccess":
-        from oloproof.models.endpoint import Limits, ModelAccess, read_key
+        from oloproof.models.endpoint import Limits
 
-        variables = services.network.variables(self.address)
-        key = read_key(variables, self.key_variable, self.criterion, required=self.needs_key)
-        endpoint = self.protocol, self.address, self.model
-        if endpoint not in services.shared:
-            services.shared[endpoint] = Limits(services.judge_concurrency, services.warn)
+        settings = self.model_settings
+        if settings.endpoint not in services.shared:
+            services.shared[settings.endpoint] = Limits(services.judge_concurrency, services.warn)
             services.workers += services.judge_concurrency
-        return ModelAccess(
-            base_url=self.address,
-            model=self.model,
-            key=key,
-            key_variable=self.key_variable,
-            timeout_s=self.timeout_s,
-            limits=services.shared[endpoint],
-            network=services.network,
-        )
+        limits = services.shared[settings.endpoint]
+        return settings.access(services.network, limits, role="judge", name=self.criterion)
 
 
 def tallied(
     ask: Callable[[ExecutedCase, "Tally"], Steps[Verdict]],
 ) -> Callable[[ExecutedCase], Steps[Verdict]]:
     """Whatever goes wrong with one case leaves it missing, with what it spent."""
-    from oloproof.models.chat import CutOff, Refused
+    from oloproof.models.chat import CutOff, PromptTruncated, Refused
     from oloproof.models.endpoint import CALL_ERRORS, Tally
 
-    faults = (*CALL_ERRORS, CutOff, Refused, Unreadable)
+    faults = (*CALL_ERRORS, CutOff, PromptTruncated, Refused, Unreadable)
 
     def judge(case: ExecutedCase) -> Steps[Verdict]:
         tally = Tally()
@@ -139,18 +124,14 @@ def tallied(
 
 
 class ChatJudge(ModelJudge, frozen=True, kw_only=True, dict=True):
-    provider: Literal["openai", "openai_compatible", "anthropic"]
+    provider: ChatProvider
 
     @property
-    def protocol(self) -> str:
-        return "anthropic" if self.provider == "anthropic" else "openai"
+    def provider_name(self) -> ChatProvider:
+        return self.provider
 
     def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:
-        from oloproof.models.chat import AnthropicChat, OpenAiChat
-
-        chat = (AnthropicChat if self.protocol == "anthropic" else OpenAiChat)(
-            self.access(services)
-        )
+        chat = self.model_settings.open_chat(self.access(services))
         services.on_close.append(chat.close)
         return tallied(lambda case, tally: self.ask(chat, case, tally))
 

@@ -49,6 +49,9 @@ class Cascade(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="casca
                 stages[field] = structs.replace(judge, criterion=named.criterion).resolved(setup)
         return structs.replace(named, **stages)
 
+    def with_address(self) -> Self:
+        return structs.replace(self, first=self.first.with_address(), then=self.then.with_address())
+
     def declaration(self) -> dict[str, Any]:
         stages = {"first": self.first.declaration(), "then": self.then.declaration()}
         return super().declaration() | stages

@@ -1,7 +1,7 @@
 """A small trained model that scores a text, or a pair of texts, for each of its labels."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -9,6 +9,7 @@ from oloproof.calls import Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import ExecutedCase, Services, Unreadable, Verdict
 from oloproof.evaluators.judges.base import ModelJudge, tallied
+from oloproof.masking import without_credentials
 from oloproof.settings.section import Seconds
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case
@@ -44,12 +45,16 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
                 )
 
     @property
-    def protocol(self) -> str:
+    def provider_name(self) -> Literal["tei"]:
         return "tei"
 
     @property
     def _paths(self) -> list[str]:
         return [self.premise, self.text] if self.premise else [self.text]
+
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        return tuple(p.removeprefix("expected.") for p in self._paths if p.startswith("expected."))
 
     def exclusion(self, row: Case) -> Exclusion | None:
         references = (path for path in self._paths if path.startswith("expected"))
@@ -58,8 +63,8 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
 
     def read(self, case: ExecutedCase) -> Any:
         roots = {"input": case.scenario.input, "expected": case.expected, "output": case.output}
-        found = (lookup(roots, path) for path in self._paths)
-        return [value if isinstance(value, str) else None for value in found]
+        values = (lookup(roots, path) for path in self._paths)
+        return [value if isinstance(value, str) else None for value in values]
 
     def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:
         from oloproof.models.tei import Tei
@@ -73,7 +78,7 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
         if None in texts:
             path = self._paths[texts.index(None)]
             raise Unreadable(f"the classifier needs text at {path}, and this case has none there")
-        scores = yield from server.predict(texts, tally)
+        scores = yield from server.predict(list(map(without_credentials, texts)), tally)
         score = scores.get(self.label)
         if score is None:
             labels = ", ".join(list(scores)[:20]) or "none"

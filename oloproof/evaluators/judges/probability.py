@@ -11,6 +11,7 @@ from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators.base import ExecutedCase, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
+from oloproof.masking import without_credentials
 from oloproof.settings.section import Section
 from oloproof.values.paths import lookup
 
@@ -140,13 +141,15 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
         prompt = prompts.PROBABILITY.format(
             material=prompts.fenced(self.read(case)), question=self.question, answers=self._menu()
         )
-        answer = yield from chat.ask(Question(prompt=prompt, logprobs=True), tally)
+        question = Question(prompt=without_credentials(prompt), logprobs=True)
+        answer = yield from chat.ask(question, tally)
         odds = self._odds(answer.first_token)
         coverage = sum(odds.values())
         if round(coverage, _DIGITS) < MIN_COVERAGE:
+            start = without_credentials(answer.text)[:40]
             raise Unreadable(
                 f"the answers have only {coverage:.1%} of the first token's probability, and "
-                f"need {MIN_COVERAGE:.0%}; the judge began with {answer.text[:40]!r}"
+                f"need {MIN_COVERAGE:.0%}; the judge began with {start!r}"
             )
         share = round(sum(odds[name] for name in self.passing) / coverage, _DIGITS)
         calibrated = self.calibrated(share)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from oloproof.evaluators.base import Unreadable
+from oloproof.masking import without_credentials
 from oloproof.models.chat import Refused
 
 MAX_CHARACTERS = 200_000
@@ -35,12 +36,12 @@ def read_verdict(reply: str, material: str) -> tuple[bool, str | None]:
     """
     if len(reply) > MAX_CHARACTERS:
         raise Unreadable(f"is longer than the limit of {MAX_CHARACTERS:,} characters")
-    text = _without_thought(reply, material).strip()
+    text = reply.strip() if _is_wholly_json(reply) else _without_thought(reply, material).strip()
     objects, prose = _split(text)
     verdicts = [dict(pairs) for pairs in objects if isinstance(dict(pairs).get("pass"), bool)]
     if not verdicts:
         if _APOLOGY.match(text):
-            raise Refused(f"the judge's reply is a refusal: {text[:300]}")
+            raise Refused(f"the judge's reply is a refusal: {without_credentials(text)[:300]}")
         raise Unreadable(
             'holds no JSON object whose "pass" is true or false' if text else "is empty"
         )
@@ -73,28 +74,39 @@ def _passes(objects: list[_Pairs]) -> Iterator[Any]:
             pending += value
 
 
+def _is_wholly_json(reply: str) -> bool:
+    """Then a think tag in it lies inside a string, and ends no reasoning."""
+    try:
+        objects, prose = _split(reply)
+    except Unreadable:
+        return False
+    return bool(objects and _FENCE.fullmatch(prose))
+
+
 def _without_thought(reply: str, material: str) -> str:
     """Some chat templates open the thought themselves, so only its end is in the reply."""
     closed = _CLOSES_THOUGHT.search(reply)
     if closed and not _OPENS_THOUGHT.search(reply) and "/think" not in material.lower():
         return reply[closed.end() :]
-    at = 0
-    while (opened := _OPENS_THOUGHT.search(reply, at)) and "{" not in reply[at : opened.start()]:
+    position = 0
+    while (opened := _OPENS_THOUGHT.search(reply, position)) and "{" not in reply[
+        position : opened.start()
+    ]:
         if not (closed := _CLOSES_THOUGHT.search(reply, opened.end())):
             raise Unreadable("ends in the middle of its reasoning")
-        at = closed.end()
-    return reply[at:]
+        position = closed.end()
+    return reply[position:]
 
 
 def _split(text: str) -> tuple[list[_Pairs], str]:
     """The top-level objects, and all the rest."""
     objects, prose = [], []
-    at = kept = false_starts = 0
-    while match := _OBJECT.search(text, at):
+    position = kept = false_starts = 0
+    while match := _OBJECT.search(text, position):
         try:
-            pairs, at = _decoder.raw_decode(text, match.start())
+            pairs, position = _decoder.raw_decode(text, match.start())
         except json.JSONDecodeError as error:
-            at, false_starts = max(error.pos, match.end()), false_starts + 1
+            position, false_starts = max(error.pos, match.end()), false_starts + 1
             if false_starts > _MAX_FALSE_STARTS:
                 raise Unreadable("is full of broken JSON") from None
             continue
@@ -102,5 +114,5 @@ def _split(text: str) -> tuple[list[_Pairs], str]:
             raise Unreadable("holds JSON that is too large to read") from None
         objects.append(pairs)
         prose.append(text[kept : match.start()])
-        kept = at
+        kept = position
     return objects, " ".join([*prose, text[kept:]])

@@ -10,6 +10,7 @@ from oloproof.evaluators.base import ExecutedCase, Setup, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
 from oloproof.files.text import read_text
+from oloproof.masking import without_credentials
 from oloproof.settings.section import Positive
 from oloproof.systems.artifacts import CITATIONS, CONTEXT
 
@@ -63,7 +64,7 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
         prompt = prompts.VERDICT.format(task=self.TASK, rubric=self.rubric_text, material=material)
         for reminder, schema in (("", None), (prompts.REMINDER, prompts.VERDICT_SCHEMA)):
             question = Question(
-                prompt=prompt + reminder,
+                prompt=without_credentials(prompt) + reminder,
                 temperature=self.temperature,
                 max_tokens=self.max_tokens,
                 schema=schema,
@@ -72,8 +73,10 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
             try:
                 passed, rationale = read_verdict(answer.text, material)
             except Unreadable as error:
-                fault = f"asked twice, the judge's reply {error}: {answer.text[:_KEPT_CHARACTERS]}"
+                said = without_credentials(answer.text)[:_KEPT_CHARACTERS]
+                fault = f"asked twice, the judge's reply {error}: {said}"
                 continue
+            rationale = rationale and without_credentials(rationale)
             why = {"rationale": rationale, "sent": answer.sent} if answer.sent else rationale
             return Verdict(passed=passed, explanation=why)
         raise Unreadable(fault.removesuffix(": "))
@@ -106,10 +109,10 @@ class PassageJudge(TextJudge, frozen=True, kw_only=True, dict=True):
 
 
 def _sole(case: ExecutedCase, kind: str) -> Any:
-    found = case.artifacts(kind)
-    if len(found) != 1:
-        raise Unreadable(f"the judge needs one {kind} artifact, and the case has {len(found)}")
-    return found[0]
+    payloads = case.artifacts(kind)
+    if len(payloads) != 1:
+        raise Unreadable(f"the judge needs one {kind} artifact, and the case has {len(payloads)}")
+    return payloads[0]
 
 
 def _passages(case: ExecutedCase) -> list[dict[str, Any]]:

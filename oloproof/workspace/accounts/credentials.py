@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.judges.base import PROVIDER_ADDRESSES
 from oloproof.masking import SHORTEST_CREDENTIAL
+from oloproof.models.settings import PROVIDER_ADDRESSES
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
     NotFound,

@@ -1,0 +1,158 @@
+"""One adaptive limit for all the requests to an endpoint, so that a rate limit costs no case.
+
+Nothing is held back until the server first refuses a request. Each refusal then pauses the
+endpoint, and cuts the number of requests in flight to those that the server is still working on.
+Each answer raises that number again: quickly up to half of what it was, and slowly from there.
+"""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import inf
+from time import monotonic
+
+from oloproof.calls import MAX_RETRY_AFTER_S, Call, Steps, Wait
+from oloproof.errors import TransientError
+from oloproof.network.http import Reply
+
+_FIRST_PAUSE_S, _SHORTEST_PAUSE_S = 0.5, 0.02
+_ANNOUNCED_PAUSE_S = 5
+_MAX_PAUSES = 7
+"""In a row, with no answer between them. They double, and so outlast a limit by the minute."""
+_MAX_PAUSES_AT_START = 5
+_MAX_REFUSALS = 20
+"""Of one request, while others are answered. Such a request is probably over the limit alone."""
+_ROUNDS_PER_STEP = 4
+"""Near the limit, one more request is let into flight after this many rounds of answers."""
+_POLL_S = 0.1
+
+
+class Throttle:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._lock = threading.Lock()
+        self._queue: deque[threading.Event] = deque()
+        self._in_flight = 0
+        self._allowed = inf
+        self._quick_until = 0.0
+        """Up to this many in flight, each answer allows one more."""
+        self._paused_at = self._resume_at = -inf
+        self._pauses, self._paused_s = 0, 0.0
+        """Since the last answer."""
+        self._has_answered = False
+
+    def send(self, request: Callable[[], Call], warn: Callable[[str], None]) -> Steps[Reply]:
+        """The first reply that is not a rate limit worth waiting for.
+
+        `request` is called as each attempt starts, so no wait counts against its time-out.
+        """
+        refusals = 0
+        while True:
+            # A refused request rejoins the queue at alternate ends: always at the back it could
+            # starve, and always at the front one that can never pass would block the rest.
+            yield from self._enter(first=refusals % 2 == 1)
+            try:
+                sent_at = monotonic()
+                reply: Reply = yield request()
+                if not reply.is_rate_limit:
+                    self._answered()
+                    return reply
+                asked = reply.retry_after
+                if asked and asked > MAX_RETRY_AFTER_S:
+                    return reply
+                refusals += 1
+                pause = self._refused(sent_at, asked)
+            finally:
+                self._leave()
+            if pause is None or refusals >= _MAX_REFUSALS:
+                warn(
+                    f"{self._name} keeps refusing requests, so cases are missing. Run again later."
+                )
+                raise TransientError(reply.complaint, status=reply.status)
+            warn(f"{self._name} limits the rate of requests, so the run slows down to match.")
+            if pause >= _ANNOUNCED_PAUSE_S:
+                warn(f"Waiting {pause:.0f} s for {self._name}, which said {reply.complaint}")
+
+    def _enter(self, *, first: bool) -> Steps[None]:
+        with self._lock:
+            if not self._queue and self._has_room():
+                self._in_flight += 1
+                return
+            turn = threading.Event()
+            (self._queue.appendleft if first else self._queue.append)(turn)
+            self._admit()
+        try:
+            while not turn.wait(self._next_look_s()):
+                yield Wait(0)  # the engine closes the work here if the run has stopped
+                with self._lock:
+                    self._admit()
+        except BaseException:
+            with self._lock:
+                if turn.is_set():
+                    self._in_flight -= 1
+                else:
+                    self._queue.remove(turn)
+            raise
+
+    def _next_look_s(self) -> float:
+        left = self._resume_at - monotonic()
+        return left if 0 < left < _POLL_S else _POLL_S
+
+    def _has_room(self) -> bool:
+        return self._in_flight + 1 <= self._allowed and monotonic() >= self._resume_at
+
+    def _admit(self) -> None:
+        while self._queue and self._has_room():
+            self._in_flight += 1
+            self._queue.popleft().set()
+
+    def _leave(self) -> None:
+        with self._lock:
+            self._in_flight -= 1
+            self._admit()
+
+    def _answered(self) -> None:
+        with self._lock:
+            self._has_answered, self._pauses, self._paused_s = True, 0, 0.0
+            quick = self._allowed < self._quick_until
+            self._allowed += 1 if quick else 1 / (_ROUNDS_PER_STEP * self._allowed)
+
+    def _refused(self, sent_at: float, asked: float | None) -> float | None:
+        """Slow down, and say for how long to pause. None means that waiting has not helped."""
+        with self._lock:
+            now, pause = monotonic(), asked or 0.0
+            if sent_at > self._paused_at:  # requests refused together make one pause
+                most = _MAX_PAUSES if self._has_answered else _MAX_PAUSES_AT_START
+                if self._pauses >= most or self._paused_s >= 2 * MAX_RETRY_AFTER_S:
+                    return None
+                if not self._pauses:
+                    self._quick_until = self._in_flight / 2
+                first = _FIRST_PAUSE_S if asked is None else min(asked, _FIRST_PAUSE_S)
+                pause = max(pause, max(first, _SHORTEST_PAUSE_S) * 2**self._pauses)
+                self._paused_at = now
+                self._pauses += 1
+                self._paused_s += pause
+            self._resume_at = max(self._resume_at, now + pause)
+            self._allowed = max(min(self._allowed, self._in_flight - 1), 1)
+            return pause
+
+
+_guard = threading.Lock()
+_throttles: dict[str, Throttle] = {}
+_users: Counter[str] = Counter()
+
+
+@contextmanager
+def shared_throttle(endpoint: str) -> Iterator[Throttle]:
+    """The throttle of the endpoint with this printable name, kept for as long as it has a user."""
+    with _guard:
+        throttle = _throttles.setdefault(endpoint, Throttle(endpoint))
+        _users[endpoint] += 1
+    try:
+        yield throttle
+    finally:
+        with _guard:
+            _users[endpoint] -= 1
+            if not _users[endpoint]:
+                del _users[endpoint], _throttles[endpoint]
