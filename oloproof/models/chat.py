@@ -173,7 +173,7 @@ class Chat(Endpoint):
             fault = (
                 f"The {self.role} {self.name} cut a prompt to {read_tokens:,} tokens, so its "
                 "answer is not used. Give the server a longer context (for Ollama, set "
-                "OLLAMA_CONTEXT_LENGTH and restart it), and run with --no-cache."
+                "OLLAMA_CONTEXT_LENGTH and restart it), and run again."
             )
             self.limits.warn(fault)
             raise PromptTruncated(fault)

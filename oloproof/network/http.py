@@ -174,7 +174,8 @@ class Reply(Struct):
 
 class Connections:
     """Requests to one server. Each request in flight has a client to itself, which is several
-    times cheaper than sharing one. A secret that the server echoes is masked on arrival."""
+    times cheaper than sharing one. A reply is returned as it came, and the secrets that it
+    echoes are masked only where an error quotes it."""
 
     def __init__(
         self,
@@ -195,11 +196,8 @@ class Connections:
         for credential in credentials:
             register_credential(credential)
         in_query = [value for _, value in parse_qsl(parts.query) if len(value) >= 8]
-        self._secrets = sorted([*credentials, *in_query], key=len, reverse=True)
-        # A short value may be an ordinary word, so it is masked in errors but not in outputs.
-        self._long_secrets = [
-            form for s in credentials if len(s) >= 8 for form in map(str.encode, spellings(s))
-        ]
+        forms = {form for secret in (*credentials, *in_query) for form in spellings(secret)}
+        self._secrets = sorted(forms, key=len, reverse=True)
         self.address = printable_url(url)
         proxy = self._route.proxy_variable
         self.through = f" through the proxy in {proxy}" if proxy else ""
@@ -263,8 +261,6 @@ class Connections:
         finally:
             client.cookies.clear()  # cases are independent
             self._idle.append(client)
-        for secret in self._long_secrets:
-            data = data.replace(secret, MASK.encode())
         return Reply(response.status_code, response.headers, bytes(data), self._secrets)
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from msgspec import json, to_builtins
 
 from oloproof.calls import Call, Steps, Wait
 from oloproof.errors import ConfigError, within
-from oloproof.masking import MASK, is_credential, looks_random
+from oloproof.masking import MASK, is_credential, looks_random, masked
 from oloproof.network.access import LOCAL, Network
 from oloproof.network.http import (
     Connections,
@@ -92,12 +92,14 @@ def _identity(
 
 def _received(body: Any) -> str:
     if isinstance(body, dict):
-        return f"its keys are: {', '.join(list(body)[:20]) or 'none'}"
+        return masked(f"its keys are: {', '.join(list(body)[:20]) or 'none'}")
     return "it is not an object"
 
 
 class HttpSystem(System):
     kind = "http"
+    runs_here = False
+    artifacts_setting = "http.artifacts"
 
     def __init__(
         self,
