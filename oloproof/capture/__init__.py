@@ -1,0 +1,1 @@
+"""Records the calls that a Python system makes to models, and replays them in later runs."""

@@ -1,0 +1,111 @@
+"""urllib3's connection pools, through which boto3 and requests send."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, wraps
+from types import ModuleType
+from typing import Any
+
+from oloproof.capture import scope
+from oloproof.capture.exchange import ClientRequest, Exchange, send
+
+
+class _Urllib3Request(ClientRequest):
+    def __init__(
+        self, urllib3: Any, pool: Any, method: str, target: str, options: dict[str, Any], plain: Any
+    ) -> None:
+        host = f"[{pool.host}]" if ":" in pool.host else pool.host
+        port = "" if pool.port in (None, 80, 443) else f":{pool.port}"
+        self.method = method
+        self.url = f"{pool.scheme}://{host}{port}{target}" if target.startswith("/") else target
+        timeout = options.get("timeout", pool.timeout)
+        seconds = getattr(timeout, "_read", timeout)
+        self.timeout_s = seconds if isinstance(seconds, int | float) else None
+        self._urllib3, self._pool, self._options = urllib3, pool, options
+        self._send = partial(plain, pool, method, target, **options)
+
+    def body(self) -> bytes:
+        body = self._options.get("body")
+        return body.encode() if isinstance(body, str) else body if isinstance(body, bytes) else b""
+
+    def headers(self) -> Iterable[tuple[str, str]]:
+        for name, value in (self._options.get("headers") or {}).items():
+            yield name, value.decode("latin-1") if isinstance(value, bytes) else value
+
+    def send(self) -> Any:
+        return self._send()
+
+    def watch(self, response: Any, exchange: Exchange) -> None:
+        exchange.began(response.status, response.headers)
+        if self._options.get("preload_content", True):
+            exchange.chunks.append(response.data)
+            return exchange.ended()
+        plain_close, plain_chunks = response.close, response.read_chunked
+
+        def watched(plain_read: Callable[..., bytes]) -> Callable[..., bytes]:
+            def read(amt: int | None = None, *args: Any, **options: Any) -> bytes:
+                try:
+                    data = plain_read(amt, *args, **options)
+                except BaseException as error:
+                    exchange.failed(error)
+                    raise
+                exchange.chunks.append(data or b"")
+                if response.isclosed() and not len(getattr(response, "_decoded_buffer", "")):
+                    exchange.ended()
+                return data
+
+            return read
+
+        def read_chunked(*args: Any, **options: Any) -> Iterator[bytes]:
+            try:
+                for chunk in plain_chunks(*args, **options):
+                    exchange.chunks.append(chunk)
+                    yield chunk
+            except BaseException as error:
+                exchange.failed(error)
+                raise
+            exchange.ended()
+
+        def close() -> None:
+            exchange.closed()
+            plain_close()
+
+        response.read, response.read_chunked = watched(response.read), read_chunked
+        response.close = close
+        if hasattr(response, "read1"):
+            response.read1 = watched(response.read1)
+        return None
+
+    def drain(self, response: Any) -> None:
+        for _ in response.stream(decode_content=True):
+            pass
+        response.release_conn()
+
+    def response(self, status: int, headers: dict[str, str], body: bytes) -> Any:
+        preload = self._options.get("preload_content", True)
+        return self._urllib3.HTTPResponse(_Body(body), headers, status, preload_content=preload)
+
+    def exception(self, name: str, message: str) -> Exception:
+        errors = self._urllib3.exceptions
+        if "Timeout" in name:
+            return errors.ReadTimeoutError(self._pool, self.url, message)  # type: ignore[no-any-return]
+        return errors.ProtocolError(message)  # type: ignore[no-any-return]
+
+
+class _Body(io.BytesIO):
+    """urllib3 asks this of the file under a response, to learn that the body has ended."""
+
+    def isclosed(self) -> bool:
+        return self.closed
+
+
+def hook(urllib3: ModuleType) -> None:
+    plain = urllib3.HTTPConnectionPool.urlopen
+
+    @wraps(plain)
+    def urlopen(pool: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
+        if args or not scope.watching():  # urllib3 passes arguments by position to its own retries
+            return plain(pool, method, url, *args, **options)
+        return send(_Urllib3Request(urllib3, pool, method, url, options, plain))
+
+    urllib3.HTTPConnectionPool.urlopen = urlopen

@@ -1,0 +1,62 @@
+"""Which calls a run replays, and its check that each model is still the recorded one."""
+
+import threading
+from collections import Counter
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from oloproof.capture.protocols import ModelAddress
+
+CHECK_ATTEMPTS = 10
+"""After this many failed checks the served model counts as unknown, and nothing is replayed."""
+
+
+class ReplayRules(Struct, frozen=True, kw_only=True):
+    hosts: Literal["auto", "always", "never"] | tuple[str, ...] = "auto"
+    reads_recordings: bool = True
+    """False under `--no-cache`, and in a signed run or a job."""
+    paced: bool = False
+    """Whether a replayed call takes its recorded time."""
+    salt: bytes = b""
+
+    def covers(self, address: ModelAddress) -> bool:
+        if isinstance(self.hosts, str):
+            return self.hosts == "always" or (self.hosts == "auto" and address.is_vendor)
+        host = f"[{address.host}]" if ":" in address.host else address.host
+        named = {name.lower() for name in self.hosts}
+        return address.is_vendor or not named.isdisjoint((host, f"{host}:{address.port}"))
+
+
+class Checker(Protocol):
+    def is_worth_waiting_for(self, blocking: bool) -> bool:
+        """Whether its check can still finish while the caller waits."""
+
+
+class ServedModels:
+    """The model that each route serves now, learnt from one live request. Threads share this."""
+
+    def __init__(self) -> None:
+        self.known: dict[bytes, str | None] = {}
+        """None where it could not be learnt."""
+        self._checkers: dict[bytes, Checker] = {}
+        self._attempts: Counter[bytes] = Counter()
+        self._lock = threading.Lock()
+
+    def claim(self, route: bytes, checker: Checker, *, blocking: bool) -> bool:
+        """Whether the caller is to send the check. If not, it waits until the route is `known`."""
+        with self._lock:
+            other = self._checkers.get(route)
+            if route in self.known or (other and other.is_worth_waiting_for(blocking)):
+                return False
+            if self._attempts[route] >= CHECK_ATTEMPTS:
+                self.known[route] = None
+                return False
+            self._attempts[route] += 1
+            self._checkers[route] = checker
+            return True
+
+    def excuse(self, route: bytes) -> None:
+        """An outage says nothing of the model, so it uses up no attempt."""
+        with self._lock:
+            self._attempts[route] -= 1

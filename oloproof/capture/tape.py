@@ -1,0 +1,146 @@
+"""The model calls of one attempt at a case, or at one stage of it."""
+
+import threading
+from collections.abc import Callable, Iterable
+from time import perf_counter
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from oloproof.capture.calls import ModelCall, Recording
+from oloproof.capture.keys import HALF_KEY, short_digest
+from oloproof.capture.replay import ReplayRules, ServedModels
+from oloproof.capture.spans import Span, from_sdk
+from oloproof_events.run import Source
+
+Interval = tuple[float, float]
+
+
+class ReplayInterrupt(BaseException):
+    """Unwinds the app's function when the tape has settled how its attempt ends. It is no
+    `Exception`, so that a client's retry loop lets it through."""
+
+
+class OpenCall(Protocol):
+    def cut_off(self, timed_out: bool) -> None: ...
+
+
+class Strays:
+    """How many calls have started that belong to no case, in this process."""
+
+    count = 0
+
+
+class TapeResult(Struct, kw_only=True):
+    """One attempt at a case, as the tape saw it. It can be sent between processes."""
+
+    calls: list[ModelCall] = []
+    spans: list[Span] = []
+    added_ms: float = 0.0
+    """What turns the measured latency into the one that live calls would have given."""
+    timed_out: bool = False
+    """A time-out was replayed."""
+    repeat: bool = False
+    """Replay got in the app's way, so the function must be called again."""
+    complete: bool = True
+    """False if a call that belongs to no case started meanwhile, since it may be this case's."""
+
+
+class TapeMemory(Struct):
+    """What one attempt passes on to the next."""
+
+    keys: set[bytes] = set()
+    refused_sources: set[Source] = set()
+    refused_routes: set[bytes] = set()
+
+
+class Tape:
+    """`slot` is the digest of the case's input, its copy, replicate and stage."""
+
+    def __init__(
+        self,
+        rules: ReplayRules,
+        served: ServedModels,
+        slot: bytes,
+        recordings: Callable[[bytes], Iterable[Recording]],
+        *,
+        timeout_s: float,
+        started: float,
+        strays_before: int,
+        memory: TapeMemory,
+    ) -> None:
+        self.rules, self.served, self.recordings = rules, served, recordings
+        self.timeout_s, self.memory = timeout_s, memory
+        self.result = TapeResult()
+        self.closed = False
+        self.open_calls: list[OpenCall] = []
+        self.spans: list[Any] = []
+        self.reply_ids: dict[str, ModelCall] = {}
+        self.skipped: list[Interval] = []
+        """When each replayed call began and ended in its recording, unless it was waited out."""
+        self.checking: list[Interval] = []
+        self._slot, self._started, self._strays_before = slot, started, strays_before
+        self._keys = set(memory.keys)
+        self._lock = threading.Lock()
+
+    def now_ms(self) -> float:
+        return (perf_counter() - self._started) * 1000
+
+    def added_ms(self) -> float:
+        return _length(self.skipped) - _length(self.checking)
+
+    def key_for(self, request: bytes) -> bytes:
+        """Each call takes the lowest number that no equal request has, and so a draw of its own."""
+        with self._lock:
+            number = 0
+            while (key := self._key(request, number)) in self._keys:
+                number += 1
+            self._keys.add(key)
+        return key
+
+    def _key(self, request: bytes, number: int) -> bytes:
+        data = b"%b %d %b" % (self._slot, number, request)
+        return self._slot[:HALF_KEY] + short_digest(self.rules.salt, data)
+
+    def give_back(self, key: bytes) -> None:
+        """After an outage, the client's next try is the same draw."""
+        self._keys.discard(key)
+
+    def notice_ids(self, text: str) -> None:
+        """A live request that names an earlier reply needs the server to have sent that reply."""
+        for reply_id, call in list(self.reply_ids.items()):
+            if reply_id not in text:
+                continue
+            call.voids_route = True
+            if call.source:
+                self.memory.refused_routes.add(call.route)
+                self.result.repeat = True
+                raise ReplayInterrupt
+
+    def close(self, *, timed_out: bool) -> TapeResult:
+        result, self.closed = self.result, True
+        result.timed_out |= timed_out
+        for unfinished in self.open_calls[:]:
+            unfinished.cut_off(timed_out)
+        result.added_ms = self.added_ms()
+        result.complete = Strays.count == self._strays_before
+        # The wait for a served-model check must not be what makes a case time out.
+        result.repeat |= timed_out and bool(self.checking)
+        if result.repeat:
+            result.calls = [call for call in result.calls if not call.source]
+            for call in result.calls:
+                call.key, call.discarded = None, True
+        else:
+            self.memory.keys = self._keys
+        if self.spans:
+            result.spans = from_sdk(self.spans, self._started)
+        return result
+
+
+def _length(intervals: list[Interval]) -> float:
+    """The time that the intervals cover, counting overlaps once."""
+    total = reached = 0.0
+    for start, end in sorted(intervals):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total
