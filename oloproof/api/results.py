@@ -14,7 +14,6 @@ from msgspec import Struct, structs
 
 from oloproof.errors import GateWarning
 from oloproof.report.classifiers import (
-    ClassReport,
     PredictiveTables,
     class_reports,
     predictive_tables,
@@ -29,6 +28,7 @@ from oloproof.store.transfer import export
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Action, Category
+from oloproof_projections.metrics.classification import ClassReport
 from oloproof_projections.run.cases import Cases, CaseView, failed_units
 from oloproof_projections.run.state import RunState
 
@@ -64,7 +64,7 @@ class Run:
     def class_reports(self) -> dict[str, ClassReport]:
         """By criterion, for each `ExactMatch` whose expected values are class labels."""
         with self._cases() as cases:
-            return {report.criterion: report for report in class_reports(cases)}
+            return {one.criterion: one for one in class_reports(cases) if one.criterion}
 
 
 class _Decided:

@@ -6,7 +6,7 @@ from typing import Any
 
 from oloproof.values.paths import ABSENT
 from oloproof_projections.run.cases import Cases
-from oloproof_projections.run.state import ANSWERED
+from oloproof_projections.run.state import ANSWERED, UNRUN
 
 
 class Away(Enum):
@@ -32,14 +32,15 @@ def expected_values(cases: Cases) -> Iterator[Any]:
 def outputs(cases: Cases) -> Iterator[tuple[int, Any]]:
     """The case and output of every replicate: `ABSENT` if it gave none, or `WITHHELD`.
 
-    They come in the order of the log, so that each block is read once.
+    What an early stop left unrun is left out. They come in the order of the log, so that each
+    block is read once.
     """
     state, answered = cases.state, []
     replicates, seq_of = state.started.replicates, state.executed_at.__getitem__
     for unit, call in enumerate(state.calls):
         if call == ANSWERED:
             answered.append(unit)
-        else:
+        elif call != UNRUN or not state.stopped_early:
             yield unit // replicates, ABSENT
     answered.sort(key=seq_of)
     for unit, output in zip(answered, _values(cases, map(seq_of, answered), "output"), strict=True):

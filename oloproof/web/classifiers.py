@@ -1,99 +1,110 @@
 """A classifier's tables, laid out for the page. A class's label is content."""
 
-from collections import Counter
 from math import ceil
 from typing import Any
 
 from msgspec import Struct, structs
 
-from oloproof.report import classifiers as tables
+from oloproof.report.classifiers import ClassifierTables, PredictiveTables, label_text
 from oloproof.report.text import shortened
-from oloproof_projections.run.cases import Cases
+from oloproof_projections.metrics.classification import Bin, Cell, ClassReport, Confusion, label_key
 
-_GRID_CLASSES, _ROWS, _SHADES = 12, 12, 4
+_ROWS, _SHADES = 12, 4
 _FEW = 5
 """The mean score of fewer cases than this all but gives away their outputs."""
 
 
 class Matrix(Struct, frozen=True):
-    """A row for each true class, whose cells are a count and a shade."""
-
+    rows: list[str]
+    """The true classes."""
     columns: list[str]
-    rows: list[tuple[str, list[tuple[int, int]]]]
+    """The same classes, and then any columns for other answers and for no answer."""
+    cells: dict[tuple[int, int], tuple[int, int]]
+    """By row and column, the count and the shade of each cell that is not empty."""
 
 
-class Classes(Struct, frozen=True):
-    report: tables.ClassReport
+class ClassSection(Struct, frozen=True):
+    report: ClassReport
     """With its labels as text, its weakest classes first, and both of its lists cut short."""
-    count: int
-    matrix: Matrix | None
+    matrix: Matrix
 
 
-class Classifiers(Struct, frozen=True):
-    predictive: tables.PredictiveTables | None
+class ClassifierSections(Struct, frozen=True):
+    predictive: PredictiveTables | None
     confusion: Matrix | None
-    points: list[tuple[float, tables.Bin]]
+    points: list[tuple[float, Bin]]
     """Each bin that has cases, with the score at which it is drawn."""
-    classes: list[Classes]
+    classes: list[ClassSection]
 
 
-def _matrix(names: list[str], counts: list[list[int]]) -> Matrix:
-    """A cell is shaded by its share of its row."""
-    rows = [
-        (name, [(count, count and ceil(_SHADES * count / sum(row))) for count in row])
-        for name, row in zip(names, counts, strict=False)
-    ]
-    return Matrix(names, rows)
+def _matrix(
+    names: list[str], counts: dict[tuple[int, int], int], more: dict[str, list[int]]
+) -> Matrix:
+    """`more` are columns to add unless they are empty. A cell is shaded by its share of its row."""
+    more = {title: column for title, column in more.items() if any(column)}
+    for place, column in enumerate(more.values(), len(names)):
+        counts = counts | {(row, place): count for row, count in enumerate(column)}
+    totals = [0] * len(names)
+    for (row, _), count in counts.items():
+        totals[row] += count
+    cells = {cell: (n, ceil(_SHADES * n / totals[cell[0]])) for cell, n in counts.items() if n}
+    return Matrix(names, [*names, *more], cells)
 
 
 def _named(label: Any) -> str:
-    return shortened(tables.label_text(label), 80)
+    return shortened(label_text(label), 80)
 
 
-def _classes(report: tables.ClassReport, *, with_content: bool) -> Classes:
+def _class_section(report: ClassReport, *, with_content: bool) -> ClassSection:
     names = {
-        one.label: _named(one.label) if with_content else f"class {at}"
-        for at, one in enumerate(report.classes, 1)
+        label_key(one.label): _named(one.label) if with_content else f"class {number}"
+        for number, one in enumerate(report.classes, 1)
     }
 
     def name(label: Any) -> str:
-        return names.get(label) or (_named(label) if with_content else "(other)")
+        return names.get(label_key(label)) or (_named(label) if with_content else "(other)")
 
-    matrix = None
-    if len(names) <= _GRID_CLASSES:
-        places = {label: at for at, label in enumerate(names)}
-        cells = Counter({(at, at): one.correct for at, one in enumerate(report.classes)})
-        for cell in report.confusions:
-            cells[places[cell.expected], places.get(cell.predicted, len(places))] += cell.count
-        columns = [*names.values(), "(other)"][: 1 + max(column for _, column in cells)]
-        counts = [[cells[row, column] for column in range(len(columns))] for row in places.values()]
-        matrix = _matrix(columns, counts)
+    cells = report.matrix()
+    matrix = _matrix(
+        list(names.values()),
+        {(row, column): count for (row, column), count in cells.items() if column is not None},
+        {
+            "(other)": [cells[row, None] for row in range(len(names))],
+            "(no answer)": [one.unanswered for one in report.classes],
+        },
+    )
     weakest = sorted(report.classes, key=lambda one: one.f1 or 0)[:_ROWS]
     shown = structs.replace(
         report,
         classes=[structs.replace(one, label=name(one.label)) for one in weakest],
         confusions=[
-            tables.Cell(name(cell.expected), name(cell.predicted), cell.count)
+            Cell(name(cell.expected), name(cell.predicted), cell.count)
             for cell in report.confusions[:_ROWS]
         ],
     )
-    return Classes(shown, len(names), matrix)
+    return ClassSection(shown, matrix)
 
 
-def described(cases: Cases, *, with_content: bool) -> Classifiers:
-    classes = [_classes(one, with_content=with_content) for one in tables.class_reports(cases)]
-    predictive = tables.predictive_tables(cases)
-    if predictive is None:
-        return Classifiers(None, None, [], classes)
-    found = predictive.confusion
-    positive = f"positive ({_named(found.positive_label)})" if with_content else "positive"
-    confusion = _matrix(
-        [positive, "negative"],
-        [[found.true_positive, found.false_negative], [found.false_positive, found.true_negative]],
-    )
+def _binary_matrix(confusion: Confusion, *, with_content: bool) -> Matrix:
+    positive = f"positive ({_named(confusion.positive_label)})" if with_content else "positive"
+    counts = {
+        (0, 0): confusion.true_positive,
+        (0, 1): confusion.false_negative,
+        (1, 0): confusion.false_positive,
+        (1, 1): confusion.true_negative,
+    }
+    return _matrix([positive, "negative"], counts, {})
+
+
+def described(tables: ClassifierTables, *, with_content: bool) -> ClassifierSections:
+    classes = [_class_section(report, with_content=with_content) for report in tables.matrices]
+    if (predictive := tables.predictive) is None:
+        return ClassifierSections(None, None, [], classes)
     points = [
         (one.mean_score if with_content or one.n >= _FEW else (one.lower + one.upper) / 2, one)
         for one in predictive.calibration.bins
         if one.mean_score is not None
     ]
-    return Classifiers(predictive, confusion, points, classes)
+    confusion = predictive.confusion
+    matrix = _binary_matrix(confusion, with_content=with_content) if confusion else None
+    return ClassifierSections(predictive, matrix, points, classes)

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from msgspec import json
 
 from oloproof.report import cost
+from oloproof.report.classifiers import ClassifierTables
 from oloproof.report.views import ComparisonView, View
 from oloproof.web import classifiers, listing
 from oloproof.web.rendering import STATIC, environment
@@ -37,7 +38,9 @@ def page(view: View, store: Store, *, include_content: bool) -> str:
         cases = listing.changes(view, *readers, with_content=include_content)
     elif readers:
         cases = listing.failures(readers[0], with_content=include_content)
-        models = classifiers.described(readers[0], with_content=include_content)
+        models = classifiers.described(
+            ClassifierTables.of(readers[0]), with_content=include_content
+        )
     entries = cases.entries if cases else []
     return (
         environment()

@@ -1,4 +1,5 @@
 import random
+import re
 import subprocess
 import sys
 
@@ -196,7 +197,7 @@ def test_the_matrix_folds_case_and_keeps_odd_predictions_apart(project):
     report = judged([check], ["cat", "Cat", "dog", "dog", "dog"], outputs).run.class_reports["ok"]
     assert [(c.label, c.support, c.correct) for c in report.classes] == [
         ("cat", 2, 1),
-        ("dog", 2, 0),
+        ("dog", 3, 0),
     ]
     assert report.unobserved == 1
     shown = project.call("inspect", expect=0).out
@@ -247,3 +248,62 @@ def test_bare_expected_values_are_refused_until_the_path_is_null(project, kind):
     )
     assert estimates(result) == {"c": 1} and result.run.predictive.confusion.true_positive == 1
     project.call("verify", expect=0)
+
+
+@pytest.mark.parametrize("classes", [list("abc"), [0, 1, 2], list(range(20))])
+def test_many_classes_get_top_label_calibration_and_a_full_matrix(project, classes):
+    rng = random.Random(len(classes))
+    truths = rng.choices(classes, k=200)
+    labels = [truth if rng.random() < 0.7 else rng.choice(classes) for truth in truths]
+    outputs = [{"label": label, "score": 0.75} for label in labels]
+    block = {"average": "macro", "thresholds": [0.5]}
+    result = judged([PredictiveCorrect(criterion="ok")], truths, outputs, predictive=block)
+
+    tables = result.run.predictive
+    assert tables.confusion is tables.thresholds is None
+    [used] = [one for one in tables.calibration.bins if one.n]
+    assert tables.calibration.top_label
+    assert (used.n, used.observed_rate) == (200, sk.accuracy_score(truths, labels))
+    order, cells = [one.label for one in tables.classes.classes], tables.classes.matrix()
+    ours = [[cells[row, column] for column in range(len(order))] for row in range(len(order))]
+    assert ours == sk.confusion_matrix(truths, labels, labels=order).tolist()
+    assert "confidence in the predicted label" in project.call("inspect", expect=0).out
+    drawn = re.findall(r'class="shade[1-4] ', result.to_html())
+    assert len(drawn) == len(cells)
+
+
+@pytest.mark.parametrize("block", [{}, {"positive": "Spam"}])
+def test_a_positive_class_that_no_row_has_gives_no_binary_tables(project, block):
+    outputs = [{"label": "ham", "score": 0.2}] * 4
+    result = judged([LABEL], ["spam", "ham"] * 2, outputs, predictive=block)
+    assert result.run.predictive.confusion is None
+    assert result.run.predictive.calibration.unscored == 4
+    shown = project.call("inspect", expect=0).out
+    assert "set `predictive.positive`" in shown and shown.count("Expected \\ predicted") == 1
+
+
+def test_unanswered_cases_count_against_their_class(project):
+    truths = ["cat"] * 40 + ["dog"] * 40
+    outputs = [{}] * 39 + labelled(truths[39:])
+    block = {"average": "macro", "positive": "cat"}
+    result = judged([LABEL], truths, outputs, predictive=block)
+    cat, dog = result.run.class_reports["ok"].classes
+    assert (cat.recall, cat.support, cat.unanswered, dog.recall) == (1 / 40, 40, 39, 1)
+    shown = " ".join(project.call("inspect", expect=0).out.split())
+    assert "│ cat │ 1 │ 0 │ 39 │ 100.0% │ 2.5% │" in shown
+    assert "39 more positive case(s) got no answer" in shown
+    assert "the 39 with no answer are left out" in shown
+    assert "(no answer)" in result.to_html()
+
+
+def test_true_and_one_are_different_labels(project):
+    result = judged([LABEL], [1, 0] * 2, labelled([True, 0, 1.0, 0]))
+    [cell] = result.run.class_reports["ok"].confusions
+    assert (cell.predicted, cell.count) == (True, 1) and cell.expected is not True
+
+
+def test_a_regression_gets_no_class_tables(project):
+    check = AbsoluteError(criterion="error", target_range=(0, 10))
+    result = judged([check], [1, 2, 3] * 2, labelled([1.5] * 6), predictive={})
+    assert result.run.predictive.classes is result.run.predictive.confusion is None
+    assert "Predictions" not in result.to_html()

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import typer
+from msgspec import structs
 
 from oloproof.cli.shell import AsJson, Config, RunName, out, store_of
 
@@ -22,10 +23,10 @@ def command(
 ) -> None:
     """Show a run with the gate that it recorded, its failures, or one case."""
     from oloproof.report.cases import CaseSheet
-    from oloproof.report.classifiers import class_reports, predictive_tables
+    from oloproof.report.classifiers import ClassifierTables
     from oloproof.report.losses import loss
     from oloproof.report.terminal.cases import show_case, show_failures
-    from oloproof.report.terminal.classifiers import show_classes, show_predictive
+    from oloproof.report.terminal.classifiers import show_classifier
     from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
     from oloproof_projections.run.cases import Cases, failed_units
@@ -42,10 +43,7 @@ def command(
                 more["failures"] = list(map(cases.unit, failed_units(state)[: limit or None]))
                 more["losses"] = [loss(cases, failure) for failure in more["failures"]]
             if not more:
-                more = {
-                    "predictive": predictive_tables(cases),
-                    "class_reports": class_reports(cases),
-                }
+                more = structs.asdict(ClassifierTables.of(cases))
             out().json(RunView(state).document(**more))
         elif case is not None:
             for number, replicate in enumerate(cases.named(case)):
@@ -56,7 +54,4 @@ def command(
             show_failures(out(), cases, 50 if limit is None else limit)
         else:
             show_run(out(), RunView(state))
-            if tables := predictive_tables(cases):
-                show_predictive(out(), tables)
-            for report in class_reports(cases):
-                show_classes(out(), report)
+            show_classifier(out(), ClassifierTables.of(cases))
