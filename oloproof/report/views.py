@@ -225,7 +225,7 @@ class RunView(View):
             release.policy,
             title=f"Run {state.run}",
             runs=[state],
-            trust=release.candidate.trust,
+            trust=release.trust,
         )
         self.state = state
         if self.gate and (left := len(self.policy.comparison_rules)):
@@ -289,7 +289,7 @@ class ComparisonView(View):
             title=f"Comparison of {candidate.run} against {baseline.run}",
             runs=[candidate, baseline],
         )
-        self._explainer = Explainer(self.runs, release.candidate.trust, comparison.id)
+        self._explainer = Explainer(self.runs, release.trust, comparison.id)
         if comparison.paired < max(len(candidate.ids), len(baseline.ids)):
             self.notes.append(
                 f"Only shared cases are compared: the candidate has {len(candidate.ids)} and the "

@@ -83,7 +83,7 @@ def test_a_judged_rule_says_so_and_gives_the_bias_that_holds_it_back(project):
 def test_a_stale_result_says_so_and_names_files_only_where_content_may_go(project, blocked_by):
     rows = [{"id": n, "input": n, "expected": n} for n in range(30)]
     policy = {"rules": [{"id": "floor", "metric": "ok", "min": 0.7}]}
-    evaluate(system=int, dataset=rows, evaluators=[ExactMatch(criterion="ok")], policy=policy)
+    evaluate(system=lambda n: n, dataset=rows, evaluators=[ExactMatch(criterion="ok")], policy=policy)
     with ProjectStore.of(project.path) as store:
         state = store.fold("latest")
         release = decide_release(state, None, state.started.policy, {}, blocked_by=blocked_by)
@@ -145,7 +145,7 @@ def test_a_score_that_moved_the_wrong_way_is_broken(project, direction, broken):
         project.write(name, rows)
     policy = trusting(project, {"metric": "s", "kind": "superiority", "direction": direction})
     options = "--range", "s=0:1", "--policy", policy
-    shown = project.call("scores", "import", "old.jsonl", "new.jsonl", *options).out
+    shown = project.call("scores", "import", "old.jsonl", "new.jsonl", *options).text
     assert f"Broken in s (1): {broken}" in shown
 
 
