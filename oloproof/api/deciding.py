@@ -1,12 +1,11 @@
 """Deciding stored runs: `gate` and `compare`. Neither acts on evidence that fails its check."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import json, structs
 
-from oloproof.api.staleness import Change, changes
+from oloproof.api.staleness import Change
 from oloproof.config.policy import Policy
 from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
@@ -125,7 +124,3 @@ def _despite_erasure(
         if metric.type == "ranking" and metric.interval
     }
     return structs.replace(baseline, measured=measured)
-
-
-def changed_since(store: ProjectStore, state: RunState, config: Path) -> list[str]:
-    return [change.what for change in changes(store, state, config)]

@@ -29,10 +29,6 @@ def short_id(run: RunState) -> str:
     return run.run[-8:]
 
 
-def is_imported(run: RunState) -> bool:
-    return run.started.system.kind == "imported"
-
-
 class Explainer(Struct, frozen=True):
     """Explains a gate. Without the runs, its sentences lack their numbers and ids."""
 
@@ -75,7 +71,7 @@ class Explainer(Struct, frozen=True):
         run = self.runs[0]
         if code is Reason.partial_run:
             run = next((one for one in self.runs if one.partial), run)
-            if is_imported(run):
+            if not run.started.system.was_called:
                 return "Finish it in its own tool, and import it again."
         decided = self.comparison_id[7:19] if compares and self.comparison_id else short_id(run)
         return MEANINGS[code].next_step(short_id(run), decided)
@@ -108,7 +104,7 @@ class Explainer(Struct, frozen=True):
         if not self.runs or name not in (definitions := self.runs[0].definitions).metrics:
             return False
         judges = [e.criterion for e in definitions.behind(definitions.metrics[name]) if e.judge]
-        if is_imported(self.runs[0]):
+        if not self.runs[0].started.system.was_called:
             return any(self.trust.get(judge, Trust()).validation for judge in judges)
         return bool(judges)
 
@@ -151,7 +147,7 @@ def run_notes(state: RunState) -> list[str]:
     notes, short = [], short_id(state)
     if state.sealed and state.sealed.cause:
         owed = f", with {state.judgments_owed} judgment(s) owed" * (state.judgments_owed > 0)
-        rest = "" if is_imported(state) else f" `oloproof resume {short}` runs the rest."
+        rest = f" `oloproof resume {short}` runs the rest." * state.started.system.was_called
         notes.append(
             f"{_STOP_CAUSES[state.sealed.cause]} after {state.executed} of {state.units} "
             f"calls{owed}.{rest}"
@@ -166,6 +162,12 @@ def run_notes(state: RunState) -> list[str]:
     if any(trouble.values()):
         listed = ", ".join(f"{count} {what}" for what, count in trouble.items() if count)
         notes.append(f"{listed}; `oloproof inspect {short} --failures` shows each.")
+    failed = ERRORED in state.calls or TIMED_OUT in state.calls
+    if failed and state.cache.execution_hits and not state.started.resumes:
+        notes.append(
+            "A failed call is reused like any other result, unless an outage caused it. "
+            "`oloproof run --no-cache` draws every case afresh."
+        )
     for evaluator, column in zip(state.started.evaluators, state.verdicts, strict=True):
         if column.capped:
             notes.append(

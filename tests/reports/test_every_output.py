@@ -9,7 +9,7 @@ from junitparser import JUnitXml
 
 import labelling
 from oloproof import evaluate
-from oloproof.evaluators import ExactMatch, evaluator
+from oloproof.evaluators import Abstain, ExactMatch, evaluator
 from oloproof.report.junit import junit
 from oloproof.report.markdown import summary
 from oloproof.report.terminal import Terminal
@@ -49,7 +49,7 @@ def test_copies_are_counted(project):
 def test_the_excluded_share_is_given(project):
     @evaluator(criterion="ok")
     def check(case):
-        return None if case.output % 5 < 3 else True
+        return Abstain() if case.output % 5 < 3 else True
 
     project.policy({"metric": "ok", "min": 0.7})
     rows = [{"id": n, "input": n} for n in range(100)]
@@ -83,7 +83,9 @@ def test_a_judged_rule_says_so_and_gives_the_bias_that_holds_it_back(project):
 def test_a_stale_result_says_so_and_names_files_only_where_content_may_go(project, blocked_by):
     rows = [{"id": n, "input": n, "expected": n} for n in range(30)]
     policy = {"rules": [{"id": "floor", "metric": "ok", "min": 0.7}]}
-    evaluate(system=lambda n: n, dataset=rows, evaluators=[ExactMatch(criterion="ok")], policy=policy)
+    evaluate(
+        system=lambda n: n, dataset=rows, evaluators=[ExactMatch(criterion="ok")], policy=policy
+    )
     with ProjectStore.of(project.path) as store:
         state = store.fold("latest")
         release = decide_release(state, None, state.started.policy, {}, blocked_by=blocked_by)
@@ -124,7 +126,6 @@ def test_a_comparison_shows_a_run_rule_with_the_candidates_own_figure(project):
     [
         ({"kind": "non_inferiority", "margin": 0.1}, ["c0"], ["c1", "c2"]),
         ({"kind": "non_inferiority", "margin": 0.1, "direction": "max"}, ["c1", "c2"], ["c0"]),
-        ({"kind": "superiority", "direction": "max"}, ["c1", "c2"], ["c0"]),
         ({"max": 0.5}, ["c1", "c2"], ["c0"]),
         ({"kind": "observed_count", "max_failures": 0}, ["c0"], ["c1", "c2"]),
     ],
@@ -140,11 +141,14 @@ def test_fixed_and_broken_follow_the_direction(project, rule, fixed, broken):
 
 @pytest.mark.parametrize(("direction", "broken"), [("min", "c1"), ("max", "c0")])
 def test_a_score_that_moved_the_wrong_way_is_broken(project, direction, broken):
+    span = {"score_min": 0, "score_max": 1}
     for name, values in (("old.jsonl", [0.2, 0.6, 0.5]), ("new.jsonl", [0.4, 0.1, 0.5])):
-        rows = [{"case_id": f"c{n}", "criterion": "s", "score": v} for n, v in enumerate(values)]
+        rows = [
+            {"case_id": f"c{n}", "criterion": "s", "score": v, **span} for n, v in enumerate(values)
+        ]
         project.write(name, rows)
-    policy = trusting(project, {"metric": "s", "kind": "superiority", "direction": direction})
-    options = "--range", "s=0:1", "--policy", policy
+    rule = {"metric": "s", "kind": "non_inferiority", "margin": 0.1, "direction": direction}
+    options = "--policy", trusting(project, rule)
     shown = project.call("scores", "import", "old.jsonl", "new.jsonl", *options).text
     assert f"Broken in s (1): {broken}" in shown
 

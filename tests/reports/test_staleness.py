@@ -12,7 +12,10 @@ def test_page_says_that_files_changed_only_when_one_has(project):
     project.set_up().cli("run", expect=0)
     assert "STALE" not in page(project)
     project.write("app.py", "def answer(n): return 0")
-    assert "STALE: 1 of its inputs changed since" in page(project)
+    present, named = page(project), page(project, project.inspect()["run_id"])
+    assert "STALE: 1 of its inputs changed since" in present
+    assert "Gate: BLOCK (exit 3)" in present
+    assert "STALE: this run passed" in named and "Gate: ALLOW (exit 0)" in named
 
 
 def test_page_follows_a_later_validation_or_retirement_and_says_so(project):

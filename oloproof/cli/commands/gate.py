@@ -31,10 +31,9 @@ def command(
 ) -> int:
     """Check a stored run and decide it again, calling nothing."""
 
-    from oloproof.api import deciding, staleness
+    from oloproof.api import viewing
     from oloproof.config.policy import Policy
     from oloproof.report.terminal.run import show_run
-    from oloproof.report.views import RunView
 
     output, root = Output(as_json, summary, junit), root_of(config)
     if remote:
@@ -45,10 +44,7 @@ def command(
         return pushing.decide_remotely(run, config, output)
     chosen = Policy.chosen(policy, root, compares=False, needed=True)
     with store_of(config) as store:
-        state = deciding.checked(store, run)
-        changes = staleness.changes(store, state, project_file(config))
-        view = RunView(state, deciding.gate(store, state, chosen, deciding.blocking(run, changes)))
-    view.stale = [change.what for change in changes]
+        view = viewing.run_view(store, run, project_file(config), chosen)
     assert view.gate
     output.present(view, view.gate_document, lambda: show_run(out(), view))
     return view.gate.exit_code

@@ -28,6 +28,7 @@ def command(
             "system_version": entry.opened.version,
             "cases": entry.opened.cases,
             "imported": entry.opened.imported,
+            "rejudges": entry.opened.rejudges,
             "status": entry.closed.status if entry.closed else "RUNNING",
             "release_action": entry.closed and entry.closed.release_action,
             "exit_code": entry.closed and entry.closed.exit_code,
@@ -40,13 +41,14 @@ def command(
     if not rows:
         return out().line("No run yet. Make one with `oloproof run`.")
     out().table(
-        ["RunName", "Started", "System", "Cases", "Status", "Gate"],
+        ["Run", "Started", "System", "Cases", "Status", "Gate"],
         [
             [
                 row["run_id"],
                 f"{row['started'].astimezone():%Y-%m-%d %H:%M}",
                 f"{row['system']} {row['system_version'] or ''}".strip()
-                + " (imported)" * row["imported"],
+                + " (imported)" * row["imported"]
+                + (f" ({row['rejudges'][-8:]} judged again)" if row["rejudges"] else ""),
                 str(row["cases"]),
                 row["status"],
                 f"{row['release_action']} (exit {row['exit_code']})"

@@ -20,7 +20,7 @@ _ERRORS_READ, _ERRORS_SHOWN = 50, 3
 def _show_losses(out: Terminal, cases: Cases, units: list[int]) -> None:
     """How many of a RAG system's failures each stage accounts for."""
     started = cases.state.started
-    if started.system.kind != "rag" and not any(
+    if not started.system.is_staged and not any(
         case.execution and RETRIEVAL in case.execution.artifacts
         for case in map(cases.unit, units[:_ERRORS_READ])
     ):

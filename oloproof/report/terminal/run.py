@@ -5,7 +5,6 @@ from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.costs import show_costs
 from oloproof.report.terminal.gate import metric_cells, show_decisions, show_slices, show_staleness
 from oloproof.report.views import RunView
-from oloproof.report.wording import is_imported
 from oloproof.report.wording import run_notes as notes
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.run.state import RunState
@@ -19,7 +18,7 @@ def headline(state: RunState) -> str:
 
 def show_run(out: Terminal, view: RunView) -> None:
     view = view.without_content() if out.is_public else view
-    state = view.state
+    state, called = view.state, view.state.started.system.was_called
     out.line(headline(state))
     if view.gate:
         out.line(gate_line(view.gate))
@@ -27,7 +26,7 @@ def show_run(out: Terminal, view: RunView) -> None:
     else:
         show_staleness(out, view)
         if state.sealed and state.status is not RunStatus.RUN_ERROR:
-            remedy = "Name one with --policy" if is_imported(state) else "Add one to release.yaml"
+            remedy = "Add one to release.yaml" if called else "Name one with --policy"
             out.prose(f"Nothing was decided: the policy has no rule for a run. {remedy}.")
     for table in view.tables:
         header = ["Metric", "Estimate", f"{view.confidence} interval", "Cases"]
@@ -36,7 +35,7 @@ def show_run(out: Terminal, view: RunView) -> None:
     for remark in view.remarks:
         out.prose(remark)
     show_costs(out, view.costs[0])
-    if not is_imported(state):
+    if called:
         _show_cache(out, view)
     out.line(f"Head: {state.head.hex()}")
 
@@ -47,7 +46,7 @@ def _show_cache(out: Terminal, view: RunView) -> None:
         f"Cache: execution {cache.execution_hits} hit/{cache.execution_misses} miss; "
         f"judgment {cache.judgment_hits} hit/{cache.judgment_misses} miss"
     )
-    if state.started.system.kind == "rag":
+    if state.started.system.is_staged:
         out.line(
             f"  retrieve {cache.retrieve_hits} hit/{cache.retrieve_misses} miss; "
             f"generate {cache.generate_hits} hit/{cache.generate_misses} miss"

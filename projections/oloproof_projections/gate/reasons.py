@@ -19,7 +19,10 @@ class Meaning(NamedTuple):
 _MORE = "Add cases; `oloproof plan {decided}` says how many."
 _READ = "Read the cases with `oloproof inspect {run} --failures`, mend the system and run again."
 _BROKEN = "Read the broken cases with `oloproof inspect {run} --case ID`, and mend the candidate."
-_ERRORS = "Find the cause with `oloproof inspect {run} --failures`, then run again."
+_ERRORS = (
+    "Find the cause with `oloproof inspect {run} --failures`, mend it and run again. Until the "
+    "system changes, a rerun retries only the calls that an outage failed."
+)
 
 MEANINGS: dict[R, Meaning] = {
     R.policy_requires_review: Meaning(

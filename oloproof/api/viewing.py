@@ -1,0 +1,99 @@
+"""The view of a stored run or comparison as it stands now, for whichever command shows it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from oloproof.api import baselines, deciding, staleness
+from oloproof.config.policy import Policy
+from oloproof.report.views import ComparisonView, RunView
+from oloproof.store.project import ProjectStore
+from oloproof_events.journal import ComparisonRecorded
+from oloproof_events.results import Gate
+from oloproof_events.run import EvaluatorInfo
+from oloproof_projections.gate.release import Baseline, decide_release
+from oloproof_projections.journal.fold import runs_back
+from oloproof_projections.judges.trust import current_trust
+from oloproof_projections.run.state import RunState
+
+JudgeAgain = Callable[[RunState, RunState, list[EvaluatorInfo]], RunState | None]
+"""Given a candidate, a baseline and evaluators, a run of the baseline's outputs under those."""
+
+
+def run_view(store: ProjectStore, name: str, file: Path, policy: Policy | None) -> RunView:
+    """A run under `policy`, or else under its own. `file` is the project file."""
+    state = deciding.checked(store, name)
+    changes = staleness.changes(store, state, file)
+    blocked_by = deciding.blocking(name, changes)
+    trust, own = current_trust(store.journal, state), state.started.policy
+    concluded = state.gate or (state.sealed and not own.run_rules)
+    if policy:
+        view = RunView(state, deciding.gate(store, state, policy, blocked_by))
+    elif concluded and (blocked_by or trust != state.trust):
+        view = RunView(state, decide_release(state, None, own, trust, blocked_by=blocked_by))
+        if trust != state.trust:
+            view.notes.append(_decided_again("run", state.gate))
+    else:
+        view = RunView(state)
+    view.stale = [change.what for change in changes]
+    return view
+
+
+def comparison_view(
+    store: ProjectStore,
+    candidate: str,
+    baseline: str,
+    file: Path,
+    policy: Policy,
+    *,
+    criteria: Sequence[str] = (),
+    shared_cases: bool = False,
+    judge_again: JudgeAgain | None = None,
+) -> ComparisonView:
+    """Two runs, by name. If their evaluators differ, a run that holds the baseline's outputs under
+    the candidate's evaluators stands in for it: a stored one, or else one from `judge_again`."""
+    ours, theirs = (deciding.checked(store, name) for name in (candidate, baseline))
+    if runs_back(candidate) or runs_back(baseline):
+        baselines.refuse_own_system(store, ours, theirs)
+    changes, judged = staleness.changes(store, ours, file), None
+    if wanted := baselines.worth_judging_again(ours, theirs, policy.value, criteria):
+        if run := baselines.already_judged(store, theirs, wanted):
+            judged = deciding.checked(store, run)
+        elif judge_again and baselines.can_judge_again(store, ours, theirs, file):
+            judged = judge_again(ours, theirs, wanted)
+    # Two runs often differ by a variable that was set for the one command alone.
+    blocked_by = deciding.blocking(candidate, [c for c in changes if not c.is_variable])
+    against = Baseline(judged or theirs, criteria, shared_cases)
+    view = ComparisonView(deciding.compare(store, ours, against, policy, blocked_by))
+    view.stale = [change.what for change in changes]
+    if judged:
+        view.notes.append(
+            f"The baseline is {theirs.run}. Its stored outputs were judged again, as {judged.run}, "
+            f"with the candidate's {', '.join(info.criterion for info in wanted)}."
+        )
+    return view
+
+
+def recorded_comparison_view(
+    store: ProjectStore, event: ComparisonRecorded, file: Path, policy: Policy | None
+) -> ComparisonView:
+    """An earlier comparison under `policy`, or else under its own."""
+    if policy:
+        runs = event.candidate.run, event.baseline.run
+        return comparison_view(
+            store, *runs, file, policy, criteria=event.criteria, shared_cases=event.shared_cases
+        )
+    view = ComparisonView(deciding.recalled(store, event))
+    if view.gate and event.gate and view.gate.decisions != event.gate.decisions:
+        view.notes.append(_decided_again("comparison", event.gate))
+    view.stale = [change.what for change in staleness.changes(store, view.runs[0], file)]
+    return view
+
+
+def _decided_again(subject: str, recorded: Gate | None) -> str:
+    then = (
+        f" It recorded {recorded.release_action} (exit {recorded.exit_code})." if recorded else ""
+    )
+    return (
+        f"This {subject} was decided again, by its own policy, because this store's validations, "
+        f"retirements or correcting labels are not those that it was decided with.{then}"
+    )
