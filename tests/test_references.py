@@ -8,7 +8,7 @@ from msgspec import structs
 
 from harness import ROOT
 from oloproof.config.project import AnyMetric, ConcurrencyConfig, ProjectConfig
-from oloproof.evaluators import AnyEvaluator
+from oloproof.evaluators.registry import BUILT_IN
 from oloproof.systems.settings import SystemSettings
 from oloproof_events.bundle import BundleReader, Header, header_line
 from oloproof_events.chain import Chain
@@ -43,7 +43,7 @@ def test_the_configuration_page_has_every_field(kind):
 
 def test_the_manual_has_every_evaluator_and_metric_with_its_fields():
     text = read("evaluators.md", "rag.md", "agents.md", "predictive.md", "judges.md", "cost.md")
-    for kind in (*typing.get_args(AnyEvaluator), *typing.get_args(AnyMetric)):
+    for kind in (*BUILT_IN.values(), *typing.get_args(AnyMetric)):
         names = [kind.__struct_config__.tag, *(field.encode_name for field in structs.fields(kind))]
         assert not unmentioned(names, text), kind
 

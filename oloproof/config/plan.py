@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec import json
 
@@ -16,20 +17,38 @@ from oloproof.config.project import (
 from oloproof.config.slices import Dimension, dimension
 from oloproof.errors import ConfigError, nearest, within
 from oloproof.evaluators.base import Evaluator, PredictiveSettings, Setup
+from oloproof.evaluators.custom import CustomEvaluator
+from oloproof.evaluators.registry import PlugInEntry, load_plug_in
+from oloproof.evaluators.spelling import refuse_near_misses
 from oloproof.systems.base import System
 from oloproof_events.case import Case
+from oloproof_events.journal import VersionCarriedOver
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import EvaluatorInfo, MetricInfo
 from oloproof_events.vocabulary import ValueKind
+from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.artifacts import TRAJECTORY
 from oloproof_projections.run.definitions import OWN_METRIC, Definitions
+
+_MAX_EARLIER = 32
+
+
+def _plain_digest(identity: dict[str, Any]) -> str:
+    from hashlib import sha256
+
+    return "sha256:" + sha256(json.encode(identity, order="sorted")).hexdigest()
 
 
 def plain_version(evaluator: Evaluator) -> str:
     """The unkeyed digest of an evaluator, for files that lie beside its settings anyway."""
-    from hashlib import sha256
+    return _plain_digest(evaluator.identity())
 
-    return "sha256:" + sha256(json.encode(evaluator.identity(), order="sorted")).hexdigest()
+
+def plain_earlier_versions(evaluator: Evaluator) -> list[str]:
+    """The unkeyed digests that earlier releases would give it, as far as its settings tell."""
+    if isinstance(evaluator, CustomEvaluator):
+        return [_plain_digest(evaluator.format_1_identity())]
+    return [_plain_digest(identity) for identity in evaluator.earlier_identities()]
 
 
 def keyed_version(plain: str, key: ProjectKey) -> str:
@@ -37,16 +56,38 @@ def keyed_version(plain: str, key: ProjectKey) -> str:
     return key.digest(plain.encode()).hex()
 
 
+def earlier_versions(evaluator: Evaluator, key: ProjectKey, journal: Journal | None) -> list[str]:
+    """The keyed versions under which what was recorded of this evaluator still holds.
+
+    Format 1 versioned a custom evaluator by its own file, blind to any helper. Such a version
+    therefore stands only for the code that the journal first saw with it.
+    """
+    earlier = [keyed_version(plain, key) for plain in plain_earlier_versions(evaluator)]
+    if not isinstance(evaluator, CustomEvaluator):
+        return earlier
+    if journal is None:
+        return []
+    version, successors = keyed_version(plain_version(evaluator), key), dict[str, str]()
+    for event in journal.of_type(VersionCarriedOver):
+        successors.setdefault(event.earlier, event.version)
+    successors.setdefault(earlier[0], version)
+    return [old for old, new in successors.items() if new == version][:_MAX_EARLIER]
+
+
 class Plan:
-    """Its errors name fields of the settings."""
+    """The evaluators and slices of a run, ready for use. Its errors name fields of the settings."""
 
     def __init__(self, settings: SuiteSettings, root: Path) -> None:
         self.settings = settings
         setup = Setup(root, settings.predictive)
         self.evaluators: list[Evaluator] = []
         for at, evaluator in enumerate(settings.evaluators):
+            if isinstance(evaluator, PlugInEntry):
+                evaluator = load_plug_in(evaluator, ("evaluators", at))
             with within("evaluators", at):
                 self.evaluators.append(evaluator.resolved(setup))
+        paths = (path for evaluator in self.evaluators for path in evaluator.expected_paths)
+        self._expected_paths = tuple(dict.fromkeys(paths))
         refuse_repeats([e.criterion for e in self.evaluators], "used as a criterion", "evaluators")
         score_field = (settings.predictive or PredictiveSettings()).score_field
         self.dimensions: list[Dimension] = []
@@ -54,23 +95,14 @@ class Plan:
             with within("slices", at):
                 self.dimensions.append(dimension(name, score_field))
 
-    @property
-    def errors_are_results(self) -> bool:
-        """If a crash counts as a failure, drawing only the crashes again would raise the rate."""
-        entries = [m for m in self.settings.metrics if isinstance(m, EveryCriterionMetric)]
-        return "fail" in [e.on_execution_error for e in self.evaluators] + [
-            m.on_execution_error for m in entries
-        ]
-
     def check_system(self, system: System) -> None:
         """Refuse now what would otherwise leave every case missing."""
-        how = "`http.artifacts`" if system.kind == "http" else "`records`"
 
         def need(kind: str | None, what: str, *field: str | int) -> None:
             if kind and kind not in system.records:
                 raise ConfigError(
                     f"{what} reads the artifact {kind}, which the system does not declare. Record "
-                    f"it, and list it in the system's {how}.",
+                    f"it, and list it in the system's `{system.artifacts_setting}`.",
                     *field,
                 )
 
@@ -79,18 +111,25 @@ class Plan:
                 need(kind, f"'{evaluator.criterion}'", "evaluators", at)
         for at, (name, part) in enumerate(zip(self.settings.slices, self.dimensions, strict=True)):
             need(part.needs, f"the slice {name}", "slices", at)
-            if part.staged_only and system.kind != "rag":
+            if part.staged_only and not system.stages:
                 raise ConfigError(f"the slice {name} needs a staged `rag` system.", "slices", at)
         for at, entry in enumerate(self.settings.metrics):
             if isinstance(entry, QuantileMetric) and entry.source.startswith("agent_"):
                 need(TRAJECTORY, f"'{entry.id}'", "metrics", at)
 
-    def definitions(self, rows: Iterable[Case], key: ProjectKey) -> Definitions:
+    def check_row(self, row: Case) -> None:
+        """Refuse a row that misspells a key which an evaluator reads."""
+        if self._expected_paths:
+            refuse_near_misses(row.expected, self._expected_paths)
+
+    def definitions(
+        self, rows: Iterable[Case], key: ProjectKey, journal: Journal | None = None
+    ) -> Definitions:
         """`rows` can be read again and again: some evaluators' kinds depend on the suite."""
         evaluators = []
         for at, evaluator in enumerate(self.evaluators):
             with within("evaluators", at):
-                evaluators.append(_described(evaluator, evaluator.survey(rows), key))
+                evaluators.append(_described(evaluator, evaluator.survey(rows), key, journal))
         kinds = {evaluator.criterion: evaluator.kind for evaluator in evaluators}
         replaced = {m.criterion for m in self.settings.metrics if isinstance(m, RankingMetric)}
         metrics = [own_metric(e) for e in evaluators if e.criterion not in replaced]
@@ -111,7 +150,9 @@ def own_metric(evaluator: EvaluatorInfo) -> MetricInfo:
     )
 
 
-def _described(evaluator: Evaluator, kind: ValueKind, key: ProjectKey) -> EvaluatorInfo:
+def _described(
+    evaluator: Evaluator, kind: ValueKind, key: ProjectKey, journal: Journal | None
+) -> EvaluatorInfo:
     if evaluator.on_execution_error == "fail" and kind is not ValueKind.binary:
         raise ConfigError(
             f"'{evaluator.criterion}' gives a score, so a failed call cannot count as a fail. "
@@ -126,6 +167,8 @@ def _described(evaluator: Evaluator, kind: ValueKind, key: ProjectKey) -> Evalua
         range=evaluator.value_range if kind is ValueKind.score else None,
         on_execution_error=evaluator.on_execution_error,
         judge=evaluator.needs_validation,
+        revision=evaluator.REVISION,
+        earlier=tuple(earlier_versions(evaluator, key, journal)),
     )
 
 

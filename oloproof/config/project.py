@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
-from oloproof.evaluators import AnyEvaluator
 from oloproof.evaluators.base import PredictiveSettings
+from oloproof.evaluators.registry import BuiltInEvaluator, ExtensibleEvaluator
 from oloproof.settings.loading import Settings, find_settings, read_settings
 from oloproof.settings.section import Positive, Section
 from oloproof.systems.settings import SystemSettings
@@ -94,7 +94,7 @@ AnyMetric = QuantileMetric | RankingMetric | EveryReplicateMetric | EveryCriteri
 class SuiteSettings(Section, frozen=True, kw_only=True):
     """What `oloproof.yaml` and the SDK's arguments have in common."""
 
-    evaluators: tuple[AnyEvaluator, ...] = ()
+    evaluators: tuple[ExtensibleEvaluator, ...] = ()
     metrics: tuple[AnyMetric, ...] = ()
     slices: tuple[str, ...] = ()
     min_slice_support: Positive = 30
@@ -112,16 +112,24 @@ class SuiteSettings(Section, frozen=True, kw_only=True):
 
 
 class ProjectConfig(SuiteSettings, frozen=True, kw_only=True):
+    """A project that names only built-in types, as one that arrives from elsewhere must."""
+
     version: Literal[1] = 1
     project: Name
     dataset: str | DatasetSource
     system: SystemSettings
-    evaluators: Annotated[tuple[AnyEvaluator, ...], Meta(min_length=1)]
+    evaluators: Annotated[tuple[BuiltInEvaluator, ...], Meta(min_length=1)]
     egress: tuple[Category, ...] = ()
 
     REFUSED: ClassVar[dict[str, str]] = {
         "export_key": "`export_key` is not supported. Remove it; OLOPROOF_PROJECT_KEY shares a key."
     }
+
+
+class LocalProject(ProjectConfig, frozen=True, kw_only=True):
+    """The project file on this machine, which may also name the types of plug-ins."""
+
+    evaluators: Annotated[tuple[ExtensibleEvaluator, ...], Meta(min_length=1)]
 
 
 def refuse_repeats(names: list[str], verb: str, *field: str | int) -> None:
@@ -139,4 +147,4 @@ def read_project(path: Path) -> Settings[ProjectConfig]:
             f"There is no {path.name} in {path.parent}. Start a project with `oloproof init`, or "
             "name its file with --config."
         )
-    return read_settings(found, ProjectConfig)
+    return read_settings(found, LocalProject)

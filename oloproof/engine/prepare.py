@@ -19,6 +19,7 @@ from oloproof.evaluators.custom import CustomEvaluator
 from oloproof.systems.base import System
 from oloproof.systems.loading import load, source_file
 from oloproof_events.keys import ProjectKey
+from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.definitions import Definitions
 
 
@@ -37,7 +38,11 @@ class Prepared(Struct, frozen=True):
 
 @contextmanager
 def prepare(
-    request: RunRequest, key: ProjectKey, folder: Path, warn: Callable[[str], None]
+    request: RunRequest,
+    key: ProjectKey,
+    folder: Path,
+    warn: Callable[[str], None],
+    journal: Journal | None = None,
 ) -> Iterator[Prepared]:
     """Load the systems and the evaluators, read the suite, and hold the policy to them.
 
@@ -58,7 +63,7 @@ def prepare(
             dataset = read_dataset(request.dataset, request.root, warn)
             suite = Suite(dataset, plan, key, folder, warn)
             stack.enter_context(closing(suite.rows))
-            definitions = plan.definitions(suite.rows, key)
+            definitions = plan.definitions(suite.rows, key, journal)
         request.policy.check_rules(definitions.check_rule, compares=False)
         if len(systems) > 1:
             request.policy.check_rules(definitions.check_rule, compares=True)

@@ -45,7 +45,9 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             resumed.require_signed_by(signer.key)
     settings = request.settings
     with ExitStack() as stack:
-        prepared = stack.enter_context(prepare(request, store.key, store.folder, control.warn))
+        prepared = stack.enter_context(
+            prepare(request, store.key, store.folder, control.warn, store.journal)
+        )
         with request.locating():
             adopt_validations(store, prepared.plan, request.root)
         if request.processes or request.cluster:

@@ -68,6 +68,7 @@ class Suite:
             if type(evaluator).exclusion is not Evaluator.exclusion
         ]
         slicers = [(at, d.of_row) for at, d in enumerate(self._plan.dimensions) if d.of_row]
+        check_row = self._plan.check_row
         groups: dict[str, int] = {}
         shared: dict[Values, Values] = {}
         first_with: dict[bytes, int] = {}
@@ -75,6 +76,7 @@ class Suite:
         example = ""
         for case, (line, row) in enumerate(dataset):
             try:
+                check_row(row)
                 if excluded := [(at, reason) for at, check in choosy if (reason := check(row))]:
                     self.excluded[case] = tuple(excluded)
                 if slicers:

@@ -1,109 +1,30 @@
-"""The evaluators. Each class takes its YAML keys as keywords."""
+"""The evaluators. Each class takes its YAML keys as keywords.
 
-from oloproof.evaluators.agents import (
-    AgentConstraintsSatisfied,
-    AgentForbiddenTools,
-    AgentMaxHandoffs,
-    AgentMaxSteps,
-    AgentNoToolLoop,
-    AgentNoUndeclaredTool,
-    AgentRoute,
-    AgentToolArguments,
-    AgentToolCalled,
-    AgentToolPermissions,
-    AgentToolSequence,
-    AnyAgent,
-)
-from oloproof.evaluators.base import Evaluator
-from oloproof.evaluators.case_view import EvaluatedCase
-from oloproof.evaluators.custom import Abstain, CustomEvaluator, Explained, evaluator
-from oloproof.evaluators.judges import (
-    AnyJudge,
-    Cascade,
-    CitationSupportJudge,
-    GroundednessJudge,
-    ModelClassifier,
-    ProbabilityJudge,
-    RubricJudge,
-)
-from oloproof.evaluators.predictive import (
-    AbsoluteError,
-    AnyPredictive,
-    Brier,
-    LogLoss,
-    PredictiveCorrect,
-    PredictivePrecision,
-    PredictiveRanking,
-    PredictiveRecall,
-)
-from oloproof.evaluators.retrieval import (
-    MAP,
-    MRR,
-    NDCG,
-    AnyRetrieval,
-    CitationValidity,
-    HitRate,
-    Precision,
-    Recall,
-)
-from oloproof.evaluators.text import Contains, ExactMatch, JsonSchema, NumericMatch, Regex
+A family's module lists what it exports, so adding an evaluator touches that file alone.
+"""
 
-AnyEvaluator = (
-    ExactMatch
-    | Contains
-    | NumericMatch
-    | Regex
-    | JsonSchema
-    | AnyRetrieval
-    | AnyAgent
-    | AnyPredictive
-    | CustomEvaluator
-    | AnyJudge
-)
-"""What an entry of `evaluators:` may be."""
+# ruff: noqa: F403
 
-__all__ = [
-    "MAP",
-    "MRR",
-    "NDCG",
-    "AbsoluteError",
-    "Abstain",
-    "AgentConstraintsSatisfied",
-    "AgentForbiddenTools",
-    "AgentMaxHandoffs",
-    "AgentMaxSteps",
-    "AgentNoToolLoop",
-    "AgentNoUndeclaredTool",
-    "AgentRoute",
-    "AgentToolArguments",
-    "AgentToolCalled",
-    "AgentToolPermissions",
-    "AgentToolSequence",
-    "AnyEvaluator",
-    "Brier",
-    "Cascade",
-    "CitationSupportJudge",
-    "CitationValidity",
-    "Contains",
-    "CustomEvaluator",
-    "EvaluatedCase",
-    "Evaluator",
-    "ExactMatch",
-    "Explained",
-    "GroundednessJudge",
-    "HitRate",
-    "JsonSchema",
-    "LogLoss",
-    "ModelClassifier",
-    "NumericMatch",
-    "Precision",
-    "PredictiveCorrect",
-    "PredictivePrecision",
-    "PredictiveRanking",
-    "PredictiveRecall",
-    "ProbabilityJudge",
-    "Recall",
-    "Regex",
-    "RubricJudge",
-    "evaluator",
-]
+from types import ModuleType as _Module
+from typing import TYPE_CHECKING
+
+from oloproof.evaluators.agents import *
+from oloproof.evaluators.base import Evaluator as Evaluator
+from oloproof.evaluators.base import ExecutedCase as ExecutedCase
+from oloproof.evaluators.base import Setup as Setup
+from oloproof.evaluators.base import Unreadable as Unreadable
+from oloproof.evaluators.base import Verdict as Verdict
+from oloproof.evaluators.custom import *
+from oloproof.evaluators.judges import *
+from oloproof.evaluators.predictive import *
+from oloproof.evaluators.retrieval import *
+from oloproof.evaluators.text import *
+from oloproof_events.vocabulary import Exclusion as Exclusion
+from oloproof_events.vocabulary import ValueKind as ValueKind
+
+if not TYPE_CHECKING:
+    __all__ = [
+        name
+        for name, value in sorted(globals().items())
+        if not (name.startswith("_") or name == "TYPE_CHECKING" or isinstance(value, _Module))
+    ]

@@ -4,21 +4,89 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from msgspec import Meta
+from msgspec import Meta, ValidationError, convert
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import PASSED, ExecutedCase, Verdict
+from oloproof.evaluators.base import PASSED, Evaluator, ExecutedCase, Unreadable, Verdict
 from oloproof.evaluators.retrieval import sole_artifact
-from oloproof.evaluators.trajectories import AgentCheck, declared
 from oloproof.systems.artifacts import Id, Positive
 from oloproof.systems.trajectory import Trajectory, longest_streak, route, tool_calls
+from oloproof.values.equality import same_value
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion
 from oloproof_projections.run.artifacts import TRAJECTORY
 
+__all__ = [
+    "AgentConstraintsSatisfied",
+    "AgentForbiddenTools",
+    "AgentMaxHandoffs",
+    "AgentMaxSteps",
+    "AgentNoToolLoop",
+    "AgentNoUndeclaredTool",
+    "AgentRoute",
+    "AgentToolArguments",
+    "AgentToolCalled",
+    "AgentToolPermissions",
+    "AgentToolSequence",
+]
+
 Arguments = dict[str, Any]
+T = TypeVar("T")
+
+
+def declared(expected: Any, key: str, shape: type[T], example: str) -> T | None:
+    """What a row says under `expected.KEY`, or None if the key is absent."""
+    if not isinstance(expected, dict) or key not in expected:
+        return None
+    try:
+        return convert(expected[key], shape)
+    except ValidationError as error:
+        raise ConfigError(
+            f"expected.{key} is malformed: {error}. Write it as {example}, or leave it out."
+        ) from None
+
+
+class AgentCheck(Evaluator, frozen=True, kw_only=True, dict=True):
+    """A truncated trajectory is decided only by what no later step could undo.
+
+    Explanations point at steps by number, since tool and agent names are content of another kind.
+    """
+
+    NEEDS_AGENTS: ClassVar[bool] = False
+
+    @property
+    def default_criterion(self) -> str:
+        return self.yaml_type
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return (TRAJECTORY,)
+
+    def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
+        """Why it fails, whatever came next."""
+        return None
+
+    def shortfall(self, trajectory: Trajectory, expected: Any) -> str | None:
+        """Why it fails, given that it ended here."""
+        return None
+
+    def settled(self, trajectory: Trajectory) -> bool:
+        """Whether later steps could change nothing."""
+        return not trajectory["truncated"]
+
+    def judge(self, case: ExecutedCase) -> Verdict:
+        trajectory = sole_artifact(case, TRAJECTORY)
+        if self.NEEDS_AGENTS and trajectory["steps"] and not trajectory["steps"][0]["agent"]:
+            raise Unreadable("no_agent_identity: the steps do not name their agents")
+        why = self.breach(trajectory, case.expected)
+        if not why and not self.settled(trajectory):
+            raise Unreadable(
+                "truncated_trajectory: the steps not recorded could change the verdict"
+            )
+        why = why or self.shortfall(trajectory, case.expected)
+        return Verdict(passed=False, explanation=why) if why else PASSED
 
 
 def _first_call(trajectory: Trajectory, wrong: Callable[[Any], bool], what: str) -> str | None:
@@ -70,12 +138,18 @@ class AgentNoToolLoop(AgentCheck, frozen=True, kw_only=True, dict=True, tag="age
 
     max_repeats: Positive = 2
 
+    REVISION: ClassVar[int] = 2
+
     def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
         streak = longest_streak(trajectory)
         return f"it made one call {streak} times in a row" if streak > self.max_repeats else None
 
 
 class AgainstTools(AgentCheck, frozen=True, kw_only=True, dict=True):
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        return ("tools",)
+
     def exclusion(self, row: Case) -> Exclusion | None:
         tools = declared(row.expected, "tools", list[str], '["search", "refund"]')
         return Exclusion.no_declared_tools if tools is None else None
@@ -91,8 +165,12 @@ class AgentToolSequence(
     def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
         calls = tool_calls(trajectory)
         if self.ordered:
-            at = _departure([call["tool_name"] for call in calls], expected["tools"])
-            return None if at is None else f"step {calls[at]['index']} departs from expected.tools"
+            place = _departure([call["tool_name"] for call in calls], expected["tools"])
+            return (
+                None
+                if place is None
+                else f"step {calls[place]['index']} departs from expected.tools"
+            )
         left = Counter(expected["tools"])
         for call in calls:
             left[call["tool_name"]] -= 1
@@ -120,6 +198,10 @@ class AgentForbiddenTools(AgentCheck, frozen=True, dict=True, tag="agent_forbidd
 
     tools: Sequence[Id] = ()
 
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        return ("forbidden_tools",)
+
     def _forbidden(self, expected: Any) -> set[str]:
         own = declared(expected, "forbidden_tools", list[str], '["refund"]')
         return {*self.tools, *(own or ())}
@@ -143,6 +225,12 @@ class AgentToolArguments(
 
     exact: bool = False
 
+    REVISION: ClassVar[int] = 2
+
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        return ("arguments",)
+
     def _wanted(self, expected: Any) -> dict[str, list[Arguments]]:
         shape = dict[str, Arguments | list[Arguments]]
         given = declared(expected, "arguments", shape, '{"refund": {"order": 7}}') or {}
@@ -151,8 +239,10 @@ class AgentToolArguments(
     def _fits(self, call: Any, wanted: Arguments) -> bool:
         given = {} if call["arguments"] is None else call["arguments"]
         if self.exact or not isinstance(given, dict):
-            return bool(given == wanted)
-        return wanted.items() <= given.items()
+            return same_value(given, wanted)
+        return all(
+            name in given and same_value(given[name], value) for name, value in wanted.items()
+        )
 
     def exclusion(self, row: Case) -> Exclusion | None:
         return None if self._wanted(row.expected) else Exclusion.no_expected
@@ -200,6 +290,10 @@ class TeamCheck(AgentCheck, frozen=True, kw_only=True, dict=True):
 class AgentRoute(TeamCheck, frozen=True, kw_only=True, dict=True, tag="agent_route"):
     """The agents act in the order of `expected.route`."""
 
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        return ("route",)
+
     def exclusion(self, row: Case) -> Exclusion | None:
         wanted = declared(row.expected, "route", list[Id], '["desk", "billing"]')
         if wanted is None:
@@ -209,8 +303,10 @@ class AgentRoute(TeamCheck, frozen=True, kw_only=True, dict=True, tag="agent_rou
         return None
 
     def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
-        at = _departure(route(trajectory), expected["route"])
-        return None if at is None else f"agent {at + 1} of the route departs from expected.route"
+        place = _departure(route(trajectory), expected["route"])
+        return (
+            None if place is None else f"agent {place + 1} of the route departs from expected.route"
+        )
 
     def shortfall(self, trajectory: Trajectory, expected: Any) -> str | None:
         taken, wanted = len(route(trajectory)), len(expected["route"])
@@ -242,18 +338,3 @@ class AgentMaxHandoffs(TeamCheck, frozen=True, dict=True, tag="agent_max_handoff
     def breach(self, trajectory: Trajectory, expected: Any) -> str | None:
         handoffs = len(route(trajectory)) - 1
         return f"it made {handoffs} handoff(s)" if handoffs > self.max_handoffs else None
-
-
-AnyAgent = (
-    AgentMaxSteps
-    | AgentToolCalled
-    | AgentNoToolLoop
-    | AgentToolSequence
-    | AgentNoUndeclaredTool
-    | AgentForbiddenTools
-    | AgentToolArguments
-    | AgentConstraintsSatisfied
-    | AgentRoute
-    | AgentToolPermissions
-    | AgentMaxHandoffs
-)

@@ -1,6 +1,10 @@
 """What an evaluator is, what it reads and what it says."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
+from functools import cached_property
+from math import inf, isfinite
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -8,12 +12,17 @@ from msgspec import Meta, Struct, structs, to_builtins
 
 from oloproof.calls import Failure, Steps
 from oloproof.errors import ConfigError, OloproofError
+from oloproof.evaluators.versions.settings import counted_settings
 from oloproof.network.access import LOCAL, Network
 from oloproof.settings.section import Section
 from oloproof.systems.base import Execution
+from oloproof.values.json import NotJson, shown, to_json
 from oloproof_events.case import Case
 from oloproof_events.run import ModelUse, OnError
 from oloproof_events.vocabulary import Exclusion, ValueKind
+
+_ROUNDING = 1e-6
+"""How far past its range a score may lie, relative to its size: a few steps of a float32."""
 
 
 class ExecutedCase(Struct, gc=False):
@@ -90,11 +99,33 @@ class Evaluator(
     on_execution_error: OnError = "missing"
 
     KIND: ClassVar[ValueKind] = ValueKind.binary
+    REVISION: ClassVar[int] = 1
+    """Raise it whenever the same settings would give another verdict or exclusion."""
     OUTSIDE_IDENTITY: ClassVar[frozenset[str]] = frozenset({"on_execution_error"})
 
     @property
-    def type_name(self) -> str:
+    def yaml_type(self) -> str:
         return str(self.__struct_config__.tag)
+
+    @property
+    def type_name(self) -> str:
+        """The type that a run records. A subclass or a plug-in cannot pass for a built-in."""
+        return self.yaml_type if self._built_in else f"python:{self.yaml_type}"
+
+    @cached_property
+    def _built_in(self) -> bool:
+        return is_built_in(type(self))
+
+    @cached_property
+    def _class_code(self) -> str:
+        from oloproof.evaluators.versions.code import code_digest
+
+        return code_digest(type(self))
+
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        """The paths that it reads inside `expected`. A row that misspells one is refused."""
+        return ()
 
     @property
     def default_criterion(self) -> str | None:
@@ -122,7 +153,7 @@ class Evaluator(
         """The same evaluator with its defaults filled in and its files read, ready to judge."""
         criterion = self.criterion or self.default_criterion
         if not criterion:
-            raise ConfigError(f"this {self.type_name} evaluator needs a `criterion` to name it.")
+            raise ConfigError(f"this {self.yaml_type} evaluator needs a `criterion` to name it.")
         return structs.replace(self, criterion=criterion)
 
     def declaration(self) -> dict[str, Any]:
@@ -132,7 +163,19 @@ class Evaluator(
 
     def identity(self) -> dict[str, Any]:
         """All that its verdicts depend on. Its version is a digest of this."""
-        return {k: v for k, v in self.declaration().items() if k not in self.OUTSIDE_IDENTITY}
+        counted = counted_settings(self, self.declaration())
+        identity = {k: v for k, v in counted.items() if k not in self.OUTSIDE_IDENTITY}
+        if not self._built_in:
+            identity["$class"] = self._class_code
+        return _at_revision(identity, self.REVISION)
+
+    def earlier_identities(self) -> list[dict[str, Any]]:
+        """What earlier releases made of the same settings, so that pins and baselines hold.
+
+        A judge has none: people validated the verdicts that it used to give.
+        """
+        revisions = range(1, self.REVISION) if self._built_in and not self.needs_validation else ()
+        return [_at_revision(self.identity(), revision) for revision in revisions]
 
     def exclusion(self, row: Case) -> Exclusion | None:
         """Why the row alone makes it inapplicable. A row of the wrong shape is a `ConfigError`."""
@@ -152,9 +195,67 @@ class Evaluator(
     def verdict(self, case: ExecutedCase) -> Verdict:
         """What `judge` says; a case that it cannot read is missing."""
         try:
-            return self.judge(case)
+            return self.judge(case) if self._built_in else self._checked_verdict(case)
         except (Unreadable, ArithmeticError) as error:
             return Verdict(error=Failure.of(error))
+
+    def _checked_verdict(self, case: ExecutedCase) -> Verdict:
+        """Code that is not ours gets its own copy of the values, and its answer is checked."""
+        own = structs.replace(case, output=deepcopy(case.output), expected=deepcopy(case.expected))
+        try:
+            verdict = self.judge(own)
+        except ConfigError:
+            raise
+        except (Exception, SystemExit) as error:
+            return Verdict(error=Failure.of(error))
+        if not isinstance(verdict, Verdict):
+            raise self.wrong_result(verdict, "a Verdict", case)
+        if verdict.error or verdict.excluded:
+            return structs.replace(verdict, passed=None, score=None)
+        value = verdict.passed if self.value_kind is ValueKind.binary else verdict.score
+        checked = self.verdict_of(value, verdict.explanation, case)
+        return structs.replace(checked, truth=verdict.truth, capped=verdict.capped)
+
+    def verdict_of(self, value: Any, explanation: Any, case: ExecutedCase) -> Verdict:
+        """The verdict for a bool or a score that a user's code gave."""
+        if getattr(value, "shape", None) == ():
+            value = value.item()  # a NumPy scalar
+        try:
+            explanation = to_json(explanation, "explanation")[1]
+            if isinstance(value, float) and not isfinite(value):
+                raise NotJson(f"the evaluator returned {value}")
+        except NotJson as error:
+            return Verdict(error=Failure.of(error))
+        if self.value_kind is ValueKind.binary:
+            if not isinstance(value, bool):
+                raise self.wrong_result(
+                    value, 'True or False, unless it declares value_type="score"', case
+                )
+            return Verdict(passed=value, explanation=explanation)
+        low, high = self.value_range or (-inf, inf)
+        slack = _ROUNDING * min(max(abs(low), abs(high)), 1000 * (high - low))
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if not (is_number and low - slack <= value <= high + slack):
+            wanted = f"a number from {low:g} to {high:g}" if self.value_range else "a number"
+            raise self.wrong_result(value, wanted, case)
+        return Verdict(score=min(max(float(value), low), high), explanation=explanation)
+
+    def wrong_result(self, result: Any, wanted: str, case: ExecutedCase) -> ConfigError:
+        given = repr(result) if isinstance(result, Real | None) else f"a {type(result).__name__}"
+        return ConfigError(
+            f"the evaluator '{self.criterion}' returned {given} for the case "
+            f"{shown(case.scenario.id)}. It must return {wanted}."
+        )
+
+
+def is_built_in(kind: type[Evaluator]) -> bool:
+    return kind.__module__.startswith(f"{__package__}.")
+
+
+def _at_revision(identity: dict[str, Any], revision: int) -> dict[str, Any]:
+    """Revision 1 is not written, as in format 1."""
+    rest = {name: value for name, value in identity.items() if name != "$revision"}
+    return rest if revision == 1 else rest | {"$revision": revision}
 
 
 class Services(Struct):

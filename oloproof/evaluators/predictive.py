@@ -17,16 +17,27 @@ from oloproof.evaluators.base import (
     Unreadable,
     Verdict,
 )
-from oloproof.evaluators.text import output_at
+from oloproof.evaluators.text import BOOLEAN_FOR_NUMBER, output_at
+from oloproof.values.equality import same_value
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
+__all__ = [
+    "AbsoluteError",
+    "Brier",
+    "LogLoss",
+    "PredictiveCorrect",
+    "PredictivePrecision",
+    "PredictiveRanking",
+    "PredictiveRecall",
+]
+
 
 def truth_at(expected: Any, path: str | None) -> Any:
     """None when there is none: a null truth is an unlabelled row, and no negative."""
-    found = lookup(expected, path)
-    return None if found is ABSENT else found
+    truth = lookup(expected, path)
+    return None if truth is ABSENT else truth
 
 
 def is_number(value: Any) -> bool:
@@ -55,6 +66,10 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
         unset = {k: v for k, v in inherited.items() if getattr(self, k, None) is UNSET}
         return structs.replace(super().resolved(setup), **unset)
 
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        return (self.expected_field,) if isinstance(self.expected_field, str) else ()
+
     def truth(self, expected: Any) -> Any:
         assert self.expected_field is not UNSET
         return truth_at(expected, self.expected_field)
@@ -66,6 +81,15 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
         except Unreadable as error:
             code = "no_score" if self.READS_SCORE else "no_prediction"
             raise Unreadable(f"{code}: {error}") from None
+
+    def agreement(self, case: ExecutedCase) -> Verdict:
+        """Whether the predicted label is the true one."""
+        predicted, truth = self.prediction(case), self.truth(case.expected)
+        if same_value(predicted, truth):
+            return PASSED
+        return (
+            Verdict(passed=False, explanation=BOOLEAN_FOR_NUMBER) if predicted == truth else FAILED
+        )
 
     def exclusion(self, row: Case) -> Exclusion | None:
         return Exclusion.no_expected if self.truth(row.expected) is None else None
@@ -86,19 +110,23 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
 
 
 class PredictiveCorrect(Predictive, frozen=True, kw_only=True, dict=True, tag="predictive_correct"):
-    """Accuracy. Labels are equal as Python values, so 1 is true; no text is normalised."""
+    """Accuracy. No text is normalised, and true is not 1."""
 
     positive: Any = UNSET
 
+    REVISION: ClassVar[int] = 2
+
     def judge(self, case: ExecutedCase) -> Verdict:
-        return PASSED if self.prediction(case) == self.truth(case.expected) else FAILED
+        return self.agreement(case)
 
 
-def _sort(label: Any) -> type:
+def _label_kind(label: Any) -> type:
     return float if isinstance(label, int) else type(label)
 
 
 class OneAgainstRest(Predictive, frozen=True, kw_only=True, dict=True):
+    """`positive: true`, the default, also names the class 1 of labels that are numbers."""
+
     positive: Any = UNSET
 
     def is_positive(self, expected: Any) -> bool:
@@ -109,7 +137,7 @@ class OneAgainstRest(Predictive, frozen=True, kw_only=True, dict=True):
         example = None
         for truth in (self.truth(row.expected) for row in rows):
             if truth is not None:
-                if _sort(truth) is _sort(self.positive):
+                if _label_kind(truth) is _label_kind(self.positive):
                     return self.value_kind
                 example = truth
         if example is not None:
@@ -126,12 +154,14 @@ class PredictiveRecall(
 ):
     """Of the truly positive cases, those predicted positive."""
 
+    REVISION: ClassVar[int] = 2
+
     def exclusion(self, row: Case) -> Exclusion | None:
         negative = None if self.is_positive(row.expected) else Exclusion.not_a_positive_case
         return super().exclusion(row) or negative
 
     def judge(self, case: ExecutedCase) -> Verdict:
-        return PASSED if self.prediction(case) == self.positive else FAILED
+        return self.agreement(case)
 
 
 class PredictivePrecision(
@@ -139,10 +169,12 @@ class PredictivePrecision(
 ):
     """Of the cases predicted positive, those truly positive. A failed call might have been one."""
 
+    REVISION: ClassVar[int] = 2
+
     def judge(self, case: ExecutedCase) -> Verdict:
         if self.prediction(case) != self.positive:
             return Verdict(excluded=Exclusion.not_predicted_positive)
-        return PASSED if self.is_positive(case.expected) else FAILED
+        return self.agreement(case)
 
 
 class Scoring(OneAgainstRest, frozen=True, kw_only=True, dict=True):
@@ -221,14 +253,3 @@ class AbsoluteError(
             raise Unreadable(f"prediction_not_numeric: {self.field or 'the output'} is no number")
         error, width = abs(predicted - self.truth(case.expected)), self.value_range[1]
         return Verdict(score=min(error, width), capped=error > width)
-
-
-AnyPredictive = (
-    PredictiveCorrect
-    | PredictiveRecall
-    | PredictivePrecision
-    | Brier
-    | LogLoss
-    | PredictiveRanking
-    | AbsoluteError
-)

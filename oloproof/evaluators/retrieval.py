@@ -21,6 +21,8 @@ from oloproof.systems.artifacts import CITATIONS, CONTEXT, RETRIEVAL, Positive
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
+__all__ = ["MAP", "MRR", "NDCG", "CitationValidity", "HitRate", "Precision", "Recall"]
+
 Unit = tuple[str, str | None]
 
 
@@ -51,7 +53,7 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
 
     @property
     def default_criterion(self) -> str:
-        return f"{self.type_name}_at_{self.cutoff}"
+        return f"{self.yaml_type}_at_{self.cutoff}"
 
     @property
     def value_range(self) -> tuple[float, float]:
@@ -61,6 +63,10 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
     def artifact_kinds(self) -> tuple[str, ...]:
         return (RETRIEVAL,)
 
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        return ("relevant",)
+
     def resolved(self, setup: Setup) -> Self:
         return structs.replace(super().resolved(setup), k=self.cutoff)
 
@@ -69,7 +75,7 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
 
     def grades(self, expected: Any) -> dict[Unit, float]:
         """The highest grade of each relevant unit."""
-        found: dict[Unit, float] = {}
+        highest: dict[Unit, float] = {}
         for label in labels(expected):
             if self.relevance_unit == "chunk" and label.chunk_id is None:
                 raise ConfigError(
@@ -77,9 +83,9 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
                     "expected.relevant needs a chunk_id."
                 )
             unit = self._unit(label.doc_id, label.chunk_id)
-            if label.grade > found.get(unit, 0):
-                found[unit] = label.grade
-        return found
+            if label.grade > highest.get(unit, 0):
+                highest[unit] = label.grade
+        return highest
 
     def exclusion(self, row: Case) -> Exclusion | None:
         return None if self.grades(row.expected) else Exclusion.no_relevance_labels
@@ -147,7 +153,7 @@ class MAP(RetrievalCheck, frozen=True, dict=True, tag="map"):
     DEFAULT_K: ClassVar[int] = 10
 
     def value(self, hits: dict[int, float], grades: list[float]) -> float:
-        return sum(found / place for found, place in enumerate(hits, 1)) / len(grades)
+        return sum(nth / place for nth, place in enumerate(hits, 1)) / len(grades)
 
 
 class NDCG(RetrievalCheck, frozen=True, dict=True, tag="ndcg"):
@@ -190,6 +196,5 @@ class CitationValidity(Evaluator, frozen=True, kw_only=True, dict=True, tag="cit
         return PASSED
 
 
-AnyRetrieval = HitRate | Recall | Precision | MRR | MAP | NDCG | CitationValidity
 RETRIEVAL_TYPES = frozenset(kind.__struct_config__.tag for kind in RetrievalCheck.__subclasses__())
 """The types of evaluator that judge the candidates, and not the answer."""

@@ -1,10 +1,10 @@
 """Deterministic checks on an output, or one field of it."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterator
+from decimal import Context, Decimal, localcontext
 from functools import cached_property
-from math import isclose
-from typing import Annotated, Any, Literal, Self
-from unicodedata import normalize
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, structs
 
@@ -18,12 +18,20 @@ from oloproof.evaluators.base import (
     Unreadable,
     Verdict,
 )
+from oloproof.evaluators.schemas import with_implied_types
+from oloproof.values.equality import same_value
 from oloproof.values.json import NotJson, from_json
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case
-from oloproof_events.vocabulary import Exclusion, ValueKind
+from oloproof_events.vocabulary import Exclusion
+
+__all__ = ["Contains", "ExactMatch", "JsonSchema", "NumericMatch", "Regex", "output_at"]
 
 REGEX_TIMEOUT_S = 2.0
+BOOLEAN_FOR_NUMBER = "true and false are not the numbers 1 and 0"
+_ARITHMETIC = Context(prec=50)
+_FLOAT_ERROR = Decimal("1.000000001")
+"""Widens a tolerance, so that 0.1 + 0.2 as a float is within 0.1 of 0.2."""
 _JSON_NAMES = {dict: "an object", list: "a list", str: "text", type(None): "null"}
 
 
@@ -41,19 +49,25 @@ def _nested(item: Any) -> str:
     return f"'{item}'" if isinstance(item, str) else str(item)
 
 
+def _texts_in(value: Any) -> Iterator[str]:
+    """The text of each single value, at any depth. An object's keys are not values."""
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(child)
+    else:
+        yield as_text(value)
+
+
 def output_at(output: Any, path: str | None) -> Any:
+    """The value at a dotted path. If there is none, `Unreadable` leaves the case missing."""
     value = lookup(output, path)
     if value is ABSENT:
         if isinstance(output, dict):
-            found = f"its keys are: {', '.join(list(output)[:20]) or 'none'}"
+            instead = f"its keys are: {', '.join(list(output)[:20]) or 'none'}"
         else:
-            found = f"it is {_JSON_NAMES.get(type(output), 'a number or a boolean')}"
-        raise Unreadable(f"the output has no field {path}; {found}")
+            instead = f"it is {_JSON_NAMES.get(type(output), 'a number or a boolean')}"
+        raise Unreadable(f"the output has no field {path}; {instead}")
     return value
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, normalize("NFKC", name).casefold()))
 
 
 class FieldCheck(Evaluator, frozen=True, kw_only=True, dict=True):
@@ -62,6 +76,11 @@ class FieldCheck(Evaluator, frozen=True, kw_only=True, dict=True):
 
 class AgainstExpected(FieldCheck, frozen=True, kw_only=True, dict=True):
     expected_field: str | None = None
+
+    @property
+    def expected_paths(self) -> tuple[str, ...]:
+        path = self.field if self.expected_field is None else self.expected_field
+        return (path,) if path else ()
 
     def reference(self, expected: Any) -> Any:
         """At `expected_field`; else at `field` if `expected` is an object; else all of it."""
@@ -74,25 +93,14 @@ class AgainstExpected(FieldCheck, frozen=True, kw_only=True, dict=True):
     def exclusion(self, row: Case) -> Exclusion | None:
         return Exclusion.no_expected if self.reference(row.expected) is ABSENT else None
 
-    def survey(self, rows: Iterable[Case]) -> ValueKind:
-        """Refuse a field that no row has, where some row has it spelt another way."""
-        name = "field" if self.expected_field is None else "expected_field"
-        path, alike = getattr(self, name), None
-        for row in rows:
-            if self.reference(row.expected) is not ABSENT:
-                return self.value_kind
-            keys = row.expected if path and isinstance(row.expected, dict) else ()
-            alike = alike or next((key for key in keys if _letters(key) == _letters(path)), None)
-        if alike:
-            raise ConfigError(f"no row's `expected` has '{path}'. Did you mean '{alike}'?", name)
-        return self.value_kind
-
 
 class ExactMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="exact_match"):
-    """Equal as Python values: 1921 equals 1921.0, but "1" is not 1."""
+    """Equal in kind and in value: 1921 is 1921.0, but neither "1" nor true is 1."""
 
     strip: bool = True
     casefold: bool = False
+
+    REVISION: ClassVar[int] = 2
 
     def normalised(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -102,13 +110,19 @@ class ExactMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="exa
 
     def judge(self, case: ExecutedCase) -> Verdict:
         ours, theirs = output_at(case.output, self.field), self.reference(case.expected)
-        return (
-            PASSED if ours == theirs or self.normalised(ours) == self.normalised(theirs) else FAILED
-        )
+        if ours != theirs:
+            return PASSED if self.normalised(ours) == self.normalised(theirs) else FAILED
+        if type(ours) is str or same_value(ours, theirs):
+            return PASSED
+        return Verdict(passed=False, explanation=BOOLEAN_FOR_NUMBER)
 
 
 class Contains(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="contains"):
-    """The expected text occurs in the output. An empty one, which anything holds, is excluded."""
+    """The expected text occurs in one of the output's values.
+
+    An empty one, which anything holds, is excluded."""
+
+    REVISION: ClassVar[int] = 2
 
     def exclusion(self, row: Case) -> Exclusion | None:
         wanted = self.reference(row.expected)
@@ -120,16 +134,23 @@ class Contains(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="conta
         return Exclusion.no_expected if wanted is ABSENT or wanted in (None, "") else None
 
     def judge(self, case: ExecutedCase) -> Verdict:
-        text = as_text(output_at(case.output, self.field))
-        return PASSED if as_text(self.reference(case.expected)) in text else FAILED
+        output, wanted = output_at(case.output, self.field), self.reference(case.expected)
+        if type(wanted) is float and wanted.is_integer():
+            # 12.0 is 12, but must not be found inside 120 or 12.5.
+            whole = re.compile(rf"(?<![\d.]){int(wanted)}(\.0+)?(?!\.?\d)")
+            return PASSED if any(map(whole.search, _texts_in(output))) else FAILED
+        wanted = as_text(wanted)
+        if isinstance(output, str):
+            return PASSED if wanted in output else FAILED
+        return PASSED if any(wanted in text for text in _texts_in(output)) else FAILED
 
 
-def _number(value: Any) -> float | None:
-    """A number, or text that is one as JSON writes it."""
+def _number(value: Any) -> Decimal | None:
+    """A number, or text that is one as JSON writes it, with every digit kept."""
     try:
-        value = from_json(value.encode()) if isinstance(value, str) else value
-        return float(value) if type(value) in (int, float) else None
-    except (NotJson, OverflowError):
+        parsed = from_json(value.encode()) if isinstance(value, str) else value
+        return Decimal(str(value)) if type(parsed) in (int, float) else None
+    except (NotJson, ArithmeticError):
         return None
 
 
@@ -138,6 +159,8 @@ class NumericMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="n
 
     tolerance: Annotated[float, Meta(ge=0)] = 0.0
     relative_tolerance: Annotated[float, Meta(ge=0)] = 0.0
+
+    REVISION: ClassVar[int] = 2
 
     def exclusion(self, row: Case) -> Exclusion | None:
         wanted = self.reference(row.expected)
@@ -152,21 +175,27 @@ class NumericMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="n
         theirs = _number(self.reference(case.expected))
         if ours is None or theirs is None:
             return FAILED
-        allowed = max(self.tolerance, self.relative_tolerance * abs(theirs))
-        gap = abs(ours - theirs)
-        return PASSED if gap <= allowed or isclose(gap, allowed) else FAILED
+        if ours == theirs:
+            return PASSED
+        with localcontext(_ARITHMETIC):
+            allowed = max(Decimal(self.tolerance), Decimal(self.relative_tolerance) * abs(theirs))
+            return PASSED if allowed and abs(ours - theirs) <= allowed * _FLOAT_ERROR else FAILED
 
 
 class Regex(FieldCheck, frozen=True, kw_only=True, dict=True, tag="regex"):
-    """Python's `re.search`, with a time limit past which the case is missing."""
+    """Python's `re.search`, with a time limit past which the case is missing.
+
+    In an object or a list it searches each value. `no_match` guards against leaks, so it also
+    searches the whole as text, keys included.
+    """
 
     pattern: str
     pass_if: Literal["match", "no_match"] = "match"
 
+    REVISION: ClassVar[int] = 2
+
     @cached_property
     def _compiled(self) -> Any:
-        import re
-
         import regex
 
         try:
@@ -180,16 +209,24 @@ class Regex(FieldCheck, frozen=True, kw_only=True, dict=True, tag="regex"):
         _ = ready._compiled
         return ready
 
-    def judge(self, case: ExecutedCase) -> Verdict:
-        text = as_text(output_at(case.output, self.field))
+    def _occurs_in(self, text: str) -> bool:
         try:
             # By position, which is twice as quick: no range, keep the GIL, no partial match.
-            found = self._compiled.search(text, None, None, False, False, REGEX_TIMEOUT_S)
+            return bool(self._compiled.search(text, None, None, False, False, REGEX_TIMEOUT_S))
         except TimeoutError:
             raise Unreadable(
                 f"the pattern took over {REGEX_TIMEOUT_S:g} s; remove its nested repetition"
             ) from None
-        return PASSED if (found is None) == (self.pass_if == "no_match") else FAILED
+
+    def judge(self, case: ExecutedCase) -> Verdict:
+        value, wanted = output_at(case.output, self.field), self.pass_if == "match"
+        if isinstance(value, dict | list):
+            occurs = any(map(self._occurs_in, _texts_in(value))) or (
+                not wanted and self._occurs_in(as_text(value))
+            )
+        else:
+            occurs = self._occurs_in(as_text(value))
+        return PASSED if occurs == wanted else FAILED
 
 
 class JsonSchema(FieldCheck, frozen=True, kw_only=True, dict=True, tag="json_schema"):
@@ -197,12 +234,19 @@ class JsonSchema(FieldCheck, frozen=True, kw_only=True, dict=True, tag="json_sch
 
     schema: dict[str, Any] | str
 
+    REVISION: ClassVar[int] = 2
+
     @cached_property
-    def _validator(self) -> Any:
+    def _validators(self) -> list[Any]:
+        """The schema as written always applies, since under `not` a stricter part is looser."""
         from jsonschema_rs import Draft202012Validator
 
+        def compiled(schema: Any) -> Any:
+            return Draft202012Validator(schema, validate_formats=False, offline=True)
+
         try:
-            return Draft202012Validator(self.schema, validate_formats=False, offline=True)
+            written, stricter = compiled(self.schema), with_implied_types(self.schema)
+            return [written] if stricter == self.schema else [written, compiled(stricter)]
         except ValueError as error:
             raise ConfigError(
                 f"the schema is not valid: {str(error).splitlines()[0]}. A `$ref` may point only "
@@ -220,12 +264,13 @@ class JsonSchema(FieldCheck, frozen=True, kw_only=True, dict=True, tag="json_sch
             if not isinstance(schema, dict):
                 raise ConfigError(f"{self.schema} must hold a JSON object.", "schema")
             ready = structs.replace(ready, schema=schema)
-        _ = ready._validator
+        _ = ready._validators
         return ready
 
     def judge(self, case: ExecutedCase) -> Verdict:
         value = output_at(case.output, self.field)
-        if self._validator.is_valid(value):
-            return PASSED
-        error = next(iter(self._validator.iter_errors(value)))
-        return Verdict(passed=False, explanation=error.message[:500])
+        for validator in self._validators:
+            if not validator.is_valid(value):
+                error = next(iter(validator.iter_errors(value)))
+                return Verdict(passed=False, explanation=error.message[:500])
+        return PASSED

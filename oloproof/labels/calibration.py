@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from oloproof.errors import ConfigError
@@ -40,19 +41,13 @@ def platt(shares: Floats, passing: Floats) -> tuple[float, float]:
     targets = passing * (passes + 1) / (passes + 2) + (1 - passing) / (fails + 2)
     design = np.column_stack([logit(np.clip(shares, CLIP, 1 - CLIP)), np.ones(len(shares))])
 
-    def loss(weights: Floats) -> float:
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         odds = design @ weights
-        return float(np.logaddexp(0, odds).sum() - targets @ odds)
+        loss = np.logaddexp(0, odds).sum() - targets @ odds
+        return float(loss), design.T @ (expit(odds) - targets)
 
-    weights = np.zeros(2)
-    for _ in range(100):
-        chances = expit(design @ weights)
-        curvature = design.T * (chances * (1 - chances)) @ design
-        step = np.linalg.lstsq(curvature, design.T @ (targets - chances))[0]
-        while loss(weights + step) > loss(weights):
-            step /= 2
-        weights = weights + step
-    return float(weights[0]), float(weights[1])
+    fit = minimize(loss_and_gradient, np.zeros(2), jac=True, options={"gtol": 1e-9})
+    return float(fit.x[0]), float(fit.x[1])
 
 
 def calibrate(answers: Executions, version: Version) -> Calibrated:

@@ -4,7 +4,7 @@ A struct's annotations are read when a value first needs them, so start-up does 
 the types that a project never uses.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -23,10 +23,19 @@ from oloproof.values.json import shown
 _MAPPING, _LIST, _SCALAR = "a mapping of names to values", "a list", "a single value"
 
 
+class Extension(Struct, frozen=True):
+    """Opens an annotated type to more values. `take` converts one, or leaves it with None."""
+
+    take: Callable[[Any, FieldPath], Any]
+
+
 def convert(value: Any, hint: Any, field: FieldPath = ()) -> Any:
     """`value` as the type `hint`, or a `ConfigError` that carries the path of the fault."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
+        for meta in arguments[1:]:
+            if isinstance(meta, Extension) and (taken := meta.take(value, field)) is not None:
+                return taken
         result = convert(value, arguments[0], field)
         for meta in arguments[1:]:
             if isinstance(meta, Meta):

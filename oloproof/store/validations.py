@@ -11,12 +11,20 @@ from typing import Annotated, Literal
 
 from msgspec import DecodeError, Meta, json, to_builtins
 
-from oloproof.config.plan import Plan, keyed_version, plain_version
+from oloproof.config.plan import (
+    Plan,
+    earlier_versions,
+    keyed_version,
+    plain_earlier_versions,
+    plain_version,
+)
 from oloproof.errors import ConfigError
+from oloproof.evaluators import CustomEvaluator, Evaluator
 from oloproof.files.text import read_text
 from oloproof.store.project import ProjectStore
+from oloproof.store.writer import now
 from oloproof.values.json import shown
-from oloproof_events.journal import EvaluatorValidated
+from oloproof_events.journal import EvaluatorValidated, VersionCarriedOver
 from oloproof_events.keys import ProjectKey
 from oloproof_events.results import Result
 from oloproof_events.trust import Validation
@@ -71,12 +79,12 @@ def read_validation(path: Path) -> ValidationFile:
     """A file whose every figure follows from its counts. It is not held to any judge yet."""
     again = "Restore it, or write it again with `oloproof evaluators validate --out`."
     try:
-        found = json.decode(read_text(path, 1), type=ValidationFile)
+        file = json.decode(read_text(path, 1), type=ValidationFile)
     except (DecodeError, RecursionError) as error:
         raise BadValidationFile(f"{path.name} is no validation file ({error}). {again}") from None
-    if not all(follows_from_counts(entry.validation) for entry in found.validations):
+    if not all(follows_from_counts(entry.validation) for entry in file.validations):
         raise BadValidationFile(f"{path.name}: its figures do not follow from its counts. {again}")
-    return found
+    return file
 
 
 def _check_replaceable(path: Path, criterion: str) -> None:
@@ -94,32 +102,55 @@ def _check_replaceable(path: Path, criterion: str) -> None:
 
 def write_validation(path: Path, store: ProjectStore, plan: Plan, version: str) -> None:
     """Of the judge in `plan` that has this keyed version. It replaces only that criterion's."""
-    plain = {keyed_version(plain_version(e), store.key): e for e in plan.evaluators}
-    if version not in plain:
+    judges = {
+        name: judge
+        for judge in plan.evaluators
+        for name in (
+            keyed_version(plain_version(judge), store.key),
+            *earlier_versions(judge, store.key, store.journal),
+        )
+    }
+    if version not in judges:
         raise ConfigError(
             "This version of the judge is not the one in the project file, so a file for it would "
             "be refused. Run the project as it is now, and validate that version."
         )
+    judge = judges[version]
     if path.exists():
-        _check_replaceable(path, plain[version].criterion)
+        _check_replaceable(path, judge.criterion)
+    versions = [name for name, other in judges.items() if other is judge]
     document = ValidationFile(
         format="oloproof-validation",
         version=1,
-        criterion=plain[version].criterion,
-        judge=plain_version(plain[version]),
+        criterion=judge.criterion,
+        judge=plain_version(judge),
         validations=tuple(
             ValidationEntry(at=event.at, by=event.by, validation=event.validation)
-            for event in standing_validations(store.journal, version)
+            for event in standing_validations(store.journal, *versions)
         ),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(json.format(json.encode(document)) + b"\n")
 
 
-def project_validations(plan: Plan, root: Path) -> dict[str, ValidationFile]:
-    """The files that the settings name, each checked and held to the judge as it now is."""
-    judges = {evaluator.criterion: plain_version(evaluator) for evaluator in plan.evaluators}
-    found = {}
+def _names(file: ValidationFile, judge: Evaluator, store: ProjectStore | None) -> bool:
+    """Whether the file is of this judge, under its present digest or one of an earlier release."""
+    if file.judge == plain_version(judge):
+        return True
+    if store is None:
+        return file.judge in plain_earlier_versions(judge)
+    return keyed_version(file.judge, store.key) in earlier_versions(judge, store.key, store.journal)
+
+
+def project_validations(
+    plan: Plan, root: Path, store: ProjectStore | None = None, *, partial: bool = False
+) -> dict[str, ValidationFile]:
+    """The files that the settings name, each checked and held to the judge as it now is.
+
+    A `partial` plan lacks some of the project's evaluators, so a file may name one outside it.
+    """
+    judges = {evaluator.criterion: evaluator for evaluator in plan.evaluators}
+    files = {}
     for at, name in enumerate(plan.settings.validations):
         if not (root / name).is_file():
             raise BadValidationFile(
@@ -128,10 +159,12 @@ def project_validations(plan: Plan, root: Path) -> dict[str, ValidationFile]:
                 "validations",
                 at,
             )
-        found[name] = file = read_validation(root / name)
+        files[name] = file = read_validation(root / name)
         if file.criterion not in judges:
+            if partial:
+                continue
             problem = "which no evaluator has as its criterion. Take it off `validations`."
-        elif file.judge != judges[file.criterion]:
+        elif not _names(file, judges[file.criterion], store):
             problem = (
                 "but that judge has changed since: its rubric, model, address, threshold or code. "
                 "Undo the change; or take the file off `validations`, run, and validate the new "
@@ -142,7 +175,7 @@ def project_validations(plan: Plan, root: Path) -> dict[str, ValidationFile]:
         raise BadValidationFile(
             f"{name} validates '{file.criterion}', {problem}", "validations", at
         )
-    return found
+    return files
 
 
 def adopt(journal: Journal, events: list[EvaluatorValidated]) -> None:
@@ -153,7 +186,26 @@ def adopt(journal: Journal, events: list[EvaluatorValidated]) -> None:
             journal.store.record(*new)
 
 
+def _carry_over(store: ProjectStore, plan: Plan) -> None:
+    """Tie the format-1 version of each custom evaluator to the code that it has now, so that a
+    validation made under format 1 does not outlive a later edit of a helper."""
+    successors = {
+        keyed_version(earlier, store.key): keyed_version(plain_version(evaluator), store.key)
+        for evaluator in plan.evaluators
+        if isinstance(evaluator, CustomEvaluator)
+        for earlier in plain_earlier_versions(evaluator)
+    }
+    if not successors:
+        return
+    with store.transaction():
+        known = {event.earlier for event in store.journal.of_type(VersionCarriedOver)}
+        for earlier in sorted(successors.keys() - known):
+            store.record(VersionCarriedOver(at=now(), earlier=earlier, version=successors[earlier]))
+
+
 def adopt_validations(store: ProjectStore, plan: Plan, root: Path) -> None:
     """Called before a run starts."""
-    for file in project_validations(plan, root).values() if plan.settings.validations else ():
+    files = project_validations(plan, root, store)
+    _carry_over(store, plan)
+    for file in files.values():
         adopt(store.journal, file.events(store.key))

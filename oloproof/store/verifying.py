@@ -26,6 +26,8 @@ class Audit(Struct, frozen=True):
     """How many pieces are present, withheld and erased."""
     withheld: tuple[Category, ...]
     rejudged: int
+    masked: int
+    """Outputs that cannot be judged again, since a credential in them is masked."""
     hits_checked: int
     hits_elsewhere: int
     signed_by: list[bytes]
@@ -61,6 +63,7 @@ def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | Non
         dict(content),
         tuple(sorted(withheld)),
         rejudging.count,
+        rejudging.masked,
         sources.checked,
         sources.elsewhere,
         signers(state, evidence.signatures),

@@ -77,4 +77,4 @@ def test_a_field_spelt_another_way_than_in_every_row_is_refused(project):
     project.set_up(
         rows=rows, evaluators=[{"type": "exact_match", "criterion": "ok", "field": "Label"}]
     )
-    assert "has 'Label'. Did you mean 'label'?" in project.cli("run", expect=2).err
+    assert "'label', but an evaluator reads expected.Label" in project.cli("run", expect=2).err

@@ -1,18 +1,20 @@
 """`oloproof verify`."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from msgspec import structs
 
+from oloproof.cli.evidence import named_evidence
 from oloproof.cli.shell import AsJson, Config, out, root_of, store_of
 from oloproof.config.location import project_file
 from oloproof.errors import ConfigError, DamagedStore, VerificationError
 
 if TYPE_CHECKING:
     from oloproof.store.verifying import Audit
-from oloproof.cli.evidence import named_evidence
 
 
 def _signers(audit: "Audit") -> list[str]:
@@ -22,6 +24,8 @@ def _signers(audit: "Audit") -> list[str]:
 
 
 def _summary(audit: "Audit") -> dict[str, Any]:
+    from oloproof.store.rejudging import not_judged_again
+
     return {
         "run_id": audit.state.run,
         "status": audit.state.status,
@@ -31,12 +35,16 @@ def _summary(audit: "Audit") -> dict[str, Any]:
         "content": audit.content,
         "withheld": audit.withheld,
         "judgments_repeated": audit.rejudged,
+        "not_judged_again": [info.criterion for info in not_judged_again(audit.state)],
+        "outputs_masked": audit.masked,
         "hits_checked": audit.hits_checked,
         "hits_from_elsewhere": audit.hits_elsewhere,
     }
 
 
 def _show(audit: "Audit") -> None:
+    from oloproof.store.rejudging import not_judged_again
+
     state = audit.state
     out().line(f"OK {state.run} [{state.status}]: {state.length} events")
     out().line(f"  head {state.head.hex()}")
@@ -58,6 +66,13 @@ def _show(audit: "Audit") -> None:
         f"{audit.hits_checked} cache hits match their source{elsewhere}",
         2,
     )
+    if audit.masked:
+        out().prose(
+            f"not judged again: {audit.masked} output(s) stored with a credential masked", 2
+        )
+    if skipped := not_judged_again(state):
+        names = ", ".join(f"{e.criterion} ({e.type}, revision {e.revision})" for e in skipped)
+        out().prose(f"not judged again, as this release does not have their logic: {names}", 2)
 
 
 def _audits(
@@ -88,8 +103,10 @@ def _validations(target: str | None, config: Path | None) -> list[str]:
     """Check the file named; or else the project's, which are also held to its judges."""
     from oloproof.config.plan import Plan
     from oloproof.config.project import read_project
+    from oloproof.evaluators.registry import PlugInEntry
     from oloproof.settings.loading import find_settings
     from oloproof.store import validations
+    from oloproof.store.project import has_store
 
     try:
         if target:
@@ -100,9 +117,12 @@ def _validations(target: str | None, config: Path | None) -> list[str]:
         project = read_project(project_file(config))
         if not project.value.validations:
             return []
+        own = tuple(e for e in project.value.evaluators if not isinstance(e, PlugInEntry))
+        root, partial = project.path.parent, len(own) < len(project.value.evaluators)
         with project.locating():
-            plan = Plan(project.value, project.path.parent)
-        return list(validations.project_validations(plan, project.path.parent))
+            plan = Plan(structs.replace(project.value, evaluators=own), root)
+        with store_of(config) if has_store(root) else nullcontext() as store:
+            return list(validations.project_validations(plan, root, store, partial=partial))
     except validations.BadValidationFile as error:
         raise VerificationError("validations", None, str(error)) from None
 

@@ -1,17 +1,17 @@
 """Evaluators that users write in Python."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from hashlib import sha256
-from math import inf, isfinite
-from numbers import Real
+from math import inf
 from typing import Any, ClassVar, Literal, Self
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from oloproof.calls import Call, Failure, Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, Setup, Verdict
-from oloproof.evaluators.case_view import ROOTS, EvaluatedCase
+from oloproof.evaluators.custom.case_view import ROOTS, EvaluatedCase
 from oloproof.settings.loading import convert_settings
 from oloproof.settings.merging import merged
 from oloproof.settings.section import Seconds
@@ -20,6 +20,12 @@ from oloproof.systems.callable import TIMEOUT_S, name_of
 from oloproof.systems.loading import load, loaded_code, source_file, takes
 from oloproof.values.json import NotJson, to_json
 from oloproof_events.vocabulary import Exclusion, ValueKind
+
+
+def _code_digest(function: Callable[[Any], Any]) -> str:
+    from oloproof.evaluators.versions.code import code_digest
+
+    return code_digest(function)
 
 
 class Explained(Struct, frozen=True):
@@ -76,7 +82,8 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
         source = sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() if file else None
         made_inside = "<locals>" in getattr(function, "__qualname__", "<locals>")
         loaded = loaded_code(function) if made_inside or not file else None
-        self.__dict__.update(function=function, code=[source, loaded])
+        self.__dict__.update(function=function, _format_1_code=[source, loaded])
+        _code_digest(function)  # keeps the source of the modules that it has imported so far
         return self
 
     @property
@@ -88,15 +95,25 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
 
     def resolved(self, setup: Setup) -> Self:
         if self.function:
-            return self
+            fresh = structs.replace(self)  # whose code is digested anew, as it now stands
+            vars(fresh).update(function=self.function, _format_1_code=vars(self)["_format_1_code"])
+            return fresh
         target = load(self.callable, setup.root, "callable")
         if not isinstance(target, type(self)):
             return super().resolved(setup).bound(target)
         return merged(self, target).bound(target.function)
 
+    @cached_property
+    def _code(self) -> str:
+        return _code_digest(self.function)
+
     def identity(self) -> dict[str, Any]:
+        return super().identity() | {"callable": None, "code": self._code}
+
+    def format_1_identity(self) -> dict[str, Any]:
+        """Format 1 covered the whole of the function's own file, and no other."""
         name = getattr(self.function, "__qualname__", name_of(self.function))
-        return super().identity() | {"callable": name, "code": self.__dict__["code"]}
+        return super().identity() | {"callable": name, "code": vars(self)["_format_1_code"]}
 
     def declared(self, root: str) -> list[str]:
         return [read.removeprefix(f"{root}.") for read in self.reads if read.startswith(f"{root}.")]
@@ -146,39 +163,17 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
         if view.violation:
             raise view.violation
         try:
-            return Verdict(error=failure) if failure else self._verdict(result)
+            return Verdict(error=failure) if failure else self._verdict(result, case)
         except NotJson as error:
             return Verdict(error=Failure.of(error))
 
-    def _verdict(self, result: Any) -> Verdict:
+    def _verdict(self, result: Any, case: ExecutedCase) -> Verdict:
         if isinstance(result, Abstain):
-            return Verdict(
-                excluded=Exclusion.abstained, explanation=to_json(result.reason, "reason")[1]
-            )
-        explanation = None
+            reason = to_json(result.reason, "reason")[1]
+            return Verdict(excluded=Exclusion.abstained, explanation=reason)
         if isinstance(result, Explained):
-            result, explanation = result.value, to_json(result.explanation, "explanation")[1]
-        if getattr(result, "shape", None) == ():
-            result = result.item()  # a NumPy scalar
-        if isinstance(result, float) and not isfinite(result):
-            raise NotJson(f"the evaluator returned {result}")
-        low, high = self.score_range or (-inf, inf)
-        if self.value_type == "binary":
-            if isinstance(result, bool):
-                return Verdict(passed=result, explanation=explanation)
-            wanted = 'True or False, unless it declares value_type="score"'
-        elif (
-            isinstance(result, Real)
-            and not isinstance(result, bool)
-            and low <= float(result) <= high
-        ):
-            return Verdict(score=float(result), explanation=explanation)
-        else:
-            wanted = f"a number from {low:g} to {high:g}" if self.score_range else "a number"
-        got = repr(result) if isinstance(result, Real | None) else f"a {type(result).__name__}"
-        raise ConfigError(
-            f"the evaluator '{self.criterion}' returned {got}. It must return {wanted}."
-        )
+            return self.verdict_of(result.value, result.explanation, case)
+        return self.verdict_of(result, None, case)
 
 
 def evaluator(

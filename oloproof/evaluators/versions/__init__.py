@@ -1,0 +1,1 @@
+"""What an evaluator's version covers: its settings, and any code that is not ours."""
