@@ -31,7 +31,8 @@ def test_page_follows_a_later_validation_or_retirement_and_says_so(project):
     assert "decided again" not in page(project)
     project.call("export", "--output", "run.gz", expect=0)
     project.policy({"metric": "ok", "kind": "non_inferiority", "margin": 0.2})
-    comparison = project.call("compare", "latest", "latest~1", "--json", expect=0).json["id"]
+    runs = [run["run_id"] for run in project.call("runs", "--json").json]
+    comparison = project.call("compare", *runs, "--json", expect=0).json["id"]
     assert "decided again" not in page(project, comparison)
     project.call("evaluators", "retire", "ok", "--by", "ana", expect=0)
     for text in page(project), page(project, comparison):
