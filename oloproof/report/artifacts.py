@@ -45,9 +45,9 @@ def _retrieval(retrieval: Retrieval, known: list[RelevanceLabel]) -> Iterator[st
     placed = zip(known, places(known, retrieval.candidates), strict=True)
     if absent := [_name(label) for label, place in placed if place == 0]:
         yield f"  relevant, but not retrieved: {', '.join(absent)}"
-    for at, passage in enumerate(retrieval.candidates, 1):
+    for rank, passage in enumerate(retrieval.candidates, 1):
         score = None if passage.score is None else f"score {passage.score:.4g}"
-        yield f"  {at:>2}. {_passage(passage, known, score)}"
+        yield f"  {rank:>2}. {_passage(passage, known, score)}"
 
 
 def _context(context: Context, known: list[RelevanceLabel]) -> Iterator[str]:

@@ -101,5 +101,6 @@ def marked_stale(conclusion: Conclusion) -> Conclusion:
     """A stale pass is not shown as a pass, since it says nothing of the project as it is now."""
     if conclusion.tone == "pass":
         headline = "STALE: this run passed, but the project has changed since"
-        return structs.replace(conclusion, tone="unsure", headline=headline)
+        steps = [*conclusion.next_steps, "Decide the project as it is now with `oloproof run`."]
+        return Conclusion("unsure", headline, conclusion.because, steps)
     return structs.replace(conclusion, headline=f"STALE. {conclusion.headline}")

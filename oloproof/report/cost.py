@@ -69,8 +69,8 @@ def priced(
                 **_tokens(spent),
             )
         )
-    for (at, stage), spent in sorted(spending.judges.items()):
-        lines.append(_judge(criteria[at], stage, spent, declaration, f"evaluators.{at}"))
+    for (number, stage), spent in sorted(spending.judges.items()):
+        lines.append(_judge(criteria[number], stage, spent, declaration, f"evaluators.{number}"))
     known = [line.usd for line in lines if line.usd is not None]
     floor = any(line.usd is None or line.unreported for line in lines)
     return Costs(lines, sum(known) if known else None, floor)
@@ -122,7 +122,7 @@ def _label(line: Cost) -> str:
     return f"{line.name} ({': '.join(filter(None, details)) or 'judge'})"
 
 
-def cost_rows(found: Costs) -> list[list[str]]:
+def cost_rows(spent: Costs) -> list[list[str]]:
     rows = [
         [
             _label(line),
@@ -132,23 +132,23 @@ def cost_rows(found: Costs) -> list[list[str]]:
             ),
             dollars(line.usd, floor=line.unreported > 0),
         ]
-        for line in found.lines
+        for line in spent.lines
     ]
-    if len(rows) > 1 and found.usd is not None:
-        rows.append(["Total", "", "", "", dollars(found.usd, floor=found.is_floor)])
+    if len(rows) > 1 and spent.usd is not None:
+        rows.append(["Total", "", "", "", dollars(spent.usd, floor=spent.is_floor)])
     return rows
 
 
-def cost_notes(found: Costs) -> list[str]:
+def cost_notes(spent: Costs) -> list[str]:
     """Why a figure is unknown or only a floor."""
     notes = [
         f"{_label(line)}: the usage of {line.unreported:,} case(s) is unknown."
-        for line in found.lines
+        for line in spent.lines
         if line.unreported
     ]
     unpriced = {
         line.model: None
-        for line in found.lines
+        for line in spent.lines
         if line.model and line.usd is None and line.input_tokens
     }
     if unpriced:

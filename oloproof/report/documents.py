@@ -10,7 +10,7 @@ from oloproof_events.vocabulary import Completeness, RunStatus
 from oloproof_projections.run.state import CacheCounts
 
 
-class Miss(Struct, frozen=True):
+class MissCount(Struct, frozen=True):
     count: int
     reason: str | None
 
@@ -24,7 +24,7 @@ class RunDocument(Struct, frozen=True, kw_only=True):
     verdict: Gate | None
     metrics: list[Metric]
     cache: CacheCounts
-    cache_misses: list[Miss]
+    cache_misses: list[MissCount]
     cost: Costs
     project: str
     system: str

@@ -37,7 +37,7 @@ WORDS = {
 class Loss(Struct, frozen=True):
     stage: Stage
     position: int | None
-    """Among the candidates, of the first passage that this befell."""
+    """The rank, among the candidates, of the first passage that was lost at this stage."""
     in_context: int
     relevant: int
     """Of this many relevant passages, `in_context` reached the generator."""
@@ -52,12 +52,12 @@ class Loss(Struct, frozen=True):
 def relevant_labels(case: CaseView) -> list[RelevanceLabel]:
     """Empty if they are malformed, as they may be where no evaluator reads them."""
     try:
-        found = {
+        unique = {
             (one.doc_id, one.chunk_id): one for one in labels(case.scenario.expected) if one.grade
         }
     except ConfigError:
         return []
-    return list(found.values())
+    return list(unique.values())
 
 
 def sole(case: CaseView, kind: str, shape: type[Any]) -> Any:
@@ -75,16 +75,16 @@ def places(known: list[RelevanceLabel], passages: Sequence[Struct]) -> list[int 
 
     def place_of(label: RelevanceLabel) -> int | None:
         own = documents.get(label.doc_id, [])
-        found = first_relevant([label], own)
-        return own[found - 1]["place"] if found else found
+        rank = first_relevant([label], own)
+        return own[rank - 1]["place"] if rank else rank
 
     return list(map(place_of, known))
 
 
 def loss(cases: Cases, case: CaseView) -> Loss | None:
-    """The stage to look at first: the latest at which a relevant passage was lost, if any was.
+    """The stage to look at first, which is the latest one that lost a relevant passage.
 
-    None unless a judgment failed, and the labels and one retrieval say where.
+    None unless a judgment failed and the case has relevance labels and exactly one retrieval.
     """
     failures = {n for n, j in case.judgments.items() if j.outcome and j.outcome.passed is False}
     retrieval = sole(case, RETRIEVAL, Retrieval) if failures else None

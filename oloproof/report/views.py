@@ -14,7 +14,7 @@ from oloproof.report import numbers
 from oloproof.report.changes import Changes, changed_cases, lower_is_better, with_counts_swapped
 from oloproof.report.conclusion import Conclusion, conclude, gravity, marked_stale, undecided
 from oloproof.report.cost import Costs, costs
-from oloproof.report.documents import ComparisonDocument, Miss, RunDocument
+from oloproof.report.documents import ComparisonDocument, MissCount, RunDocument
 from oloproof.report.rows import Explanation, MetricTable, RuleRow
 from oloproof.report.wording import Explainer, run_notes, staleness
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
@@ -234,9 +234,9 @@ class RunView(View):
             )
 
     @property
-    def misses(self) -> list[Miss]:
+    def misses(self) -> list[MissCount]:
         """Why the cache missed. A reason may name a file, which is content."""
-        return [Miss(n, why if self.with_content else None) for n, why in self.state.misses]
+        return [MissCount(n, why if self.with_content else None) for n, why in self.state.misses]
 
     def document(self, **more: Any) -> dict[str, Any]:
         state, started = self.state, self.state.started

@@ -136,10 +136,7 @@ class Explainer(Struct, frozen=True):
 def staleness(changed: Sequence[str], *, with_content: bool) -> str:
     """What changed since the run. A file's name is content, so the names may become a count."""
     what = numbers.some(list(changed), 5) if with_content else f"{len(changed)} of its inputs"
-    return (
-        f"STALE: {what} changed since this run. These results are for the project as it was; "
-        "`oloproof run` decides it as it is now."
-    )
+    return f"STALE: {what} changed since this run, so these results are for the project as it was."
 
 
 def run_notes(state: RunState) -> list[str]:

@@ -93,7 +93,7 @@ def rule_plot(rule: Rule, metric: Metric, *, difference: bool) -> RulePlot | Non
         scale = Scale([0, least, most, high], *edges)
         drawn = Bar(scale(least), scale(most), scale(least))
         labels = ("", f"{least} failed") if least == most else (str(least), f"up to {most}")
-        found = numbers.failures(metric)
+        finding = numbers.failures(metric)
     else:
         if metric.estimate is None and metric.interval is None:
             return None
@@ -104,7 +104,7 @@ def rule_plot(rule: Rule, metric: Metric, *, difference: bool) -> RulePlot | Non
             numbers.number(metric, lower, "lower", difference=difference),
             numbers.number(metric, upper, "upper", difference=difference),
         )
-        found = numbers.interval(metric, difference=difference)
+        finding = numbers.interval(metric, difference=difference)
 
     def limit(value: float, anchor: str) -> PlotLine:
         if rule.max_failures is not None:
@@ -126,7 +126,7 @@ def rule_plot(rule: Rule, metric: Metric, *, difference: bool) -> RulePlot | Non
         [limit(value, anchor) for value, anchor in sides if value is not None],
         (0 if low is None else scale(low), 100 if high is None else scale(high)),
         scale(0) if difference and 0 not in (low, high) else None,
-        f"Found {found}; the rule asks for {numbers.demand(rule, metric)}.",
+        f"Found {finding}; the rule asks for {numbers.demand(rule, metric)}.",
     )
 
 
