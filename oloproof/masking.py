@@ -21,16 +21,17 @@ _SHORTEST_IN_MESSAGES = 6
 
 _WORD_BREAK = re.compile(r"[^A-Za-z]+|(?<=[a-z])(?=[A-Z])")
 _HINT = "key|token|secret|pass|pw|credential|auth|cookie|sig|jwt"
-_HINTED = re.compile(_HINT, re.IGNORECASE)
+_DOUBTFUL_VARIABLE = re.compile("KEY|TOKEN(?![IS])|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _ALWAYS_SECRET = re.compile(
     r"secrets?\b|passw(or)?d|passphrase|credentials?\b|authorization"
     r"|(api|access|auth|private|refresh|session) ?(key|token)s?\b"
 )
 _SECRET_AS_LAST_WORD = re.compile(
-    r"(token|\b(key|pass|auth|cookie|sig|signature|jwt|bearer|session|sessionid|sid)| (pwd?|pat))$"
+    r"(token|\b(key|pass|auth|cookie|sig|signature|jwt|bearer)| (pwd?|pat))$"
 )
 _ABOUT_A_SECRET = re.compile(
-    r"\b(env|var|file|path|dir|ur[li]|endpoint|name|id|type|mode|header|prompt|policy|version)$"
+    r"\b(env|var|file|path|dir|ur[li]|endpoint|name|id|type|mode|header|prompt|policy|version"
+    r"|project|region|host|provider|backend|prefix|length|subject|message|template|ttl)$"
 )
 _ORDINARY = re.compile(
     r"\b((sort|cache|primary|foreign|partition|routing|idempotency|public|input|output|answer"
@@ -54,7 +55,7 @@ _SHAPES = re.compile(
 _ASSIGNMENT = re.compile(
     rf"""(?<![\w-])(?P<name>(?=[\w-]{{0,40}}(?:{_HINT}))[\w-]{{2,64}}+)"""
     r"""(?P<sign>\\?["']? ?[=:] ?(?P<quote>\\?["'])?)"""
-    r"""(?P<value>(?(quote)[^"'\\\n]{1,500}|[^\s"'\\&?,;)}\]]+))""",
+    r"""(?P<value>(?(quote)[^"'\\\n]{1,500}|[^\s"'\\&?,;)}\]]{1,2000}))""",
     re.IGNORECASE,
 )
 _NO_VALUE = frozenset({"true", "false", "null", "none", "yes", "no", "bearer", "basic"})
@@ -122,7 +123,7 @@ class _Credentials:
             _register_logins(value)
             if is_credential(name, value):
                 self.add(_SCHEME.sub("", value), f"${{{name}}}")
-            elif _HINTED.search(name) and looks_random(value):
+            elif _DOUBTFUL_VARIABLE.search(name) and len(value) >= SHORTEST_CREDENTIAL:
                 self.add(value, f"${{{name}}}", certain=False)
         self.environment = current
 
@@ -206,24 +207,37 @@ def masked(text: str) -> str:
             text = text.replace(form, label)
         elif form in text:
             text = label.join(re.split(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", text))
-    return _ASSIGNMENT.sub(_masked_assignment, _SHAPES.sub(MASK, text))
+    return _without_assignments(_SHAPES.sub(MASK, text))
 
 
-def _masked_assignment(match: re.Match[str]) -> str:
-    name, sign, value = match["name"], match["sign"], match["value"]
+def _without_assignments(text: str) -> str:
+    """Mask the value in `password=...` and `"api_key": "..."`, even within another value."""
+    kept, start, position = [], 0, 0
+    while match := _ASSIGNMENT.search(text, position):
+        position = match.start("value")
+        if _assigns_credential(match):
+            kept.append(text[start:position])
+            start = position = match.end()
+    return MASK.join([*kept, text[start:]])
+
+
+def _assigns_credential(match: re.Match[str]) -> bool:
+    value = match["value"]
     # After a bare colon, as in "invalid token: expired", a word is more likely prose.
-    prose = "=" not in sign and not match["quote"] and _PLAIN_WORD.fullmatch(value.rstrip("."))
-    if prose or value.lower() in _NO_VALUE or value.startswith("${"):
-        return match[0]
-    if is_credential(name, value):
-        return name + sign + MASK
-    return name + sign + _ASSIGNMENT.sub(_masked_assignment, value)
+    bare_colon = "=" not in match["sign"] and not match["quote"]
+    if bare_colon and _PLAIN_WORD.fullmatch(value.rstrip(".")):
+        return False
+    is_value = value.lower() not in _NO_VALUE and not value.startswith("${")
+    return is_value and is_credential(match["name"], value)
 
 
 def without_secrets(settings: Any, name: str = "") -> Any:
     """Settings as they may be stored or shown."""
     if isinstance(settings, dict):
-        return {key: without_secrets(value, str(key)) for key, value in settings.items()}
+        all_secret = name if _ALWAYS_SECRET.search(name.lower().replace("_", " ")) else ""
+        return {
+            key: without_secrets(value, all_secret or str(key)) for key, value in settings.items()
+        }
     if isinstance(settings, list | tuple):
         return [without_secrets(value, name) for value in settings]
     if type(settings) in (str, int) and is_credential(name, str(settings)):

@@ -33,6 +33,7 @@ from oloproof.values.paths import ABSENT, lookup
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _NAMED_PART = re.compile(r"\s*([\w.-]+)=(?=[^=])")
+_SESSION = re.compile(r"(sess(ion)?([_-]?id)?|\bsid)$", re.IGNORECASE)
 SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
@@ -69,25 +70,27 @@ def _identity(
     """One part of a header, filled in except for its credentials, which are added to the list.
 
     A part such as a cookie's `variant=b` goes by its own name, since it may select behaviour.
-    A random value under an unknown name may be either, so it is masked and yet stays in the part.
+    A session, or a random value under an unknown name, may be a credential or select behaviour.
+    It is masked in outputs, and yet stays in the part.
     """
     named = _NAMED_PART.match(part)
     name = named[1] if named else header
+    is_session = bool(_SESSION.search(name))
 
     def filled(match: re.Match[str]) -> str:
         value = environment[match[1]]
         certain = is_credential(name, value) or is_credential(match[1], value)
-        if certain or looks_random(value):
+        if certain or is_session or looks_random(value):
             credentials.append(value)
         return match[0] if certain else value
 
     if VARIABLE.search(part):
         return VARIABLE.sub(filled, part)
     literal = part[named.end() :] if named else part.strip().rpartition(" ")[2]
-    if literal and is_credential(name, literal):
+    certain = bool(literal) and is_credential(name, literal)
+    if certain or (literal and is_session):
         credentials.append(literal)
-        return part.replace(literal, MASK)
-    return part
+    return part.replace(literal, MASK) if certain else part
 
 
 def _received(body: Any) -> str:

@@ -51,10 +51,15 @@ def test_settings_are_masked_by_the_words_of_their_names():
         "Authorization: Basic CANARY12abc=",
         "Authorization: Bearer CANARY.123456",
         "host=db password=CANARY",
+        pytest.param("keyed=" * 2000 + "token=CANARY", id="nested"),
     ],
 )
 def test_a_message_loses_what_is_named_or_shaped_like_a_credential(message):
     assert "CANARY" not in masked(message)
+
+
+def test_all_of_a_block_of_secrets_is_masked():
+    assert without_secrets({"api_keys": {"search": "abc"}}) == {"api_keys": {"search": "***"}}
 
 
 def test_an_ordinary_message_is_unchanged():

@@ -34,4 +34,4 @@ def test_only_credentials_are_left_out_of_the_key(monkeypatch):
     assert not counts(url="http://localhost/?model=a&api_key=$")
     assert not counts(url="http://me:$@localhost/")
     assert not counts(Authorization="Bearer @") and not counts(ApiKey="${VALUE}")
-    assert not counts(Cookie="session=${VALUE}; variant=a")
+    assert not counts(Cookie="auth_token=${VALUE}; variant=a")
