@@ -8,7 +8,7 @@ import pytest
 
 from oloproof import current_case, evaluate, system
 from oloproof.config.plan import plain_version
-from oloproof.evaluators import AnyJudge
+from oloproof.evaluators import Cascade, ModelClassifier, ProbabilityJudge, RubricJudge
 from oloproof.evaluators.base import Setup
 from provider_mocks import (
     Fault,
@@ -146,7 +146,8 @@ def test_a_classifier_s_maximum_is_strict_and_another_model_is_not_believed(proj
 
 def test_a_stored_declaration_gives_the_same_judge_back(project):
     def ready(settings):
-        return msgspec.convert(settings, AnyJudge).resolved(Setup(project.path))
+        judges = Cascade | ModelClassifier | ProbabilityJudge | RubricJudge
+        return msgspec.convert(settings, judges).resolved(Setup(project.path))
 
     choice = probability_judge(UNUSED, **CHOICE, pass_options=["calm"])
     others = [cascade(UNUSED), classifier(UNUSED, min_score=0)]

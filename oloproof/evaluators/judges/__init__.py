@@ -5,17 +5,7 @@ from oloproof.evaluators.judges.classifier import ModelClassifier
 from oloproof.evaluators.judges.probability import Calibration, ProbabilityJudge
 from oloproof.evaluators.judges.text import CitationSupportJudge, GroundednessJudge, RubricJudge
 
-AnyJudge = (
-    RubricJudge
-    | GroundednessJudge
-    | CitationSupportJudge
-    | ProbabilityJudge
-    | Cascade
-    | ModelClassifier
-)
-
 __all__ = [
-    "AnyJudge",
     "Calibration",
     "Cascade",
     "CitationSupportJudge",
