@@ -120,8 +120,9 @@ class Project:
         )
 
     def cli(self, *args, expect=None, input="", **options):
-        program = COMMAND if options or self.fresh_processes else quick_command()
-        with self.start(*args, program=program, **options) as process:
+        if not (options or self.fresh_processes):
+            options["program"] = quick_command()
+        with self.start(*args, **options) as process:
             try:
                 out, err = process.communicate(input, timeout=120)
             finally:

@@ -4,12 +4,31 @@ import sys
 
 RUNS_USER_CODE = ("run", "resume")
 
+unsupervised_arguments: list[str] = []
+"""The command line, if this process is the command and has no supervisor."""
+
 
 def main() -> None:
-    if sys.argv[1:2] and sys.argv[1] in RUNS_USER_CODE:
+    try:
+        sys.exit(_execute(sys.argv[1:]))
+    except KeyboardInterrupt:
+        from oloproof.cli.interrupts import report_interruption
+
+        sys.exit(report_interruption())
+
+
+def _execute(arguments: list[str]) -> int:
+    import signal
+
+    from oloproof.cli.interrupts import Interrupts
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, Interrupts())
+    if arguments and arguments[0] in RUNS_USER_CODE:
         from oloproof.cli.supervisor import supervise
 
-        sys.exit(supervise(sys.argv[1:]))
+        return supervise(arguments)
+    unsupervised_arguments[:] = arguments
     from oloproof.cli.app import execute
 
-    sys.exit(execute(sys.argv[1:]))
+    return execute(arguments)

@@ -1,47 +1,248 @@
-"""Runs a command that calls the user's code in a child process, and vouches for its exit code.
+"""Runs a command that calls the user's code in a child process, and vouches for how it ends.
 
-That code can end its process in any way, with any code. So the child reports a finished command
-by a code of its own range, and every other ending is an unfinished run.
+That code can end its process with any exit code, freeze it by holding the GIL, or start others:
+
+- A command has finished only if the child wrote its exit code on the `CallBoard`.
+- A child that is frozen past a call's time-out is killed. The next one resumes the run, and gives
+  that call up as a time-out without making it again.
+- Whatever the child started is ended with it.
+
+On POSIX the supervisor is itself a child of the command, so that it can still do the last of these
+after the command has been killed.
 """
 
 import os
 import signal
 import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from mmap import mmap
+from time import monotonic
 
-FINISHED = 170
-UNFINISHED = 5
+from oloproof.cli import entry, supervised
+from oloproof.cli.interrupts import UNFINISHED
+from oloproof.cli.supervised import STOP_SIGNALS, block_stop_signals
+from oloproof.engine.call_board import BOARD_BYTES, CallBoard
+from oloproof.lifetime import adopt_orphans, descendants, end_descendants, is_orphaned
+
+FORKS = sys.platform == "linux"
+"""Forking saves starting an interpreter, but macOS's system libraries do not survive it."""
+_TICK_S = 0.02
+_FROZEN_TICKS = 60
+_STOPPING_TICKS = 750
+"""Waits are counted in ticks, so that time for which the command is suspended does not count."""
+_exit = os._exit  # the child replaces it
+_PYTHON = (sys.executable, "-P", "-m")
 
 
-def _forked(arguments: list[str]) -> int:
-    parent = os.getpid()
-    if not (child := os.fork()):
-        from oloproof.cli.supervised import main
+def ensure_supervised() -> None:
+    """For a command that finds that it must run the user's code: start it again, supervised.
 
-        main(parent, arguments)
-    for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda n, _: os.kill(child, n))
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def _spawned(arguments: list[str]) -> int:
-    import subprocess
-
-    command = [sys.executable, "-P", "-m", "oloproof.cli.supervised", str(os.getpid()), *arguments]
-    with subprocess.Popen(command) as child:
-        signal.signal(signal.SIGTERM, lambda *_: child.terminate())
-        # A Windows console sends Ctrl-C to the child itself, and there is no way to pass it on.
-        signal.signal(signal.SIGINT, lambda n, _: None if os.name == "nt" else child.send_signal(n))
-        return child.wait()
+    Call it before printing or asking anything. It returns only if there is nothing to do.
+    """
+    if arguments := entry.unsupervised_arguments:
+        if os.name != "posix":  # Windows cannot replace a process
+            os._exit(supervise(arguments))
+        block_stop_signals(True)
+        os.execv(sys.executable, [*_PYTHON, __name__, *arguments])
 
 
 def supervise(arguments: list[str]) -> int:
-    code = _forked(arguments) if sys.platform == "linux" else _spawned(arguments)
-    if FINISHED <= code <= FINISHED + UNFINISHED:
-        return code - FINISHED
-    how = f"signal {-code}" if code < 0 else f"code {code}"
-    print(
-        f"oloproof: the process ended ({how}) before the run was finished, so nothing was decided. "
-        "`oloproof resume` keeps the finished work.",
-        file=sys.stderr,
+    command = os.getpid()
+    block_stop_signals(True)
+    if sys.platform == "win32":
+        return _Supervisor(command, arguments).run()
+    if not (supervisor := os.fork()):
+        code = UNFINISHED
+        try:
+            code = _Supervisor(command, arguments).run()
+        except Exception as error:
+            _say(f"The command could not be supervised ({error}), so nothing was decided.")
+        finally:
+            os._exit(code)
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda number, _: _send(supervisor, number))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    block_stop_signals(False)
+    code = os.waitstatus_to_exitcode(os.waitpid(supervisor, 0)[1])
+    return code if code >= 0 else _report_unfinished(code)
+
+
+def _send(pid: int, number: int) -> None:
+    with suppress(OSError):
+        os.kill(pid, number)
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):
+        os.write(2, f"oloproof: {message}\n".encode())
+
+
+def _report_unfinished(ending: int) -> int:
+    how = f"signal {-ending}" if ending < 0 else f"code {ending}"
+    _say(
+        f"the process ended ({how}) before the run was finished, so nothing was decided. "
+        "`oloproof resume` keeps the finished work."
     )
     return UNFINISHED
+
+
+class _Child:
+    """`ending` is its exit code, or minus the signal that ended it, once `ended` is set."""
+
+    def __init__(self, pid: int, wait: Callable[[], int]) -> None:
+        self.pid, self.ending, self.ended = pid, 0, threading.Event()
+
+        def await_ending() -> None:
+            self.ending = wait()
+            self.ended.set()
+
+        self._waiter = threading.Thread(target=await_ending, daemon=True)
+        self._waiter.start()
+
+    def end(self) -> None:
+        """Kill it if it still runs, and end all that it started."""
+        if not self.ended.is_set():
+            started = descendants(self.pid)
+            _send(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+            self._waiter.join()
+            end_descendants(started)
+        self._waiter.join()
+        for _ in range(5):  # one that is being ended may start another
+            if not (adopted := descendants()):
+                break
+            end_descendants(adopted)
+
+    def thread_times(self) -> dict[int, float]:
+        """Seconds of CPU by native thread id, or nothing where the system does not tell."""
+        import psutil
+
+        with suppress(psutil.Error):
+            return {t.id: t.user_time + t.system_time for t in psutil.Process(self.pid).threads()}
+        return {}
+
+
+def _reap_until(pid: int) -> int:
+    """Orphans that we adopted are reaped on the way."""
+    while (ended := os.waitpid(-1, 0))[0] != pid:
+        pass
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+class _Supervisor:
+    def __init__(self, command: int, arguments: list[str]) -> None:
+        self._command, self._arguments = command, arguments
+        self._given_up: frozenset[int] = frozenset()
+        self._stopping = False
+
+    def run(self) -> int:
+        adopt_orphans()
+        if sys.platform != "win32":
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        with ExitStack() as stack:
+            board, path = _new_board(stack)
+            while True:
+                child = self._start(board, path)
+                try:
+                    hung = self._watch(child, board)
+                finally:
+                    child.end()
+                if board.exit_code is not None:
+                    return board.exit_code
+                if is_orphaned(self._command):
+                    return UNFINISHED
+                if not hung or self._stopping:
+                    return _report_unfinished(child.ending)
+                _say(
+                    "A call froze the process past its time-out, so the run goes on in a new one. "
+                    "With `--processes N`, such a call holds up no other."
+                )
+                self._given_up |= hung
+                board.clear_all()
+
+    def _start(self, board: CallBoard, path: str) -> _Child:
+        block_stop_signals(True)
+        ours = os.getpid()
+        if sys.platform == "linux" and FORKS:
+            if not (pid := os.fork()):
+                try:
+                    supervised.main(ours, CallBoard(board.memory, self._given_up), self._arguments)
+                except BaseException:
+                    sys.excepthook(*sys.exc_info())
+                finally:
+                    _exit(1)
+            child = _Child(pid, lambda: _reap_until(pid))
+        else:
+            import subprocess
+
+            given_up = " ".join(map(str, self._given_up))
+            process = subprocess.Popen(
+                [*_PYTHON, supervised.__name__, str(ours), path, given_up, *self._arguments]
+            )
+            child = _Child(process.pid, process.wait)
+
+        def pass_on(number: int, _: object) -> None:
+            self._stopping = True
+            # A Windows console sends Ctrl-C to the child itself, and there is no way to pass it on.
+            if not child.ended.is_set() and (os.name == "posix" or number != signal.SIGINT):
+                _send(child.pid, number)
+
+        for number in STOP_SIGNALS:
+            signal.signal(number, pass_on)
+        block_stop_signals(False)
+        return child
+
+    def _watch(self, child: _Child, board: CallBoard) -> frozenset[int]:
+        """Wait until the child ends or has to be ended. Returns the calls that froze it, if any."""
+        beats, silent, stopping = board.beats, 0, 0
+        times_before: dict[int, float] = {}
+        while not child.ended.wait(_TICK_S) and not is_orphaned(self._command):
+            silent = silent + 1 if board.beats == beats else 0
+            beats, stopping = board.beats, stopping + self._stopping
+            if stopping > _STOPPING_TICKS:
+                break
+            if silent == _FROZEN_TICKS // 3:
+                times_before = child.thread_times()
+            elif silent >= _FROZEN_TICKS and (self._stopping or board.exit_code is not None):
+                break
+            elif silent >= _FROZEN_TICKS and not silent % 10:
+                busy = _busy_threads(times_before, child.thread_times())
+                if hung := _hung_calls(board, busy):
+                    return hung
+        return frozenset()
+
+
+def _new_board(stack: ExitStack) -> tuple[CallBoard, str]:
+    """With the path at which a child that is not forked finds it."""
+    if FORKS:
+        return CallBoard(mmap(-1, BOARD_BYTES)), ""
+    from tempfile import TemporaryDirectory
+
+    path = os.path.join(stack.enter_context(TemporaryDirectory()), "board")
+    with open(path, "w+b") as file:
+        file.truncate(BOARD_BYTES)
+        return CallBoard(stack.enter_context(mmap(file.fileno(), BOARD_BYTES))), path
+
+
+def _busy_threads(before: dict[int, float], now: dict[int, float]) -> set[int]:
+    """Those that have computed meanwhile. A thread that waits for the GIL uses next to no CPU."""
+    used = {thread: seconds - before.get(thread, 0) for thread, seconds in now.items()}
+    least = max(0.03, max(used.values(), default=0) / 3)
+    return {thread for thread, seconds in used.items() if seconds >= least}
+
+
+def _hung_calls(board: CallBoard, busy: set[int]) -> frozenset[int]:
+    """The keys of the calls that may be freezing the process, once all of those are overdue.
+
+    If no call's own thread is busy, any call in flight may be the cause. All are then given up,
+    because making the guilty one again would give it a second chance to pass.
+    """
+    calls = [call for call in board.calls() if call[2] != float("inf")]
+    suspects = [call for call in calls if call[1] in busy] or calls
+    overdue = all(deadline < monotonic() for _, _, deadline in suspects)
+    return frozenset(key for key, _, _ in suspects if overdue)
+
+
+if __name__ == "__main__":
+    sys.exit(supervise(sys.argv[1:]))

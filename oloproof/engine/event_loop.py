@@ -1,13 +1,17 @@
 """Runs awaitables for worker threads, on one event loop, since apps share clients across calls."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Awaitable
+import types
+from collections.abc import Awaitable, Callable, Generator
 from time import monotonic
 from typing import Any
 
 from oloproof.calls import CallTimeout
+from oloproof.engine.call_board import CallSlot
 from oloproof.engine.control import Control
+from oloproof.lifetime import end_fork
 
 _SLICE_S = 0.05
 _PATIENCE_S = 10.0
@@ -28,7 +32,8 @@ def _own_loop(stuck: asyncio.AbstractEventLoop | None = None) -> asyncio.Abstrac
 
 
 class _Task:
-    def __init__(self, awaitable: Awaitable[Any]) -> None:
+    def __init__(self, awaitable: Awaitable[Any], slot: CallSlot | None) -> None:
+        self.slot = slot
         self.unstarted = [awaitable]
         self.task: asyncio.Task[None] | None = None
         self.result: Any = None
@@ -44,16 +49,45 @@ class _Task:
         self.task = asyncio.get_running_loop().create_task(self._run(awaitable))
 
     async def _run(self, awaitable: Awaitable[Any]) -> None:
+        ours = os.getpid()
         try:
-            self.result = await awaitable
+            self.result = await (self._posted(awaitable) if self.slot else awaitable)
         except BaseException as error:  # SystemExit in a task would end the loop
             self.error = error
+        if os.getpid() != ours:
+            end_fork(self.error)
         self.done.release()
 
+    @types.coroutine
+    def _posted(self, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
+        """Await it, showing in the slot when it is this call that occupies the loop."""
+        steps, thread = awaitable.__await__(), threading.get_native_id()
+        resume: Callable[[Any], Any] = steps.send
+        value = None
+        while True:
+            self.move_to(thread)
+            try:
+                awaited = resume(value)
+            except StopIteration as done:
+                return done.value
+            finally:
+                self.move_to(0)
+            try:
+                resume, value = steps.send, (yield awaited)
+            except BaseException as error:
+                resume, value = steps.throw, error
 
-def wait_for(awaitable: Awaitable[Any], timeout_s: float, control: Control) -> Any:
+    def move_to(self, thread: int) -> None:
+        if slot := self.slot:
+            slot.move_to(thread)
+
+
+def wait_for(
+    awaitable: Awaitable[Any], timeout_s: float, control: Control, slot: CallSlot | None = None
+) -> Any:
     """Time in which another call blocks the loop is not charged to this one."""
-    loop, task = control.loop or _own_loop(), _Task(awaitable)
+    loop, task = control.loop or _own_loop(), _Task(awaitable, slot)
+    task.move_to(0)
     loop.call_soon_threadsafe(task.start)
     charged = excused = 0.0
     while True:
@@ -74,6 +108,7 @@ def wait_for(awaitable: Awaitable[Any], timeout_s: float, control: Control) -> A
             loop.call_soon_threadsafe(task.start)
         elif finished or stuck or charged > timeout_s or control.ended:
             task.unstarted.clear()
+            task.slot = None  # the worker goes on to use it for other calls
             if task.task and not loop.is_closed():
                 loop.call_soon_threadsafe(task.task.cancel)
             raise CallTimeout(timeout_s)

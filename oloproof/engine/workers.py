@@ -1,19 +1,35 @@
 """Long-lived threads that drive units of work, and the watchdog that replaces those that hang."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
+from zlib import crc32
 
 from oloproof.calls import Call, CallTimeout, Steps, Wait
+from oloproof.engine.call_board import CallSlot
 from oloproof.engine.control import Control
 from oloproof.errors import ConfigError
+from oloproof.lifetime import end_fork
+from oloproof.systems.recorder import CaseRecorder
 from oloproof_events.vocabulary import StopCause
 
 _ANNOUNCED_WAIT_S = 5.0
 
-Claim = list[tuple[Steps[None], float, float]]
+
+class Unit(Protocol):
+    """The work for one replicate of one case."""
+
+    case: int
+    replicate: int
+
+    def run(self) -> Steps[None]: ...
+
+
+Work = tuple[Unit, Steps[None]]
+Claim = list[tuple[Work, float, float]]
 """A call in flight: its work, its time-out and its deadline. Whoever pops it owns the work."""
 
 
@@ -21,16 +37,27 @@ class _Abandoned(Exception):
     """The watchdog has handed this thread's work to another."""
 
 
+def _key(unit: Unit, call: Call) -> int:
+    """A number that stands for this call in any process that runs the same suite."""
+    first = call.args[0] if call.args else None
+    if isinstance(first, CaseRecorder):
+        name = first.stage or ""
+    else:
+        name = getattr(call.function, "__qualname__", type(call.function).__qualname__)
+    return hash((unit.case, unit.replicate, crc32(name.encode())))
+
+
 class Workers:
     def __init__(
         self,
-        take: Callable[[], Steps[None] | None],
+        take: Callable[[], Unit | None],
         admit: Callable[[], bool],
         control: Control,
         on_idle: Callable[[], None],
     ) -> None:
         self._take, self._admit, self._control, self._on_idle = take, admit, control, on_idle
         self._claims: dict[object, Claim] = {}
+        self._pid = os.getpid()
 
     @property
     def busy(self) -> bool:
@@ -40,9 +67,9 @@ class Workers:
         for _ in range(count):
             self._spawn(object(), None, None)
 
-    def _spawn(self, seat: object, steps: Steps[None] | None, error: Exception | None) -> None:
+    def _spawn(self, seat: object, work: Work | None, error: Exception | None) -> None:
         claim = self._claims[seat] = []
-        args = seat, claim, steps, error
+        args = seat, claim, work, error
         threading.Thread(target=self._work, args=args, name="oloproof-worker", daemon=True).start()
 
     def watch(self) -> None:
@@ -50,33 +77,38 @@ class Workers:
         now = monotonic()
         for seat, claim in list(self._claims.items()):
             for held in claim[:]:
-                steps, timeout_s, deadline = held
+                work, timeout_s, deadline = held
                 if deadline < now:
                     try:
                         claim.remove(held)
                     except ValueError:
                         continue
-                    self._spawn(seat, steps, CallTimeout(timeout_s))
+                    self._spawn(seat, work, CallTimeout(timeout_s))
 
-    def _work(
-        self, seat: object, claim: Claim, steps: Steps[None] | None, error: Exception | None
-    ) -> None:
+    def _work(self, seat: object, claim: Claim, work: Work | None, error: Exception | None) -> None:
         control = self._control
+        slot = control.board.take_slot() if control.board else None
         try:
-            if steps:
-                self._drive(steps, claim, error)
-            while not control.cause and (steps := self._take()):
-                self._drive(steps, claim, None)
+            if work:
+                self._drive(work, claim, slot, error)
+            while not control.cause and (unit := self._take()):
+                self._drive((unit, unit.run()), claim, slot, None)
         except _Abandoned:
             return
         except BaseException as fault:
             cause = StopCause.misconfigured if isinstance(fault, ConfigError) else StopCause.fault
             control.stop(cause, fault)
+        finally:
+            if slot:
+                slot.release()
         del self._claims[seat]
         self._on_idle()
 
-    def _drive(self, steps: Steps[None], claim: Claim, error: BaseException | None) -> None:
+    def _drive(
+        self, work: Work, claim: Claim, slot: CallSlot | None, error: BaseException | None
+    ) -> None:
         result: Any = None
+        steps = work[1]
         while True:
             try:
                 request = steps.send(result) if error is None else steps.throw(error)
@@ -86,7 +118,7 @@ class Workers:
             if isinstance(request, Wait):
                 self._wait(request)
             elif not self._control.cause and (not request.metered or self._admit()):
-                result, error = self._call(steps, request, claim)
+                result, error = self._call(work, request, claim, slot)
                 if not self._control.ended:
                     continue
             if self._control.cause:
@@ -94,29 +126,35 @@ class Workers:
                 return
 
     def _call(
-        self, steps: Steps[None], call: Call, claim: Claim
+        self, work: Work, call: Call, claim: Claim, slot: CallSlot | None
     ) -> tuple[Any, BaseException | None]:
         result: Any = None
         error = None
         deadline = monotonic() + call.timeout_s
-        claim.append((steps, call.timeout_s, deadline))
+        if slot and not slot.post(_key(work[0], call), deadline):
+            return None, CallTimeout(call.timeout_s)
+        claim.append((work, call.timeout_s, deadline))
         try:
             result = call.function(*call.args)
         except BaseException as raised:
             error = raised
+        if os.getpid() != self._pid:
+            end_fork(error)
         try:
             claim.pop()
         except IndexError:
             raise _Abandoned from None
         if monotonic() > deadline:
-            return None, CallTimeout(call.timeout_s)
-        if hasattr(result, "__await__"):
+            result, error = None, CallTimeout(call.timeout_s)
+        elif hasattr(result, "__await__"):
             from oloproof.engine.event_loop import wait_for
 
             try:
-                result = wait_for(result, call.timeout_s, self._control)
+                result = wait_for(result, call.timeout_s, self._control, slot)
             except BaseException as raised:
                 result, error = None, raised
+        if slot:
+            slot.clear()
         # To a generator, this one would mean that its work is being dropped.
         return result, RuntimeError("GeneratorExit") if isinstance(error, GeneratorExit) else error
 

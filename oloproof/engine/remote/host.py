@@ -12,9 +12,18 @@ from math import inf
 from oloproof.cache.dependencies import Dependency
 from oloproof.calls import Failure
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
+from oloproof.lifetime import descendants, end_descendants
 
 _IDLE_S = 600.0
 """A process that gets no call for this long is ended: on a cluster, its run may be gone."""
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """With whatever the system started in it."""
+    if process.poll() is None:
+        started = descendants(process.pid)
+        process.kill()
+        end_descendants(started)
 
 
 class Host:
@@ -49,7 +58,7 @@ class Host:
     def _watch(self, process: "subprocess.Popen[bytes]") -> None:
         while process.poll() is None:
             if time.monotonic() > self._deadline:
-                process.kill()
+                _kill(process)
             time.sleep(0.05)
 
     def _exchange(self, message: CallRequest | LoadRequest, timeout_s: float) -> CallResult:
@@ -61,7 +70,7 @@ class Host:
             process.stdin.flush()
             answer: CallResult = pickle.load(process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            process.kill()
+            _kill(process)
             crash = Failure("ProcessDied", f"the system's process ended with code {process.wait()}")
             answer = CallResult(failure=crash, seconds=time.monotonic() - start)
         answer.timed_out = time.monotonic() > self._deadline
@@ -77,4 +86,4 @@ class Host:
                 process.stdin.close()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.5)
-            process.kill()
+            _kill(process)
