@@ -28,7 +28,8 @@ def _fresh_processes(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path_factory):
-    for name in [*(n for n in os.environ if n.startswith("OLOPROOF_")), "COLUMNS"]:
+    prefixes = "OLOPROOF_", "GITHUB_", "GITLAB_", "CI_", "GIT_COMMIT"
+    for name in [*(n for n in os.environ if n.startswith(prefixes)), "CI", "COLUMNS"]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "config"))
 

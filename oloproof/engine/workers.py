@@ -41,7 +41,7 @@ def _key(unit: Unit, call: Call) -> int:
     """A number that stands for this call in any process that runs the same suite."""
     first = call.args[0] if call.args else None
     if isinstance(first, CaseRecorder):
-        name = first.stage or ""
+        name: str = first.stage or ""
     else:
         name = getattr(call.function, "__qualname__", type(call.function).__qualname__)
     return hash((unit.case, unit.replicate, crc32(name.encode())))

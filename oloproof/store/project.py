@@ -28,7 +28,7 @@ def has_store(root: Path) -> bool:
 
 
 class ProjectStore(Store):
-    """Opening it seals any run whose process has died."""
+    """Opening it seals any run whose process has died, unless it is read-only."""
 
     def __init__(self, folder: Path) -> None:
         secret = os.environ.get(KEY_VARIABLE, "").strip()
@@ -39,7 +39,7 @@ class ProjectStore(Store):
             )
         super().__init__(folder)
         ignore = folder / ".gitignore"
-        if folder.name == STORE_FOLDER and not ignore.exists():
+        if folder.name == STORE_FOLDER and not (self.read_only or ignore.exists()):
             with suppress(OSError):
                 ignore.write_text("*\n", "utf-8")
         self.key = ProjectKey(secret or self.secret)
@@ -51,7 +51,11 @@ class ProjectStore(Store):
         folder = store_folder(root)
         if not create and not has_store(root):
             raise ConfigError(f"There is no store in {folder} yet. Make a run with `oloproof run`.")
-        return cls(folder)
+        store = cls(folder)
+        if create and store.read_only:
+            store.close()
+            raise store.not_writable()
+        return store
 
     def evidence(self, name: str) -> Evidence:
         return self.journal.evidence(self.journal.resolve(name))
@@ -60,6 +64,8 @@ class ProjectStore(Store):
         return self.evidence(name).fold()
 
     def seal_abandoned(self) -> None:
+        if self.read_only:
+            return
         for run in [run for run, entry in self.journal.runs.items() if not entry.closed]:
             lock = run_lock(self, run)
             if lock is None:

@@ -92,6 +92,14 @@ def dask(*arguments, cwd):
             process.kill()
 
 
+def scheduler(stack, folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    stack.enter_context(dask("scheduler", "--port", str(port), cwd=folder))
+    return f"tcp://127.0.0.1:{port}"
+
+
 def test_a_cluster_gives_the_local_result_though_a_worker_dies_and_refuses_other_code(
     project, tmp_path, monkeypatch
 ):
@@ -100,12 +108,8 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies_and_refuses_other
     project.set_up(SLOW, 400).cli("run", expect=0)
     local = project.inspect()["metrics"]
     copy = shutil.copytree(project.path, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    address = f"tcp://127.0.0.1:{port}"
     with ExitStack() as stack:
-        stack.enter_context(dask("scheduler", "--port", str(port), cwd=tmp_path))
+        address = scheduler(stack, tmp_path)
         worker = "worker", address, "--nthreads", "1", "--no-nanny"
         doomed, _ = (stack.enter_context(dask(*worker, cwd=cwd)) for cwd in (tmp_path, copy))
         with project.start("run", "--no-cache", "--cluster", address) as run:
@@ -120,3 +124,26 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies_and_refuses_other
         refused = project.cli("run", "--no-cache", "--cluster", address, expect=2)
         assert "differs from this project's, in app.py" in refused.err
         assert project.metric()["n_observed"] == 0
+
+
+def test_a_run_that_loses_its_last_worker_stops_and_resumes(project, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setenv("SCRATCH", str(tmp_path))
+    project.set_up(SLOW, 400)
+    impatient = (
+        "from oloproof.cli import entry\nfrom oloproof.engine.remote import cluster\n"
+        "cluster._NO_WORKER_S = 3\nentry.main()"
+    )
+    with ExitStack() as stack:
+        address = scheduler(stack, tmp_path)
+        worker = stack.enter_context(
+            dask("worker", address, "--nthreads", "1", "--no-nanny", cwd=tmp_path)
+        )
+        run = project.start("-c", impatient, "run", "--cluster", address, program=sys.executable)
+        wait_until((tmp_path / f"{worker.pid}.seen").exists)
+        worker.kill()
+        _, err = run.communicate(timeout=120)
+    assert run.returncode == 2
+    assert "no worker" in " ".join(err.split())
+    project.cli("resume", expect=0)
+    assert project.metric()["n_observed"] == 400

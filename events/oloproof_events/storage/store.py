@@ -4,6 +4,7 @@ Events are stored in blocks, one row for the events that were committed together
 content in a row beside it.
 """
 
+import os
 import secrets
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -49,8 +50,31 @@ _BLOCK = (
 _decode_pieces = msgpack.Decoder(list[bytes]).decode
 
 
+def _reader(path: Path) -> apsw.Connection:
+    """A connection that creates and changes no file, and still sees the write-ahead log.
+
+    SQLite normally reads that log through an index in a third file, which it would have to create.
+    """
+    has_log, has_index = (Path(f"{path}-{end}").exists() for end in ("wal", "shm"))
+    if not has_log:
+        options = "immutable=1"
+    elif has_index:
+        options = "readonly_shm=1"
+    else:
+        options = f"vfs={'win32' if os.name == 'nt' else 'unix'}-none"
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    connection = apsw.Connection(f"{path.absolute().as_uri()}?{options}", flags)
+    connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+    if has_log and not has_index:
+        connection.pragma("locking_mode", "exclusive")  # which keeps the index in memory
+    return connection
+
+
 class Store:
-    """One connection. Threads may share it: each call, and each transaction, runs alone."""
+    """One connection. Threads may share it: each call, and each transaction, runs alone.
+
+    A store that cannot be written is opened for reading, and `read_only` says so.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -60,7 +84,9 @@ class Store:
         self._lock = threading.RLock()
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = apsw.Connection(str(self.path))
+            writable = os.access(folder, os.W_OK) and os.access(self.path, os.W_OK)
+            self.read_only = self.path.exists() and not writable
+            self._db = _reader(self.path) if self.read_only else apsw.Connection(str(self.path))
             self._db.set_busy_timeout(_BUSY_MS)
             self._db.execute("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON").fetchall()
             if not self._version():
@@ -110,6 +136,12 @@ class Store:
             f"{self.folder} aside to start a new store and `oloproof import` the runs you exported."
         )
 
+    def not_writable(self) -> StoreError:
+        return StoreError(
+            f"{self.path} is read-only, and this command writes to it. Make it and its folder "
+            "writable, or set OLOPROOF_HOME to a writable copy."
+        )
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -120,7 +152,9 @@ class Store:
                 f"Cannot write {self.path} ({error}): the disk is probably full. Free some space, "
                 "or set OLOPROOF_HOME to another disk; `oloproof resume` keeps the finished work."
             ) from None
-        except (apsw.CantOpenError, apsw.ReadOnlyError, PermissionError, FileExistsError) as error:
+        except apsw.ReadOnlyError:
+            raise self.not_writable() from None
+        except (apsw.CantOpenError, PermissionError, FileExistsError) as error:
             raise StoreError(
                 f"Cannot open {self.path} ({error}). Make its folder writable, or set "
                 "OLOPROOF_HOME to one that is."
@@ -132,6 +166,8 @@ class Store:
 
     def transaction(self) -> AbstractContextManager[None]:
         """All or nothing, and alone among writers. An inner transaction joins the outer one."""
+        if self.read_only:
+            raise self.not_writable()
         return self._begin("IMMEDIATE")
 
     def snapshot(self) -> AbstractContextManager[None]:
@@ -169,8 +205,8 @@ class Store:
         return dict(self.query("SELECT name, id FROM streams"))
 
     def stream_id(self, stream: str) -> int:
-        [(found,)] = self.query(f"SELECT {_STREAM}", stream)
-        return int(found)
+        [(row_id,)] = self.query(f"SELECT {_STREAM}", stream)
+        return int(row_id)
 
     def stream_name(self, stream: int) -> str:
         return "".join(
@@ -179,8 +215,8 @@ class Store:
 
     def end(self, stream: str) -> Chain:
         """Where the stream ends, by its own account."""
-        found = self.query("SELECT length, head FROM streams WHERE name = ?", stream)
-        return Chain(stream, *found[0]) if found else Chain(stream)
+        rows = self.query("SELECT length, head FROM streams WHERE name = ?", stream)
+        return Chain(stream, *rows[0]) if rows else Chain(stream)
 
     def append(self, chain: Chain, block: Block) -> None:
         """Store the block that has just brought `chain` to its present head."""

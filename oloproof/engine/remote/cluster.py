@@ -2,12 +2,14 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from msgspec import structs
 
@@ -22,6 +24,8 @@ _BATCH_S = 0.2
 _LARGEST_BATCH = 64
 _MOST_IN_FLIGHT = 1024
 _CONNECT_S = 10
+_NO_WORKER_S = 15.0
+"""How long a run waits for a worker to restart or join, after the last one has gone."""
 
 HostReply = tuple[CallResult, str, Sequence[Dependency]]
 _hosts: dict[tuple[str, int], tuple[Host, str]] = {}
@@ -71,6 +75,8 @@ class Cluster:
         self._order, self._run = order, secrets.token_hex(8)
         self._waiting: SimpleQueue[tuple[CallRequest, Future[HostReply]]] = SimpleQueue()
         self._size, self._largest = 1, self.concurrency // lanes
+        self._worker_seen_at = time.monotonic()
+        threading.Thread(target=self._watch_workers, daemon=True).start()
         for _ in range(lanes):
             threading.Thread(target=self._carry, daemon=True).start()
 
@@ -78,6 +84,29 @@ class Cluster:
         reply: Future[HostReply] = Future()
         self._waiting.put((ask, reply))
         return reply.result()
+
+    def _watch_workers(self) -> None:
+        """In a thread of its own, since a scheduler that hangs never answers."""
+        while self._client.status != "closed":
+            with suppress(Exception):
+                if self._client.nthreads():
+                    self._worker_seen_at = time.monotonic()
+            time.sleep(1)
+
+    @property
+    def _deserted(self) -> bool:
+        return time.monotonic() > self._worker_seen_at + _NO_WORKER_S
+
+    def _result(self, task: Any) -> Any:
+        """Dask itself would wait for ever for another worker."""
+        while True:
+            try:
+                return task.result(timeout=1)
+            except TimeoutError:
+                if task.status == "error":  # the task's own
+                    raise
+            if self._deserted:
+                raise ConnectionError(f"it has had no worker for {_NO_WORKER_S:g} s")
 
     def _carry(self) -> None:
         while True:
@@ -88,11 +117,11 @@ class Cluster:
             asks = [ask for ask, _ in batch]
             try:
                 task = self._client.submit(_work, self._run, self._order, asks, pure=False)
-                answers, host, used = task.result()
+                answers, host, used = self._result(task)
             except BaseException as error:
                 lost = ConfigError(
-                    f"The cluster failed ({type(error).__name__}: {error}). Check that each worker "
-                    "has Oloproof; `oloproof resume` keeps the finished work."
+                    f"The cluster failed ({type(error).__name__}: {error}). Check that its "
+                    "workers are up and have Oloproof; `oloproof resume` keeps the finished work."
                 )
                 for _, reply in batch:
                     reply.set_exception(lost)
@@ -103,6 +132,6 @@ class Cluster:
                 reply.set_result((answer, host, used))
 
     def close(self) -> None:
-        if self._client.status == "running":
+        if self._client.status == "running" and not self._deserted:
             self._client.run(_release, self._run, on_error="ignore")
         self._client.close()
