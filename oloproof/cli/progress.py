@@ -4,6 +4,7 @@ from time import monotonic
 from typing import Any
 
 from oloproof.cli.shell import UNFINISHED, Fault, err, out
+from oloproof.engine.call_board import CallBoard
 from oloproof.engine.control import Control, cases_done
 from oloproof.report.cost import costs, dollars
 from oloproof_events.chain import Block
@@ -23,6 +24,7 @@ def _clock(seconds: float) -> str:
 class ProgressDisplay(Control):
     def __init__(self, *, stream_events: bool) -> None:
         super().__init__()
+        self.board = CallBoard.inherited
         self._stream_events = stream_events
         self._on_terminal = err().stream.isatty()
         self._start = self._due = 0.0

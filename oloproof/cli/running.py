@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec import structs
 
 from oloproof.cli.output import Output
 from oloproof.cli.shell import exit_code, out
@@ -47,6 +48,8 @@ def carry_out(
 
         pushing.check_signed_in()
     with closing(ProgressDisplay(stream_events=output.as_json)) as progress:
+        if progress.board and progress.board.run:  # this process replaces one that froze
+            request = structs.replace(request, resumes=store.fold(progress.board.run))
         [state] = running.run(request, store, progress)
     view = RunView(state)
 

@@ -39,8 +39,7 @@ class Meter:
         self._budget, self._control = budget, control
         self._prices = {price.model: price for price in pricing}
         self._lock = threading.Lock()
-        self._calls = self._tokens = 0
-        self._usd = 0.0
+        self._calls, self._tokens, self._usd = control.board.spent if control.board else (0, 0, 0.0)
         self._uncounted: str | None = None
 
     def admit(self) -> bool:
@@ -53,7 +52,13 @@ class Meter:
                 self._control.stop(StopCause.budget)
                 return False
             self._calls += 1
+            self._share()
         return True
+
+    def _share(self) -> None:
+        """A process that replaces this one, if it freezes, gets no second budget."""
+        if board := self._control.board:
+            board.spent = self._calls, self._tokens, self._usd
 
     def _objection(self, budget: Budget) -> str | None:
         for name, spent, limit in (
@@ -83,6 +88,7 @@ class Meter:
         with self._lock:
             self._tokens += sum(tokens)
             self._usd += price.cost(*tokens) if price else usage.cost_usd or 0
+            self._share()
             if model and None in (usage.input_tokens, usage.output_tokens):
                 self._uncounted = f"The judge {model}"
             elif not model and budget.usd and any(tokens) and usage.cost_usd is None:

@@ -16,6 +16,8 @@ from oloproof_projections.run.state import RunState
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from oloproof.engine.call_board import CallBoard
+
 
 def cases_done(state: RunState) -> int:
     """The cases that have run, less those that the judges are still working on."""
@@ -28,6 +30,9 @@ class Control:
 
     loop: "AbstractEventLoop | None" = None
     """Where async code runs. By default, on a loop of our own."""
+
+    board: "CallBoard | None" = None
+    """Where a supervisor watches the calls, if there is one."""
 
     def __init__(self) -> None:
         self.cause: StopCause | None = None

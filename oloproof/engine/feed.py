@@ -7,7 +7,6 @@ from itertools import islice
 
 from oloproof.cache.lookup import Hit
 from oloproof.cache.policy import Miss
-from oloproof.calls import Steps
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.task import CaseTask, TaskContext
 
@@ -35,10 +34,10 @@ class Feed:
     def offer(self, cases: Iterable[int]) -> None:
         self._tasks = self._make((case, at) for case in cases for at in range(self._replicates))
 
-    def take(self) -> Steps[None] | None:
+    def take(self) -> CaseTask | None:
         while True:
             try:
-                return self._ready.popleft().run()
+                return self._ready.popleft()
             except IndexError:
                 with self._lock:
                     if not self._ready and not self._refill():

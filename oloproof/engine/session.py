@@ -134,6 +134,8 @@ class Session:
             yield from context.prepared.suite.listing(self._tasks.slices)
 
         self._writer.start(listing())
+        if board := context.control.board:
+            board.run = self.state.run
         self._writer.append([self._dependencies()])
 
     def _dependencies(self) -> Batch:

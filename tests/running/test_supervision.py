@@ -153,14 +153,21 @@ def test_no_exit_code_of_native_code_passes_for_a_result(project, code):
     assert "nothing was decided" in project.cli("run", expect=5).err
 
 
-def test_a_command_that_comes_to_need_a_supervisor_starts_again_under_one(project):
-    project.set_up("import ctypes\ndef answer(n): ctypes.CDLL(None)._exit(0)")
-    program = (
-        "from oloproof.cli import entry, supervisor\n"
-        "entry.unsupervised_arguments[:] = ['run']\n"
-        "supervisor.ensure_supervised()"
-    )
-    project.cli("-c", program, program=sys.executable, expect=5)
+def test_no_exit_or_hang_of_an_evaluator_passes_a_comparison_that_judges_again(project):
+    custom = {"type": "python", "criterion": "ok", "callable": "checks:check", "timeout_s": 0.5}
+    project.set_up(evaluators=[custom | {"reads": ["output"]}], concurrency={"judge": 1})
+    project.policy({"metric": "ok", "kind": "non_inferiority", "margin": 0.5})
+    project.write("checks.py", "def check(case): return True")
+    project.write("app.py", "def answer(n): return -n")
+    project.cli("run", expect=0)
+    project.write("app.py", "def answer(n): return n")
+    for misbehaviour, code in ("__import__('ctypes').CDLL(None)._exit(0)", 5), ("freeze()", 0):
+        check = f"    def check(case): return {misbehaviour} if case.output == -7 else True"
+        project.write("checks.py", FREEZING + check)
+        project.cli("run", expect=0)
+        runs = [run["run_id"] for run in project.call("runs", "--json").json]
+        project.cli("compare", runs[0], runs[-1], expect=code)
+    assert len(pids(project, "froze")) == 1
 
 
 @pytest.mark.parametrize("command", ["run", "runs"])

@@ -78,7 +78,9 @@ def _judge_again(
     """The baseline under the candidate's evaluators. It asks before it calls a model."""
     from oloproof.api import baselines
     from oloproof.cli.progress import ProgressDisplay
+    from oloproof.cli.supervisor import ensure_supervised
 
+    ensure_supervised()  # the evaluators are the project's code
     judges = [info.criterion for info in wanted if info.judge]
     if judges and not may_pay:
         question = (
