@@ -187,10 +187,10 @@ class Connections:
     ) -> None:
         import httpx
 
-        from oloproof.network.proxies import Route
+        from oloproof.network.proxies import ProxyChoice
 
         network.check(url)
-        self._route = Route(url, use_proxies=network.uses_proxies)
+        self._proxy = ProxyChoice(url, use_proxies=network.uses_proxies)
         parts = urlsplit(url)
         credentials = [secret for secret in (*secrets, *_url_credentials(url)) if secret]
         for credential in credentials:
@@ -199,7 +199,7 @@ class Connections:
         forms = {form for secret in (*credentials, *in_query) for form in spellings(secret)}
         self._secrets = sorted(forms, key=len, reverse=True)
         self.address = printable_url(url)
-        proxy = self._route.proxy_variable
+        proxy = self._proxy.proxy_variable
         self.through = f" through the proxy in {proxy}" if proxy else ""
         self._headers = httpx.Headers({"content-type": "application/json"})
         self._headers.update(headers)
@@ -229,7 +229,7 @@ class Connections:
             client = self._idle.pop()
         except IndexError:
             client = httpx.Client(
-                transport=self._route.transport(self._tls),
+                transport=self._proxy.transport(self._tls),
                 headers=self._headers,
                 timeout=httpx.Timeout(self._timeout_s, connect=self._timeout_s * _CONNECT_SHARE),
                 trust_env=False,

@@ -16,8 +16,8 @@ from oloproof.errors import ConfigError
 from oloproof.network.access import is_loopback
 
 
-class Route:
-    """The way to one address. Making it reads the environment, and using it does not."""
+class ProxyChoice:
+    """The proxy for one address, if any. Making it reads the environment, and using it does not."""
 
     def __init__(self, url: str, *, use_proxies: bool = True) -> None:
         self.proxy_variable: str | None = None
@@ -30,7 +30,7 @@ class Route:
 
 
 def transport(url: str, tls: ssl.SSLContext, use_proxies: bool = True) -> httpx.HTTPTransport:
-    return Route(url, use_proxies=use_proxies).transport(tls)
+    return ProxyChoice(url, use_proxies=use_proxies).transport(tls)
 
 
 def _choose_proxy(url: str) -> tuple[str, str] | None:

@@ -8,7 +8,14 @@ import pytest
 
 from oloproof import current_case, evaluate, system
 from oloproof.config.plan import plain_version
-from oloproof.evaluators import Cascade, ModelClassifier, ProbabilityJudge, RubricJudge
+from oloproof.evaluators import (
+    Cascade,
+    CitationSupportJudge,
+    GroundednessJudge,
+    ModelClassifier,
+    ProbabilityJudge,
+    RubricJudge,
+)
 from oloproof.evaluators.base import Setup
 from provider_mocks import (
     Fault,
@@ -146,7 +153,8 @@ def test_a_classifier_s_maximum_is_strict_and_another_model_is_not_believed(proj
 
 def test_a_stored_declaration_gives_the_same_judge_back(project):
     def ready(settings):
-        judges = Cascade | ModelClassifier | ProbabilityJudge | RubricJudge
+        text_judges = RubricJudge | GroundednessJudge | CitationSupportJudge
+        judges = text_judges | ProbabilityJudge | Cascade | ModelClassifier
         return msgspec.convert(settings, judges).resolved(Setup(project.path))
 
     choice = probability_judge(UNUSED, **CHOICE, pass_options=["calm"])
