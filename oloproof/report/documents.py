@@ -48,7 +48,7 @@ class ComparisonDocument(Struct, frozen=True, kw_only=True):
     paired_cases: int
     changes: dict[str, Changes]
     advice: dict[str, str]
-    metrics: list[Metric]
-    """The candidate's own, where a run rule reads them."""
+    candidate_metrics: list[Metric]
+    """Those that a run rule reads."""
     explanations: list[Explanation]
     changed_since_run: list[str]

@@ -321,6 +321,6 @@ class ComparisonView(View):
             paired_cases=comparison.paired,
             changes=self.changes,
             advice=self.advice,
-            metrics=self.metrics,
+            candidate_metrics=self.metrics,
             **self.explained(),
         )

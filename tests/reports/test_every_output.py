@@ -117,7 +117,7 @@ def test_a_comparison_shows_a_run_rule_with_the_candidates_own_figure(project):
     trusting(project, {"metric": "ok", "min": 0.8}, {"metric": "ok", "kind": "superiority"})
     texts = outputs(project, "compare", *runs)
     assert_all_say(texts, f"oloproof plan {runs[0][-8:]}")
-    assert json.loads(texts.pop("json"))["metrics"][0]["estimate"] == 0.8
+    assert json.loads(texts.pop("json"))["candidate_metrics"][0]["estimate"] == 0.8
     assert_all_say(texts, "80.0%", "[66.2%, 90.0%]", "+20.0 points")
 
 
