@@ -2,11 +2,14 @@
 
 import gzip
 import json
+from contextlib import closing
 
+import apsw
 import pytest
 import verify_bundle
 from format_sample import SAMPLES, shapes
 
+from oloproof_events.chain import FORMAT_VERSION
 from workspace_harness import Served
 
 each_format = pytest.mark.parametrize("sample", sorted(SAMPLES.iterdir()), ids=lambda p: p.name)
@@ -28,18 +31,55 @@ def test_the_format_only_grows(sample):
         assert set(fields) <= set(today[name]), name
 
 
+def stored_version(project):
+    with closing(apsw.Connection(str(project.path / ".oloproof" / "store.sqlite"))) as db:
+        return db.pragma("user_version")
+
+
 @each_format
-def test_a_stored_sample_verifies_replays_and_takes_new_runs(project, sample):
+def test_a_stored_sample_verifies_and_replays_before_and_after_a_new_run(project, sample):
     unpack(sample / "store.sqlite.gz", project.path / ".oloproof")
     runs = facts(sample)["runs"]
-    assert len(project.call("verify", "--json", expect=0).json["runs"]) == len(runs)
-    for run, (head, exit_code) in runs.items():
-        replayed = project.call("replay", run, "--json", expect=0).json
-        assert (replayed["head"], replayed["verdict"]["exit_code"]) == (head, exit_code)
-    assert "VALIDATED" in project.call("evaluators", "list", "correct", expect=0).out.split()
+
+    def check(new_runs):
+        assert len(project.call("verify", "--json", expect=0).json["runs"]) == len(runs) + new_runs
+        for run, (head, exit_code) in runs.items():
+            replayed = project.call("replay", run, "--json", expect=0).json
+            assert (replayed["head"], replayed["verdict"]["exit_code"]) == (head, exit_code)
+
+    check(0)
+    assert stored_version(project) == int(sample.name)
     project.call("init", "--example", "classification", expect=0)
     project.cli("run", expect=0)
-    project.call("verify", expect=0)
+    assert stored_version(project) == FORMAT_VERSION
+    check(1)
+
+
+@each_format
+def test_a_stored_run_serves_as_a_baseline(project, sample):
+    unpack(sample / "store.sqlite.gz", project.path / ".oloproof")
+    listed = project.call("runs", "--json", expect=0).json
+    [baseline] = [run["run_id"] for run in listed if run["system_version"] == "slice-a-example"]
+    project.call("init", "--example", "classification", expect=0)
+    project.cli("run", expect=0)
+    compared = project.cli("compare", "latest", baseline, "--policy", "compare.yaml", expect=3)
+    assert "exact_label: +22.2 points [-12.9, +57.0]" in compared.out
+
+
+@each_format
+def test_stored_labels_and_validations_hold_for_a_new_run(project, sample):
+    unpack(sample / "store.sqlite.gz", project.path / ".oloproof")
+    project.call("init", "--example", "judged_answers", expect=0)
+    project.cli("run", expect=0)
+    again = project.call("evaluators", "validate", "correct", "--by", "ana", "--run", "latest")
+    assert (again.code, "90" in again.out) == (0, True), again
+
+
+def test_a_store_of_a_later_format_says_to_upgrade(project):
+    project.set_up().cli("run", expect=0)
+    with closing(apsw.Connection(str(project.path / ".oloproof" / "store.sqlite"))) as db:
+        db.pragma("user_version", FORMAT_VERSION + 1)
+    assert "Upgrade Oloproof" in project.call("verify", expect=2).err
 
 
 @each_format

@@ -49,7 +49,7 @@ def refuse_own_system(store: ProjectStore, candidate: RunState, baseline: RunSta
     fix = (
         f"The last run of another system is {other}: `oloproof compare {candidate.run} {other}`."
         if other
-        else "No recent run is of another system."
+        else "No recent run is of another; a change on a server shows only in `system.version`."
     )
     raise ConfigError(
         f"{candidate.run} and {baseline.run} are runs of the same system, as far as can be seen, "

@@ -11,7 +11,7 @@ from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
 from oloproof.store.writer import now
 from oloproof_events.journal import ComparisonRecorded, GateRecorded
-from oloproof_events.run import Origin
+from oloproof_events.run import CaseListed, Origin
 from oloproof_events.vocabulary import Reason
 from oloproof_projections.audit import check_conclusions
 from oloproof_projections.gate.release import Baseline, Release, decide_release
@@ -27,7 +27,23 @@ def checked(store: ProjectStore, name: str) -> RunState:
     """A run whose chain, content and conclusions all hold."""
     state = store.fold(name)
     check_conclusions(state)
+    if state.started.checks < 2 and state.started.system.was_called:
+        state.copies = _copies(store, state)
     return state
+
+
+def _copies(store: ProjectStore, state: RunState) -> int:
+    """A format-1 run did not count its copies, so they are counted in the rows that it has."""
+    first_group: dict[int, int | None] = {}
+    copies = 0
+    for page in store.journal.evidence(state.run).pages(reused=False):
+        for event in page.events:
+            if isinstance(event, CaseListed) and (row := page.content.value(event.row)):
+                digest = hash(json.encode(row.get("input")))
+                if digest in first_group:
+                    copies += event.group is None or event.group != first_group[digest]
+                first_group.setdefault(digest, event.group)
+    return copies
 
 
 def _decide(

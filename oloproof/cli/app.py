@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from oloproof.cli.shell import guarded, out
+from oloproof.cli.shell import MISTAKE, guarded, out
 from oloproof.version import VERSION
 
 COMMANDS = {
@@ -69,5 +69,9 @@ def execute(arguments: list[str]) -> int:
     try:
         build(next(iter(arguments), None))(arguments, prog_name="oloproof")
     except SystemExit as done:
+        if done.code == MISTAKE:  # Typer may have refused the line before any command saw it
+            from oloproof.cli.result_files import void_named
+
+            void_named(arguments)
         return done.code if isinstance(done.code, int) else 0
     return 0

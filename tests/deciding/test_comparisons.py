@@ -11,6 +11,10 @@ def rows(count):
     return [{"id": f"c{n}", "input": n, "expected": n} for n in range(count)]
 
 
+def last_two(project):
+    return [run["run_id"] for run in project.call("runs", "--json").json[:2]]
+
+
 def wrong_on(*cases):
     return lambda n: n + (n in cases)
 
@@ -89,7 +93,7 @@ def test_different_suites_or_evaluators_are_not_compared_unasked(project):
             dataset=dataset,
             evaluators=[OK, ExactMatch(criterion="too", strip=dataset == rows(40))],
         )
-    pair = "compare", "latest", "latest~1"
+    pair = "compare", *last_two(project)
     assert (
         "1 case(s) added, 1 removed and 1 edited (such as c38)" in project.call(*pair, expect=2).err
     )
@@ -106,7 +110,7 @@ def test_a_partial_run_on_either_side_blocks(project):
     evaluate(system=wrong_on(), dataset=rows(200), evaluators=[OK], budget={"model_calls": 199})
     evaluate(system=wrong_on(), dataset=rows(200), evaluators=[OK])
     project.policy(HOLD)
-    gate = project.call("compare", "latest", "latest~1", "--json", expect=5).json["gate"]
+    gate = project.call("compare", *last_two(project), "--json", expect=5).json["gate"]
     assert (gate["decisions"][0]["state"], gate["reasons"]) == ("PASS", ["partial_run"])
 
 
@@ -169,7 +173,7 @@ def test_runs_that_stopped_in_different_orders_are_bounded_not_paired(project):
     for seed in 1, 2:
         stopped([{"min": 0.7}], settings={**EARLY, "early_stopping_seed": seed})
     project.policy(HOLD)
-    [difference] = project.call("compare", "latest", "latest~1", "--json", expect=3).json[
+    [difference] = project.call("compare", *last_two(project), "--json", expect=3).json[
         "differences"
     ]
     assert difference["n_missing"] > 400

@@ -251,3 +251,16 @@ def test_assert_gate_fails_with_the_decision_table_under_xdist(project):
     assert "1 failed, 3 passed" in shown
     assert "│ floor │ ok     │ FAIL  │ upper_bound_below_minimum │" in shown
     assert "Verified 4 run(s)" in project.call("verify", expect=0).out
+
+
+def test_two_systems_share_one_budget(project):
+    calls = []
+    result = evaluate_comparison(
+        candidate_system=lambda n: calls.append(n) or n,
+        baseline_system=lambda n: calls.append(-n) or n,
+        dataset=[{"id": n, "input": n, "expected": n} for n in range(60)],
+        evaluators=[OK],
+        policy={"rules": [{"id": "hold", "metric": "ok", "kind": "superiority"}]},
+        budget={"model_calls": 70},
+    )
+    assert (len(calls), result.gate.exit_code) == (70, 5)

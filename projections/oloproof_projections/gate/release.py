@@ -122,7 +122,7 @@ def _grounds(
     against = [*dict.fromkeys(d for run in runs for d in doubts(run, rule, trust, policy))]
     if checks < 2:
         return Grounds(against, limits_exclusions=False)
-    repeated = 2 * runs[0].started.copies > runs[0].started.cases
+    repeated = 2 * runs[0].copies > runs[0].started.cases
     return Grounds(against, measured_bias(runs[0], rule.metric, trust), repeated)
 
 

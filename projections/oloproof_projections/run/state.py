@@ -117,6 +117,7 @@ class RunState:
         self.cache_entries: list[bytes] | None = [] if index else None
         """If asked for: the key and sequence number of each result that a later run may reuse."""
         self.has_artifacts = False
+        self.copies = 0
         self.stopped_early = False
         self.tallies: dict[tuple[int, int | None], ScoresTallied] = {}
         self.trust: dict[str, Trust] = {}
@@ -234,7 +235,7 @@ class RunState:
             raise Malformed(f"it starts another run, {event.run}")
         if event.cases * event.replicates * len(event.evaluators) > MAX_CELLS:
             raise Malformed(f"it plans more than {MAX_CELLS:,} judgments")
-        self.started = event
+        self.started, self.copies = event, event.copies
         self.definitions = Definitions(event.evaluators, event.metrics)
         if problem := self.definitions.problem(event.policy):
             raise Malformed(problem)
