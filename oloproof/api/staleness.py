@@ -35,6 +35,13 @@ def project_names(file: Path) -> set[str] | None:
     return {read_project(file).value.project, file.parent.name, IMPORTED_PROJECT}
 
 
+def made_from(state: RunState, file: Path) -> Path:
+    """The project file beside `file` that the run was made from; or else `file` itself."""
+    name = state.declaration.get("project_file")
+    own = file.parent / Path(name).name if isinstance(name, str) else file
+    return own if own.is_file() else file
+
+
 def changes(store: ProjectStore, state: RunState, file: Path) -> list[Change]:
     """What differs between the run and the project at `file`. None of the user's code is run."""
     started, made_here = state.started, not store.journal.runs[state.run].opened.imported

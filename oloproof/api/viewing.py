@@ -15,7 +15,7 @@ from oloproof_projections.journal.fold import runs_back
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
 
-JudgeAgain = Callable[[RunState, RunState, list[EvaluatorInfo]], RunState | None]
+JudgeAgain = Callable[[RunState, RunState, list[EvaluatorInfo], Path], RunState | None]
 """Given a candidate, a baseline and evaluators, a run of the baseline's outputs under those."""
 
 
@@ -54,12 +54,13 @@ def comparison_view(
     ours, theirs = (deciding.checked(store, name) for name in (candidate, baseline))
     if runs_back(candidate) or runs_back(baseline):
         baselines.refuse_own_system(store, ours, theirs)
+    file = staleness.made_from(ours, file)  # the two runs may each have a project file
     changes, judged = staleness.changes(store, ours, file), None
     if wanted := baselines.worth_judging_again(ours, theirs, policy.value, criteria):
         if run := baselines.already_judged(store, theirs, wanted):
             judged = deciding.checked(store, run)
         elif judge_again and baselines.can_judge_again(store, ours, theirs, file):
-            judged = judge_again(ours, theirs, wanted)
+            judged = judge_again(ours, theirs, wanted, file)
     # Two runs often differ by a variable that was set for the one command alone.
     blocked_by = deciding.blocking(candidate, [c for c in changes if not c.is_variable])
     against = Baseline(judged or theirs, criteria, shared_cases)
@@ -85,6 +86,7 @@ def recorded_comparison_view(
     view = ComparisonView(deciding.recalled(store, event))
     if view.gate and event.gate and view.gate.decisions != event.gate.decisions:
         view.notes.append(_decided_again("comparison", event.gate))
+    file = staleness.made_from(view.runs[0], file)
     view.stale = [change.what for change in staleness.changes(store, view.runs[0], file)]
     return view
 

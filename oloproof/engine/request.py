@@ -26,7 +26,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     systems: Sequence[Callable[[], System]]
     """The first is the candidate. Each is made while we watch what it loads."""
     policy: Policy
-    written: ProjectConfig | None = None
+    written: Settings[ProjectConfig] | None = None
     """The project file, if there is one, so that `gate` can tell what has changed in it since."""
     repeats_sampled: bool = False
     """Equal inputs are separate draws from real traffic, and not copies."""
@@ -57,7 +57,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
             settings=config.value,
             dataset=config.value.dataset,
             systems=[system],
-            written=config.value,
+            written=config,
             repeats_sampled=repeats_sampled(config.value.dataset),
             policy=policy,
             locating=config.locating,

@@ -34,12 +34,14 @@ def run_started(
     stopping: Stopping | None,
 ) -> tuple[RunStarted, list[Piece]]:
     settings, policy, system = request.settings, request.policy.value, tracked.system
+    written = request.written
     code_paths = [tracked.tracker.name_of(path) for path in system.code_paths]
     declaration = {
         "system": without_secrets(system.declaration) | {"code_paths": code_paths},
         "evaluators": [evaluator.declaration() for evaluator in prepared.plan.evaluators],
         "predictive": settings.predictive,
         "pricing": settings.pricing,
+        "project_file": written and written.path.name,
     }
     pieces: list[Piece] = []
     commit, branch = request.position or git_position(request.root)
@@ -71,7 +73,7 @@ def run_started(
         branch=branch,
         checks=CHECKS,
         copies=0 if request.repeats_sampled else prepared.suite.copies,
-        written=project_digests(request.written, request.root, key) if request.written else {},
+        written=project_digests(written.value, request.root, key) if written else {},
     )
     if original := request.rejudges:
         started = structs.replace(

@@ -61,7 +61,7 @@ def command(
             chosen,
             criteria=criterion or (),
             shared_cases=shared_cases,
-            judge_again=partial(_judge_again, store, file, yes),
+            judge_again=partial(_judge_again, store, yes),
         )
     output.present(view, view.document, lambda: show_comparison(out(), view, chosen.name))
     return exit_code(view.gate)
@@ -69,11 +69,11 @@ def command(
 
 def _judge_again(
     store: "ProjectStore",
-    file: Path,
     may_pay: bool,
     candidate: "RunState",
     baseline: "RunState",
     wanted: list["EvaluatorInfo"],
+    file: Path,
 ) -> "RunState | None":
     """The baseline under the candidate's evaluators. It asks before it calls a model."""
     from oloproof.api import baselines
