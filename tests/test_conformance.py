@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import SHARED, Project, needs_shared
+from harness import SHARED, Project, needs_shared, quick_command
 
 CONFORMANCE = SHARED / "conformance"
 COUNTS = ("n_total", "n_eligible", "n_observed", "n_missing")
