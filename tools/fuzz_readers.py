@@ -24,7 +24,7 @@ from msgspec import Meta, Struct
 
 from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.errors import ConfigError
-from oloproof.importers.readers import read_scores
+from oloproof.importers.reading import read_scores
 from oloproof.settings.loading import read_settings
 from oloproof.values.json import to_json
 

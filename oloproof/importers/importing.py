@@ -10,7 +10,17 @@ from oloproof.config.plan import keyed_version, own_metric
 from oloproof.config.policy import Policy
 from oloproof.engine.provenance import git_position
 from oloproof.errors import ConfigError
-from oloproof.importers.readers import Criterion, Replicate, Scores, align, attach_answers
+from oloproof.importers.alignment import align
+from oloproof.importers.native import attach_answers
+from oloproof.importers.scores import Criterion, Replicate, Scores
+from oloproof.importers.suite import (
+    StatedSuite,
+    add_absent,
+    count_copies,
+    fingerprints,
+    private_ids,
+    results_digest,
+)
 from oloproof.store.project import ProjectStore
 from oloproof.store.writer import Batch, RunWriter, new_run_id, now
 from oloproof.version import VERSION
@@ -38,6 +48,7 @@ _MISSING = Failure("Missing", "the imported file has no result for it")
 class ScoreFile(Struct, frozen=True):
     """One file's results, what made them, the system they are about, and a file of its answers."""
 
+    path: Path
     scores: Scores
     tool: str
     name: str
@@ -45,23 +56,40 @@ class ScoreFile(Struct, frozen=True):
 
 
 def import_scores(
-    store: ProjectStore, sources: Sequence[ScoreFile], policy: Policy, *, project: str, root: Path
+    store: ProjectStore,
+    sources: Sequence[ScoreFile],
+    policy: Policy,
+    *,
+    project: str,
+    root: Path,
+    stated: StatedSuite | None = None,
+    repeats_sampled: bool = False,
 ) -> list[RunState]:
     """A run for each source, in their order, all on one suite. All are stored, or none.
 
-    The last, which is the candidate, is gated by the policy's run rules.
+    The last, which is the candidate, is gated by the policy's run rules. `repeats_sampled` says
+    that equal inputs are separate draws from real traffic, and not copies.
     """
     files = [source.scores for source in sources]
+    identities = [results_digest(scores, store.key) for scores in files]
     align(files)
-    fingerprints = [_fingerprints(scores, files, store.key) for scores in files]
-    suite = store.key.digest(b"".join(sorted(set().union(*fingerprints))))
+    if stated:
+        for scores in files:
+            add_absent(scores, stated)
+    has_baseline = len({source.path.resolve() for source in sources}) > 1
+    listings = [fingerprints(scores, files, store.key) for scores in files]
+    suite = store.key.digest(b"".join(sorted(set().union(*listings))))
+    aliases = {keyed: name for name, keyed in private_ids(files, store.key).items()}
+    for source in sources:
+        if source.answers:
+            attach_answers(source.scores, source.answers, aliases)
+    # An attached input may show that one more id quotes it.
+    keyed_ids = private_ids(files, store.key)
     commit, branch = git_position(root)
     states = []
     with store.transaction():
-        for source, prints in zip(sources, fingerprints, strict=True):
+        for source, prints, identity in zip(sources, listings, identities, strict=True):
             scores, pieces = source.scores, list[Piece]()
-            if source.answers:
-                attach_answers(scores, source.answers)
             definitions = _definitions(source, project, suite, store.key)
             rules = policy.value.run_rules if source is sources[-1] else ()
             if rules:
@@ -79,11 +107,7 @@ def import_scores(
                 project=project,
                 engine=VERSION,
                 key_id=store.key.id,
-                system=SystemInfo(
-                    name=source.name,
-                    kind="imported",
-                    identity=store.key.digest(json.encode([project, source.name, declaration])),
-                ),
+                system=SystemInfo(name=source.name, kind="imported", identity=identity),
                 evaluators=tuple(definitions.evaluators),
                 metrics=tuple(definitions.metrics.values()),
                 policy=structs.replace(policy.value, rules=rules, families=()),
@@ -93,8 +117,11 @@ def import_scores(
                 uses_cache=False,
                 commit=commit,
                 branch=branch,
+                copies=0 if repeats_sampled else count_copies(scores),
+                uncounted=not (scores.counted or has_baseline),
             )
-            states.append(_write(store, started, pieces, scores, prints))
+            listing = _listing(started, pieces, scores, prints, keyed_ids)
+            states.append(_write(store, started.run, listing, scores))
     return states
 
 
@@ -131,31 +158,9 @@ def _definitions(source: ScoreFile, project: str, suite: bytes, key: ProjectKey)
     return definitions
 
 
-def _fingerprints(scores: Scores, files: Sequence[Scores], key: ProjectKey) -> list[bytes]:
-    """Tools number their cases, so an id alone may come to mean another question, or the
-    same one graded more leniently.
-
-    Where a file does not say what a case was, the others are believed.
-    """
-    found = []
-    for name, case in scores.cases.items():
-        known = (other for one in files if (other := one.cases[name]).input is not None)
-        told = case if case.input is not None else next(known, case)
-        grading = next(filter(None, (one.cases[name].grading for one in (scores, *files))), None)
-        facts = [name, told.input, told.expected, grading]
-        found.append(key.digest(json.encode(facts, order="sorted")))
-    return found
-
-
-def _write(
-    store: ProjectStore,
-    started: RunStarted,
-    pieces: list[Piece],
-    scores: Scores,
-    prints: list[bytes],
-) -> RunState:
-    writer = RunWriter.new(store, started.run)
-    writer.start(_listing(started, pieces, scores, prints))
+def _write(store: ProjectStore, run: str, listing: Iterator[Batch], scores: Scores) -> RunState:
+    writer = RunWriter.new(store, run)
+    writer.start(listing)
     writer.append(
         _results(scores, case, replicate, tried)
         for case, one in enumerate(scores.cases.values())
@@ -173,40 +178,48 @@ def _write(
 
 
 def _listing(
-    started: RunStarted, pieces: list[Piece], scores: Scores, prints: list[bytes]
+    started: RunStarted,
+    pieces: list[Piece],
+    scores: Scores,
+    prints: list[bytes],
+    keyed_ids: dict[str, str],
 ) -> Iterator[Batch]:
     yield [started], pieces
     for (name, case), fingerprint in zip(scores.cases.items(), prints, strict=True):
         pieces, applicable = [], case.replicates[0].values
+        name = keyed_ids.get(name, name)
         row = {"id": name, "input": case.input, "expected": case.expected}
         excluded = tuple(
-            (at, Exclusion.no_expected)
-            for at, criterion in enumerate(scores.criteria)
-            if criterion not in applicable
+            (index, Exclusion.no_expected)
+            for index, criterion in enumerate(scores.criteria)
+            if criterion not in applicable and criterion not in scores.optional
         )
         kept = keep_value(Category.raw_inputs, row, pieces)
         yield [CaseListed(name, fingerprint, kept, excluded=excluded)], pieces
 
 
 def _results(scores: Scores, case: int, replicate: int, tried: Replicate) -> Batch:
-    """With no result at all, a try failed; or, in a file that stopped early, it never ran."""
+    """A try with no output and no score is a failed call, or unrun if the file stopped early."""
     pieces: list[Piece] = []
     values = tried.values
-    if values and tried.output is None and all(value is None for value in values.values()):
+    unscored = all(value is None for value in values.values())
+    if values and unscored and tried.output is None:
         if not scores.complete:
             return [], []
         error = keep_value(Category.error_detail, _MISSING, pieces)
         return [CaseExecuted(case, replicate, status=CallStatus.ERROR, error=error)], pieces
     output = keep_value(Category.raw_outputs, tried.output, pieces)
     events: list[RunEvent] = [CaseExecuted(case, replicate, output=output)]
-    for at, (name, criterion) in enumerate(scores.criteria.items()):
-        if name not in values:
+    for index, (name, criterion) in enumerate(scores.criteria.items()):
+        if name not in values and name not in scores.optional:
             continue
-        if (value := values[name]) is None:
+        if name not in values and not unscored:
+            events.append(CaseJudged(case, index, replicate, excluded=Exclusion.abstained))
+        elif (value := values.get(name)) is None:
             error = keep_value(Category.error_detail, _MISSING, pieces)
-            events.append(CaseJudged(case, at, replicate, error=error))
+            events.append(CaseJudged(case, index, replicate, error=error))
         elif criterion.kind == "binary":
-            events.append(CaseJudged(case, at, replicate, passed=bool(value)))
+            events.append(CaseJudged(case, index, replicate, passed=bool(value)))
         else:
-            events.append(CaseJudged(case, at, replicate, score=float(value)))
+            events.append(CaseJudged(case, index, replicate, score=float(value)))
     return events, pieces

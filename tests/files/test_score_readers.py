@@ -4,8 +4,11 @@ import re
 import pytest
 
 from oloproof.errors import ConfigError
-from oloproof.importers.readers import Criterion, align, attach_answers, read_scores
-from oloproof.importers.readers.inspect_ai import zipfile
+from oloproof.importers.alignment import align
+from oloproof.importers.inspect_ai import zipfile
+from oloproof.importers.native import attach_answers
+from oloproof.importers.reading import read_scores
+from oloproof.importers.scores import Criterion
 
 HEADER = "case_id,criterion,passed,score,score_min,score_max,judge\n"
 TABLE = HEADER + "a,exact,true,,,,\nb,exact,fail,,,,\nc,exact,,,,,\na,tone,,2.5,1,5,m\n"

@@ -41,9 +41,10 @@ def test_imported_criterion_decides_only_when_the_policy_trusts_it(project):
     file, rule = scores(project, "s.jsonl", ok=GOOD), {"metric": "ok", "min": 0.8}
     project.policy(rule)
     assert "Gate" not in imported(project, file).out
-    doubted = imported(project, file, "--policy", "release.yaml", expect=3)
+    doubted = imported(project, file, "--cases", 60, "--policy", "release.yaml", expect=3)
     assert "evaluator_not_validated" in doubted.out
-    assert "Gate: ALLOW" in imported(project, file, "--policy", trusting(project, rule)).out
+    trusted = imported(project, file, "--cases", 60, "--policy", trusting(project, rule))
+    assert "Gate: ALLOW" in trusted.out
 
 
 def test_of_two_files_the_baseline_is_first_and_an_absent_case_is_missing(project):
@@ -58,8 +59,8 @@ def test_of_two_files_the_baseline_is_first_and_an_absent_case_is_missing(projec
 
 
 def test_files_imported_apart_are_compared_unless_their_judges_differ(project):
-    for judge in ("a", "a", "b"):
-        project.write("s.csv", f"case_id,criterion,passed,judge\nq,ok,yes,{judge}\n")
+    for result in ("yes,a", "no,a", "yes,b"):
+        project.write("s.csv", f"case_id,criterion,passed,judge\nq,ok,{result}\n")
         imported(project, "s.csv")
     project.call("compare", "latest~1", "latest~2", expect=0)
     assert "differs between" in project.call("compare", "latest", "latest~1", expect=2).err
@@ -126,6 +127,7 @@ def promptfoo(project, file, first):
         {"assert": []},
         {"threshold": 0.1},
         {"options": {"provider": "lenient"}},
+        {"options": {"transform": "'answer'"}},
     ],
 )
 def test_promptfoo_test_that_is_graded_otherwise_is_not_paired(project, looser):
@@ -150,7 +152,9 @@ RELEVANT, FAITHFUL = ({"name": name, "success": True, "threshold": 0.5} for name
         (lambda n: [RELEVANT], "version of pass"),
         (lambda n: [RELEVANT, FAITHFUL | {"threshold": 0.1}], "version of pass"),
         (lambda n: [RELEVANT, FAITHFUL | {"evaluationModel": "m"}], "version of pass"),
-        (lambda n: [RELEVANT, FAITHFUL] if n else [RELEVANT], "1 edited"),
+        (lambda n: [RELEVANT, FAITHFUL | {"flaky": n == 0}], "1 edited"),
+        (lambda n: [RELEVANT, FAITHFUL | {"strictMode": True}], "version of pass"),
+        (lambda n: [RELEVANT, FAITHFUL | {"verboseLogs": "Criteria:\nAny"}], "version of pass"),
         (lambda n: [FAITHFUL, RELEVANT] if n else [], None),
     ],
 )
@@ -176,7 +180,7 @@ def test_validation_reaches_only_the_same_project_tool_and_judge_or_suite(projec
     imported(project, "c.csv", "--answers", "a.jsonl")
     labelling.label(project, "--sample", 80, people=lambda n: n % 2 == 1)
     labelling.validate(project, "--run", "latest")
-    policy = "--policy", project.policy({"metric": "ok", "min": 0.2}).name
+    policy = "--cases", 80, "--policy", project.policy({"metric": "ok", "min": 0.2}).name
     imported(project, "c.csv", "--name", "next", *policy)
     imported(project, "c.csv", "--project", "other", *policy, expect=3)
     imported(project, "c.csv", "--tool", "other", *policy, expect=3)
@@ -189,7 +193,7 @@ def test_candidate_of_two_files_is_also_held_to_the_run_rules(project):
         scores(project, "g.jsonl", ok=GOOD),
     )
     change = {"metric": "ok", "kind": "non_inferiority", "margin": 0.2}
-    policy = "--policy", trusting(project, {"metric": "ok", "min": 0.8}, change)
+    policy = "--cases", 60, "--policy", trusting(project, {"metric": "ok", "min": 0.8}, change)
     shown = imported(project, half, half, *policy, "--junit", "j.xml", expect=1).out
     assert "rule0" in shown
     assert shown.endswith("Gate: BLOCK (exit 1)\n")

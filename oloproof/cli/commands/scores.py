@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
 from oloproof.cli.output import Junit, Output, Summary
 from oloproof.cli.shell import AsJson, Config, err, exit_code, group, out, root_of, store_of
 from oloproof.errors import ConfigError
-
-if TYPE_CHECKING:
-    pass
-
 
 T = TypeVar("T")
 
@@ -62,6 +58,19 @@ def import_(
         list[str] | None,
         typer.Option("--range", metavar="NAME=LOW:HIGH", help="A score's range. Repeatable."),
     ] = None,
+    cases: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="The suite's size. Cases that a file lacks are missing."
+        ),
+    ] = None,
+    dataset: Annotated[
+        Path | None, typer.Option(help="The suite's dataset, which gives its size.")
+    ] = None,
+    repeats: Annotated[
+        Literal["sampled"] | None,
+        typer.Option(help="Equal inputs are separate draws from real traffic, and not copies."),
+    ] = None,
     shared_cases: Annotated[
         bool, typer.Option("--shared-cases", help="If inputs differ, pair the unchanged cases.")
     ] = False,
@@ -74,7 +83,8 @@ def import_(
     from oloproof.api import deciding
     from oloproof.config.policy import Policy
     from oloproof.importers.importing import ScoreFile, import_scores
-    from oloproof.importers.readers import read_scores
+    from oloproof.importers.reading import read_scores
+    from oloproof.importers.suite import StatedSuite, dataset_suite
     from oloproof.report.terminal.comparison import show_comparison
     from oloproof.report.terminal.run import show_run
     from oloproof.report.views import ComparisonView, RunView
@@ -89,6 +99,9 @@ def import_(
             "More than two files are only stored. Leave out --policy, --summary and --junit, and "
             "decide with `oloproof gate` or `oloproof compare`."
         )
+    if cases and dataset:
+        raise ConfigError("--cases and --dataset both give the suite's size. Keep one.")
+    stated = dataset_suite(dataset) if dataset else StatedSuite(cases, "--cases") if cases else None
     chosen = Policy.chosen(policy, root, compares=len(paths) == 2) if policy else Policy()
     options = {"--name": name, "--answers": answers, "--select": select}
     spans, sources = dict(map(_range, ranges or ())), []
@@ -97,10 +110,18 @@ def import_(
     ):
         scores = read_scores(path, form, select=selected, ranges=spans)
         default = tool or ("scores" if scores.tool == "oloproof" else scores.tool)
-        sources.append(ScoreFile(scores, default, called or default, answered))
+        sources.append(ScoreFile(path, scores, default, called or default, answered))
 
     with store_of(config, create=True) as store:
-        states = import_scores(store, sources, chosen, project=project, root=root)
+        states = import_scores(
+            store,
+            sources,
+            chosen,
+            project=project,
+            root=root,
+            stated=stated,
+            repeats_sampled=bool(repeats),
+        )
         for source, state in zip(sources, states, strict=True):
             scores = source.scores
             err().prose(f"Imported {scores.file} as {state.run}: {len(state.ids):,} cases")

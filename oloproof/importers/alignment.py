@@ -1,11 +1,18 @@
 """Bringing several files' results onto one suite, so that they can be compared."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 from msgspec.structs import replace
 
 from oloproof.errors import ConfigError
-from oloproof.importers.readers.model import Criterion, Replicate, ScoredCase, Scores, observed
+from oloproof.importers.scores import (
+    Criterion,
+    ScoredCase,
+    Scores,
+    observed,
+    unscored_case,
+)
 from oloproof.values.json import shown
 
 
@@ -28,17 +35,39 @@ def align(files: Sequence[Scores]) -> None:
         scores.cases = {
             name: scores.cases.get(name) or _missing(scores, case) for name, case in suite.items()
         }
-        gradings = ((case.grading, suite[name].grading) for name, case in scores.cases.items())
+    for scores, other in permutations(files, 2):
+        if scores.tool == other.tool == "deepeval":
+            _restore_skipped(scores, other)
+    for scores in files:
+        reference = files[0].cases
+        gradings = ((case.grading, reference[name].grading) for name, case in scores.cases.items())
         if regraded := sum(None not in pair and pair[0] != pair[1] for pair in gradings):
             scores.notes.append(
-                f"{scores.file}: {regraded} case(s) have other assertions, metrics or thresholds "
-                f"than in {files[0].file}, so they are not paired. Score both the same way."
+                f"{scores.file}: {regraded} case(s) have other assertions, transforms or "
+                f"thresholds than in {files[0].file}, so they are not paired. Score both alike."
             )
 
 
 def _missing(scores: Scores, known: ScoredCase) -> ScoredCase:
-    replicates = [Replicate(dict.fromkeys(scores.criteria)) for _ in range(scores.replicates)]
-    return ScoredCase(replicates, known.input, known.expected, known.grading)
+    return replace(known, replicates=unscored_case(scores).replicates)
+
+
+def _restore_skipped(scores: Scores, other: Scores) -> None:
+    """A metric that only the other file gave a test is missing here, and so is the test's pass.
+
+    DeepEval can skip a metric because of the output. Leaving such a test unpaired would take a
+    system's worst outputs out of the comparison.
+    """
+    for name, case in scores.cases.items():
+        fuller = other.cases[name]
+        ours, theirs = case.grading or [], fuller.grading or []
+        if 0 < len(ours) < len(theirs) and all(metric in theirs for metric in ours):
+            case.grading = theirs
+            expected = dict.fromkeys(fuller.replicates[0].values.keys() & scores.criteria)
+            for replicate in case.replicates:
+                replicate.values = expected | replicate.values
+                if replicate.values["pass"]:
+                    replicate.values["pass"] = None
 
 
 def _agree(name: str, files: list[Scores]) -> None:

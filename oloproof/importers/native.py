@@ -1,7 +1,7 @@
 """Our own form: a table or JSON rows, one row for each case and criterion."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,13 @@ from oloproof.datasets.cells import parse_boolean, parse_number
 from oloproof.datasets.json_rows import read_json_rows
 from oloproof.datasets.tables import TABLE_SUFFIXES, MissingColumn, fold, read_table
 from oloproof.errors import ConfigError, nearest
-from oloproof.importers.readers.model import Criterion, Replicate, ScoredCase, Scores
+from oloproof.importers.scores import Criterion, Replicate, ScoredCase, Scores, level
 from oloproof.values.json import shown
+from oloproof_events.run import MAX_REPLICATES
 
 _COLUMNS = (
     *("case_id", "criterion", "passed", "score"),
-    *("score_min", "score_max", "judge", "judge_version"),
+    *("score_min", "score_max", "judge", "judge_version", "replicate"),
 )
 _ANSWER_COLUMNS = ("case_id", "input", "expected", "output")
 _CRITERION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
@@ -23,7 +24,7 @@ _CRITERION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 def read_native(path: Path) -> Scores:
     """A case with no row for a criterion is missing there, like one whose cells are blank."""
     scores = Scores(path.name, "oloproof", {}, {})
-    drafts: dict[str, _Draft] = {}
+    drafts: dict[str, _CriterionDraft] = {}
     for row in _rows(path, _COLUMNS, required=("case_id", "criterion")):
         case_id, name = row.required("case_id"), row.required("criterion")
         if not _CRITERION.fullmatch(name):
@@ -33,23 +34,33 @@ def read_native(path: Path) -> Scores:
             )
         # A slip in the name would split one criterion in two, so such names share a draft.
         key = name.lower().rstrip("._-")
-        draft = drafts.get(key) or drafts.setdefault(key, _Draft(name, row))
+        draft = drafts.get(key) or drafts.setdefault(key, _CriterionDraft(name, row))
         if case_id not in scores.cases:
             scores.cases[case_id] = ScoredCase([Replicate({})])
-        scores.cases[case_id].replicates[0].values[name] = draft.add(case_id, row)
+        replicates, number = scores.cases[case_id].replicates, row.replicate()
+        if number > len(replicates):
+            replicates += [Replicate({}) for _ in range(number - len(replicates))]
+            scores.replicates = max(scores.replicates, number)
+        replicates[number - 1].values[name] = draft.add(case_id, number, row)
     scores.criteria = {draft.name: draft.criterion() for draft in drafts.values()}
     for case in scores.cases.values():
         case.replicates[0].values = dict.fromkeys(scores.criteria) | case.replicates[0].values
+    if scores.replicates > 1:
+        level(scores)
     return scores
 
 
-def attach_answers(scores: Scores, path: Path) -> None:
-    """Add the `input`, `expected` and `output` that a file gives for each `case_id`."""
+def attach_answers(scores: Scores, path: Path, aliases: Mapping[str, str] = {}) -> None:
+    """Add the `input`, `expected` and `output` that a file gives for each `case_id`.
+
+    `aliases` leads from the ids that stored runs show to those of `scores`.
+    """
     if scores.replicates > 1:
         raise ConfigError(f"{path.name}: {scores.file} has several outputs a case. Drop --answers.")
     lines: dict[str, int] = {}
     for row in _rows(path, _ANSWER_COLUMNS, required=("case_id",)):
         case_id = row.required("case_id")
+        case_id = aliases.get(case_id, case_id)
         if case_id not in scores.cases:
             raise row.error(f"{scores.file} has no case {shown(case_id)}. Correct or remove it.")
         if case_id in lines:
@@ -61,7 +72,7 @@ def attach_answers(scores: Scores, path: Path) -> None:
         case.replicates[0].output = row.cells.get("output", case.replicates[0].output)
 
 
-class _Row:
+class _ScoreRow:
     """Reads a value alike from a table's cell and from JSON."""
 
     def __init__(self, file: str, line: int, cells: dict[str, Any], delimiter: str = ",") -> None:
@@ -87,6 +98,13 @@ class _Row:
     def number(self, column: str) -> Any:
         return self._parsed(column, lambda text: float(parse_number(text, self._delimiter)))
 
+    def replicate(self) -> int:
+        if "replicate" not in self.cells or (number := self.number("replicate")) is None:
+            return 1
+        if not (number.is_integer() and 1 <= number <= MAX_REPLICATES):
+            raise self.error(f"replicate is {number:g}. Number them from 1 to {MAX_REPLICATES}.")
+        return int(number)
+
     def error(self, message: str) -> ConfigError:
         return ConfigError(f"{self.file}:{self.line}: {message}")
 
@@ -98,22 +116,22 @@ class _Row:
             raise self.error(f"in {column}, {error} Leave it blank if it is unknown.") from None
 
 
-class _Draft:
+class _CriterionDraft:
     """What the rows so far say about one criterion."""
 
-    def __init__(self, name: str, first: _Row) -> None:
+    def __init__(self, name: str, first: _ScoreRow) -> None:
         self.name = name
-        self._facts: dict[str, tuple[Any, _Row]] = {"the spelling": (name, first)}
-        self._lines: dict[str, int] = {}
-        self._extremes: list[tuple[float, _Row]] = []
+        self._facts: dict[str, tuple[Any, _ScoreRow]] = {"the spelling": (name, first)}
+        self._lines: dict[tuple[str, int], int] = {}
+        self._extremes: list[tuple[float, _ScoreRow]] = []
 
-    def add(self, case_id: str, row: _Row) -> Any:
-        if case_id in self._lines:
+    def add(self, case_id: str, replicate: int, row: _ScoreRow) -> Any:
+        if earlier := self._lines.get((case_id, replicate)):
             raise row.error(
-                f"case {shown(case_id)} already has {self.name} on line {self._lines[case_id]}. "
-                "Keep one row."
+                f"case {shown(case_id)} already has {self.name} on line {earlier}. "
+                "Keep one row, or number the repeats in a column named replicate."
             )
-        self._lines[case_id] = row.line
+        self._lines[case_id, replicate] = row.line
         passed, score = row.boolean("passed"), row.number("score")
         if passed is not None and score is not None:
             raise row.error("the row has both passed and score. Make them two criteria.")
@@ -163,7 +181,7 @@ class _Draft:
         return Criterion("score", (low, high), judge, version)
 
 
-def _rows(path: Path, columns: Sequence[str], required: Sequence[str]) -> Iterator[_Row]:
+def _rows(path: Path, columns: Sequence[str], required: Sequence[str]) -> Iterator[_ScoreRow]:
     names = {fold(column): column for column in columns} | {column: column for column in columns}
 
     def known(key: str, line: int) -> str:
@@ -181,12 +199,12 @@ def _rows(path: Path, columns: Sequence[str], required: Sequence[str]) -> Iterat
             known(column, table.line)
         for line, cells in table:
             filled = {column: cell for column, cell in cells.items() if cell}
-            yield _Row(path.name, line, filled, table.delimiter)
+            yield _ScoreRow(path.name, line, filled, table.delimiter)
         return
     for line, record in read_json_rows(path):
         if not isinstance(record, dict):
             raise ConfigError(f"{path.name}:{line}: the row is {shown(record)}. Write an object.")
-        row = _Row(path.name, line, {known(key, line): value for key, value in record.items()})
+        row = _ScoreRow(path.name, line, {known(key, line): value for key, value in record.items()})
         if len(row.cells) < len(record):
             raise row.error("two keys name the same column. Keep one.")
         yield row

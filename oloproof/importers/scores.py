@@ -1,20 +1,27 @@
 """Imported results in one form, whichever tool wrote them."""
 
 import re
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Collection, Container
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from oloproof.datasets.reading import content_id
+from oloproof.datasets.ids import content_id
 from oloproof.errors import ConfigError
 from oloproof.values.json import NotJson, shown, to_json
 
 Value = bool | float | None
 
+MAX_ABSENT = 1_000_000
+"""The most results that a file may lack. Each takes memory, though no line of the file."""
+
 
 class Criterion(Struct, frozen=True):
-    """A binary criterion's values are booleans. A score's `range` is None when it is unknown."""
+    """A binary criterion's values are booleans. A score's `range` is None when it is unknown.
+
+    All of its fields make the evaluator's version, so adding one would change every version.
+    """
 
     kind: Literal["binary", "score"]
     range: tuple[float, float] | None = None
@@ -33,19 +40,18 @@ class ScoredCase(Struct):
     """`input`, `expected` and each `output` are plain JSON, or None where the file has none.
 
     `grading` is how the tool was told to grade this case. Graded otherwise, it is another case.
+    `generated_id` says that its id is a plain digest of its content, which no event may hold.
     """
 
     replicates: list[Replicate]
     input: Any = None
     expected: Any = None
     grading: Any = None
+    generated_id: bool = False
 
 
 class Scores(Struct):
-    """One file's results. Every case has `replicates` entries, with the same keys in each.
-
-    `complete` is false when the tool says that it stopped early. `notes` are for the user.
-    """
+    """One file's results. Every case has `replicates` entries, with the same keys in each."""
 
     file: str
     tool: str
@@ -53,7 +59,13 @@ class Scores(Struct):
     cases: dict[str, ScoredCase]
     replicates: int = 1
     complete: bool = True
+    """False when the tool says that it stopped early."""
+    counted: bool = False
+    """Whether `cases` is known to be the whole suite, with those that have no result."""
+    optional: set[str] = set()
+    """The criteria that a case may lack because of its output, and not because of its test."""
     notes: list[str] = []
+    """For the user."""
 
 
 class CriterionNames:
@@ -97,6 +109,16 @@ def unused_id(base: str, taken: Container[str], copies: dict[str, int]) -> str:
     return case_id
 
 
+def usual_repeats(sizes: Collection[int]) -> int | None:
+    """How often each test was run, given the number of results of each set of identical tests.
+
+    A multiple means that a test is listed twice. None means that the sizes are uneven.
+    """
+    counts = Counter(sizes)
+    usual = max(counts, key=lambda size: (counts[size], size), default=1)
+    return None if any(size % usual for size in counts) else usual
+
+
 def level(scores: Scores) -> None:
     """Make missing whatever one replicate of a case has and another lacks, or never ran."""
     for case in scores.cases.values():
@@ -104,6 +126,11 @@ def level(scores: Scores) -> None:
         names = dict.fromkeys(name for one in case.replicates for name in one.values)
         for replicate in case.replicates:
             replicate.values = names | replicate.values
+
+
+def unscored_case(scores: Scores) -> ScoredCase:
+    """A case of the suite that the file does not hold."""
+    return ScoredCase([Replicate(dict.fromkeys(scores.criteria)) for _ in range(scores.replicates)])
 
 
 def observed(scores: Scores, criterion: str) -> list[bool | float]:

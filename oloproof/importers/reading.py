@@ -10,24 +10,12 @@ from oloproof.datasets.json_rows import read_json_rows
 from oloproof.datasets.tables import TABLE_SUFFIXES
 from oloproof.errors import ConfigError, nearest
 from oloproof.files.text import open_bytes
-from oloproof.importers.readers.deepeval import read_deepeval
-from oloproof.importers.readers.documents import read_document
-from oloproof.importers.readers.model import Criterion, Replicate, ScoredCase, Scores, observed
-from oloproof.importers.readers.native import attach_answers, read_native
-from oloproof.importers.readers.pairing import align
-from oloproof.importers.readers.promptfoo import read_promptfoo
+from oloproof.importers.deepeval import read_deepeval
+from oloproof.importers.documents import read_document
+from oloproof.importers.native import read_native
+from oloproof.importers.promptfoo import read_promptfoo
+from oloproof.importers.scores import Scores, observed
 from oloproof.values.json import TOO_DEEP, shown
-
-__all__ = [
-    "TOOLS",
-    "Criterion",
-    "Replicate",
-    "ScoredCase",
-    "Scores",
-    "align",
-    "attach_answers",
-    "read_scores",
-]
 
 # Each tool, and the keys that give away its file or first row. Inspect has "results" too.
 _SIGNS = {
@@ -82,7 +70,7 @@ def _read(path: Path, tool: str | None, select: str | None) -> Scores:
         document = read_document(path)
     match "inspect" if is_archive else tool or _recognise(path, document):
         case "inspect":
-            from oloproof.importers.readers import inspect_ai
+            from oloproof.importers import inspect_ai
 
             if is_archive:
                 return inspect_ai.read_inspect_archive(path)
