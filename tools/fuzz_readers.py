@@ -102,7 +102,10 @@ _PROMPTFOO = [
         "testIdx": index,
         "promptIdx": 0,
         "provider": {"id": "echo"},
-        "testCase": {"vars": {"q": index}, "assert": [{"type": "equals", "metric": "Tone"}]},
+        "testCase": {
+            "vars": {"q": index},
+            "assert": [{"metric": "Tone"}, {"metric": "{{q}}{{q|x}}"}],
+        },
         "success": False,
         "score": 0.5,
         "namedScores": {"Tone": 0},
@@ -128,6 +131,20 @@ _INSPECT_SAMPLE = {
     "output": {"choices": [{"message": {"content": "Hi"}}]},
     "scores": {"match": {"value": "C"}, "parts": {"value": {"a": 0.5, "b": "P"}}},
     "attachments": {"x": "Hello"},
+    "events": [{"event": "span_begin", "type": "scorer", "name": "match"}, {"event": "model"}],
+}
+_INSPECT_REDUCED = {
+    "status": "success",
+    "eval": {
+        "config": {"epochs_reducer": ["max", "mean"]},
+        "scorers": [{"name": "model_graded_qa", "score_name": "qa", "options": {"a": 1}}],
+        "model_roles": {"grader": {"model": "m", "config": {"seed": 1}}},
+    },
+    "samples": [{"id": 1, "scores": {"qa": {"value": "C"}}}],
+    "reductions": [
+        {"scorer": "qa", "reducer": reducer, "samples": [{"sample_id": 1, "value": 1}]}
+        for reducer in ("max", "mean")
+    ],
 }
 _METRIC = {"name": "Bias", "success": True, "score": 0.1, "threshold": 0.5, "evaluationModel": "m"}
 _DEEPEVAL = {
@@ -174,9 +191,16 @@ READERS = {
     "csv": Reader("cases.csv", _TABLE, _dataset(types=_TYPES)),
     "scores-csv": Reader("scores.csv", _SCORE_TABLE, _scores),
     "scores-jsonl": Reader("scores.jsonl", _lines(_SCORE_ROWS), _scores),
-    "promptfoo": Reader("out.json", _json({"results": {"results": _PROMPTFOO}}), _scores),
+    "promptfoo": Reader(
+        "out.json",
+        _json(
+            {"results": {"results": _PROMPTFOO}, "config": {"tests": [{"vars": {"q": ["a", "b"]}}]}}
+        ),
+        _scores,
+    ),
     "promptfoo-jsonl": Reader("out.jsonl", _lines(_PROMPTFOO), _scores),
     "inspect": Reader("log.json", _json(_INSPECT_HEADER | {"samples": [_INSPECT_SAMPLE]}), _scores),
+    "inspect-reduced": Reader("log.json", _json(_INSPECT_REDUCED), _scores),
     "inspect-eval": Reader("log.eval", _archive(), _scores),
     "deepeval": Reader("run.json", _json(_DEEPEVAL), _scores),
     "bundle": Reader("run.ndjson", _BUNDLE := fuzz_bundles.sample(), fuzz_bundles.read),

@@ -76,7 +76,6 @@ def import_scores(
     if stated:
         for scores in files:
             add_absent(scores, stated)
-    has_baseline = len({source.path.resolve() for source in sources}) > 1
     listings = [fingerprints(scores, files, store.key) for scores in files]
     suite = store.key.digest(b"".join(sorted(set().union(*listings))))
     aliases = {keyed: name for name, keyed in private_ids(files, store.key).items()}
@@ -85,6 +84,7 @@ def import_scores(
             attach_answers(source.scores, source.answers, aliases)
     # An attached input may show that one more id quotes it.
     keyed_ids = private_ids(files, store.key)
+    _check_baseline(sources)
     commit, branch = git_position(root)
     states = []
     with store.transaction():
@@ -118,11 +118,21 @@ def import_scores(
                 commit=commit,
                 branch=branch,
                 copies=0 if repeats_sampled else count_copies(scores),
-                uncounted=not (scores.counted or has_baseline),
+                uncounted=not (scores.counted or len(files) > 1),
             )
             listing = _listing(started, pieces, scores, prints, keyed_ids)
             states.append(_write(store, started.run, listing, scores))
     return states
+
+
+def _check_baseline(sources: Sequence[ScoreFile]) -> None:
+    """A baseline gives the suite's size, unless it comes from the candidate's own file."""
+    paths = {source.path.resolve() for source in sources}
+    if len(sources) > len(paths) == 1 and not all(source.scores.counted for source in sources):
+        raise ConfigError(
+            f"{sources[0].scores.file}: it cannot show that it holds every case, and it is its own "
+            "baseline. Add --cases N, where N is the number of cases in the suite."
+        )
 
 
 def _definitions(source: ScoreFile, project: str, suite: bytes, key: ProjectKey) -> Definitions:

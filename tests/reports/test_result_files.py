@@ -17,7 +17,9 @@ def failures(project):
 def green(project):
     policy = trusting(project, {"metric": "ok", "min": 0.5})
     file = scores(project, "s.jsonl", ok=[True] * 20)
-    project.call("scores", "import", file, "--policy", policy, "--junit", "gate.xml", expect=0)
+    project.call(
+        "scores", "import", file, "--cases", 20, "--policy", policy, "--junit", "gate.xml", expect=0
+    )
     assert failures(project) == 0
     return project
 

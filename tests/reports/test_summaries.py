@@ -19,7 +19,9 @@ RULES = (
 
 
 def gated(project, *more, rules=RULES, expect=1, **settings):
-    project.call("scores", "import", scores(project, "s.jsonl", ok=[True] * 40 + [False] * 10))
+    project.call(
+        "scores", "import", scores(project, "s.jsonl", ok=[True] * 40 + [False] * 10), "--cases", 50
+    )
     trusting(project, *rules, **settings)
     return project.call("gate", *more, expect=expect)
 

@@ -25,7 +25,9 @@ def test_results_fit_in_eighty_columns_with_their_headings(project):
     trusting(project, {"id": "a-rule-with-a-long-name", "metric": "answers_correctly", "min": 0.8})
     file = scores(project, "s.jsonl", answers_correctly=[True] * 400 + [False] * 100)
     project.env["COLUMNS"] = "80"
-    text = project.call("scores", "import", file, "--policy", "release.yaml", expect=3).text
+    text = project.call(
+        "scores", "import", file, "--cases", 500, "--policy", "release.yaml", expect=3
+    ).text
     text += project.call("runs", expect=0).text
     assert max(map(len, text.splitlines())) <= 80
     assert re.search(r"^Rule +Metric +State$", text, re.MULTILINE)

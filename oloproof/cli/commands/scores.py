@@ -45,7 +45,9 @@ def import_(
     tool: Annotated[
         str | None, typer.Option(help="What made the scores, which is the default name.")
     ] = None,
-    project: Annotated[str, typer.Option(help="The project's name.")] = "imported",
+    project: Annotated[
+        str | None, typer.Option(help="The project's name; by default imported.")
+    ] = None,
     answers: Annotated[
         list[Path] | None,
         typer.Option(help="Rows of case_id, input, expected and output. Once for each file."),
@@ -81,6 +83,7 @@ def import_(
 ) -> int:
     """Store per-case results made elsewhere. One file is measured or gated; two are compared."""
     from oloproof.api import deciding
+    from oloproof.api.staleness import IMPORTED_PROJECT
     from oloproof.config.policy import Policy
     from oloproof.importers.importing import ScoreFile, import_scores
     from oloproof.importers.reading import read_scores
@@ -117,7 +120,7 @@ def import_(
             store,
             sources,
             chosen,
-            project=project,
+            project=project or IMPORTED_PROJECT,
             root=root,
             stated=stated,
             repeats_sampled=bool(repeats),
