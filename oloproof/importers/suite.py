@@ -102,13 +102,15 @@ def private_ids(files: Sequence[Scores], key: ProjectKey) -> dict[str, str]:
 
 
 def _quotes(name: str, case: ScoredCase) -> bool:
-    """Whether the id holds a text of the input, or is a long piece of one."""
+    """Whether the id holds the input's longest text, or is a long piece of any of its texts."""
     letters = _letters(name)
-    return len(letters) >= _SHORTEST_INPUT and any(
-        (len(text) >= _SHORTEST_INPUT and text in letters)
-        or (len(letters) >= _SHORTEST_QUOTE and letters in text)
-        for text in map(_letters, _texts(case.input))
-    )
+    if len(letters) < _SHORTEST_INPUT:
+        return False
+    texts = [_letters(text) for text in _texts(case.input)]
+    longest = max(texts, key=len, default="")
+    if len(longest) >= _SHORTEST_INPUT and longest in letters:
+        return True
+    return len(letters) >= _SHORTEST_QUOTE and any(letters in text for text in texts)
 
 
 def _letters(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
@@ -42,8 +42,8 @@ class NotJson(OloproofError, ValueError):
 def to_json(value: object, root: str = "output") -> tuple[bytes, Any]:
     """The JSON bytes of `value` and a fresh, plain copy of it, with keys in their order.
 
-    Other Python objects are converted by `json_form`. What has no JSON form (NaN, bytes, two keys
-    that would become one) raises `NotJson`, which names the place starting from `root`.
+    Other Python objects are converted by `json_form`. What has no JSON form (NaN, bytes, a set,
+    two keys that would become one) raises `NotJson`, which names the place starting from `root`.
     """
     try:
         data = _encode(value)
@@ -128,11 +128,6 @@ def _too_deep(data: bytes, value: Any) -> bool:
     return True
 
 
-def _set_order(item: Any) -> tuple[bool, Any]:
-    is_number = isinstance(item, int | float)
-    return not is_number, item if is_number else _encode(item)
-
-
 class _Walk:
     """The slow, exact conversion, which knows where it is."""
 
@@ -184,9 +179,6 @@ class _Walk:
                 self._place.append(index)
                 copy.append(self.plain(child))
                 self._place.pop()
-            if isinstance(value, Set):
-                # A set's own order changes from one process to the next.
-                copy.sort(key=_set_order)
         self._parents.remove(id(value))
         return copy
 

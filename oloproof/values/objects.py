@@ -6,7 +6,7 @@ not a model holds it.
 
 import dataclasses
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
 from pathlib import PurePath
@@ -28,12 +28,12 @@ _WRITTEN_AS_TEXT = {
 def json_form(value: Any) -> Any:
     """One step towards JSON: a single value, or a container of values still to be converted.
 
-    `NotImplemented` means that the object has no JSON form.
+    `NotImplemented` means that the object has no JSON form. A set has none, as it has no order.
     """
     kind = type(value)
     if isinstance(value, Mapping):
         return value
-    if isinstance(value, list | tuple | Set | deque):
+    if isinstance(value, list | tuple | deque):
         return list(value)
     if hasattr(kind, "_asdict"):  # A row from SQLAlchemy.
         return value._asdict()

@@ -28,7 +28,7 @@ def test_single_values_are_written_as_pydantic_writes_them():
         datetime(2026, 3, 4, tzinfo=timezone(timedelta(hours=-3.5))),
         time(1, 2, tzinfo=UTC),
         *(Decimal("9.50"), Decimal("1E+3"), UUID(int=5), Path("a/b"), ip_address("::1")),
-        *(Status.SENT, {3}, frozenset("a"), deque([1]), pydantic.AnyUrl("http://localhost")),
+        *(Status.SENT, deque([1]), pydantic.AnyUrl("http://localhost")),
         namedtuple("Row", "id day")(7, date(2026, 3, 4)),
         {1: 0, date(2026, 3, 4): 0, Status.SENT.name: 0, 2.5: 0, False: 0},
         *(
@@ -51,10 +51,6 @@ def test_a_pydantic_output_is_written_by_its_own_rules():
     order = Order(day="2026-03-04", total="9.50", key="hunter2")
     assert to_json(order)[1] == json.loads(order.model_dump_json())
     assert b"hunter2" not in to_json(order)[0]
-
-
-def test_sets_are_sorted_so_that_every_process_writes_them_alike():
-    assert to_json({"b", 10, "a", 9})[0] == b'[9,10,"a","b"]'
 
 
 def test_database_rows_keep_their_column_names():

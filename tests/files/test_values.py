@@ -55,6 +55,7 @@ def test_python_values_become_plain_json(value, expected):
 @pytest.mark.parametrize(
     "bad",
     [
+        {1},
         b"x",
         {(1, 2): 0},
         np.datetime64(1, "ns"),
