@@ -7,7 +7,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from oloproof.config.location import POLICY_FILE
 from oloproof.errors import ConfigError
+from oloproof.settings.loading import find_settings
 
 
 def installed_from() -> str | None:
@@ -22,10 +24,10 @@ def installed_from() -> str | None:
 def _default_branches(repository: Path) -> list[str]:
     command = ["git", "symbolic-ref", "--short", "refs/remotes/origin/HEAD"]
     try:
-        found = subprocess.check_output(command, cwd=repository, stderr=subprocess.DEVNULL)
+        head = subprocess.check_output(command, cwd=repository, stderr=subprocess.DEVNULL)
     except (OSError, subprocess.SubprocessError):
         return ["main", "master"]
-    return [found.decode(errors="replace").strip().removeprefix("origin/")]
+    return [head.decode(errors="replace").strip().removeprefix("origin/")]
 
 
 def github_workflow(project: Path) -> tuple[Path, str]:
@@ -38,13 +40,20 @@ def github_workflow(project: Path) -> tuple[Path, str]:
     name = "-".join(["oloproof", *re.findall(r"[^\W_]+", folder.lower())])
     source = installed_from()
     fallback = " || '{}'".format(source.replace("'", "''")) if source else ""
+    policy = find_settings(project / POLICY_FILE)
+    cache_prefix = f"{name}/store/"  # a slash, so that it is no prefix of another folder's keys
     values = {
         "NAME": "Oloproof" if folder == "." else f"Oloproof ({folder})",
         "BRANCHES": _default_branches(repository),
         "FOLDER": folder,
+        "POLICY": policy.name if policy else POLICY_FILE,
+        "CACHE_PREFIX": cache_prefix,
+        "CACHE_KEY": cache_prefix + "${{ github.run_id }}-${{ github.run_attempt }}",
         "FILE": f"{name}.yml",
         "SOURCE": f"${{{{ vars.OLOPROOF_SOURCE{fallback} }}}}",
     }
     template = Path(__file__).with_name("github-workflow.yml").read_text("utf-8")
-    text = re.sub("__([A-Z]+)__", lambda m: json.dumps(values[m[1]], ensure_ascii=False), template)
+    text = re.sub(
+        "__([A-Z_]+?)__", lambda m: json.dumps(values[m[1]], ensure_ascii=False), template
+    )
     return repository / ".github" / "workflows" / f"{name}.yml", text

@@ -1,7 +1,8 @@
-"""The workflow's own shell steps are played here, with a script in the place of `gh`."""
+"""The workflow is played here step by step, with stand-ins for `gh`, the cache and artifacts."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,13 +11,26 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from harness import COMMAND, Project
+from harness import COMMAND, Project, quick_command
 from oloproof.examples import workflow
 
 needs_bash = pytest.mark.skipif(os.name != "posix", reason="the steps are for a Linux runner")
+RELEASED = Path(__file__).with_name("released") / "oloproof.yml"
 GH = """\
 #!/bin/sh
-if [ "$2" = list ]; then echo "$PASSED"; else cp "$KEPT"/* "$RUNNER_TEMP/baseline"; fi
+case "$*" in
+  "run list"*"--status $LISTED "*) echo 7 ;;
+  "run list"*) ;;
+  *) cp "$KEPT"/* "$RUNNER_TEMP/baseline" ;;
+esac
+"""
+FLOOR = {"metric": "ok", "min": 0.2}
+NO_WORSE = {"metric": "ok", "kind": "non_inferiority", "margin": 0.1}
+COUNTED = """
+    def answer(n):
+        with open("../calls", "a") as file:
+            file.write(".")
+        return n
 """
 
 
@@ -24,87 +38,184 @@ def job(path):
     return yaml.safe_load(path.read_text("utf-8"))["jobs"]["gate"]
 
 
-class Runner:
-    def __init__(self, project, temp, **env):
-        project.call("init", "--ci", "github")
-        self.steps = {
-            step["name"]: step["run"]
-            for step in job(project.path / ".github/workflows/oloproof.yml")["steps"]
-            if "run" in step
-        }
-        self.project, self.temp = project, temp
-        Project(temp).write("gh", GH).chmod(0o755)
-        self.env = {
-            **os.environ,
-            "PATH": os.pathsep.join([str(temp), str(Path(COMMAND).parent), os.environ["PATH"]]),
-            "OLOPROOF_PROJECT_KEY": "a key that the whole team shares",
-            "OLOPROOF_HOME": str(temp / "store"),
-            "RUNNER_TEMP": str(temp),
-            "GITHUB_STEP_SUMMARY": str(temp / "summary"),
-            "GITHUB_OUTPUT": str(temp / "output"),
-            **env,
-        }
+class Repository:
+    """What GitHub keeps from one job to the next."""
 
-    def play(self, name, **env):
-        command = ["bash", "-eo", "pipefail", "-c", self.steps[name]]
-        return subprocess.run(command, cwd=self.project.path, env=self.env | env).returncode
+    def __init__(self, project, scratch, *, private=True, file=None):
+        if not file:
+            project.call("init", "--ci", "github", expect=0)
+        self.job = job(file or project.path / ".github/workflows/oloproof.yml")
+        self.project, self.scratch, self.private = project, scratch, private
+        self.cache, self.baseline, self.listed = None, scratch / "no artifact", "nothing"
+        Project(scratch / "bin").write("gh", GH).chmod(0o755)
+
+    def play(self, event, key="a key that the whole team shares"):
+        played = Job(self, event, key)
+        for step in self.job["steps"]:
+            played.take(step)
+        if played.artifact == "baseline":
+            self.baseline = played.temp / "results"
+            self.listed = "failure" if played.failures else "success"
+        return played
+
+
+class Job:
+    """`failures` has the exit code of each step that failed, by its name."""
+
+    def __init__(self, repository, event, key):
+        self.repository, self.failures, self.artifact = repository, {}, None
+        self.temp = repository.scratch / f"job-{len(list(repository.scratch.iterdir()))}"
+        self.temp.mkdir()
+        self.context = {
+            "github.event_name": event,
+            "github.ref": "refs/heads/main" if event == "push" else "refs/pull/1/merge",
+            "github.event.repository.default_branch": "main",
+            "github.event.repository.private": repository.private,
+            "secrets.OLOPROOF_PROJECT_KEY": key,
+        }
+        folders = repository.scratch / "bin", Path(quick_command()).parent, Path(COMMAND).parent
+        self.env = os.environ | {
+            "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
+            "CI": "true",
+            "RUNNER_TEMP": str(self.temp),
+            "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),
+            "GITHUB_OUTPUT": str(self.temp / "output"),
+            "GITHUB_ENV": str(self.temp / "env"),
+            "KEPT": str(repository.baseline),
+            "LISTED": repository.listed,
+        }
+        self.env |= self.variables(repository.job)
+
+    @property
+    def summary(self):
+        return (self.temp / "summary").read_text("utf-8")
+
+    def value(self, expression):
+        """Enough of GitHub's expressions for these workflows."""
+        python = expression.strip("${} ").replace("&&", "and").replace("||", "or")
+        python = re.sub(r"\b(github|steps|env|secrets|vars)\.[\w.]+", r"get('\g<0>')", python)
+        known = self.context | {f"env.{name}": value for name, value in self.env.items()}
+        functions = {"contains": list.__contains__, "fromJSON": json.loads, "format": str.format}
+        functions["get"] = lambda name: known.get(name, "")
+        return eval(python.replace("!cancelled()", "True"), functions)
+
+    def variables(self, holder):
+        values = {n: self.value(v) if "${{" in v else v for n, v in holder.get("env", {}).items()}
+        return {n: v if isinstance(v, str) else json.dumps(v) for n, v in values.items()}
+
+    def written(self, name):
+        """The `NAME=value` lines that the last step wrote to this file."""
+        (path := self.temp / name).touch()
+        lines = path.read_text().splitlines()
+        path.unlink()
+        return dict(line.split("=", 1) for line in lines)
+
+    def take(self, step):
+        condition, action = step.get("if", "True"), step.get("uses", "")
+        if not self.value(condition) or (self.failures and "cancelled" not in condition):
+            self.context[f"steps.{step.get('id')}.outcome"] = "skipped"
+        elif "cache/restore" in action and self.repository.cache:
+            shutil.copytree(self.repository.cache, self.temp / "store")
+        elif "cache/save" in action:
+            self.repository.cache = self.temp / "store"
+        elif "upload-artifact" in action:
+            self.artifact = self.value(step["with"]["name"])
+        elif "run" in step and not step["name"].startswith("Install"):
+            code = subprocess.call(
+                ["bash", "-eo", "pipefail", "-c", step["run"]],
+                cwd=self.repository.project.path,
+                env={"OLOPROOF_HOME": str(self.temp / "own store")}
+                | self.env
+                | self.variables(step),
+            )
+            self.failures |= {step["name"]: code} if code else {}
+            self.env |= self.written("env")
+            results = {f"outputs.{name}": value for name, value in self.written("output").items()}
+            results["outcome"] = "failure" if code else "success"
+            self.context |= {f"steps.{step.get('id')}.{n}": v for n, v in results.items()}
 
 
 @needs_bash
-def test_pull_request_is_gated_and_compared_with_the_run_kept_from_main(project, tmp_path):
-    rules = [{"metric": "ok", "min": 0.2}, {"metric": "ok", "kind": "equivalence", "margin": 0.05}]
-    main = Runner(project.set_up(rows=100, rules=rules), tmp_path / "main")
-    for step in ("Check the secret", "Check the policy", "Run and gate", "Report and export"):
-        assert main.play(step) == 0
-
+@pytest.mark.parametrize("file", [None, RELEASED], ids=["present", "released"])
+def test_pull_request_is_gated_and_compared_with_the_run_kept_from_main(project, tmp_path, file):
+    project.set_up(rows=100, rules=[FLOOR, NO_WORSE])
+    repository = Repository(project, tmp_path / "github", private=False, file=file)
+    assert repository.play("push").failures == {}
+    assert repository.cache is None
     project.write("app.py", "def answer(n): return n * (n % 2)")
-    pull = Runner(project, tmp_path / "pull", PASSED="7", KEPT=str(main.temp / "results"))
-    for step in ("Check the secret", "Fetch the baseline", "Run and gate"):
-        assert pull.play(step) == 0
-    baseline = (pull.temp / "output").read_text().strip().removeprefix("run=")
-    assert pull.play("Compare with the baseline", BASELINE=baseline) == 1
-    summary = (pull.temp / "summary").read_text("utf-8")
-    assert "The evidence supports release" in summary
-    assert "Broken in `ok` (49)" in summary
+    pull = repository.play("pull_request")
+    assert pull.failures == {"Compare with the baseline": 1}
+    assert "Broken in `ok` (49)" in pull.summary
     assert (pull.temp / "results/comparison.html").exists()
 
-
-@needs_bash
-def test_missing_key_source_or_baseline_is_never_passed_over_in_silence(project, tmp_path):
-    runner = Runner(project, tmp_path / "runner", KEPT=str(tmp_path / "expired"))
-    assert runner.play("Check the secret", OLOPROOF_PROJECT_KEY="") == 2
-    assert runner.play("Install Oloproof", SOURCE="") == 2
-    assert runner.play("Fetch the baseline", PASSED="7") == 2
-    assert runner.play("Fetch the baseline", PASSED="7", COMPARISON="informs") == 0
-    assert runner.play("Fetch the baseline", PASSED="") == 0
-    assert "Nothing was compared" in (runner.temp / "summary").read_text()
+    project.policy(NO_WORSE)  # with no run rule, `run` alone would decide nothing and exit 0
+    assert list(repository.play("push").failures.values()) == [2]
 
 
 @needs_bash
-def test_policy_that_cannot_gate_a_run_fails_the_job(project, tmp_path):
-    runner = Runner(project.set_up(rules=[]), tmp_path / "runner")
-    assert runner.play("Check the policy") == 2
-    project.policy({"metric": "ok", "kind": "non_inferiority", "margin": 0.05})
-    assert runner.play("Check the policy") == 2
-
-
-@needs_bash
-def test_changed_evaluator_fails_the_job_only_under_a_comparison_rule(project, tmp_path):
-    floor = {"metric": "ok", "min": 0.2}
-    runner = Runner(project.set_up(), tmp_path / "runner")
-    assert runner.play("Run and gate") == 0
+def test_private_store_spares_calls_and_judges_again_and_no_old_run_stands_in(project, tmp_path):
+    project.set_up(COUNTED, rows=100, rules=[FLOOR, NO_WORSE], system={"version": "1"})
+    repository = Repository(project, tmp_path / "github")
+    assert repository.play("push").failures == {}
+    saved = repository.cache
     project.edit("oloproof.yaml", "type: exact_match", "type: regex\n  pattern: '.'")
-    assert runner.play("Run and gate") == 0
-    for more, code, words in (
-        ([], 0, "this blocks nothing"),
-        ([{"metric": "ok", "kind": "superiority"}], 2, "a pull request of its own"),
-    ):
-        project.policy(floor, *more)
-        assert runner.play("Check the policy") == 0
-        role = (runner.temp / "output").read_text().split("comparison=")[-1].strip()
-        step = "Compare with the baseline"
-        assert runner.play(step, BASELINE="latest~1", COMPARISON=role) == code
-        assert words in (runner.temp / "summary").read_text("utf-8")
+    pull = repository.play("merge_group")
+    assert pull.failures == {}
+    assert "judged again" in pull.summary
+    assert (pull.temp / "results/comparison.html").exists()
+    assert (tmp_path / "calls").read_text() == "." * 100
+    assert (repository.cache, pull.artifact) == (saved, "results")
+
+    project.write("app.py", "import absent")
+    for event in "pull_request", "push":
+        broken = repository.play(event)
+        assert broken.failures == {"Run and gate": 2}
+        assert not list((broken.temp / "results").iterdir())
+
+
+@needs_bash
+def test_what_cannot_be_compared_fails_only_under_a_comparison_rule(project, tmp_path):
+    repository = Repository(project.set_up(), tmp_path / "github", private=False)
+    assert repository.play("push", key="").failures == {"Prepare": 2}
+    without_key = repository.play("pull_request", key="")
+    assert without_key.failures == {}
+    assert "Dependabot" in without_key.summary and "supports release" in without_key.summary
+    project.policy(FLOOR, NO_WORSE)
+    assert repository.play("pull_request").failures == {"Fetch the baseline": 2}
+
+    assert repository.play("push").failures == {}
+    repository.listed = "failure"  # where no run has passed, the last that failed is the baseline
+    project.edit("oloproof.yaml", "type: exact_match", "type: regex\n  pattern: '.'")
+    changed = repository.play("pull_request")
+    assert changed.failures == {"Compare with the baseline": 2}
+    assert "a pull request of its own" in changed.summary
+
+
+@needs_bash
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+def test_only_the_change_that_adds_the_workflow_passes_without_a_baseline(project, tmp_path):
+    def commit():
+        git = "git -c user.name=test -c user.email=test@example.com"
+        script = f"git init -q && git add . && {git} commit -q --allow-empty -m change"
+        subprocess.run(script, shell=True, cwd=project.path, check=True)
+
+    project.set_up(rules=[FLOOR, NO_WORSE])
+    commit()
+    repository = Repository(project, tmp_path / "github")
+    for failures in {}, {"Fetch the baseline": 2}:
+        commit()
+        assert repository.play("pull_request").failures == failures
+
+
+@needs_bash
+def test_workflow_never_installs_by_name_and_imports_nothing_of_ours(project):
+    project.call("init", "--ci", "github", expect=0)
+    path = project.path / ".github/workflows/oloproof.yml"
+    [install] = [
+        step["run"] for step in job(path)["steps"] if step.get("name") == "Install Oloproof"
+    ]
+    assert subprocess.call(["bash", "-c", install], env=os.environ | {"SOURCE": "oloproof"}) == 2
+    assert not re.search("(from|import) oloproof", path.read_text("utf-8"))
 
 
 def test_project_below_the_root_gets_only_a_workflow_and_only_once(project):

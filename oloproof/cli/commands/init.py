@@ -68,6 +68,7 @@ def _say_what_ci_needs() -> None:
 
     out().line("Before the workflow can run, in the project's folder:")
     out().line("  oloproof key | gh secret set OLOPROOF_PROJECT_KEY")
+    out().line("  oloproof key | gh secret set OLOPROOF_PROJECT_KEY --app dependabot")
     if not installed_from():
         out().line("  gh variable set OLOPROOF_SOURCE --body git+https://HOST/PATH@COMMIT")
         out().prose("The variable says where to install Oloproof from: a git URL, or ./PATH.")
