@@ -30,6 +30,8 @@ def green(project):
         ["run"],
         ["resume"],
         ["gate", "no_such_run"],
+        ["gate", "--no-such-option"],
+        ["compare"],
         ["gate", "--json", "--summary", "markdown"],
         ["compare", "latest", "latest"],
         ["scores", "import", "absent.jsonl"],
