@@ -7,7 +7,7 @@ from oloproof_events.content import Ref
 from oloproof_events.event import Event
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
-from oloproof_events.run import Origin, RunId
+from oloproof_events.run import Count, EvaluatorInfo, Origin, RunId
 from oloproof_events.signatures import PublicKey, RunSigned
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Category
@@ -77,6 +77,12 @@ class PolicySet(Act, frozen=True, kw_only=True):
     """By evaluator version: one for each set of served models, oldest first."""
     require_runner: bool = False
     max_egress: tuple[Category, ...] | None = None
+    slice_keys: dict[str, bytes] = {}
+    """By a rule's scope, the key of its slice, which finds it even once its value is erased."""
+
+    def vouched_for(self, evaluator: EvaluatorInfo) -> tuple[Validation, ...]:
+        """Its validations, under its present version or one that an earlier release gave it."""
+        return next(filter(None, map(self.validations.get, evaluator.versions)), ())
 
 
 class BaselineSet(Act, frozen=True, kw_only=True):
@@ -100,6 +106,8 @@ class RunPushed(Act, frozen=True, kw_only=True):
     sent: tuple[Category, ...] = ()
     corrected: tuple[str, ...] = ()
     """The criteria that the client decides on a sample of labels that it drew itself."""
+    dropped: tuple[Category, ...] = ()
+    """Categories that were sent too, of which some or all was not kept because it was erased."""
 
 
 class RunRuled(Act, frozen=True, kw_only=True):
@@ -126,6 +134,40 @@ class ComparisonPushed(Act, frozen=True, kw_only=True):
 class ErasureOrdered(Act, frozen=True, kw_only=True):
     run: RunId
     categories: tuple[Category, ...]
+
+
+class ProjectErasureOrdered(Act, frozen=True, kw_only=True):
+    """For every run of the project: these cases, or all of them if none is named."""
+
+    project: str
+    cases: tuple[str, ...] = ()
+    categories: tuple[Category, ...]
+
+
+class DifferencesKept(Act, frozen=True, kw_only=True):
+    """Differences in ranking metrics, measured before an erasure took the scores behind them."""
+
+    candidate: RunId
+    baseline: RunId
+    differences: tuple[tuple[float, Metric], ...]
+    """Each after its confidence level."""
+
+
+class CaseSkipped(Act, frozen=True, kw_only=True):
+    """A person gave no label, and said why. A skip with no note is not recorded."""
+
+    run: RunId
+    criterion: str
+    case_id: str
+    replicate: Count = 0
+    note: Ref
+
+
+class RunLeasedToRunner(Act, frozen=True, kw_only=True):
+    """The worker that made this run proved that it held the key. A killed one cannot sign."""
+
+    run: RunId
+    key: PublicKey
 
 
 class RunnerRegistered(Act, frozen=True, kw_only=True):
@@ -188,6 +230,10 @@ WorkspaceEvent = (
     | RunRuled
     | ComparisonPushed
     | ErasureOrdered
+    | ProjectErasureOrdered
+    | DifferencesKept
+    | CaseSkipped
+    | RunLeasedToRunner
     | RunSigned
     | RunnerRegistered
     | RunnerRevoked

@@ -2,16 +2,17 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oloproof.errors import ConfigError
 from oloproof.store.writer import now
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.journal import LabelRecorded, LabelWithdrawn, SampleDrawn
 from oloproof_events.vocabulary import Category
+from oloproof_events.workspace import CaseSkipped
 from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
-from oloproof_projections.journal.labels import ExecutionKey, Labels
+from oloproof_projections.journal.labels import ExecutionKey, Labels, person
 from oloproof_projections.journal.samples import drawn, frame
 from oloproof_projections.run.state import FAILED, UNREADABLE, RunState
 
@@ -22,7 +23,8 @@ class Label(NamedTuple):
     criterion: str
     place: ExecutionKey
     by: str
-    passed: bool
+    passed: bool | None
+    """None is a skip, which is recorded only for the sake of its note."""
     blind: bool
     note: str = ""
 
@@ -87,6 +89,10 @@ def unrecorded(journal: Journal, labels: Sequence[Label]) -> list[Label]:
     known = {name: Labels(journal, name) for name in {label.criterion for label in labels}}
 
     def is_new(label: Label) -> bool:
+        if label.passed is None:
+            skips = known[label.criterion].skips.get(label.place, ())
+            own = [skip for skip in skips if person(skip.by) == person(label.by)]
+            return not own or journal.content.value(own[-1].note, label.note) != label.note
         old = known[label.criterion].latest(label.place, label.by, blind=label.blind)
         if old is None or old.passed != label.passed:
             return True
@@ -100,20 +106,21 @@ def unrecorded(journal: Journal, labels: Sequence[Label]) -> list[Label]:
 def record_labels(journal: Journal, labels: Iterable[Label]) -> None:
     """All or none. The caller has checked that each blind one is of a drawn unit."""
     pieces: list[Piece] = []
-    events = [
-        LabelRecorded(
-            at=now(),
-            run=label.place[0],
-            criterion=label.criterion,
-            case_id=label.place[1],
-            replicate=label.place[2],
-            by=checked_name(label.by),
-            passed=label.passed,
-            blind=label.blind,
-            note=keep_value(Category.label_notes, label.note, pieces) if label.note else None,
-        )
-        for label in labels
-    ]
+    events: list[LabelRecorded | CaseSkipped] = []
+    for criterion, (run, case_id, replicate), by, passed, blind, text in labels:
+        note = keep_value(Category.label_notes, text, pieces) if text else None
+        about: dict[str, Any] = {
+            "at": now(),
+            "run": run,
+            "criterion": criterion,
+            "case_id": case_id,
+            "replicate": replicate,
+            "by": checked_name(by),
+        }
+        if passed is not None:
+            events.append(LabelRecorded(**about, passed=passed, blind=blind, note=note))
+        elif note:
+            events.append(CaseSkipped(**about, note=note))
     if events:
         journal.store.record(*events, pieces=pieces)
 

@@ -1,7 +1,5 @@
 """A judge's figures, and the labels that it or a rule still needs, in words."""
 
-from collections.abc import Iterable
-
 from oloproof.labels.lifecycle import Trial
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.trust import Measured, Validation
@@ -100,15 +98,3 @@ def correction_words(need: CorrectionNeed) -> str:
         f"needs {need.agreeing} labels if people agree with every verdict, and {otherwise} if "
         "they differ on 1 in 10"
     )
-
-
-def too_few(needs: Iterable[CorrectionNeed], size: int) -> str | None:
-    """Why a correcting sample of this size would be wasted, if it would."""
-    for rule, agreeing, _ in needs:
-        if agreeing is None or size < agreeing:
-            return (
-                f"Nothing was drawn: {size} agreeing labels would leave rule '{rule.id}' "
-                "undecided, and a sample that corrects the interval cannot be enlarged or "
-                "taken back."
-            )
-    return None

@@ -41,6 +41,15 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _CELL else f"{text[:_CELL]}… (cut: `oloproof inspect` shows all)"
 
 
+def _stored(answers: Executions, known: Labels, label: Label) -> list[tuple[bool | None, str]]:
+    """Each verdict and note that the store has for the label's case."""
+    text = answers.journal.content.value
+    return [
+        *((old.passed, text(old.note, "")) for old in known.given.get(label.place, ())),
+        *((None, text(old.note, "")) for old in known.skips.get(label.place, ())),
+    ]
+
+
 def check_destination(answers: Executions, path: Path) -> None:
     """Only a sheet whose labels and notes are all in the store may be replaced."""
     if path.suffix.lower() in _WORKBOOK_SUFFIXES:
@@ -60,22 +69,13 @@ def check_destination(answers: Executions, path: Path) -> None:
         raise ConfigError(
             f"{path} exists, and cannot be read as a label sheet. Name another file with --out."
         )
-    # `labels import` passes over a row with no verdict, and so over its note.
-    lone_note = any(row.get("note", "").strip() and not row["passed"].strip() for row in rows)
     try:
         labels = read_sheet(answers, path, by="anybody")
         known = {name: Labels(answers.journal, name) for name in {x.criterion for x in labels}}
-        spare = all(
-            (x.passed, x.note)
-            in [
-                (old.passed, answers.journal.content.value(old.note, ""))
-                for old in known[x.criterion].given.get(x.place, ())
-            ]
-            for x in labels
-        )
+        spare = all((x.passed, x.note) in _stored(answers, known[x.criterion], x) for x in labels)
     except ConfigError:
         spare = False
-    if lone_note or not spare:
+    if not spare:
         raise ConfigError(
             f"{path} exists, and may hold labels or notes that were not imported. Move it, or "
             "name another file with --out."
@@ -135,11 +135,11 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def read_sheet(answers: Executions, path: Path, by: str | None = None) -> list[Label]:
-    """Every row that has a verdict. If any is bad, the error lists the first few."""
+    """Every row that has a verdict or a note. If any is bad, the error lists the first few."""
     reading, labels, faults = _Reading(answers, by), [], []
     for line, row in _rows(path):
         try:
-            if row.get("passed", "").strip():
+            if row.get("passed", "").strip() or row.get("note", "").strip():
                 labels.append(reading.label(line, row))
         except ValueError as error:
             faults.append(f"{path.name}:{line}: {error}")
@@ -181,7 +181,7 @@ class _Reading:
 
     def label(self, line: int, row: dict[str, str]) -> Label:
         try:
-            passed = parse_boolean(row["passed"])
+            passed = parse_boolean(row["passed"]) if row.get("passed", "").strip() else None
         except ValueError:
             raise ValueError(
                 f"passed is {shown(row['passed'])}. Write pass or fail, or leave it empty."

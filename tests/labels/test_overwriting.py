@@ -30,7 +30,9 @@ def test_file_that_is_no_sheet_is_kept(project, file, text):
 def test_sheet_is_replaced_only_once_its_notes_are_imported(project):
     labelling.run(project, labelling.good)
     rows = [row | {"note": "careful"} for row in labelling.sheet(project, "--sample", 5)]
-    labelling.give(project, [*rows[:4], rows[4] | {"passed": ""}])
+    rows[4]["passed"] = ""
+    labelling.give(project, rows[:4])
+    labelling.save(project.path / "sheet.csv", rows)
     assert "notes that were not imported" in export(project, "sheet.csv", 2).err
     labelling.give(project, rows)
     export(project, "sheet.csv", 0)

@@ -191,7 +191,9 @@ def test_what_a_fingerprint_cannot_vouch_for_is_pinned_too(bot):
         "1 case(s) excluded differently: c0": excluded,
         "grouped differently": listed(lambda e: replace(e, group=int(e.id[1:]))),
         "in other slices": listed(lambda e: replace(e, slices=(0,))),
-        "other names": lambda e: isinstance(e, ev.SliceListed) and replace(e, public_value="x"),
+        "other names": lambda e: (
+            isinstance(e, ev.SliceListed) and replace(e, public_value="x", value=None)
+        ),
         "ordered in time": lambda e: isinstance(e, ev.RunStarted) and replace(e, time_ordered=True),
     }
     for words, change in forgeries.items():
@@ -300,8 +302,8 @@ def test_comparison_rules_read_only_the_owners_baseline(bot):
     bot.remote(same, expect=0)
 
     bot.wrong = set(range(25))
-    bot.run(), bot.run()
-    comparison = bot.call("compare", "latest", "latest~1", "--json", expect=0).json["id"]
+    earlier, later = bot.run(), bot.run()
+    comparison = bot.call("compare", later, earlier, "--json", expect=0).json["id"]
     pushed = bot.call("push", comparison, "--gate", "--json", expect=1).json
     assert reasons(pushed["gate"])[1] == "upper_bound_below_margin" and same in pushed["notes"][0]
     assert "decides nothing" in bot.team.page(pushed["url"].partition(bot.team.pages)[2])
@@ -422,7 +424,7 @@ def test_a_client_cannot_choose_a_wider_interval_or_hide_its_commit(bot):
 
 
 @needs_git
-def test_a_fail_stands_when_an_erasure_leaves_it_undecidable(bot, team):
+def test_a_fail_stands_after_its_scores_are_erased(bot, team):
     rows = [{"id": f"c{n}", "input": n, "expected": {"label": n % 2 == 1}} for n in range(1200)]
     sign = [1]
     evaluators = [{"type": "predictive_ranking", "criterion": "ok"}]
@@ -446,7 +448,7 @@ def test_a_fail_stands_when_an_erasure_leaves_it_undecidable(bot, team):
     bot.call("push", "--gate", expect=1)
     order = {"categories": ["raw_outputs"]}
     team.http(team.owner).post(f"{team.api}/runs/{failed}/erasures", json=order).raise_for_status()
-    assert reasons(bot.remote(failed, expect=3)) == CANNOT
+    assert reasons(bot.remote(failed, expect=1)) == ["upper_bound_below_margin"]
     sign[0] = 1
     run()
     assert "another_attempt_failed" in bot.call("push", "--gate", expect=1).out

@@ -276,7 +276,9 @@ def test_the_client_refuses_what_a_worker_would(cloud, bot):
 
     assert "send raw_outputs, system_config" in refusal(egress=["raw_inputs"])
     retrieval = {"artifacts": {"retrieval/v1": "found"}}
-    assert "send artifacts" in refusal(http=retrieval, evaluators=[{"type": "mrr"}])
+    assert "send artifacts" in refusal(
+        http=retrieval, evaluators=[{"type": "mrr", "criterion": "ok"}]
+    )
     custom = {"type": "python", "criterion": "ok", "callable": "app:answer"}
     assert "oloproof.yaml:" in refusal(evaluators=[custom], app="open('imported', 'w')")
     assert "no credential HOME" in refusal(http={"headers": {"X-Key": "${HOME}"}})
@@ -404,3 +406,30 @@ def test_an_evaluator_reaches_a_worker_with_its_version_unchanged(path):
     sent = msgspec.json.decode(msgspec.json.encode(portable(config, plan)))
     arrived = Plan(read_declaration(sent), path.parent / "nowhere")
     assert list(map(plain_version, arrived.evaluators)) == list(map(plain_version, plan.evaluators))
+
+
+@pytest.mark.parametrize("first_signs", [False, True])
+def test_a_runner_takes_over_only_what_a_runner_did(cloud, gated, team, first_signs):
+    key_file = cloud.machine.path / "runner.pem"
+    key = cloud.call("runner", "keygen", "--output", key_file, expect=0).out.strip()
+    cloud.call("runner", "register", key, "--name", "trusted", expect=0)
+    signing = {"OLOPROOF_RUNNER_KEY": str(key_file)}
+    first, job = cloud.worker(gated.url, lease=1, **signing if first_signs else {}), cloud.submit()
+    assert gated.reached.wait(60)
+    wait_until(lambda: cloud.status(job)["progress"]["done"] >= 18)
+    first.kill()
+    gated.go.set()
+    wait_until(lambda: cloud.status(job)["runs"])
+    [killed] = cloud.status(job)["runs"]
+    cloud.call("policy", "set", "release.yaml", "--like", killed, "--require-runner", expect=0)
+    with team.opened() as space:
+        unsigned = {"hosts": [], "key_id": space.fold(killed).started.key_id, "lease_s": 30}
+    http = team.http(team.token("worker"))
+    assert http.post(f"{team.api}/leases", json=unsigned).json() == {"lease": None}
+    if not first_signs:  # a killed runner counts as present for some seconds
+        assert "requires a runner" in cloud.status(job)["problem"]
+
+    cloud.worker(gated.url, **signing)
+    done = cloud.follow(job, expect=0)
+    assert gated.calls[0] == (1 if first_signs else 2)
+    assert "The runner trusted" in team.page(f"/runs/{done['run_id']}")

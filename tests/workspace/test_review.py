@@ -402,3 +402,59 @@ def test_a_question_with_several_answers_says_which_pass(project):
         "Pass: fair",
         "Pass: good (It is right)",
     ]
+
+
+def test_notes_outlast_a_skip_and_an_undo_and_show_once_the_sample_closes(desk, team):
+    desk = desk([*PUSHED, "label_notes"])
+    desk.draw(3, "--validate-only")
+    ask = desk.reviewer()
+    position = ask()["case"]["position"]
+    ask("answers", position=position, choice="fail", note="the day is <wrong>")
+    ask("undo", position=position)
+    assert ask()["case"]["note"] == "the day is <wrong>"
+    turn = ask("answers", position=position, choice="fail", note="the day is <wrong>")
+    turn = ask("answers", position=turn["case"]["position"], choice="skip", note="no such parcel")
+    sample_page = f"/runs/{desk.run}/sample"
+    assert "no such parcel" not in team.page(sample_page)
+    ask("answers", position=turn["case"]["position"], choice="pass")
+    assert "the day is &lt;wrong&gt;" in team.page(sample_page)
+
+    for _ in range(2):
+        desk.call("labels", "pull", expect=0)
+    notes = desk.call("labels", "notes", "--json", expect=0).json
+    assert {(note["answer"], note["text"]) for note in notes} == {
+        ("fail", "the day is <wrong>"),
+        ("skip", "no such parcel"),
+    }
+    for note in notes:
+        assert note["text"][:10] in team.page(f"/runs/{desk.run}/cases?id={note['case_id']}")
+    order = {"categories": ["label_notes"]}
+    desk.owner.post(f"{team.api}/runs/{desk.run}/erasures", json=order).raise_for_status()
+    assert "no such parcel" not in team.page(sample_page)
+    assert b"no such parcel" not in team.served.stored_bytes()
+
+
+@needs_browser
+def test_a_note_outlasts_a_failed_save_and_a_reload(desk, team):
+    desk = desk([*PUSHED, "label_notes"])
+    desk.draw(3, "--validate-only")
+    with chromium() as browser:
+        context = browser.new_context()
+        cookie = team.cookie("ann", "reviewer")
+        context.add_cookies([{"name": "oloproof", "value": cookie, "url": team.served.url}])
+        page = context.new_page()
+        page.goto(f"{team.served.url}{team.pages}/review/{desk.sample}")
+        page.wait_for_selector("#pass:enabled")
+        page.fill("#note", "unsure of the day")
+        page.route("**/answers", lambda route: route.abort())
+        page.click("#skip")
+        page.click("#retry")
+        page.wait_for_selector("#pass:enabled")
+        assert page.input_value("#note") == "unsure of the day"
+        page.unroute("**/answers")
+        page.click("#skip")
+        page.wait_for_selector("#undo:enabled")
+        page.reload()
+        page.click("#undo")
+        page.wait_for_selector("text=Undone")
+        assert page.input_value("#note") == "unsure of the day"

@@ -2,6 +2,8 @@
 
 import gzip
 import re
+import secrets
+from base64 import b64encode
 
 import pytest
 
@@ -31,12 +33,86 @@ ADMITTED = {
     "owner": {"owner"},
     "worker": {"worker"},
 }
-NO_RUN = "run_" + "0" * 26
+NO_RUN, NO_JOB = "run_" + "0" * 26, "job_" + "0" * 26
+WORKER = {"hosts": [], "key_id": "0", "lease_s": 30}
+POLICY = {"rules": [{"id": "floor", "metric": "ok", "min": 0.5}]}
+DECLARATION = {
+    "project": "test",
+    "dataset": "suite.jsonl",
+    "system": {"name": "bot", "http": {"url": "http://127.0.0.1:9"}},
+    "evaluators": [{"type": "exact_match", "criterion": "ok"}],
+}
 
 
-def address(route, team, run=NO_RUN):
-    values = {"workspace": team.name, "run": run, "baseline": run}
-    return re.sub(r"{(\w+)}", lambda found: values.get(found[1], "0" * 32), route.path)
+def valid_values(run):
+    """For each type of query, form or body, a valid one that is about the project `test`."""
+    header = {"run": run, "length": 1, "head": b64encode(bytes(32)).decode(), "withheld": []}
+    named, nothing = {"name": "nobody"}, {}
+    return {
+        "AtOffset": {"offset": 0},
+        "AuditQuery": nothing,
+        "Beat": {"worker": WORKER, "progress": {}},
+        "Code": nothing,
+        "CollectorAddress": nothing,
+        "Draw": {"size": 5},
+        "Ending": nothing,
+        "Erase": {"categories": ["raw_inputs"]},
+        "ErasureForm": {"categories": ["raw_inputs"]},
+        "Filter": nothing,
+        "InFile": {"offset": 0, "name": "suite.jsonl"},
+        "LabelAnswer": {"position": 0, "choice": "pass"},
+        "NameForm": named,
+        "Named": named,
+        "NewCredential": {"name": "KEY", "value": "long enough", "hosts": ["127.0.0.1:9"]},
+        "NewPolicy": {"policy": POLICY, "like": run},
+        "NewRunner": {"name": secrets.token_hex(4), "key": secrets.token_hex(32)},
+        "NewToken": {"name": secrets.token_hex(4), "project": "test"},
+        "OfCriterion": nothing,
+        "OfProject": {"project": "test"},
+        "Offer": {"project": "test", "header": header},
+        "Pair": {"baseline": run},
+        "ProjectErase": {"cases": ["c0"]},
+        "Push": nothing,
+        "Registration": {"project": "test"},
+        "RoleForm": {"name": secrets.token_hex(4), "role": "member"},
+        "Runs": {"project": "test"},
+        "Seen": {"policy": 1},
+        "Submission": {"declaration": DECLARATION, "policy": POLICY, "cases": 1},
+        "Supersession": {"reason": "why"},
+        "Undo": {"position": 0},
+        "Worker": WORKER,
+    }
+
+
+def address(route, team, run=NO_RUN, **named):
+    values = {"workspace": team.name, "run": run, "baseline": run, "job": NO_JOB, **named}
+    return re.sub(r"{(\w+)}", lambda part: values.get(part[1], "0" * 32), route.path)
+
+
+def ask(http, route, team, run=NO_RUN, **named):
+    """A request that is valid in every part, so that only a check of access can refuse it."""
+    values, parts = valid_values(run), {}
+    for name, option in (("query", "params"), ("form", "data"), ("body", "json")):
+        if (kind := route.parameters.get(name)) is bytes:
+            parts["content"] = b"x"
+        elif kind:
+            parts[option] = values[kind.__name__]
+    return http.request(route.method, address(route, team, run, **named), **parts)
+
+
+def status_in_an_empty_workspace(route):
+    """What an admitted caller gets where there is no run, project, job or sample."""
+    if "{lease}" in route.path or route.path == "/api/v1/login":
+        return 409
+    if re.search("{(run|job|sample|upload)}", route.path):
+        return 404
+    return {
+        "start": 303,
+        "register": 422,
+        **dict.fromkeys(("erase_in_project", "set_policy", "set_collector", "one_project"), 404),
+        **dict.fromkeys(("revoke_runner", "revoke_token", "delete_credential", "remove"), 404),
+        **dict.fromkeys(("make_password_link", "change_role"), 404),
+    }.get(route.handler.__name__, 200)
 
 
 def test_only_health_static_files_and_signing_in_are_open():
@@ -50,17 +126,18 @@ def test_every_route_admits_its_roles_and_no_other_workspace(team, served):
     strangers = other.http(other.owner), other.http(cookie=other.cookie("eve", "owner"))
     unknown = team.http(), team.http(f"olo_{team.name}_0"), team.http(team.cookie("ann", "owner"))
     for route in (route for route in ROUTES if route.path not in OPEN):
-        asked = route.method, address(route, team)
         for http in unknown:
-            reply = http.request(*asked)
+            reply = ask(http, route, team)
             to_sign_in = reply.headers.get("location", "").startswith("/sign-in")
-            assert reply.status_code == 401 or to_sign_in, asked
+            assert reply.status_code == 401 or to_sign_in, route
         for role, http in callers.items():
-            status = http.request(*asked).status_code
-            assert status < 500 and status != 401, (asked, role)
-            assert (status != 403) == (role in ADMITTED[route.access.name]), (asked, role)
+            admitted = role in ADMITTED[route.access.name]
+            expected = status_in_an_empty_workspace(route) if admitted else 403
+            reply = ask(http, route, team)
+            assert reply.status_code == expected, (route, role, reply.text)
         for http in strangers if "{workspace}" in route.path else ():
-            assert http.request(*asked).status_code == 403, asked
+            reply = ask(http, route, team)
+            assert reply.status_code == 403 and "another workspace" in reply.text, route
 
 
 def test_a_browser_cannot_write_without_the_forms_value(team):
@@ -75,16 +152,50 @@ def test_a_browser_cannot_write_without_the_forms_value(team):
     assert "OLOPROOF_TOKEN=olo_" in http.post(f"{team.pages}/settings/tokens", data=form).text
 
 
+def refusal_of_another_project(route, run, job):
+    """The status and the words of the very check that holds a token to its project."""
+    if "{run}" in route.path:
+        return 404, f"no run {run}"
+    if "{job}" in route.path:
+        return 404, f"no job {job}"
+    if "{lease}" in route.path:
+        return 409, "another worker's"
+    if "{upload}" in route.path:
+        return 404, "no such upload"
+    query = route.parameters.get("query")
+    if hasattr(query, "project") or route.handler.__name__ in ("offer_run", "begin_job"):
+        return 403, "for the project 'other', not 'test'"
+    return 403, "only for the project 'other'"
+
+
 def test_a_projects_token_reaches_nothing_of_another_project(bot, team):
-    run, token = bot.pin(), team.token("owner", project="other")
-    http = team.http(token)
-    for route in ROUTES:
-        if "{workspace}" in route.path:
-            path = address(route, team, run) + "?project=test"
-            reply = http.request(route.method, path, json={})
-            assert reply.is_client_error or route.any_project, path
-            assert reply.is_client_error or run[-8:] not in reply.text, path
-    assert team.push_bundle(bot.bundle(), token, project="other").status_code == 403
+    run, owner = bot.pin(), team.http(team.owner)
+    by_name = {route.handler.__name__: route for route in API_ROUTES}
+    upload = ask(owner, by_name["offer_run"], team).json()["upload"]
+    leased, queued = (ask(owner, by_name["begin_job"], team).json()["job_id"] for _ in range(2))
+    for job in (leased, queued):
+        ask(owner, by_name["queue_job"], team, job=job).raise_for_status()
+    with team.opened() as space:
+        worker = WORKER | {"key_id": space.fold(run).started.key_id}
+    lease = team.http(team.token("worker")).post(f"{team.api}/leases", json=worker).json()["lease"]
+    named = {"upload": upload, "job": queued, "lease": lease["id"]}
+
+    tokens = {role: team.token(role, project="other") for role in ("owner", "worker")}
+    callers = {role: team.http(token) for role, token in tokens.items()}
+    assert callers["worker"].post(f"{team.api}/leases", json=worker).json() == {"lease": None}
+    before = team.journal_length()
+    for route in (route for route in ROUTES if "{workspace}" in route.path):
+        http = callers["worker" if route.access.name == "worker" else "owner"]
+        reply = ask(http, route, team, run, **named)
+        if route.handler.__name__ in ("ticket_signer", "account", "all_projects", "claim_job"):
+            assert reply.status_code == 200, route
+            assert run[-8:] not in reply.text and queued not in reply.text, route
+        else:
+            status, words = refusal_of_another_project(route, run, queued)
+            assert reply.status_code == status, (route, reply.text)
+            assert words in reply.json()["error_description"], (route, reply.text)
+    assert team.journal_length() == before
+    assert team.push_bundle(bot.bundle(), tokens["owner"], project="other").status_code == 403
     assert team.runs() == [run]
 
 
@@ -92,16 +203,6 @@ def test_the_openapi_document_lists_the_api_with_each_routes_access(team):
     paths = team.http(team.owner).get("/api/v1/openapi.json").json()["paths"]
     listed = {(m.upper(), p, o["x-access"]) for p, item in paths.items() for m, o in item.items()}
     assert listed == {(r.method, r.path, r.access.name) for r in API_ROUTES}
-
-
-def test_a_run_that_is_not_there_is_not_found(team):
-    body = {"pin": {}, "erasures": {"categories": ["raw_inputs"]}, "supersession": {"reason": "r"}}
-    http = team.http(team.owner)
-    for route in ROUTES:
-        if "{run}" in route.path and (route.method == "GET" or route in API_ROUTES):
-            act = route.path.rpartition("/")[2]
-            sent = {"baseline": NO_RUN} if act == "comparisons" else body.get(act, {})
-            assert http.request(route.method, address(route, team), json=sent).status_code == 404
 
 
 def test_size_is_limited_after_decompression(bot, team):

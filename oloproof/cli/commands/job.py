@@ -72,19 +72,18 @@ def command(
         ) from None
     with connect() as connection:
         if cancel:
-            found = connection.inside("POST", f"{path}/cancellation", Job)
+            job = connection.inside("POST", f"{path}/cancellation", Job)
         else:
-            found = connection.inside("GET", path, Job)
+            job = connection.inside("GET", path, Job)
         if follow:
-            found = _followed(connection, found)
-        if found.state is not JobState.finished:
-            out().json(job_document(found)) if as_json else out().prose(_status(found))
+            job = _followed(connection, job)
+        if job.state is not JobState.finished:
+            out().json(job_document(job)) if as_json else out().prose(_status(job))
             return UNFINISHED
-        ruling = connection.inside("POST", f"/runs/{found.runs[-1]}/gate", Ruling)
+        ruling = connection.inside("POST", f"/runs/{job.runs[-1]}/gate", Ruling)
     if cancel:
         warn("The job had finished already.")
     if output.is_text:
-        out().prose(_status(found))
+        out().prose(_status(job))
     decided = {name: getattr(ruling, name) for name in ("gate", "client_gate", "metrics", "notes")}
-    present(ruling, output, lambda: job_document(found, **decided))
-    return ruling.gate.exit_code
+    return present(ruling, ruling.view(), output, job_document(job, **decided))

@@ -1,6 +1,7 @@
 """`oloproof labels`."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
@@ -8,7 +9,7 @@ from typing import Annotated
 import typer
 
 from oloproof.cli.labelling.options import CaseIds, Correct, Criterion, Failures, Force, Seed, Size
-from oloproof.cli.shell import Config, PolicyFile, RunName, group, out, store_of
+from oloproof.cli.shell import AsJson, Config, PolicyFile, RunName, group, out, store_of
 from oloproof.cli.workspace.pushing import connect, run_id
 from oloproof.errors import ConfigError
 
@@ -88,10 +89,12 @@ def import_(
             raise ConfigError(f"{file.name} has no label. Write pass or fail under `passed`.")
         new = unrecorded(store.journal, labels)
         record_labels(store.journal, new)
-        passes, known = sum(label.passed for label in new), len(labels) - len(new)
+        answered, known = Counter(label.passed for label in new), len(labels) - len(new)
+        notes = f" Kept {answered[None]} note(s) from rows with no label." * bool(answered[None])
         already = f" {known} more were in the store already." if known else ""
         out().prose(
-            f"Imported {len(new)} label(s): {passes} pass, {len(new) - passes} fail.{already}"
+            f"Imported {answered[True] + answered[False]} label(s): {answered[True]} pass, "
+            f"{answered[False]} fail.{notes}{already}"
         )
         for run, criterion in sorted({(x.place[0], x.criterion) for x in labels if x.blind}):
             given, state = Labels(store.journal, criterion), answers.state(run)
@@ -105,6 +108,21 @@ def import_(
                 out().line(
                     f"  oloproof evaluators validate {quote(criterion)} --run {run[-8:]} --by NAME"
                 )
+
+
+def notes(run: RunName = "latest", config: Config = None, as_json: AsJson = False) -> None:
+    """Print the notes that people left on a run's cases, with labels and with skips."""
+    from oloproof_projections.journal.labels import case_notes
+
+    with store_of(config) as store:
+        written = case_notes(store.journal, store.journal.resolve(run))
+    if as_json:
+        return out().json([note._asdict() for note in written])
+    for note in sorted(written, key=lambda note: note[:3]):
+        replicate = f" (replicate {note.replicate})" * bool(note.replicate)
+        out().line(f"{note.case_id}{replicate}, {note.criterion}: {note.answer}, by {note.by}")
+        out().prose(note.text, 2)
+    return None if written else out().line("No case of this run has a note.")
 
 
 def request(
@@ -185,4 +203,6 @@ def pull(
                     )
 
 
-command = group("Get people's verdicts on a run's cases.", plan, export, import_, request, pull)
+command = group(
+    "Get people's verdicts on a run's cases.", plan, export, import_, notes, request, pull
+)

@@ -1,23 +1,21 @@
 """`oloproof push`."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from oloproof.cli.output import Junit, Output, Summary
 from oloproof.cli.shell import AsJson, Config, out, store_of
-from oloproof.errors import ConfigError
-from oloproof_events.vocabulary import Category
-
-if TYPE_CHECKING:
-    pass
 from oloproof.cli.workspace.pushing import (
     connect,
     present,
     project_settings,
     send,
+    view_now,
 )
+from oloproof.errors import ConfigError
+from oloproof_events.vocabulary import Category
 
 ALWAYS_LEAVES = (
     "Case ids always leave, as do verdicts, timings, usage, the policy, the commit and branch, "
@@ -69,5 +67,8 @@ def command(
                 ruling = connection.inside(
                     "POST", f"/runs/{run}/comparisons", Ruling, Pair(runs[0])
                 )
-    present(ruling, output, lambda: {"url": ruling.url, "gate": ruling.gate, "notes": ruling.notes})
-    return ruling.gate.exit_code if gate else 0
+    view = view_now(ruling, target, config)
+    code = present(
+        ruling, view, output, {"url": ruling.url, "gate": view.gate, "notes": ruling.notes}
+    )
+    return code if gate else 0

@@ -1,12 +1,9 @@
 """A judge's standing, and the labels that it still needs, in a terminal."""
 
 from oloproof.labels.lifecycle import Trial
-from oloproof.labels.needs import correction_words, figure_rows, validation_advice
+from oloproof.labels.needs import figure_rows, validation_advice
 from oloproof.report.terminal import Terminal
 from oloproof_events.trust import Validation
-from oloproof_projections.gate.label_needs import (
-    CorrectionNeed,
-)
 from oloproof_projections.judges.validation import CONFIDENCE
 
 STILL_VALIDATED = (
@@ -41,8 +38,3 @@ def _counts(found: Validation | None) -> str:
     kappa = "undefined" if found.kappa is None else f"{found.kappa:.2f}"
     unjudged = f", {missing} of them with no verdict" if missing else ""
     return f"{found.cases} labelled case(s){unjudged}; kappa {kappa}."
-
-
-def correction_advice(needs: list[CorrectionNeed]) -> list[str]:
-    lines = [f"With --correct, rule '{need.rule.id}' {correction_words(need)}." for need in needs]
-    return lines or ["No `min` or `max` rule reads this criterion, so --correct decides nothing."]

@@ -21,7 +21,7 @@ from oloproof.report.text import shortened
 from oloproof.report.views import RunView
 from oloproof.store.project import ProjectStore
 from oloproof_projections.audit import check_conclusions
-from oloproof_projections.journal.labels import place_of
+from oloproof_projections.journal.labels import case_notes, place_of
 from oloproof_projections.journal.samples import frame
 
 FIRST_DRAW, FURTHER_DRAW = 20, 10
@@ -74,10 +74,10 @@ class Interview:
                     place = place_of(subject.state, queue[len(answered)])
                     withdraw_label(subject.journal, criterion, place, self._by)
                 continue
-            if answer != "skip":
-                place = place_of(subject.state, material.unit)
-                label = Label(criterion, place, self._by, answer == "pass", self._blind, note)
-                record_labels(subject.journal, [label])
+            place = place_of(subject.state, material.unit)
+            passed = None if answer == "skip" else answer == "pass"
+            label = Label(criterion, place, self._by, passed, self._blind, note)
+            record_labels(subject.journal, [label])
             answered.append(answer != "skip")
         out().line()
         out().prose(f"Stored {sum(answered)} label(s); {len(queue) - sum(answered)} left to label.")
@@ -95,10 +95,14 @@ class Interview:
         if not self._blind:
             judgment = subject.cases.unit(material.unit).judgments.get(subject.info.criterion)
             out().prose(f"verdict: {verdict_words(judgment) if judgment else 'none'}")
+            _, case_id, replicate = place_of(subject.state, material.unit)
+            for note in case_notes(subject.journal, subject.state.run):
+                if note[:3] == (case_id, replicate, subject.info.criterion):
+                    out().prose(f"note by {note.by} ({note.answer}): {note.text}")
 
     def _answer(self, *, can_undo: bool) -> tuple[str, str]:
         """The end of the input is a quit."""
-        keys = "p pass, f fail (a note may follow), s skip, " + "u undo, " * can_undo + "q quit"
+        keys = "p pass, f fail, s skip (a note may follow), " + "u undo, " * can_undo + "q quit"
         while True:
             out().prose(f"{self._subject.info.criterion}? {keys}")
             typed = sys.stdin.readline() or "quit"

@@ -1,28 +1,28 @@
 """Which cases of a run are to be labelled: the options that `labels export` and `review` share."""
 
-from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
 
-from oloproof.cli.labelling import advice
 from oloproof.cli.labelling.options import deciding_policy
 from oloproof.cli.shell import out
 from oloproof.errors import ConfigError
 from oloproof.labels.labelling import chosen_units, draw_sample
 from oloproof.labels.lifecycle import Trial
 from oloproof.labels.material import require_outputs
-from oloproof.labels.needs import too_few, validation_advice
+from oloproof.labels.needs import validation_advice
+from oloproof.labels.plan import LabelPlan
 from oloproof.store.project import ProjectStore
 from oloproof_events.journal import SampleDrawn
 from oloproof_events.trust import TrustStatus
-from oloproof_projections.gate.label_needs import CorrectionNeed, correction_needs
 from oloproof_projections.journal.evaluator_versions import find_version
 from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.labels import Labels
-from oloproof_projections.journal.samples import frame, labelled_evaluator, why_uncorrectable
+from oloproof_projections.journal.samples import frame, labelled_evaluator
 from oloproof_projections.judges.trust import trust_in
 from oloproof_projections.run.cases import Cases
+
+_NO_RULE = "No `min` or `max` rule reads this criterion, so --correct decides nothing."
 
 
 class Selector(Struct, frozen=True):
@@ -66,6 +66,7 @@ class LabelTarget:
         self.evaluator = labelled_evaluator(self.state, criterion)
         self.info = self.state.started.evaluators[self.evaluator]
         self.policy = deciding_policy(policy, config)
+        self.plan = LabelPlan(self.answers, self.state, self.evaluator, self.policy.value)
 
     @property
     def labels(self) -> Labels:
@@ -80,14 +81,6 @@ class LabelTarget:
         version = find_version(self.journal, self.info.criterion, self.state.run)
         return Trial(self.answers, version, self.policy.value)
 
-    @cached_property
-    def _obstacle(self) -> str | None:
-        return why_uncorrectable(self.answers, self.state, self.evaluator)
-
-    @cached_property
-    def _needs(self) -> list[CorrectionNeed]:
-        return correction_needs(self.policy.value, self.state, self.evaluator)
-
     def show_needs(self) -> None:
         """How many labels each way of deciding takes. It draws nothing."""
         if not self.can_be_validated:
@@ -98,8 +91,8 @@ class LabelTarget:
             out().prose("The labels given so far are enough to validate the judge.")
         elif words := validation_advice(trial):
             out().prose(words)
-        if self._obstacle is None:
-            for line in advice.correction_advice(self._needs):
+        if self.plan.obstacle is None:
+            for line in self.plan.need_sentences("With --correct, rule") or [_NO_RULE]:
                 out().prose(line)
 
     def select(self, selector: Selector) -> tuple[list[int], SampleDrawn | None]:
@@ -116,9 +109,9 @@ class LabelTarget:
         if units := frame(self.answers, self.state, self.evaluator):
             require_outputs(self.cases, units)
         self.show_needs()
-        is_final = selector.correct and not selector.force and self._obstacle is None
-        if is_final and (waste := too_few(self._needs, selector.size)):
-            raise ConfigError(f"{waste} Draw more, drop --correct, or add --force.")
+        if selector.correct and not selector.force:
+            remedy = "Draw more, drop --correct, or add --force."
+            self.plan.check_correcting_size(selector.size, remedy)
         sample = draw_sample(
             self.answers,
             self.state,

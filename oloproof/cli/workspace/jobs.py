@@ -19,9 +19,8 @@ def warn(message: str) -> None:
 def submit(project: "Settings[ProjectConfig]", policy: "Policy", as_json: bool) -> None:
     from oloproof.workspace.client import submitting
 
-    plan = submitting.checked_plan(project, warn)
-    with connect() as connection:
-        job = submitting.submit(connection, project, plan, policy, warn)
+    with submitting.prepared_job(project, policy, warn) as prepared, connect() as connection:
+        job = submitting.submit(connection, project, policy, prepared)
     if as_json:
         return out().json(job_document(job), indent=0)
     out().line(f"Submitted {job.job_id}")

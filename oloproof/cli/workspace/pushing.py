@@ -1,6 +1,6 @@
 """What the commands that talk to a workspace share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from oloproof_events.workspace import Role
 
 if TYPE_CHECKING:
     from oloproof.config.project import ProjectConfig
+    from oloproof.report.views import View
     from oloproof.store.project import ProjectStore
     from oloproof.workspace.client.connection import Connection
     from oloproof.workspace.protocol.gate import Ruling
@@ -56,31 +57,60 @@ def send(
     connection: "Connection", store: "ProjectStore", run: str, egress: Collection[Category]
 ) -> "Ruling":
     from oloproof.workspace.client import uploading
+    from oloproof.workspace.protocol.runs import content_words
 
     project = store.journal.runs[run].opened.project
     include = uploading.allowed(connection, project, egress) if egress else []
     if capped := [category for category in egress if category not in include]:
         err().prose(f"oloproof: The workspace's owner does not take {', '.join(capped)}.")
     ruling = uploading.push_run(connection, store, run, include)
-    err().prose(f"Pushed {run} with {', '.join(include) or 'no content'}.")
+    dropped = [category for category in include if category in ruling.erased]
+    err().prose(f"Pushed {run} with {content_words(include, dropped)}.")
     return ruling
 
 
-def present(ruling: "Ruling", output: Output, document: Callable[[], Any], indent: int = 2) -> None:
-    from oloproof.report.terminal.gate import gate_line, show_decisions
+def view_now(ruling: "Ruling", name: str, config: Path | None) -> "View":
+    """The workspace's gate for the run asked for as `name`, held to the project as it is now.
+
+    Only this machine can tell that the project has changed, so the workspace's page does not.
+    """
+    from oloproof.api import deciding, staleness
+    from oloproof.store.project import has_store
+    from oloproof_projections.gate.reservations import blocked_too
 
     view = ruling.view()
+    if not has_store(root_of(config)):
+        return view
+    with store_of(config) as store:
+        if ruling.run_id not in store.journal.runs:
+            return view
+        changed = staleness.changes(store, store.fold(ruling.run_id), project_file(config))
+    view.stale = [change.what for change in changed]
+    view.gate = blocked_too(ruling.gate, ruling.policy, deciding.blocking(name, changed))
+    return view
+
+
+def present(
+    ruling: "Ruling", view: "View", output: Output, document: dict[str, Any], indent: int = 2
+) -> int:
+    """Returns the exit code. In JSON, the view's explanations follow `document`."""
+    from oloproof.report.conclusion import gate_line
+    from oloproof.report.terminal.gate import show_decisions
+
+    gate = view.gate
+    assert gate
 
     def show() -> None:
         out().line(f"Workspace: {ruling.url}")
-        out().line(gate_line(ruling.gate))
+        out().line(gate_line(gate))
         show_decisions(out(), view)
-        for note in ruling.notes:
+        for note in view.notes:
             out().prose(note)
         if (own := ruling.client_gate) and own.exit_code != ruling.gate.exit_code:
             out().prose(f"Under its own policy the run said {own.release_action}.")
 
-    output.present(view, document, show, indent)
+    output.present(view, lambda: document | view.explained(), show, indent)
+    return gate.exit_code
 
 
 def check_signed_in() -> None:
@@ -99,12 +129,10 @@ def push_and_decide(
     with connect() as connection:
         ruling = send(connection, store, state.run, project.egress)
 
-    def document() -> dict[str, Any]:
-        ours = {"verdict": ruling.gate, "gate": ruling.gate, **_beside_gate(ruling)}
-        return {"type": "result", **RunView(state).document(**ours)}
-
-    present(ruling, output, document, indent=0)
-    return ruling.gate.exit_code
+    own = RunView(state)
+    own.with_content = not out().is_public
+    document = own.document(verdict=ruling.gate, gate=ruling.gate, **_beside_gate(ruling))
+    return present(ruling, ruling.view([state]), output, {"type": "result", **document}, indent=0)
 
 
 def decide_remotely(run: str, config: Path | None, output: Output) -> int:
@@ -114,8 +142,9 @@ def decide_remotely(run: str, config: Path | None, output: Output) -> int:
 
     with connect() as connection:
         ruling = connection.inside("POST", f"/runs/{run_id(run, config)}/gate", Ruling)
-    present(ruling, output, lambda: structs.asdict(ruling.gate) | _beside_gate(ruling))
-    return ruling.gate.exit_code
+    view = view_now(ruling, run, config)
+    assert view.gate
+    return present(ruling, view, output, structs.asdict(view.gate) | _beside_gate(ruling))
 
 
 def _beside_gate(ruling: "Ruling") -> dict[str, Any]:

@@ -11,6 +11,7 @@ from msgspec import DecodeError, json
 
 from oloproof.errors import ConfigError
 from oloproof.network.http import printable_url
+from oloproof.network.proxies import transport
 from oloproof.workspace.client import logins
 from oloproof.workspace.protocol.accounts import Identity
 from oloproof.workspace.protocol.addresses import is_loopback
@@ -37,15 +38,15 @@ class Connection:
     def __init__(self, url: str, token: str | None = None) -> None:
         self.url = url
         self._is_local = is_loopback(urlsplit(url).hostname)
+        # Loading certificates is slow, and plain HTTP needs none.
         secure = url.startswith("https")
+        tls = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._client = httpx.Client(
             base_url=url + API,
             headers={"authorization": f"Bearer {token}"} if token else {},
             timeout=_TIMEOUT,
-            verify=httpx.create_ssl_context()
-            if secure
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=not self._is_local,  # a proxy would see the token in plain HTTP
+            transport=transport(url, tls),
+            trust_env=False,
         )
 
     @classmethod

@@ -27,6 +27,7 @@ def store_labels(journal: Journal, reviewed: Reviewed) -> tuple[int, bool]:
         (state.run, state.head, len(drawn)) != (sample.run, reviewed.head, len(sample.units))
         or not given.keys() <= drawn
         or any(label.criterion != sample.criterion for label, _ in reviewed.labels)
+        or any((x.run, x.criterion) != (sample.run, sample.criterion) for x, _ in reviewed.skips)
     ):
         raise ConfigError(f"The workspace's labels are of another record than {state.run} here.")
     with journal.store.transaction():
@@ -42,6 +43,12 @@ def store_labels(journal: Journal, reviewed: Reviewed) -> tuple[int, bool]:
             )
             for place, (x, note) in given.items()
             if not any((old.at, old.by) == (x.at, x.by) for old in known.blind(place))
+        ]
+        had = {(old.at, old.by) for skips in known.skips.values() for old in skips}
+        events += [
+            structs.replace(skip, note=keep_value(Category.label_notes, note, pieces))
+            for skip, note in reviewed.skips
+            if (skip.at, skip.by) not in had
         ]
         if events or new:
             journal.store.record(*events, *new, pieces=pieces)

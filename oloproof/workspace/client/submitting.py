@@ -1,20 +1,22 @@
 """Submitting a job. All that can be checked here is, before any case leaves."""
 
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import gettempdir
+from tempfile import TemporaryDirectory
 
 from msgspec import structs, to_builtins
 
 from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
-from oloproof.datasets.reading import read_dataset
-from oloproof.engine.budget import check_budget
+from oloproof.datasets.reading import repeats_sampled
+from oloproof.engine.prepare import Prepared, prepare
 from oloproof.engine.provenance import git_position
-from oloproof.engine.suite import Suite
+from oloproof.engine.request import RunRequest
 from oloproof.errors import ConfigError, within
+from oloproof.evaluators import Cascade
+from oloproof.evaluators.judges.base import ModelJudge
 from oloproof.masking import MASK, without_secrets
 from oloproof.network.access import Network
 from oloproof.settings.loading import Settings
@@ -37,30 +39,42 @@ class _Rehearsal(Network):
         return dict.fromkeys(self._names, MASK)
 
 
-def checked_plan(project: Settings[ProjectConfig], warn: Callable[[str], None]) -> Plan:
+@contextmanager
+def prepared_job(
+    project: Settings[ProjectConfig], policy: Policy, warn: Callable[[str], None]
+) -> Iterator[Prepared]:
     """It needs no workspace, and imports none of the project's code."""
     config = project.value
     with project.locating():
         declarations.refuse_python(config)
-        plan = Plan(config, project.path.parent)
         declarations.refuse_unsafe_requests(config)
-        check_budget(plan, warn)
+
+    def system() -> HttpSystem:
         assert config.system.http
         with within("system"):
-            system = HttpSystem(config.system, config.system.http, _Rehearsal(config))
-        plan.check_system(system)
-    declarations.check_egress(plan, config.egress, f"Add that to `egress` in {project.path.name}.")
-    return plan
+            return HttpSystem(config.system, config.system.http, _Rehearsal(config))
+
+    request = structs.replace(RunRequest.of(project, policy), systems=[system])
+    no_key = ProjectKey("")  # the worker has the project's key, and makes the digests and ids
+    with TemporaryDirectory() as folder, prepare(request, no_key, Path(folder), warn) as prepared:
+        fix = f"Add that to `egress` in {project.path.name}."
+        declarations.check_egress(prepared.plan, config.egress, fix)
+        yield prepared
 
 
 def portable(config: ProjectConfig, plan: Plan) -> ProjectConfig:
     """With its rubrics and schemas read in. A job has no cache, which is what `code_paths` are
     for, and the workspace takes validations only from an owner."""
+    # A judge's address may come from this machine's variables, which the worker does not have.
+    evaluators = tuple(
+        one.with_address() if isinstance(one, ModelJudge | Cascade) else one
+        for one in plan.evaluators
+    )
     system = structs.replace(
         config.system, code_paths=(), config=without_secrets(config.system.config)
     )
     return structs.replace(
-        config, dataset=SUITE, system=system, evaluators=tuple(plan.evaluators), validations=()
+        config, dataset=SUITE, system=system, evaluators=evaluators, validations=()
     )
 
 
@@ -73,38 +87,28 @@ def _check_workers(connection: Connection, config: ProjectConfig) -> None:
 
 
 def submit(
-    connection: Connection,
-    project: Settings[ProjectConfig],
-    plan: Plan,
-    policy: Policy,
-    warn: Callable[[str], None],
+    connection: Connection, project: Settings[ProjectConfig], policy: Policy, prepared: Prepared
 ) -> Job:
-    config, root = project.value, project.path.parent
+    config, plan, suite = project.value, prepared.plan, prepared.suite
     egress = tuple(allowed(connection, config.project, config.egress))
     declarations.check_egress(plan, egress, "Its owner's --max-egress does not allow that.")
     _check_workers(connection, config)
-    key = ProjectKey("")  # nothing that is made with it leaves
-    with project.locating():
-        suite = Suite(read_dataset(config.dataset, root, warn), plan, key, Path(gettempdir()), warn)
-    with closing(suite.rows) as rows:
-        with project.locating():
-            definitions = plan.definitions(rows, key)
-        policy.check_rules(definitions.check_rule, compares=False)
-        commit, branch = git_position(root)
-        submission = Submission(
-            declaration=to_builtins(structs.replace(portable(config, plan), egress=egress)),
-            policy=policy.value,
-            cases=len(suite),
-            commit=commit,
-            branch=branch,
-        )
-        path, offset = f"/jobs/{connection.inside('POST', '/jobs', Job, submission).job_id}", 0
-        try:
-            for chunk in chunked(rows.data(case) + b"\n" for case in range(len(suite))):
-                connection.inside("PUT", f"{path}/cases", Done, chunk, offset=offset)
-                offset += len(chunk)
-            return connection.inside("POST", f"{path}/queuing", Job)
-        except BaseException:
-            with suppress(ConfigError):
-                connection.inside("POST", f"{path}/cancellation", Job)
-            raise
+    commit, branch = git_position(project.path.parent)
+    submission = Submission(
+        declaration=to_builtins(structs.replace(portable(config, plan), egress=egress)),
+        policy=policy.value,
+        cases=len(suite),
+        repeats_sampled=repeats_sampled(config.dataset),
+        commit=commit,
+        branch=branch,
+    )
+    path, offset = f"/jobs/{connection.inside('POST', '/jobs', Job, submission).job_id}", 0
+    try:
+        for chunk in chunked(suite.rows.data(case) + b"\n" for case in range(len(suite))):
+            connection.inside("PUT", f"{path}/cases", Done, chunk, offset=offset)
+            offset += len(chunk)
+        return connection.inside("POST", f"{path}/queuing", Job)
+    except BaseException:
+        with suppress(ConfigError):
+            connection.inside("POST", f"{path}/cancellation", Job)
+        raise

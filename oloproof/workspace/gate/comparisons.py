@@ -31,17 +31,9 @@ def _compared(space: Workspace, candidate: str, baseline: str, _basis: int) -> C
     ours, theirs = space.fold(candidate), space.fold(baseline)
     in_force = space.summary(candidate).project.in_force
     policy = structs.replace(in_force.policy, rules=(), families=()) if in_force else NO_POLICY
-    alike = [
-        name
-        for name, info in ours.definitions.metrics.items()
-        if theirs.definitions.metrics.get(name) == info
-        and ours.definitions.behind(info) == theirs.definitions.behind(info)
-    ]
-    criteria = () if len(alike) == len(ours.definitions.metrics) else alike
     trust = trust_of(space, ours, in_force)
-    return ComparisonView(
-        decide_release(ours, Baseline(theirs, criteria, shared_cases=True), policy, trust)
-    )
+    release = decide_release(ours, Baseline(theirs, shared_cases=True), policy, trust)
+    return ComparisonView(release, rules=in_force.policy.rules if in_force else ())
 
 
 def record(space: Workspace, by: str, candidate: str, baseline: str) -> None:

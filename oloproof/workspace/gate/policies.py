@@ -10,13 +10,14 @@ from oloproof.workspace.errors import (
 )
 from oloproof.workspace.gate import rulings
 from oloproof.workspace.gate.findings import check_baseline
-from oloproof.workspace.gate.pins import pinned
+from oloproof.workspace.gate.pins import pinned, slice_keys
 from oloproof.workspace.protocol.gate import NewPolicy, PolicyInForce, ProjectSettings
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.run import Origin
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import AttemptSuperseded, BaselineSet, PolicySet
+from oloproof_projections.run.state import RunState
 
 _ATTEMPTS_REDECIDED = 20
 
@@ -35,11 +36,15 @@ def settings_of(space: Workspace, name: str) -> ProjectSettings:
         policy=event.policy,
         like=event.like.run,
         cases=started.cases,
-        validated=[e.criterion for e in started.evaluators if e.version in event.validations],
+        validated=[e.criterion for e in started.evaluators if event.vouched_for(e)],
         require_runner=event.require_runner,
         max_egress=event.max_egress,
     )
     return ProjectSettings(name, in_force, baseline)
+
+
+def _versions(state: RunState) -> set[str]:
+    return {version for evaluator in state.started.evaluators for version in evaluator.versions}
 
 
 def set_policy(
@@ -55,13 +60,15 @@ def set_policy(
     policy = Policy(new.policy, "the policy")
     for compares in (False, True):
         policy.check_rules(state.definitions.check_rule, compares=compares)
-    if not new.validations.keys() <= {e.version for e in state.started.evaluators}:
+    if not new.validations.keys() <= _versions(state):
         raise ConfigError(
             f"A validation is of no evaluator of {state.run}: the judge has changed since it was "
             "validated, or the run was made with another project key."
         )
     if not all(follows_from_counts(one) for some in new.validations.values() for one in some):
         raise ConfigError("A validation's figures do not follow from its counts.")
+    known = owner.in_force.slice_keys if owner.in_force else {}
+    keys = slice_keys(pinned(space, state.run), new.policy, known)
     with space.writing() as store:
         with space.reading():
             if replaces not in (None, len(owner.policies)):
@@ -76,6 +83,7 @@ def set_policy(
                 validations=new.validations,
                 require_runner=new.require_runner,
                 max_egress=new.max_egress,
+                slice_keys=keys,
             )
         )
     rulings.decide(space, by, state.run)
@@ -88,11 +96,11 @@ def accept_suite(space: Workspace, by: str, run: str, replaces: int | None = Non
         in_force, number = project.in_force, len(project.policies)
     if in_force is None:
         raise Conflict("The project has no policy yet. Set one with `oloproof policy set`.")
-    versions = {evaluator.version for evaluator in space.fold(run).started.evaluators}
+    versions = _versions(space.fold(run))
     new = NewPolicy(
         policy=in_force.policy,
         like=run,
-        validations={v: found for v, found in in_force.validations.items() if v in versions},
+        validations={v: vouched for v, vouched in in_force.validations.items() if v in versions},
         require_runner=in_force.require_runner,
         max_egress=in_force.max_egress,
     )

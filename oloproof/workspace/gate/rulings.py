@@ -1,6 +1,6 @@
 """The workspace's gate: a run's own finding, and the FAILs of other attempts that stand."""
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from oloproof.errors import VerificationError
 from oloproof.store.writer import now
@@ -8,14 +8,9 @@ from oloproof.workspace.gate.findings import Finding, finding
 from oloproof.workspace.protocol.gate import Ruling
 from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.workspace import Workspace
-from oloproof_events.policy import GLOBAL, Rule
-from oloproof_events.results import Decision, Gate
-from oloproof_events.vocabulary import Action, Reason, State
+from oloproof_events.policy import GLOBAL
 from oloproof_events.workspace import RunRuled
-from oloproof_projections.gate.decisions import ALWAYS_BLOCK, decision, gate
-
-_ATTEMPTS_NAMED = 3
-_UNDECIDED_EXIT = 3
+from oloproof_projections.gate.reservations import standing_gate
 
 
 class Ruled(Struct, frozen=True):
@@ -50,45 +45,20 @@ def rule_on(space: Workspace, run: str) -> Ruled:
             decided = {}
             notes.append(f"Another attempt on this commit cannot be read: {error}.")
 
-    def decide(rule: Rule) -> Decision:
-        own, runs = decided.get(rule.id), failed_by.get(rule.id)
-        if own is None:
-            reason = Reason.workspace_cannot_decide
-            return decision(rule, State.INSUFFICIENT_EVIDENCE, [reason], found.policy)
-        if not runs or own.state is State.FAIL:
-            return own
-        more = f" and {len(runs) - _ATTEMPTS_NAMED} more" if len(runs) > _ATTEMPTS_NAMED else ""
-        notes.append(
-            f"Rule '{rule.id}' failed in {', '.join(runs[:_ATTEMPTS_NAMED])}{more}, on the same "
-            f"commit and system version. By itself this run reads {own.state}."
-        )
-        made = decision(rule, State.FAIL, [Reason.another_attempt_failed], found.policy)
-        if own.release_action is Action.BLOCK:  # a FAIL that only warns must not lift a block
-            kept = [reason for reason in own.reasons if reason in ALWAYS_BLOCK]
-            made = structs.replace(
-                made, reasons=(*made.reasons, *kept), release_action=Action.BLOCK
-            )
-        return made
-
-    rules = found.policy.rules
-    verdict = gate([decide(rule) for rule in rules], found.policy, partial=state.partial)
-    if not found.number:
-        verdict = Gate(
-            release_action=Action.BLOCK,
-            exit_code=verdict.exit_code or _UNDECIDED_EXIT,
-            decisions=verdict.decisions,
-            reasons=(*verdict.reasons, Reason.workspace_cannot_decide),
-        )
+    verdict, standing = standing_gate(
+        found.policy, decided, failed_by, partial=state.partial, has_policy=bool(found.number)
+    )
     ruling = Ruling(
         run_id=run,
         project=summary.project.name,
         gate=verdict,
-        notes=tuple(notes),
+        notes=(*notes, *standing),
         client_gate=state.gate,
         policy=found.policy,
         baseline=found.baseline,
         metrics=tuple(state.slices.named(found.metrics)),
         differences=tuple(found.differences),
+        erased=tuple(sorted(summary.erased)),
     )
     return Ruled(ruling, found, basis)
 

@@ -6,13 +6,16 @@ from contextlib import AbstractContextManager, suppress
 
 from oloproof.config.project import ProjectConfig
 from oloproof.errors import ConfigError, VerificationError
-from oloproof.workspace.accounts import credentials
+from oloproof.store.signing import key_text, public_key
+from oloproof.store.writer import now
+from oloproof.workspace.accounts import credentials, runners
 from oloproof.workspace.errors import (
     Conflict,
     Forbidden,
 )
 from oloproof.workspace.gate import rulings
 from oloproof.workspace.gate.pins import pinned
+from oloproof.workspace.gate.rankings import keep_differences
 from oloproof.workspace.jobs import salvage, submissions
 from oloproof.workspace.protocol import declarations
 from oloproof.workspace.protocol.jobs import (
@@ -25,6 +28,7 @@ from oloproof.workspace.protocol.jobs import (
     Secrets,
     Worker,
     progress_of,
+    runner_challenge,
 )
 from oloproof.workspace.protocol.runs import Push
 from oloproof.workspace.runs import intake
@@ -34,7 +38,7 @@ from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.bundle import Header
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category, StopCause
-from oloproof_events.workspace import JobState, Role
+from oloproof_events.workspace import JobState, Role, RunLeasedToRunner
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.redaction import redacted
 from oloproof_projections.run.state import RunState
@@ -74,11 +78,37 @@ def _key_wanted(space: Workspace, job: Job) -> str | None:
     return None
 
 
+def check_runner(space: Workspace, actor: Actor, worker: Worker) -> None:
+    if worker.runner and not worker.runner.covers(*runner_challenge(space.name, actor.name)):
+        raise Forbidden("The worker's proof of its runner key is not for this token.")
+
+
+def _needs_runner(space: Workspace, job: Job) -> bool:
+    with space.reading() as ledger:
+        project = ledger.projects.get(job.project)
+        return bool(project and project.in_force and project.in_force.require_runner)
+
+
+def _with_key(space: Workspace, job: Job, present: Present) -> Present:
+    key = _key_wanted(space, job)
+    return [(a, w) for a, w in present if a.reaches(job.project) and key in (None, w.key_id)]
+
+
 def _takers(space: Workspace, job: Job, present: Present) -> Present:
     """Those that allow its hosts; or if none does, any, which will refuse it and say why."""
-    key = _key_wanted(space, job)
-    able = [(a, w) for a, w in present if a.reaches(job.project) and key in (None, w.key_id)]
+    able = _with_key(space, job, present)
+    if _needs_runner(space, job):
+        keys = runners.registered_keys(space)
+        able = [(a, w) for a, w in able if w.runner and w.runner.key in keys]
     return [(a, w) for a, w in able if set(job.hosts) <= set(w.hosts)] or able
+
+
+def _may_inherit(space: Workspace, job: Job, worker: Worker) -> bool:
+    """A signature vouches for every result, so a runner starts afresh after an unsigned worker."""
+    if not (worker.runner and job.runs):
+        return True
+    keys = {worker.runner.key, *runners.registered_keys(space)}
+    return runners.unvouched_lease(space, job.runs[-1], keys) is None
 
 
 def waiting_for(space: Workspace, job: Job, present: Present) -> str | None:
@@ -86,6 +116,11 @@ def waiting_for(space: Workspace, job: Job, present: Present) -> str | None:
         return None
     if not any(actor.reaches(job.project) for actor, _ in present):
         return "No worker is running. Start one with `oloproof worker`."
+    if _with_key(space, job, present):
+        return (
+            "The policy requires a runner, and no worker signs as a registered one. Start one with "
+            "OLOPROOF_RUNNER_KEY naming the file of a key that `oloproof runner list` shows."
+        )
     return (
         f"No worker has this project's key ({_key_wanted(space, job)}). Start one with "
         "OLOPROOF_PROJECT_KEY set to what `oloproof key` prints where the pinned run was made."
@@ -94,16 +129,18 @@ def waiting_for(space: Workspace, job: Job, present: Present) -> str | None:
 
 def claim(space: Workspace, actor: Actor, worker: Worker, present: Present) -> Lease | None:
     expire(space)
-    for found in jobs_table.in_state(space.store, JobState.queued):
-        if (actor, worker) not in _takers(space, found, present):
+    for queued in jobs_table.in_state(space.store, JobState.queued):
+        if (actor, worker) not in _takers(space, queued, present):
             continue
+        inherits = _may_inherit(space, queued, worker)
         with space.writing() as store:
-            job, lease = jobs_table.get(store, found.job_id), secrets.token_hex(16)
-            if job == found:
+            job, lease = jobs_table.get(store, queued.job_id), secrets.token_hex(16)
+            if job == queued:
                 leases_table.add(store, job.job_id, lease, actor.token, worker.lease_s)
                 job.worker, job.key_id = actor.token, worker.key_id
+                job.runner = key_text(worker.runner.key) if worker.runner else None
                 submissions.move(store, actor.name, job, JobState.running)
-                return Lease(lease, job, submissions.submission(store, job))
+                return Lease(lease, job, submissions.submission(store, job), inherits)
     return None
 
 
@@ -183,9 +220,9 @@ def _recover(space: Workspace, job: Job, lease: str) -> None:
     def current(store: Store) -> Job:
         if not leases_table.exists(store, lease):
             raise _AlreadyClosed
-        found = jobs_table.get(store, job.job_id)
-        found.leases_lost += 1
-        return found
+        stored = jobs_table.get(store, job.job_id)
+        stored.leases_lost += 1
+        return stored
 
     last_chance = job.leases_lost + 1 >= MAX_LOST
     problem = f"{MAX_LOST} workers were lost while they ran it." if last_chance else None
@@ -219,11 +256,14 @@ def _close(
 ) -> None:
     """The run, the end of the lease and the job's next state land together."""
     with space.writing() as store:
-        job, state = current(store), JobState.queued
+        job, state, dropped = current(store), JobState.queued, False
         if run:
             evidence, folded = run
-            intake.keep(space, by, evidence.run, Push(), evidence)
+            dropped = intake.keep(space, by, evidence.run, Push(), evidence)
             job.runs.append(evidence.run)
+            if job.runner:
+                key = public_key(job.runner)
+                store.record(RunLeasedToRunner(at=now(), by=by, run=evidence.run, key=key))
             job.progress = progress_of(folded)
             assert folded.sealed
             if folded.sealed.cause in (None, StopCause.budget):
@@ -232,9 +272,11 @@ def _close(
                 job_files.write(store, job.job_id, evidence.run, redacted(evidence, set(Category)))
         leases_table.delete(store, lease)
         job_files.discard(store, job.job_id, lease)
-        job.problem, job.worker = problem, None
+        job.problem, job.worker, job.runner = problem, None, None
         if job.cancelling or problem:
             state = JobState.cancelled if job.cancelling else JobState.failed
         submissions.move(store, by, job, state)
     if run:
+        if dropped:
+            keep_differences(space, by, run[1])
         rulings.decide(space, by, run[0].run)

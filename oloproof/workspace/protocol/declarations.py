@@ -10,6 +10,7 @@ from oloproof.errors import ConfigError, FieldPath, within
 from oloproof.evaluators import Cascade, CustomEvaluator, Evaluator, JsonSchema
 from oloproof.evaluators.judges.base import ModelJudge
 from oloproof.evaluators.judges.text import TextJudge
+from oloproof.evaluators.registry import PlugInEntry
 from oloproof.masking import SHORTEST_CREDENTIAL
 from oloproof.network.http import check_url
 from oloproof.settings.loading import convert_settings
@@ -62,10 +63,10 @@ def refuse_python(config: ProjectConfig) -> None:
             "system",
         )
     for field, evaluator in _evaluators(config):
-        if isinstance(evaluator, CustomEvaluator):
+        if isinstance(evaluator, CustomEvaluator | PlugInEntry):
             raise ConfigError(
-                "a job runs no Python, so it has no custom evaluator. Use built-in evaluators and "
-                "judges, or run it yourself with `oloproof run --push`.",
+                "a job runs no Python, so it has no custom evaluator or plug-in. Use built-in "
+                "evaluators and judges, or run it yourself with `oloproof run --push`.",
                 *field,
             )
 

@@ -1,5 +1,6 @@
 """Messages about a project's policy and a run's gate."""
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Annotated
 
@@ -9,8 +10,9 @@ from oloproof.report.views import View
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric, Result
 from oloproof_events.run import RunId
-from oloproof_events.trust import Validation
+from oloproof_events.trust import Trust, Validation
 from oloproof_events.vocabulary import Category, Record
+from oloproof_projections.run.state import RunState
 
 
 class Ruling(Result, frozen=True, kw_only=True):
@@ -28,8 +30,11 @@ class Ruling(Result, frozen=True, kw_only=True):
     metrics: tuple[Metric, ...]
     differences: tuple[Metric, ...]
     """From the baseline, as the comparison rules read them."""
+    erased: tuple[Category, ...] = ()
+    """The categories of which the workspace keeps none or only a part, since it was erased."""
 
-    def view(self) -> View:
+    def view(self, runs: Sequence[RunState] = (), trust: Mapping[str, Trust] | None = None) -> View:
+        """With the run and the trust in its evaluators, the view can say more."""
         return View(
             list(self.metrics),
             self.gate,
@@ -38,6 +43,8 @@ class Ruling(Result, frozen=True, kw_only=True):
             title=f"The workspace's gate for {self.run_id}",
             link=self.url,
             notes=self.notes,
+            runs=runs,
+            trust=trust,
         )
 
 

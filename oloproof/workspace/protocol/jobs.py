@@ -1,6 +1,7 @@
 """What clients, workers and the server say to each other of runners, credentials and jobs."""
 
 from datetime import datetime
+from hashlib import sha256
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -11,6 +12,7 @@ from oloproof_events.bundle import Header
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Result
 from oloproof_events.run import Count, RunId
+from oloproof_events.signatures import Signature
 from oloproof_events.vocabulary import Record
 from oloproof_events.workspace import JobState
 from oloproof_projections.run.state import ERRORED, TIMED_OUT, RunState
@@ -60,6 +62,7 @@ class Submission(Record, frozen=True, kw_only=True):
     """As oloproof.yaml has it, with every file that it names read in."""
     policy: ReleasePolicy
     cases: Count
+    repeats_sampled: bool = False
     commit: ProjectName | None = None
     branch: ProjectName | None = None
 
@@ -88,6 +91,8 @@ class Job(Struct, kw_only=True):
     progress: JobProgress = JobProgress()
     cancelling: bool = False
     worker: str | None = None
+    runner: str | None = None
+    """The public key that its present worker signs with."""
     key_id: str | None = None
     """Of the project key that its runs are made with."""
     runs: list[RunId] = []
@@ -104,12 +109,21 @@ class Worker(Record, frozen=True):
     hosts: Hosts
     key_id: Word
     lease_s: Annotated[int, Meta(ge=1, le=3600)]
+    runner: Signature | None = None
+    """Of `runner_challenge`, to prove that it holds the key that it will sign runs with."""
+
+
+def runner_challenge(workspace: str, token_name: str) -> tuple[str, bytes]:
+    """A project and a head to sign. No project has an empty name, so this vouches for no run."""
+    return "", sha256(f"worker:{workspace}/{token_name}".encode()).digest()
 
 
 class Lease(Struct):
     id: LeaseId
     job: Job
     submission: Submission
+    inherits: bool = True
+    """Whether the worker may take over the results of the job's earlier runs."""
 
 
 class Claim(Struct):

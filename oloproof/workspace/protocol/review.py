@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from oloproof_events.journal import LabelRecorded, SampleDrawn
 from oloproof_events.run import Count, RunId
 from oloproof_events.vocabulary import Record
+from oloproof_events.workspace import CaseSkipped
 
 MAX_NOTE = 2000
 Choice = Literal["pass", "fail", "skip"]
@@ -89,6 +90,8 @@ class Assignment(Struct, kw_only=True):
     and `exhibit` is the content that was pushed, if any."""
 
     position: int
+    note: str = ""
+    """What this reviewer wrote with an answer to the case that they then took back."""
     url: str | None = None
     ticket: str | None = None
     exhibit: Exhibit | None = None
@@ -123,3 +126,5 @@ class Reviewed(Struct):
     sample: SampleDrawn | None = None
     labels: list[tuple[LabelRecorded, str]] = []
     """Each with its note."""
+    skips: list[tuple[CaseSkipped, str]] = []
+    """Those that have a note, each with it."""

@@ -7,7 +7,8 @@ from functools import cached_property
 from oloproof.errors import ConfigError
 from oloproof.labels import lifecycle
 from oloproof.labels.labelling import fresh_seed
-from oloproof.labels.needs import correction_words, need_of, too_few, validation_advice
+from oloproof.labels.needs import validation_advice
+from oloproof.labels.plan import LabelPlan
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
     Conflict,
@@ -19,19 +20,15 @@ from oloproof.workspace.storage.review_table import SampleCases
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.journal import ReviewOpened
 from oloproof_events.policy import ReleasePolicy
-from oloproof_projections.gate.label_needs import MOST_LABELS, CorrectionNeed, correction_needs
+from oloproof_projections.gate.label_needs import MOST_LABELS
 from oloproof_projections.journal.evaluator_versions import Version
 from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.samples import (
     drawn,
-    frame,
     labelled_evaluator,
     reuses,
-    why_uncorrectable,
 )
-
-_WITHOUT_A_NEED = 50
 
 
 class ReviewTarget:
@@ -65,7 +62,9 @@ class ReviewTarget:
             other.sample.run
             for other in self._alike
             if other is not self.review
-            and self.info in self._answers.state(other.sample.run).started.evaluators
+            and any(
+                map(self.info.is_same_as, self._answers.state(other.sample.run).started.evaluators)
+            )
         ]
         return Version(self.info, [self.state.run, *others])
 
@@ -78,15 +77,11 @@ class ReviewTarget:
         return lifecycle.Trial(self._answers, self.version, self.policy)
 
     @cached_property
-    def _obstacle(self) -> str | None:
-        return why_uncorrectable(self._answers, self.state, self.evaluator)
-
-    @cached_property
-    def _needs(self) -> list[CorrectionNeed]:
-        return [] if self._obstacle else correction_needs(self.policy, self.state, self.evaluator)
+    def _plan(self) -> LabelPlan:
+        return LabelPlan(self._answers, self.state, self.evaluator, self.policy)
 
     def _check_first(self) -> None:
-        """Or one could draw again and again, and keep the sample that suits."""
+        """A run gets one sample, or one could draw again and again and keep the one that suits."""
         if self.review:
             raise Conflict(f"This run has its one sample for '{self.info.criterion}' already.")
         for other in (other for other in self._alike if not other.closed):
@@ -101,30 +96,25 @@ class ReviewTarget:
 
     def plan(self) -> SamplePlan:
         self._check_first()
-        width = self.state.started.replicates
-        units = frame(self._answers, self.state, self.evaluator)
-        cases = min(len({unit // width for unit in units}), MOST_LABELS)
-        if not cases:
+        plan, trial = self._plan, None
+        if not plan.cases:
             raise ConfigError(f"This run has no output to label for '{self.info.criterion}'.")
-        needs = [f"Rule '{need.rule.id}' {correction_words(need)}." for need in self._needs]
-        sizes = [need.usual or cases for need in self._needs if need.agreeing]
         with suppress(ConfigError):
             trial = self.trial()
-            needs += filter(None, [validation_advice(trial)])
-            sizes = sizes or [need_of(trial).sample or _WITHOUT_A_NEED]
+        advice = validation_advice(trial) if trial else ""
         return SamplePlan(
             criterion=self.info.criterion,
-            cases=cases,
-            can_correct=bool(self._needs),
-            can_decide=bool(self._needs) and not too_few(self._needs, cases),
-            suggested=min(max(sizes, default=_WITHOUT_A_NEED), cases),
-            needs=needs,
+            cases=plan.cases,
+            can_correct=bool(plan.needs),
+            can_decide=plan.can_decide,
+            suggested=plan.suggested_size(trial),
+            needs=[*plan.need_sentences(), *filter(None, [advice])],
             cautions=list(self._cautions()),
         )
 
     def _cautions(self) -> Iterator[str]:
-        if not self._needs:
-            why = self._obstacle or "no `min` or `max` rule reads this criterion"
+        if not self._plan.needs:
+            why = self._plan.obstacle or "no `min` or `max` rule reads this criterion"
             yield f"A sample of this run can validate the judge, but corrects nothing: {why}."
         if not rulings.rule_on(self._space, self.state.run).finding.decided:
             yield "As things stand the workspace cannot decide this run, whatever the labels say."
@@ -138,10 +128,11 @@ class ReviewTarget:
         self._check_first()
         if not 0 < draw.size <= MOST_LABELS:
             raise ConfigError(f"A sample has from 1 to {MOST_LABELS:,} cases.")
-        if draw.corrects and not self._needs:
+        if draw.corrects and not self._plan.needs:
             raise ConfigError(f"Nothing was drawn. {next(self._cautions())}")
-        if draw.corrects and not draw.force and (waste := too_few(self._needs, draw.size)):
-            raise ConfigError(f"{waste} Draw more, only validate with it, or force it.")
+        if draw.corrects and not draw.force:
+            remedy = "Draw more, only validate with it, or force it."
+            self._plan.check_correcting_size(draw.size, remedy)
         sample = drawn(
             self._answers,
             self.state,
@@ -165,20 +156,20 @@ def subject(space: Workspace, run: str, criterion: str) -> Iterator[ReviewTarget
 
 
 def draw_sample(space: Workspace, by: str, run: str, draw: Draw) -> ReviewProgress:
-    with subject(space, run, draw.criterion) as found:
-        found.open(by, draw)
+    with subject(space, run, draw.criterion) as target:
+        target.open(by, draw)
     reviews = Reviews(space)
-    return reviews.progress(reviews.get(sample_id(run, found.info.criterion)))
+    return reviews.progress(reviews.get(sample_id(run, target.info.criterion)))
 
 
 def validate(space: Workspace, by: str, run: str, criterion: str) -> None:
     """Trust this version of the judge in every run, if the labels clear the policy's bars."""
-    with subject(space, run, criterion) as found:
-        found.trial().validate(by)
+    with subject(space, run, criterion) as target:
+        target.trial().validate(by)
     rulings.decide(space, by, run)
 
 
 def retire(space: Workspace, by: str, run: str, criterion: str) -> None:
-    with subject(space, run, criterion) as found:
-        lifecycle.retire(space.writer.journal, found.version, by)
+    with subject(space, run, criterion) as target:
+        lifecycle.retire(space.writer.journal, target.version, by)
     rulings.decide(space, by, run)

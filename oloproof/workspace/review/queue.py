@@ -18,7 +18,7 @@ from oloproof.workspace.storage.review_table import SampleCases
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.journal import ReviewClosed
 from oloproof_events.storage.store import Store
-from oloproof_projections.journal.labels import place_of
+from oloproof_projections.journal.labels import last_note, place_of
 
 HOLD_SECONDS = 600
 """After this, a case that has no answer may go to someone else."""
@@ -61,14 +61,18 @@ class Queue:
     def _assignment(self, reviews: Reviews, review: Review, position: int) -> Assignment:
         run, criterion = review.sample.run, review.sample.criterion
         unit = review.sample.units[position]
+        with self._space.reading() as ledger:
+            place = place_of(self._state, unit)
+            note = last_note(ledger.journal, criterion, place, self._reviewer)
         collector = reviews.collectors.get(review.summary.project.name)
         if not collector or jobs_table.made(self._space.store, run):
-            found = exhibit(self._space.store, self._state, criterion, unit)
-            return Assignment(position=position, exhibit=found)
+            shown = exhibit(self._space.store, self._state, criterion, unit)
+            return Assignment(position=position, note=note, exhibit=shown)
         expires = int(time.time()) + tickets.TICKET_SECONDS
         ticket = tickets.Ticket(run, review.head, criterion, unit, expires)
         return Assignment(
             position=position,
+            note=note,
             url=collector + tickets.case_path(run, unit),
             ticket=tickets.signed(ticket, ticket_secret(self._space)),
         )
@@ -105,11 +109,10 @@ class Queue:
             if note and not Reviews(space).takes_notes(review.summary):
                 raise Forbidden("This run's `egress` does not let the workspace keep notes.")
             cases.answer(answer.position, answer.choice)
-            if answer.choice != "skip":
-                place = place_of(self._state, review.sample.units[answer.position])
-                passed, criterion = answer.choice == "pass", review.sample.criterion
-                label = Label(criterion, place, self._reviewer, passed, blind=True, note=note)
-                record_labels(space.writer.journal, [label])
+            place = place_of(self._state, review.sample.units[answer.position])
+            passed = None if answer.choice == "skip" else answer.choice == "pass"
+            label = Label(review.sample.criterion, place, self._reviewer, passed, True, note)
+            record_labels(space.writer.journal, [label])
             if cases.any_unanswered():
                 return
             _record_closing(store, review, self._reviewer)

@@ -23,7 +23,7 @@ from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.journal import CollectorSet, ReviewClosed, ReviewOpened, SampleDrawn
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import ErasureOrdered
-from oloproof_projections.journal.labels import Labels
+from oloproof_projections.journal.labels import CaseNote, Labels, case_notes
 
 _ADDRESS = re.compile(r"https?://[a-z0-9.-]+(:\d+)?", re.ASCII)
 """What a Content-Security-Policy can name, and nothing that would mean more there."""
@@ -126,11 +126,23 @@ class Reviews:
         if not review.closed:
             return Reviewed(progress, review.head)
         with self._space.reading() as ledger:
-            given, notes = Labels(ledger.journal, sample.criterion).given, ledger.journal.content
-            labels = [x for place in given if place[0] == sample.run for x in given[place]]
-            erased = sample.run in self._notes_erased
-            said = [(x, "" if erased else notes.value(x.note, "")) for x in labels]
-        return Reviewed(progress, review.head, sample, said)
+            known, text = Labels(ledger.journal, sample.criterion), ledger.journal.content.value
+            labels = [x for at, given in known.given.items() if at[0] == sample.run for x in given]
+            skips = [x for at, given in known.skips.items() if at[0] == sample.run for x in given]
+            return Reviewed(
+                progress,
+                review.head,
+                sample,
+                [(label, text(label.note, "")) for label in labels],
+                [(skip, note) for skip in skips if (note := text(skip.note, ""))],
+            )
+
+    def notes(self, run: str) -> list[CaseNote]:
+        """Those of the run's closed samples, since a note would give away an open one's labels."""
+        with self._space.reading() as ledger:
+            written = case_notes(ledger.journal, run)
+        reviews = {note.criterion: self.of_run(run, note.criterion) for note in written}
+        return [note for note in written if (review := reviews[note.criterion]) and review.closed]
 
 
 def _collector_address(typed: str, origin: str) -> str:
@@ -148,9 +160,7 @@ def _collector_address(typed: str, origin: str) -> str:
 
 def set_collector(space: Workspace, by: str, project: str, address: str, origin: str) -> None:
     """An empty address removes it. `origin` is the workspace's own."""
-    with space.reading() as ledger:
-        if project not in ledger.projects:
-            raise NotFound(f"There is no project '{project}'. Push a run of it first.")
+    space.project(project)
     url = _collector_address(address, origin) if address.strip() else None
     with space.writing() as store:
         if Reviews(space).collectors.get(project) != url:

@@ -1,62 +1,141 @@
-"""Erasing a run's content, and keeping it from coming back in another run's cache hits."""
+"""Erasing content in a workspace: one run's, or a case's or a category's across a project."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from msgspec import structs
-
+from oloproof.errors import ConfigError, nearest
 from oloproof.store.erasing import Eraser
 from oloproof.store.writer import now
-from oloproof.workspace.storage import erased_table
+from oloproof.workspace.errors import NotFound
+from oloproof.workspace.gate.rankings import keep_project_differences
+from oloproof.workspace.protocol.runs import ErasureReport
+from oloproof.workspace.runs.erased_content import by_case, id_mark
+from oloproof.workspace.storage import erased_table, jobs_table, uploads
+from oloproof.workspace.storage.ledger import Project
 from oloproof.workspace.storage.workspace import Workspace
-from oloproof_events.chain import Block
-from oloproof_events.content import Content
 from oloproof_events.event import refs
-from oloproof_events.journal import Erasure
-from oloproof_events.storage.store import Store
+from oloproof_events.run import CaseExecuted, CaseListed, RunEvent
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace import ErasureOrdered
-from oloproof_projections.run.reader import Absences, Evidence
+from oloproof_events.workspace import ErasureOrdered, ProjectErasureOrdered
+from oloproof_projections.run.reader import Evidence
 
 
-def erase(space: Workspace, by: str, run: str, categories: Collection[Category]) -> None:
-    """It covers content that has not arrived yet, too."""
-    digests = [
-        ref.digest
-        for page in space.evidence(run).pages()
-        for ref in refs(*page.events)
-        if ref.category in categories
-    ]
-    with space.writing() as store:
-        erased_table.add_pieces(store, digests)
-        store.record(
-            ErasureOrdered(at=now(), by=by, run=run, categories=tuple(sorted(set(categories))))
+def erase_run(space: Workspace, by: str, run: str, wanted: Collection[Category]) -> ErasureReport:
+    """Its content, and the same categories of each case in which another run reused its answer."""
+    project, categories = space.summary(run).project, tuple(sorted(set(wanted)))
+    with space.alone():
+        keep_project_differences(space, by, project)
+        others = [summary.id for summary in project.runs if summary.id != run]
+        with space.writing() as store:
+            outputs = _bar_content(space, project, [run], categories)
+            store.record(ErasureOrdered(at=now(), by=by, run=run, categories=categories))
+        reached = _carry_out(space, [run], (), categories)
+        reused = {other: _cases_reusing(space.evidence(other), outputs) for other in others}
+        if reusers := [other for other in others if reused[other]]:
+            reached |= _carry_out(space, reusers, set[str]().union(*reused.values()), categories)
+    rows = {listed.fingerprint for listed in _listed(space, [run])}
+    holders = [other for other in others if _holds(space.evidence(other), rows, categories)]
+    return _report(space, project, reached, holders)
+
+
+def erase_in_project(
+    space: Workspace, by: str, name: str, cases: Collection[str], wanted: Collection[Category]
+) -> ErasureReport:
+    """These cases, or with none named all of them, in every run of the project."""
+    if not (cases or wanted):
+        raise ConfigError("Say what to erase: a case, a category or both.")
+    project, categories = space.project(name), tuple(sorted(set(wanted or Category)))
+    with space.alone():
+        runs, named = [summary.id for summary in project.runs], set(cases)
+        rows = {(listed.id, listed.fingerprint) for listed in _listed(space, runs)}
+        known = {case_id for case_id, _ in rows}
+        for unknown in sorted(named - known):
+            raise NotFound(
+                f"No run of '{name}' has a case '{unknown}'.{nearest(unknown, known)} Nothing was "
+                "erased."
+            )
+        prints = {fingerprint for case_id, fingerprint in rows if case_id in named or not named}
+        # An earlier release may have generated another id for the same row.
+        ids = (
+            {case_id for case_id, fingerprint in rows if fingerprint in prints} if named else set()
         )
-    with space.alone() as store:
-        Eraser(store, [run], (), categories).carry_out()
+        keep_project_differences(space, by, project)
+        with space.writing() as store:
+            if named:
+                erased_table.add_cases(store, name, [*prints, *map(id_mark, ids)], categories)
+            else:
+                _bar_content(space, project, runs, categories)
+                # The same row is the same content in any run, which is not so of a new output.
+                erased_table.add_cases(store, name, prints, {Category.raw_inputs} & {*categories})
+            store.record(
+                ProjectErasureOrdered(
+                    at=now(), by=by, project=name, cases=tuple(sorted(named)), categories=categories
+                )
+            )
+        reached = _carry_out(space, runs, ids, categories)
+    return _report(space, project, reached, [])
 
 
-def without_erased(store: Store, evidence: Evidence) -> Evidence:
-    """The same run, with whatever was erased here taken out and marked as erased."""
-    if erased_table.is_empty(store):
-        return evidence
-    gone: set[bytes] = set()
-    seqs: defaultdict[Category, list[int]] = defaultdict(list)
+def _events(space: Workspace, runs: Iterable[str]) -> Iterator[RunEvent]:
+    return (event for run in runs for page in space.evidence(run).pages() for event in page.events)
+
+
+def _listed(space: Workspace, runs: Iterable[str]) -> Iterator[CaseListed]:
+    return (event for event in _events(space, runs) if isinstance(event, CaseListed))
+
+
+def _bar_content(
+    space: Workspace, project: Project, runs: Sequence[str], categories: Collection[Category]
+) -> set[bytes]:
+    """Keep these runs' content out of later pushes. Returns the digests of their outputs."""
+    pieces, outputs = set[bytes](), set[bytes]()
+    for event in _events(space, runs):
+        pieces.update(ref.digest for ref in refs(event) if ref.category in categories)
+        if isinstance(event, CaseExecuted) and event.output:
+            outputs.add(event.output.digest)
+    erased_table.add_pieces(space.writer, pieces)
+    erased_table.add_cases(space.writer, project.name, outputs, categories)
+    return outputs
+
+
+def _cases_reusing(evidence: Evidence, outputs: Collection[bytes]) -> set[str]:
+    ids, reusing = [], set()
     for page in evidence.pages():
-        found = erased_table.pieces_among(store, page.content)
-        gone |= found
-        for seq, event in enumerate(page.events if found else (), page.block.first):
-            for ref in refs(event):
-                if ref.digest in gone:
-                    seqs[ref.category].append(seq)
-    if not gone:
-        return evidence
+        for event in page.events:
+            if isinstance(event, CaseListed):
+                ids.append(event.id)
+            elif (
+                isinstance(event, CaseExecuted) and event.output and event.output.digest in outputs
+            ):
+                reusing.add(ids[event.case])
+    return reusing
 
-    def blocks() -> Iterator[Block]:
-        for block in evidence.blocks():
-            kept = [p for digest, p in Content.of(block.pieces).items() if digest not in gone]
-            yield structs.replace(block, pieces=kept)
 
-    away = evidence.absences
-    erased = [*away.erasures, *(Erasure((category,), tuple(at)) for category, at in seqs.items())]
-    return structs.replace(evidence, blocks=blocks, absences=Absences(away.withheld, erased))
+def _holds(evidence: Evidence, rows: Collection[bytes], categories: Collection[Category]) -> bool:
+    """Whether the run has content of these categories for a case with one of these fingerprints."""
+    shared = set()
+    for page, cases in by_case(evidence):
+        for event, case in zip(page.events, cases, strict=True):
+            if isinstance(event, CaseListed) and event.fingerprint in rows:
+                shared.add(case)
+            if case in shared and any(
+                ref.category in categories and ref.digest in page.content for ref in refs(event)
+            ):
+                return True
+    return False
+
+
+def _carry_out(
+    space: Workspace, runs: Sequence[str], cases: Collection[str], categories: Collection[Category]
+) -> set[str]:
+    """Returns the runs that lost something."""
+    eraser = Eraser(space.writer, runs, cases, categories)
+    eraser.carry_out()
+    return eraser.counts.keys() - {space.writer.journal_name}
+
+
+def _report(
+    space: Workspace, project: Project, reached: set[str], holders: list[str]
+) -> ErasureReport:
+    uploads.discard_all(space.folder)
+    jobs = [job.job_id for job in jobs_table.unended(space.store) if job.project == project.name]
+    return ErasureReport(erased_from=sorted(reached), still_held_by=holders, unended_jobs=jobs)

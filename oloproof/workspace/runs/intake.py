@@ -11,14 +11,15 @@ from oloproof.workspace.errors import (
     Forbidden,
     TooLarge,
 )
+from oloproof.workspace.gate.rankings import keep_differences
 from oloproof.workspace.protocol.runs import Offer, Push, Upload
-from oloproof.workspace.runs.erasures import without_erased
+from oloproof.workspace.runs.erased_content import without_erased
 from oloproof.workspace.storage import uploads
 from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace, no_such_run
 from oloproof_events.event import refs
-from oloproof_events.run import RunStarted
+from oloproof_events.run import RunStarted, SliceListed
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import RunPushed
 from oloproof_projections.run.reader import Evidence
@@ -85,16 +86,18 @@ def receive(space: Workspace, actor: Actor, run: str, push: Push) -> None:
     if push.upload is None:
         if not actor.reaches(space.summary(run).project.name):
             raise no_such_run(run)
-        return keep(space, actor.name, run, push, None)
+        keep(space, actor.name, run, push, None)
+        return
     with uploads.held(space.folder, actor, push.upload) as path:
         try:
             evidence = Evidence.bundled(path)
-            check(space, actor, run, evidence)
-            keep(space, actor.name, run, push, evidence)
+            state = check(space, actor, run, evidence)
+            if keep(space, actor.name, run, push, evidence):
+                keep_differences(space, actor.name, state)
         except (VerificationError, ConfigError):
             path.unlink()
             raise
-        return path.unlink()
+        path.unlink()
 
 
 def _start_of(evidence: Evidence) -> RunStarted:
@@ -121,7 +124,8 @@ def check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> RunSt
         ) from None
     is_capped = _cap(space, started.project) is not None
     for page in evidence.pages() if is_capped and audit.content["present"] else ():
-        for ref in refs(*page.events):
+        # A large slice's value is sent whatever the categories.
+        for ref in refs(*(e for e in page.events if not (isinstance(e, SliceListed) and e.shared))):
             if ref.category in withheld and ref.digest in page.content:
                 raise VerificationError(
                     run, None, f"it carries {ref.category}, which it says is withheld"
@@ -129,17 +133,20 @@ def check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> RunSt
     return audit.state
 
 
-def keep(space: Workspace, by: str, run: str, push: Push, evidence: Evidence | None) -> None:
+def keep(space: Workspace, by: str, run: str, push: Push, evidence: Evidence | None) -> bool:
+    """Says whether any of its content was dropped, because an owner had erased it."""
     state = None
     with space.writing() as store:
         with space.reading() as ledger:
             known = ledger.runs.get(run)
         lacked = set(known.entry.withheld) if known else set(Category)
-        sent: tuple[Category, ...] = ()
+        sent, dropped = set[Category](), set[Category]()
         commit, branch = (known.pushed.commit, known.pushed.branch) if known else (None, None)
         if evidence:
-            state, _ = import_run(space.writer, without_erased(store, evidence))
-            sent = tuple(sorted(lacked.difference(evidence.absences.withheld)))
+            kept, erased = without_erased(store, _start_of(evidence).project, evidence)
+            state, _ = import_run(space.writer, kept)
+            sent = lacked.difference(evidence.absences.withheld)
+            dropped = sent.intersection(erased)
             commit, branch = state.started.commit, state.started.branch
         if not known or sent or not known.corrected.issuperset(push.corrected):
             store.record(
@@ -149,9 +156,11 @@ def keep(space: Workspace, by: str, run: str, push: Push, evidence: Evidence | N
                     run=run,
                     commit=commit,
                     branch=branch,
-                    sent=sent,
+                    sent=tuple(sorted(sent - dropped)),
+                    dropped=tuple(sorted(dropped)),
                     corrected=push.corrected,
                 )
             )
     if state and not known:
         space.keep_fold(state)
+    return bool(dropped)

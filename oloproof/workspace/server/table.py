@@ -15,7 +15,16 @@ from oloproof.workspace.server.api import (
     runners,
     runs,
 )
-from oloproof.workspace.server.pages import accounts, assets, audit, projects, review, run, settings
+from oloproof.workspace.server.pages import (
+    accounts,
+    assets,
+    audit,
+    erasing,
+    projects,
+    review,
+    run,
+    settings,
+)
 from oloproof.workspace.server.pages import jobs as job_pages
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 
@@ -41,6 +50,7 @@ PAGE_ROUTES = (
     *accounts.ROUTES,
     *projects.ROUTES,
     *run.ROUTES,
+    *erasing.ROUTES,
     *review.ROUTES,
     *job_pages.ROUTES,
     *settings.ROUTES,

@@ -18,11 +18,21 @@ from oloproof_events.journal import (
     RunClosed,
     RunOpened,
 )
+from oloproof_events.results import Metric
 from oloproof_events.signatures import RunSigned
+from oloproof_events.vocabulary import Category
 from oloproof_projections.journal.fold import Journal, RunEntry
 
 MAIN_BRANCHES = ("main", "master")
-_BOOKKEEPING = RunOpened | RunClosed | RunSigned | ContentWithheld | ContentErased
+_BOOKKEEPING = (
+    acts.DifferencesKept
+    | acts.RunLeasedToRunner
+    | RunOpened
+    | RunClosed
+    | RunSigned
+    | ContentWithheld
+    | ContentErased
+)
 _EARLIEST = datetime.fromtimestamp(0, UTC)
 
 
@@ -38,6 +48,12 @@ class RunSummary:
     ruled: acts.RunRuled | None = None
     superseded: acts.AttemptSuperseded | None = None
     content_changes: int = 0
+    erased: frozenset[Category] = frozenset()
+    """The categories of which the workspace has erased some, or has declined to keep some."""
+    leased_to: bytes | None = None
+    """The key of the runner that made it for a job."""
+    differences_kept: dict[str, dict[tuple[str, str, float], Metric]] = field(default_factory=dict)
+    """By baseline, and then by metric, scope and confidence."""
     compared_with: list[str] = field(default_factory=list)
     failed_as_of: tuple[int, tuple[str, ...]] = (-1, ())
     """A basis, and the rules that the run's own evidence fails on it."""
@@ -64,6 +80,8 @@ class Project:
     attempts: dict[tuple[str, str | None], list[RunSummary]] = field(default_factory=dict)
     policies: list[acts.PolicySet] = field(default_factory=list)
     baselines: list[str] = field(default_factory=list)
+    rejudged: dict[str, str] = field(default_factory=dict)
+    """Each run that only judged another's outputs again, with that other run."""
     changed_at: int = 0
 
     @property
@@ -75,12 +93,15 @@ class Project:
         return self.baselines[-1] if self.baselines else None
 
     def baseline_for(self, run: RunSummary) -> str | None:
-        """Once it or another attempt at its commit is promoted, the baseline before that. So no
-        promotion has a regression compared with itself, and lifts its FAIL."""
+        """Use the baseline from before this commit was promoted, or a regression would be compared
+        with itself and pass."""
         own = {attempt.id for attempt in run.attempts}
+        own |= {copy for copy, source in self.rejudged.items() if source in own}
         earlier = list(takewhile(lambda other: other not in own, self.baselines))
         # A first baseline has none before it, and later attempts at its commit are held to it.
-        first = [other for other in self.baselines[:1] if other != run.id]
+        first = [
+            other for other in self.baselines[:1] if run.id not in (other, self.rejudged.get(other))
+        ]
         return next(reversed(earlier or first), None)
 
 
@@ -111,6 +132,7 @@ class Ledger:
         match event:
             case acts.RunPushed():
                 summary = self.runs.get(event.run) or self._add(event)
+                summary.erased = summary.erased.union(event.dropped)
                 if not summary.corrected.issuperset(event.corrected):
                     summary.corrected = summary.corrected.union(event.corrected)
                     summary.project.changed_at = self._seen
@@ -127,6 +149,13 @@ class Ledger:
                 self.runs[event.attempt].superseded = event
             case acts.ComparisonPushed():
                 self.runs[event.candidate].compared_with.append(event.baseline)
+            case acts.DifferencesKept():
+                summary = self.runs[event.candidate]
+                kept = summary.differences_kept.setdefault(event.baseline, {})
+                kept.update(((m.metric, m.scope, level), m) for level, m in event.differences)
+                summary.project.changed_at = self._seen
+            case acts.RunLeasedToRunner():
+                self.runs[event.run].leased_to = event.key
             case RunSigned():
                 if event.run in self.runs:
                     self.runs[event.run].project.changed_at = self._seen
@@ -138,6 +167,8 @@ class Ledger:
             case ContentWithheld(run=run) | ContentErased(stream=run):
                 if run in self.runs:
                     self.runs[run].content_changes += 1
+                    if isinstance(event, ContentErased):
+                        self.runs[run].erased |= set(event.erasure.categories)
                     self.runs[run].project.changed_at = self._seen
             case (
                 RunOpened()
@@ -157,6 +188,7 @@ class Ledger:
                 | ReviewOpened()
                 | LabelRecorded()  # a label decides nothing until its review closes
                 | LabelWithdrawn()
+                | acts.CaseSkipped()
             ):
                 pass
             case _:  # whatever is not known to be harmless has every run decided afresh
@@ -170,9 +202,13 @@ class Ledger:
             attempts = project.attempts.setdefault((event.commit, entry.opened.version), [])
         summary = RunSummary(entry, event, project, attempts)
         attempts.append(summary)
-        lists = [project.runs, project.main if event.branch in MAIN_BRANCHES else project.others]
-        if event.branch:
-            lists.append(project.branches.setdefault(event.branch, []))
+        # A run that was only judged again is no news of its branch.
+        branch = None if entry.opened.rejudges else event.branch
+        if entry.opened.rejudges:
+            project.rejudged[event.run] = entry.opened.rejudges
+        lists = [project.runs, project.main if branch in MAIN_BRANCHES else project.others]
+        if branch:
+            lists.append(project.branches.setdefault(branch, []))
         for runs in lists:
             insort(runs, summary, key=attrgetter("at"))
         self.runs[event.run] = summary

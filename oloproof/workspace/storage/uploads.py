@@ -49,13 +49,16 @@ def begin(folder: Path, actor: Actor, header: Header) -> Upload:
         return Upload(upload, file.tell())
 
 
+def _lock_of(path: Path) -> threading.Lock:
+    with _locks_lock:
+        return _locks.setdefault(path, threading.Lock())
+
+
 @contextmanager
 def held(folder: Path, actor: Actor, upload: str) -> Iterator[Path]:
     """The upload's file, which nothing else touches meanwhile."""
     path = _path(folder, actor, upload)
-    with _locks_lock:
-        lock = _locks.setdefault(path, threading.Lock())
-    with lock:
+    with _lock_of(path):
         if not path.exists():
             raise NotFound("There is no such upload. Push again.", "upload_gone")
         yield path
@@ -78,3 +81,10 @@ def write(folder: Path, actor: Actor, upload: str, offset: int, chunk: bytes) ->
         file.flush()
         os.fsync(file.fileno())
     return Upload(upload, max(size, offset + len(chunk)))
+
+
+def discard_all(folder: Path) -> None:
+    """An unfinished upload may hold content that was erased since. Its client sends it again."""
+    for path in folder.glob("uploads/*"):
+        with _lock_of(path):
+            path.unlink(missing_ok=True)

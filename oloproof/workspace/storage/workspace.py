@@ -22,7 +22,7 @@ from oloproof.workspace.storage import (
     review_table,
     tokens_table,
 )
-from oloproof.workspace.storage.ledger import Ledger, RunSummary
+from oloproof.workspace.storage.ledger import Ledger, Project, RunSummary
 from oloproof_events.keys import ProjectKey
 from oloproof_events.storage.store import Store
 from oloproof_projections.journal.fold import Journal
@@ -105,6 +105,12 @@ class Workspace:
             if run in ledger.runs:
                 return ledger.runs[run]
         raise no_such_run(run)
+
+    def project(self, name: str) -> Project:
+        with self.reading() as ledger:
+            if name in ledger.projects:
+                return ledger.projects[name]
+        raise NotFound(f"No run of a project '{name}' has been pushed.")
 
     def evidence(self, run: str) -> Evidence:
         with self.reading() as ledger:

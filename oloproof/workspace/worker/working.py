@@ -11,6 +11,7 @@ from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
 from oloproof.engine import running
+from oloproof.engine.request import RunRequest
 from oloproof.errors import ConfigError
 from oloproof.masking import register_credential
 from oloproof.network.access import Network
@@ -22,7 +23,15 @@ from oloproof.systems.http import HttpSystem
 from oloproof.workspace.client.connection import Connection, Declined, Unanswered
 from oloproof.workspace.protocol import declarations
 from oloproof.workspace.protocol.hosts import host_of
-from oloproof.workspace.protocol.jobs import MAX_PROBLEM, SUITE, Claim, Ending, Secrets, Worker
+from oloproof.workspace.protocol.jobs import (
+    MAX_PROBLEM,
+    SUITE,
+    Claim,
+    Ending,
+    Secrets,
+    Worker,
+    runner_challenge,
+)
 from oloproof.workspace.worker.lease import HeldLease, LeaseLost, Streaming
 from oloproof_events.keys import ProjectKey
 from oloproof_events.vocabulary import Category
@@ -64,11 +73,13 @@ def _key_id() -> str:
 
 def work(connection: Connection, hosts: tuple[str, ...], lease_s: int, say: Say) -> None:
     """Until it is interrupted. A job that is under way then goes back in the queue."""
-    worker, signer = Worker(hosts, _key_id(), lease_s), signing.Signer.from_environment()
+    key_id, signer = _key_id(), signing.Signer.from_environment()
     if (who := connection.identity).role is not Role.worker:
         raise ConfigError(
             f"{who.name} is a {who.role}. Set OLOPROOF_TOKEN to a token with the role worker."
         )
+    proof = signer.sign_head(*runner_challenge(who.workspace, who.name)) if signer else None
+    worker = Worker(hosts, key_id, lease_s, proof)
     unsigned = f"Runs will not be signed, since {signing.KEY_VARIABLE} is not set."
     say(f"Signing as {signing.key_text(signer.key)}" if signer else unsigned)
     say(f"Waiting for jobs from {connection.url}. Allowed hosts: {', '.join(hosts) or 'none'}.")
@@ -131,21 +142,22 @@ def _told(error: Exception, note: Say) -> str:
 
 def _request(
     held: HeldLease, config: ProjectConfig, hosts: tuple[str, ...], store: ProjectStore
-) -> running.RunRequest:
+) -> RunRequest:
     job, submitted, folder = held.lease.job, held.lease.submission, store.folder
     declarations.check_allowed(declarations.hosts_called(config), hosts)
     declarations.check_egress(Plan(config, folder), config.egress, "List them in `egress`.")
     fence, http, parent = Fence(hosts, held.secrets()), config.system.http, None
     assert http
-    for run in job.runs:
+    for run in job.runs if held.lease.inherits else ():
         parent, _ = import_run(store, Evidence.bundled(held.download(run, folder)))
-    return running.RunRequest(
+    return RunRequest(
         project=config.project,
         root=folder,
         settings=config,
         dataset=held.download(SUITE, folder),
         systems=[lambda: HttpSystem(config.system, http, fence)],
         policy=Policy(submitted.policy, "the policy" if submitted.policy.rules else None),
+        repeats_sampled=submitted.repeats_sampled,
         uses_cache=False,
         resumes=parent,
         same_job=True,

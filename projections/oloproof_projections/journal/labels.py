@@ -1,8 +1,10 @@
 """The fold of a journal's samples and labels."""
 
 from collections import defaultdict
+from typing import Literal, NamedTuple
 
 from oloproof_events.journal import LabelRecorded, LabelWithdrawn, SampleDrawn
+from oloproof_events.workspace import CaseSkipped
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.state import RunState
 
@@ -27,8 +29,13 @@ class Labels:
         self.samples: defaultdict[str, list[SampleDrawn]] = defaultdict(list)
         """By run."""
         self.given: dict[ExecutionKey, list[LabelRecorded]] = {}
+        self.skips: dict[ExecutionKey, list[CaseSkipped]] = {}
+        """Only those with a note. They measure nothing."""
         for event in journal.events:
             match event:
+                case CaseSkipped() if event.criterion == criterion:
+                    place = event.run, event.case_id, event.replicate
+                    self.skips.setdefault(place, []).append(event)
                 case SampleDrawn() if event.criterion == criterion:
                     self.samples[event.run].append(event)
                 case LabelRecorded() if event.criterion == criterion:
@@ -74,3 +81,48 @@ class Labels:
             (unit, next((label.passed for label in self.blind(place_of(state, unit))), None))
             for unit in (sample.units if sample else ())
         )
+
+
+class CaseNote(NamedTuple):
+    """What a person wrote beside a label or a skip."""
+
+    case_id: str
+    replicate: int
+    criterion: str
+    by: str
+    answer: Literal["pass", "fail", "skip"]
+    text: str
+
+
+def case_notes(journal: Journal, run: str) -> list[CaseNote]:
+    """The notes on a run's cases that have not been erased, oldest first.
+
+    A note goes with its label when that is withdrawn or replaced. A note on a skip stays until the
+    same person labels the case with a new note.
+    """
+    notes: dict[tuple[object, ...], CaseNote] = {}
+    for event in journal.events:
+        if not isinstance(event, LabelRecorded | LabelWithdrawn | CaseSkipped) or event.run != run:
+            continue
+        about = event.case_id, event.replicate, event.criterion
+        label, skip = ((*about, person(event.by), skipped) for skipped in (False, True))
+        if not isinstance(event, CaseSkipped):
+            notes.pop(label, None)
+        if isinstance(event, LabelWithdrawn) or not (text := journal.content.value(event.note)):
+            continue
+        notes.pop(skip, None)
+        if isinstance(event, CaseSkipped):
+            notes[skip] = CaseNote(*about, event.by, "skip", text)
+        else:
+            notes[label] = CaseNote(*about, event.by, "pass" if event.passed else "fail", text)
+    return list(notes.values())
+
+
+def last_note(journal: Journal, criterion: str, place: ExecutionKey, by: str) -> str:
+    """The note of this person's last answer, even if they have taken that answer back."""
+    for event in reversed(journal.events):
+        if isinstance(event, LabelRecorded | CaseSkipped):
+            about = event.criterion, (event.run, event.case_id, event.replicate), person(event.by)
+            if about == (criterion, place, person(by)):
+                return str(journal.content.value(event.note, ""))
+    return ""

@@ -40,7 +40,7 @@ def answered_units(state: RunState, evaluator: int) -> list[int]:
 def frame(answers: Executions, state: RunState, evaluator: int) -> list[int]:
     """The units that can be labelled. Only imported scores can be answered yet have no output."""
     units = answered_units(state, evaluator)
-    if state.started.system.kind != "imported":
+    if state.started.system.was_called:
         return units
     return [unit for unit in units if answers.execution_id(state.run, unit)]
 
@@ -116,8 +116,8 @@ def drawn(
     for unit in frame(answers, state, evaluator):
         by_case.setdefault(unit // state.started.replicates, []).append(unit)
     if not by_case:
-        imported = state.started.system.kind == "imported"
-        fix = " Import the scores again with their answers." if imported else ""
+        called = state.started.system.was_called
+        fix = "" if called else " Import the scores again with their answers."
         raise ConfigError(f"{state.run} has no output to label for '{criterion}'.{fix}")
     cases = [case for case in stopping_order(state.ids, seed) if case in by_case][:size]
     pick = Random(seed).choice

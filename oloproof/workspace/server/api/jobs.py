@@ -3,8 +3,7 @@
 from oloproof.workspace.jobs import leases, submissions
 from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.jobs import Job, JobId, Submission, Worker
-from oloproof.workspace.server.api.policies import OfProject
-from oloproof.workspace.server.api.runs import Position
+from oloproof.workspace.server.api.runs import AtOffset, OfProject
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.storage import jobs_table
 
@@ -23,7 +22,7 @@ def begin_job(call: RequestContext, body: Submission) -> Job:
     return submissions.begin(call.space, call.actor, body)
 
 
-def send_cases(call: RequestContext, job: JobId, query: Position, body: bytes) -> Done:
+def send_cases(call: RequestContext, job: JobId, query: AtOffset, body: bytes) -> Done:
     """Add bytes of the suite, as JSON lines."""
     submissions.add_cases(call.space, call.actor, job, query.offset, body)
     return Done()

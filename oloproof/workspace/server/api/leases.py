@@ -13,7 +13,7 @@ from oloproof.workspace.protocol.jobs import (
     Word,
     Worker,
 )
-from oloproof.workspace.server.api.runs import Position
+from oloproof.workspace.server.api.runs import AtOffset
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.storage import job_files
 
@@ -21,20 +21,25 @@ LEASES = f"{API}/w/{{workspace}}/leases"
 LEASE = LEASES + "/{lease}"
 
 
-class InFile(Position):
+class InFile(AtOffset):
     name: Word
+
+
+def _hear(call: RequestContext, worker: Worker) -> None:
+    leases.check_runner(call.space, call.actor, worker)
+    call.server.workers.heard(call.space, call.actor, worker)
 
 
 def claim_job(call: RequestContext, body: Worker) -> Claim:
     """Take the oldest job that is waiting for a worker like this one, if there is any."""
-    workers = call.server.workers
-    workers.heard(call.space, call.actor, body)
-    return Claim(leases.claim(call.space, call.actor, body, workers.present(call.space)))
+    _hear(call, body)
+    present = call.server.workers.present(call.space)
+    return Claim(leases.claim(call.space, call.actor, body, present))
 
 
 def renew_lease(call: RequestContext, lease: LeaseId, body: Beat) -> Renewal:
     """Keep the job, report its progress, and learn whether it is cancelled."""
-    call.server.workers.heard(call.space, call.actor, body.worker)
+    _hear(call, body.worker)
     return leases.renew(call.space, call.actor, lease, body)
 
 
@@ -49,7 +54,7 @@ def read_chunk(call: RequestContext, lease: LeaseId, query: InFile) -> Chunk:
     return Chunk(job_files.chunk_at(call.space.store, job.job_id, query.name, query.offset))
 
 
-def send_lines(call: RequestContext, lease: LeaseId, query: Position, body: bytes) -> Done:
+def send_lines(call: RequestContext, lease: LeaseId, query: AtOffset, body: bytes) -> Done:
     """Add bytes of the run's bundle, which here has no header."""
     leases.add_lines(call.space, call.actor, lease, query.offset, body)
     return Done()

@@ -1,19 +1,13 @@
 """How the workspace decides a project."""
 
-from msgspec import Struct
-
 from oloproof.workspace.gate import policies
-from oloproof.workspace.protocol.api import API, Done, ProjectName
+from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.gate import NewPolicy, ProjectSettings, Supersession
-from oloproof.workspace.server.api.runs import RUN
+from oloproof.workspace.server.api.runs import RUN, OfProject
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof_events.run import RunId
 
 POLICY = f"{API}/w/{{workspace}}/policy"
-
-
-class OfProject(Struct):
-    project: ProjectName
 
 
 def show_policy(call: RequestContext, query: OfProject) -> ProjectSettings:

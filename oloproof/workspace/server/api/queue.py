@@ -17,8 +17,7 @@ from oloproof.workspace.protocol.review import (
 )
 from oloproof.workspace.review import plans, queue, samples
 from oloproof.workspace.review.samples import Reviews
-from oloproof.workspace.server.api.policies import OfProject
-from oloproof.workspace.server.api.runs import RUN
+from oloproof.workspace.server.api.runs import RUN, OfProject
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof_events.run import RunId
 

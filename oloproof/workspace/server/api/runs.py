@@ -3,9 +3,18 @@
 from msgspec import Struct, structs
 
 from oloproof.workspace.gate import comparisons, rulings
-from oloproof.workspace.protocol.api import API, Done
+from oloproof.workspace.protocol.api import API, ProjectName
 from oloproof.workspace.protocol.gate import Ruling
-from oloproof.workspace.protocol.runs import Erase, Offer, Pair, Push, Upload, UploadId
+from oloproof.workspace.protocol.runs import (
+    Erase,
+    ErasureReport,
+    Offer,
+    Pair,
+    ProjectErase,
+    Push,
+    Upload,
+    UploadId,
+)
 from oloproof.workspace.runs import erasures, intake
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
 from oloproof.workspace.storage import uploads
@@ -15,7 +24,11 @@ UPLOADS = f"{API}/w/{{workspace}}/uploads"
 RUN = f"{API}/w/{{workspace}}/runs/{{run}}"
 
 
-class Position(Struct):
+class OfProject(Struct):
+    project: ProjectName
+
+
+class AtOffset(Struct):
     offset: Count
 
 
@@ -24,7 +37,7 @@ def offer_run(call: RequestContext, body: Offer) -> Upload:
     return intake.offer(call.space, call.actor, body)
 
 
-def send_chunk(call: RequestContext, upload: UploadId, query: Position, body: bytes) -> Upload:
+def send_chunk(call: RequestContext, upload: UploadId, query: AtOffset, body: bytes) -> Upload:
     """Add bytes of the bundle, at or before the end of those that have arrived."""
     return uploads.write(call.space.folder, call.actor, upload, query.offset, body)
 
@@ -51,10 +64,15 @@ def push_comparison(call: RequestContext, run: RunId, body: Pair) -> Ruling:
     return structs.replace(ruling, url=f"{ruling.url}/against/{body.baseline}", notes=notes)
 
 
-def erase_content(call: RequestContext, run: RunId, body: Erase) -> Done:
-    """Remove a run's content for good, with its copies in runs that reused it."""
-    erasures.erase(call.space, call.actor.name, run, body.categories)
-    return Done()
+def erase_content(call: RequestContext, run: RunId, body: Erase) -> ErasureReport:
+    """Remove a run's content for good, also from the cases of other runs that reused it."""
+    return erasures.erase_run(call.space, call.actor.name, run, body.categories)
+
+
+def erase_in_project(call: RequestContext, query: OfProject, body: ProjectErase) -> ErasureReport:
+    """Remove cases or categories for good from every run of a project, and from later pushes."""
+    by = call.actor.name
+    return erasures.erase_in_project(call.space, by, query.project, body.cases, body.categories)
 
 
 ROUTES = (
@@ -64,4 +82,5 @@ ROUTES = (
     Route("POST", RUN + "/gate", Audience.member, decide_run, heavy=True),
     Route("POST", RUN + "/comparisons", Audience.member, push_comparison, heavy=True),
     Route("POST", RUN + "/erasures", Audience.owner, erase_content, heavy=True),
+    Route("POST", f"{API}/w/{{workspace}}/erasures", Audience.owner, erase_in_project, heavy=True),
 )

@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from oloproof.store.signing import key_text
+from oloproof.workspace.protocol.runs import content_words
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof_events import journal as review
@@ -57,7 +58,7 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
                 event.attempt,
             )
         case acts.RunPushed():
-            return f"Pushed a run with {', '.join(event.sent) or 'no content'}", event.run
+            return f"Pushed a run with {content_words(event.sent, event.dropped)}", event.run
         case acts.RunRuled():
             return (
                 f"Asked for the gate: {event.gate.release_action} (exit {event.gate.exit_code})",
@@ -84,6 +85,11 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
             return f"Labelled a case for {event.criterion}", event.run
         case review.LabelWithdrawn():
             return f"Took back a label for {event.criterion}", event.run
+        case acts.CaseSkipped():
+            return f"Skipped a case for {event.criterion}, with a note", event.run
+        case acts.ProjectErasureOrdered():
+            cases = ", ".join(event.cases) or "every case"
+            return f"Erased {', '.join(event.categories)} of {cases} in {event.project}", None
         case review.SampleDrawn():
             return f"The sample for {event.criterion} took effect", event.run
         case review.ReviewClosed():

@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from oloproof.report.views import View
-from oloproof.workspace.errors import (
-    NotFound,
-)
 from oloproof.workspace.gate import policies
 from oloproof.workspace.protocol.api import ProjectName
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
@@ -15,6 +12,7 @@ from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext
 from oloproof.workspace.storage.ledger import Project, RunSummary
 from oloproof_events.policy import NO_POLICY, Rule
 from oloproof_events.results import Metric
+from oloproof_events.vocabulary import Category
 
 _HISTORY_RUNS = 30
 _BRANCHES_OFFERED = 50
@@ -69,9 +67,7 @@ def all_projects(call: RequestContext) -> HtmlPage:
 
 def one_project(call: RequestContext, query: Runs) -> HtmlPage:
     with call.space.reading() as ledger:
-        project = ledger.projects.get(query.project)
-        if project is None:
-            raise NotFound(f"No run of a project '{query.project}' has been pushed.")
+        project = call.space.project(query.project)
         main_first = bool(project.main) and not (query.branch or query.every)
         runs = project.main if main_first else project.runs
         if query.branch:
@@ -89,7 +85,7 @@ def one_project(call: RequestContext, query: Runs) -> HtmlPage:
         pin = project.in_force and ledger.runs[project.in_force.like.run].ruled
         values["measured"] = View(list(pin.metrics) if pin else [], None, NO_POLICY)
     settings = policies.settings_of(call.space, project.name)
-    return HtmlPage("project.html", {**values, "settings": settings})
+    return HtmlPage("project.html", {**values, "settings": settings, "categories": Category})
 
 
 ROUTES = (

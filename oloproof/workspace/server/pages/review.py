@@ -86,6 +86,9 @@ def _sample_page(call: RequestContext, run: str, criterion: str, **more: Any) ->
             more["obstacle"] = obstacle
         status = trust_in(call.space.writer.journal, *subject.info.versions).status
     values = {"subject": subject, "summary": subject.summary, "status": status, **more}
+    values["notes"] = [
+        n for n in subject.reviews.notes(run) if n.criterion == subject.info.criterion
+    ]
     return HtmlPage("sample.html", values, 422 if "problem" in more else 200)
 
 

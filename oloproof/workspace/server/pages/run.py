@@ -6,19 +6,19 @@ from typing import Literal
 from msgspec import Struct, structs
 from starlette.responses import Response
 
-from oloproof.report.terminal.run import notes
-from oloproof.web.listing import ListedCase, entry, problems, side
+from oloproof.report.cases import CaseSheet
+from oloproof.report.views import View
+from oloproof.web.listing import listed
+from oloproof.workspace.accounts import runners
 from oloproof.workspace.gate import comparisons, policies, rulings
 from oloproof.workspace.protocol.gate import Supersession
 from oloproof.workspace.protocol.review import ReviewProgress
-from oloproof.workspace.protocol.runs import Erase
 from oloproof.workspace.review.samples import Reviews
-from oloproof.workspace.runs import erasures
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof_events.run import RunId
 from oloproof_events.vocabulary import Category, ValueKind
-from oloproof_projections.run.cases import Cases, CaseView, errored_units, failed_units
+from oloproof_projections.run.cases import Cases, errored_units, failed_units
 from oloproof_projections.run.state import FAILED, RunState
 
 RUN = "/w/{workspace}/runs/{run}"
@@ -71,9 +71,9 @@ def run_page(call: RequestContext, run: RunId) -> HtmlPage:
         "state": state,
         "ruling": ruled.ruling,
         "finding": ruled.finding,
-        "view": ruled.ruling.view(),
-        "remarks": notes(state),
+        "view": _view(call, ruled),
         "failed": len(failed_units(state)),
+        "signer": runners.signer_of(space, state),
         "attempts": attempts[::-1],
         "superseded_because": reason,
         "content": _content(call, run),
@@ -102,37 +102,36 @@ def _chosen(state: RunState, query: Filter) -> Sequence[int]:
     return units
 
 
-def _shown(state: RunState, cases: Cases, unit: int) -> tuple[ListedCase, CaseView]:
-    case, width = cases.unit(unit), state.started.replicates
-    name = state.ids[unit // width] + (f" (replicate {case.replicate})" if width > 1 else "")
-    fine = ("pass", "no failure") if case.execution else ("none", "not run")
-    tags = problems(case) if case.failed else [fine]
-    return entry(name, tags, case, [side("Output", case)]), case
+def _view(call: RequestContext, ruled: rulings.Ruled) -> View:
+    runs = filter(None, (ruled.ruling.run_id, ruled.ruling.baseline))
+    return ruled.ruling.view([call.space.fold(run) for run in runs], ruled.finding.trust)
 
 
 def cases_page(call: RequestContext, run: RunId, query: Filter) -> HtmlPage:
     state = call.space.fold(run)
     paged, cases = Paged(_chosen(state, query), query.page), Cases(call.space.store, state)
+    sheets = [CaseSheet.of_unit(cases, unit) for unit in paged.items]
     values = {
         "summary": call.space.summary(run),
         "state": state,
         "query": query,
         "filters": structs.asdict(query),
         "paged": paged,
-        "cases": [_shown(state, cases, unit) for unit in paged.items],
+        "cases": [(listed(sheet), sheet.case) for sheet in sheets],
+        "notes": Reviews(call.space).notes(run),
         "content": _content(call, run),
     }
     return HtmlPage("cases.html", values)
 
 
 def comparison_page(call: RequestContext, run: RunId, baseline: RunId) -> HtmlPage:
-    view, ruling = comparisons.compared(call.space, run, baseline), rulings.rule_on(call.space, run)
+    view, ruled = comparisons.compared(call.space, run, baseline), rulings.rule_on(call.space, run)
     values = {
         "summary": call.space.summary(run),
         "baseline": call.space.summary(baseline),
         "view": view,
-        "ruling": ruling.ruling,
-        "decided": ruling.ruling.view(),
+        "ruling": ruled.ruling,
+        "decided": _view(call, ruled),
     }
     return HtmlPage("comparison.html", values)
 
@@ -152,11 +151,6 @@ def supersede(call: RequestContext, run: RunId, form: Supersession) -> Response:
     return redirect(call.link(f"/runs/{run}"))
 
 
-def erase(call: RequestContext, run: RunId, form: Erase) -> Response:
-    erasures.erase(call.space, call.actor.name, run, form.categories)
-    return redirect(call.link(f"/runs/{run}"))
-
-
 ROUTES = (
     Route("GET", RUN, Audience.member, run_page),
     Route("GET", RUN + "/cases", Audience.member, cases_page),
@@ -164,5 +158,4 @@ ROUTES = (
     Route("POST", RUN + "/pin", Audience.owner, accept),
     Route("POST", RUN + "/baseline", Audience.promoter, promote),
     Route("POST", RUN + "/supersession", Audience.owner, supersede),
-    Route("POST", RUN + "/erasures", Audience.owner, erase, heavy=True),
 )

@@ -7,8 +7,11 @@ const PAST = { pass: "passed", fail: "failed", skip: "skipped" };
 const part = (id) => document.getElementById(id);
 const queue = part("queue");
 const note = part("note");
-const notes = new Map(); // by position, so that undo brings a note back
 let turn, timer;
+
+// A note stays in this tab's storage until the workspace has it, so a failed save or a reload keeps it.
+const draftName = (position) => `note:${queue.dataset.api}/${position}`;
+note?.addEventListener("input", () => turn?.case && sessionStorage.setItem(draftName(turn.case.position), note.value));
 
 class Refused extends Error {
   constructor(problem) {
@@ -127,12 +130,16 @@ async function step(action, body, said) {
   queue.ariaBusy = true;
   for (const button of queue.querySelectorAll("button")) button.disabled = true;
   part("case").classList.remove("arrived");
-  if (note && turn?.case) notes.set(turn.case.position, note.value);
+  if (note) note.readOnly = true;
   let trouble = action === "turn" ? "The queue cannot be opened" : "That may not have been saved";
   try {
     turn = await tell(action, body);
     trouble = "This case cannot be shown";
-    if (note) note.value = notes.get(turn.case?.position) ?? "";
+    if (action === "answers" && !turn.lost) sessionStorage.removeItem(draftName(body.position));
+    if (note) {
+      note.value = turn.case ? (sessionStorage.getItem(draftName(turn.case.position)) ?? turn.case.note) : "";
+      note.readOnly = false;
+    }
     showProgress(said);
     if (!turn.case) return showRest();
     showCase(await fetchCase(turn.case));
