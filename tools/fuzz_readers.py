@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import fuzz_bundles
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.errors import ConfigError
@@ -180,7 +180,7 @@ def _dataset(**block: Any) -> Callable[[Path], object]:
 
 
 def _scores(path: Path) -> object:
-    return to_json(read_scores(path))
+    return to_json(to_builtins(read_scores(path)))
 
 
 READERS = {

@@ -5,7 +5,7 @@ from oloproof import evaluate
 from oloproof.evaluators import ExactMatch, Regex
 
 WILD = """
-    import dataclasses, datetime, os, subprocess, sys, time
+    import dataclasses, os, subprocess, sys, time
     from concurrent.futures import ThreadPoolExecutor
     import numpy
 
@@ -39,6 +39,7 @@ WILD = """
         "surrogate": lambda: "\\udc00",
         "nan": lambda: {"x": float("nan")},
         "bytes": lambda: b"x",
+        "set": lambda: {"tags": {1}},
         "cycle": cycle,
         "deep": lambda: nested(300),
         "keys": lambda: {1: 0, "1": 0},
@@ -62,7 +63,7 @@ ERRORS = {
     "surrogate_error": "ValueError",
     "secret": "ValueError",
     "hang": "CallTimeout",
-    **dict.fromkeys(["surrogate", "nan", "bytes", "cycle", "deep", "keys"], "NotJson"),
+    **dict.fromkeys(["surrogate", "nan", "bytes", "set", "cycle", "deep", "keys"], "NotJson"),
 }
 
 
@@ -83,7 +84,7 @@ def test_each_misbehaviour_costs_its_own_case_alone(project):
     failures = project.inspect("latest", "--failures")["failures"]
     errors = {f["scenario"]["id"]: f["execution"]["error"] for f in failures}
     assert {name: error["type"] for name, error in errors.items() if error} == ERRORS
-    assert "output.when" in errors["date"]["message"]
+    assert "output.tags" in errors["set"]["message"]
     metric = project.metric()
     assert (metric["n_observed"], metric["observed_failures"]) == (3, 1)
     assert b"CANARY123456" not in project.store_bytes()
