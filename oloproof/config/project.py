@@ -1,14 +1,14 @@
 """`oloproof.yaml`: the suite, the system and what to measure."""
 
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
 from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import PredictiveSettings
-from oloproof.evaluators.registry import BuiltInEvaluator, ExtensibleEvaluator
+from oloproof.evaluators.registry import BuiltInEvaluator, ExtensibleEvaluator, installed_plug_ins
 from oloproof.settings.loading import Settings, find_settings, read_settings
 from oloproof.settings.section import Positive, Section
 from oloproof.systems.settings import SystemSettings
@@ -148,3 +148,11 @@ def read_project(path: Path) -> Settings[ProjectConfig]:
             "name its file with --config."
         )
     return read_settings(found, LocalProject)
+
+
+def allow_plug_ins(schema: dict[str, Any]) -> None:
+    """Let the JSON Schema of the project file take the installed plug-ins' types, with any keys."""
+    if names := sorted(installed_plug_ins()):
+        entry = schema["$defs"][ProjectConfig.__name__]["properties"]["evaluators"]["items"]
+        plug_in = {"type": "object", "properties": {"type": {"enum": names}}, "required": ["type"]}
+        entry["anyOf"].append(plug_in)

@@ -63,23 +63,26 @@ FILES = {
     "limits.py": """
         from pathlib import Path
         FLOOR = float(Path(__file__).with_name("floor.txt").read_text())
+        FOLDER = str(Path(__file__).parent)
+        BANNED = set(Path(FOLDER, "banned.txt").read_text().split())
         MODE = None
         def configure(mode):
             global MODE
             MODE = mode
-        def limit(): return MODE, FLOOR
+        def limit(): return MODE, FLOOR, BANNED
         class Base:
             def holds(self, checks): return all(checks)
         class Band(Base): pass
         def unused(): return "nothing"
     """,
     "floor.txt": "0.8",
+    "banned.txt": "darn heck",
     "registry.py": "RULES = []\ndef rule(function): RULES.append(function)",
     "rules.py": "from registry import rule\n@rule\ndef short(text): return len(text) < 9",
     "lazily.py": "THIRD = 1 / 3\ndef late(): return THIRD < 1",
     "starred.py": "def star(): return 'star'\ndef moon(): return 'moon'",
 }
-PINNED = "sha256:739e219f844e6330b58500b1c5f464859c1300dea36a09bea6cf2e2058292dbe"
+PINNED = "sha256:7d7186df03a87102a09daeddd44e0c1e89a408fc1fd6c00013243f4f7eb054fc"
 """Of the files above, under any version of Python. Committed validations rest on it."""
 
 
@@ -123,6 +126,7 @@ def written(project):
         ("textual/marks.py", "'.,'", "'.,!'"),
         ("limits.py", "all(checks)", "any(checks)"),
         ("floor.txt", "0.8", "0.1"),
+        ("banned.txt", "heck", ""),
         ("rules.py", "< 9", "< 99"),
         ("lazily.py", "1 / 3", "2 / 3"),
         ("starred.py", "'star'", "''"),

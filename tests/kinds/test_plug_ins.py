@@ -3,7 +3,10 @@
 import os
 
 import pytest
+from jsonschema_rs import is_valid
+from msgspec import json
 
+from oloproof.config.project import ProjectConfig, allow_plug_ins
 from oloproof.errors import ConfigError
 from oloproof.workspace.protocol.declarations import read_declaration
 
@@ -66,3 +69,12 @@ def test_a_job_cannot_name_a_plug_in(installed, monkeypatch):
     with pytest.raises(ConfigError, match="at_most"):
         read_declaration(declared)
     assert not (installed.path / "loaded").exists()
+
+
+def test_the_schema_of_the_project_file_takes_an_installed_type(installed, monkeypatch):
+    monkeypatch.syspath_prepend(installed.path / "site-packages")
+    schema = json.schema(ProjectConfig)
+    allow_plug_ins(schema)
+    config = {"project": "p", "dataset": "d", "system": {"name": "s"}}
+    assert is_valid(schema, config | {"evaluators": [{"type": "at_most", "limit": 9}]})
+    assert not is_valid(schema, config | {"evaluators": [{"type": "at_least", "limit": 9}]})

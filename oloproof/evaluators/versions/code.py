@@ -6,7 +6,7 @@ holds, what a registry was filled with. Only code with no source, as in a notebo
 bytecode.
 """
 
-import ast
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,14 @@ from inspect import getattr_static
 from itertools import islice
 from numbers import Number
 from pathlib import Path, PurePath
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -33,6 +40,7 @@ _SEARCH_DEPTH, _SEARCH_WIDTH = 4, 1000
 """How far a global variable is searched for functions, which could be a whole dataset."""
 _PLAIN = (str, bytes, Number, type(None), range, date, time, timedelta)
 _CONTAINERS = (list, tuple, set, frozenset, dict)
+_DATA = (str, bytes, *_CONTAINERS, Enum, re.Pattern, SimpleNamespace)
 _CODE = (FunctionType, MethodType, partial, type)
 
 _first_seen: WeakKeyDictionary[FunctionType, dict[str, Any]] = WeakKeyDictionary()
@@ -48,6 +56,16 @@ def code_digest(target: Any) -> str:
 
 def _digest(value: object) -> str:
     return sha256(ascii(value).encode()).hexdigest()
+
+
+def _is_secret(name: object, value: object) -> bool:
+    """A credential counts for nothing, since each machine has its own."""
+    return (
+        type(name) is str
+        and type(value) is str
+        and is_credential(name, value)
+        and looks_random(value)
+    )
 
 
 def _attributes(value: object) -> dict[str, Any]:
@@ -85,6 +103,11 @@ def _global_names(code: CodeType) -> Iterator[str]:
 class _LoadedCode:
     def __init__(self, home: str) -> None:
         self._home = getattr(sys.modules.get(home), "__file__", None)
+        folders = [Path.cwd(), *([Path(self._home).parent] if self._home else [])]
+        self._folders = {
+            str(up) for folder in folders for up in (folder, *folder.parents) if up.name
+        }
+        self._prefixes = tuple(folder + os.sep for folder in self._folders)
         self._reach = Reach(home.partition(".")[0])
         self._described: dict[int, tuple[object, str]] = {}
         """By id. The object is kept so that its id is not used again."""
@@ -100,25 +123,27 @@ class _LoadedCode:
             values |= {key: self._global(*key) for key in new}
         parts = {_digest((self._label(m), name, value)) for (m, name), value in values.items()}
         parts |= {_digest((self._label(m), m.texts())) for m in reach.modules.values() if m.covered}
-        return _digest((root, sorted(parts | reach.binaries)))
+        parts |= {sha256(file.read_bytes()).hexdigest() for file in reach.binaries}
+        return _digest((root, sorted(parts)))
 
     def _label(self, module: ProjectModule) -> str:
         """The evaluator's own file has no name, since it may be run as a script or imported."""
         return "" if self._home and module.file == Path(self._home) else module.file.name
 
     def _global(self, module: ProjectModule, name: str) -> object:
-        """What the source does not settle about a global variable.
+        """The value of a global variable, which may have come from a file or the environment.
 
-        That is a number, which may come from a file or the environment, the variable of a loop,
-        and the functions inside it. Other values are left to the source, since they are often
-        paths, clients or caches, which differ from one machine or run to the next.
+        Of one that functions change, such as a cache, and of a library's object, such as a client,
+        only the project's code inside it counts.
         """
         if not module.namespace or name not in module.namespace or name in module.source.counters:
             return None
         value = module.namespace[name]
-        in_loop = any(isinstance(s.node, ast.For) for s in module.source.binders[name])
-        if in_loop or issubclass(type(value), Number):
-            return self._describe(value, 0)
+        kind = type(value)
+        is_data = issubclass(kind, _DATA) or self._is_project(kind)
+        changes = any(name in s.changes_when_called for s in module.source.statements)
+        if issubclass(kind, Number) or (is_data and not changes):
+            return self._named({name: value}, 0)
         return sorted({self._describe(code, 0) for code in self._code_in(value, _SEARCH_DEPTH)})
 
     def _is_project(self, thing: FunctionType | type) -> bool:
@@ -160,6 +185,8 @@ class _LoadedCode:
 
     def _describe(self, value: Any, depth: int) -> str:
         kind = type(value)
+        if kind is str and (value in self._folders or value.startswith(self._prefixes)):
+            return ascii(self._local_path(value))
         if issubclass(kind, _PLAIN) and not issubclass(kind, Enum):
             return ascii(value)
         if id(value) not in self._described:
@@ -168,12 +195,15 @@ class _LoadedCode:
                 self._described[id(value)] = value, _digest(self._parts(value, depth + 1))
         return self._described[id(value)][1]
 
+    def _local_path(self, path: str) -> str:
+        """A path's last part, since the folders above a project differ between machines."""
+        return "" if path in self._folders else PurePath(path).name
+
     def _named(self, values: Mapping[str, Any], depth: int) -> list[tuple[str, str]]:
-        """A credential is left out, since each machine has its own."""
         return [
             (name, self._describe(value, depth))
             for name, value in sorted(values.items())
-            if not (type(value) is str and looks_random(value) and is_credential(name, value))
+            if not _is_secret(name, value)
         ]
 
     def _parts(self, value: Any, depth: int) -> object:
@@ -188,12 +218,16 @@ class _LoadedCode:
             self._reach.add_module(value.__name__)
             return value.__name__
         if issubclass(kind, PurePath):
-            return value.name  # the folder differs between machines
+            return self._local_path(str(value))
         if issubclass(kind, set | frozenset):
             return sorted(self._describe(item, depth) for item in value)
         parts: Any
         if issubclass(kind, _CONTAINERS):
-            parts = [*value.items()] if issubclass(kind, dict) else value
+            parts = (
+                [item for item in value.items() if not _is_secret(*item)]
+                if issubclass(kind, dict)
+                else value
+            )
         elif issubclass(kind, partial):
             parts = value.func, value.args, self._named(value.keywords, depth)
         elif kind is MethodType:
@@ -222,7 +256,7 @@ class _LoadedCode:
             for name, attribute in attributes.items()
             if not name.startswith("_")
             and (
-                issubclass(type(attribute), (*_PLAIN, *_CONTAINERS, *_CODE, Enum, re.Pattern))
+                issubclass(type(attribute), (*_PLAIN, *_DATA, *_CODE))
                 or self._is_project(type(attribute))
             )
         }

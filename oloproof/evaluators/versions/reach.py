@@ -3,7 +3,6 @@
 import ast
 import sys
 from collections.abc import Iterator, Mapping
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +59,8 @@ class Reach:
     def __init__(self, own_package: str) -> None:
         self.own_package = own_package
         self.modules: dict[tuple[Path, bool], ProjectModule] = {}
-        self.binaries: set[str] = set()
-        """Digests of the project's modules that have no source, such as compiled ones."""
+        self.binaries: set[Path] = set()
+        """The project's modules that have no source, such as compiled ones."""
         self._pending: list[tuple[ProjectModule, Chain]] = []
 
     def module(
@@ -152,10 +151,12 @@ class Reach:
             is_package = spec.submodule_search_locations is not None
             package = name if is_package else name.rpartition(".")[0]
             namespace = getattr(sys.modules.get(name), "__dict__", None)
+            if file in self.binaries:
+                return
             if module := self.module(file, package, namespace, loaded=loaded):
                 self._pending.append((module, chain))
             else:
-                self.binaries.add(sha256(file.read_bytes()).hexdigest())
+                self.binaries.add(file)
         if chain and spec.submodule_search_locations:
             self._enter(f"{name}.{chain[0]}", chain[1:], loaded=loaded)
 
