@@ -81,18 +81,18 @@ class Plan:
         self.settings = settings
         setup = Setup(root, settings.predictive)
         self.evaluators: list[Evaluator] = []
-        for at, evaluator in enumerate(settings.evaluators):
+        for index, evaluator in enumerate(settings.evaluators):
             if isinstance(evaluator, PlugInEntry):
-                evaluator = load_plug_in(evaluator, ("evaluators", at))
-            with within("evaluators", at):
+                evaluator = load_plug_in(evaluator, ("evaluators", index))
+            with within("evaluators", index):
                 self.evaluators.append(evaluator.resolved(setup))
         paths = (path for evaluator in self.evaluators for path in evaluator.expected_paths)
         self._expected_paths = tuple(dict.fromkeys(paths))
         refuse_repeats([e.criterion for e in self.evaluators], "used as a criterion", "evaluators")
         score_field = (settings.predictive or PredictiveSettings()).score_field
         self.dimensions: list[Dimension] = []
-        for at, name in enumerate(settings.slices):
-            with within("slices", at):
+        for index, name in enumerate(settings.slices):
+            with within("slices", index):
                 self.dimensions.append(dimension(name, score_field))
 
     def check_system(self, system: System) -> None:
@@ -106,16 +106,18 @@ class Plan:
                     *field,
                 )
 
-        for at, evaluator in enumerate(self.evaluators):
+        for index, evaluator in enumerate(self.evaluators):
             for kind in evaluator.artifact_kinds:
-                need(kind, f"'{evaluator.criterion}'", "evaluators", at)
-        for at, (name, part) in enumerate(zip(self.settings.slices, self.dimensions, strict=True)):
-            need(part.needs, f"the slice {name}", "slices", at)
+                need(kind, f"'{evaluator.criterion}'", "evaluators", index)
+        for index, (name, part) in enumerate(
+            zip(self.settings.slices, self.dimensions, strict=True)
+        ):
+            need(part.needs, f"the slice {name}", "slices", index)
             if part.staged_only and not system.stages:
-                raise ConfigError(f"the slice {name} needs a staged `rag` system.", "slices", at)
-        for at, entry in enumerate(self.settings.metrics):
+                raise ConfigError(f"the slice {name} needs a staged `rag` system.", "slices", index)
+        for index, entry in enumerate(self.settings.metrics):
             if isinstance(entry, QuantileMetric) and entry.source.startswith("agent_"):
-                need(TRAJECTORY, f"'{entry.id}'", "metrics", at)
+                need(TRAJECTORY, f"'{entry.id}'", "metrics", index)
 
     def check_row(self, row: Case) -> None:
         """Refuse a row that misspells a key which an evaluator reads."""
@@ -127,14 +129,14 @@ class Plan:
     ) -> Definitions:
         """`rows` can be read again and again: some evaluators' kinds depend on the suite."""
         evaluators = []
-        for at, evaluator in enumerate(self.evaluators):
-            with within("evaluators", at):
+        for index, evaluator in enumerate(self.evaluators):
+            with within("evaluators", index):
                 evaluators.append(_described(evaluator, evaluator.survey(rows), key, journal))
         kinds = {evaluator.criterion: evaluator.kind for evaluator in evaluators}
         replaced = {m.criterion for m in self.settings.metrics if isinstance(m, RankingMetric)}
         metrics = [own_metric(e) for e in evaluators if e.criterion not in replaced]
-        for at, entry in enumerate(self.settings.metrics):
-            with within("metrics", at):
+        for index, entry in enumerate(self.settings.metrics):
+            with within("metrics", index):
                 if any(metric.id == entry.id for metric in metrics):
                     raise ConfigError(f"there is a metric '{entry.id}' already. Rename one.", "id")
                 metrics.append(_entry(entry, kinds))

@@ -134,20 +134,20 @@ class LocalProject(ProjectConfig, frozen=True, kw_only=True):
 
 def refuse_repeats(names: list[str], verb: str, *field: str | int) -> None:
     seen = set()
-    for at, name in enumerate(names):
+    for index, name in enumerate(names):
         if name in seen:
-            raise ConfigError(f"'{name}' is {verb} twice. Rename or remove one.", *field, at)
+            raise ConfigError(f"'{name}' is {verb} twice. Rename or remove one.", *field, index)
         seen.add(name)
 
 
 def read_project(path: Path) -> Settings[ProjectConfig]:
-    found = find_settings(path)
-    if found is None:
+    file = find_settings(path)
+    if file is None:
         raise ConfigError(
             f"There is no {path.name} in {path.parent}. Start a project with `oloproof init`, or "
             "name its file with --config."
         )
-    return read_settings(found, LocalProject)
+    return read_settings(file, LocalProject)
 
 
 def allow_plug_ins(schema: dict[str, Any]) -> None:

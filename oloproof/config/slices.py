@@ -36,10 +36,10 @@ class Dimension(Struct, frozen=True, kw_only=True):
 
 def _metadata(key: str) -> Dimension:
     def value(row: Case) -> str | None:
-        found = row.metadata.get(key)
-        if isinstance(found, list | dict):
+        stated = row.metadata.get(key)
+        if isinstance(stated, list | dict):
             raise ConfigError(f"metadata.{key} is a slice, so it must be one value, not several.")
-        return found if found is None or isinstance(found, str) else json.encode(found).decode()
+        return stated if stated is None or isinstance(stated, str) else json.encode(stated).decode()
 
     return Dimension(of_row=value, category=Category.raw_inputs)
 

@@ -17,6 +17,7 @@ from oloproof.evaluators.base import (
     Unreadable,
     Verdict,
 )
+from oloproof.evaluators.spelling import is_near_miss
 from oloproof.evaluators.text import BOOLEAN_FOR_NUMBER, output_at
 from oloproof.values.equality import same_value
 from oloproof.values.paths import ABSENT, lookup
@@ -83,9 +84,16 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
             raise Unreadable(f"{code}: {error}") from None
 
     def agreement(self, case: ExecutedCase) -> Verdict:
-        """Whether the predicted label is the true one."""
+        """Whether the predicted label is the true one.
+
+        A boolean `positive` says that the classes are yes and no, which 1 and 0 also spell.
+        """
         predicted, truth = self.prediction(case), self.truth(case.expected)
-        if same_value(predicted, truth):
+        yes_or_no = type(getattr(self, "positive", None)) is bool and type(truth) not in (
+            dict,
+            list,
+        )
+        if predicted == truth if yes_or_no else same_value(predicted, truth):
             return PASSED
         return (
             Verdict(passed=False, explanation=BOOLEAN_FOR_NUMBER) if predicted == truth else FAILED
@@ -110,7 +118,7 @@ class Predictive(Evaluator, frozen=True, kw_only=True, dict=True):
 
 
 class PredictiveCorrect(Predictive, frozen=True, kw_only=True, dict=True, tag="predictive_correct"):
-    """Accuracy. No text is normalised, and true is not 1."""
+    """Accuracy. No text is normalised."""
 
     positive: Any = UNSET
 
@@ -125,26 +133,29 @@ def _label_kind(label: Any) -> type:
 
 
 class OneAgainstRest(Predictive, frozen=True, kw_only=True, dict=True):
-    """`positive: true`, the default, also names the class 1 of labels that are numbers."""
-
     positive: Any = UNSET
 
     def is_positive(self, expected: Any) -> bool:
         return bool(self.truth(expected) == self.positive)
 
     def survey(self, rows: Iterable[Case]) -> ValueKind:
-        """A `positive` of another type than every label would make each case a negative."""
-        example = None
+        """Refuses a `positive` that is misspelt, or of another type than every label, since it
+        would make each case a negative."""
+        example = alike = None
+        right_kind = False
         for truth in (self.truth(row.expected) for row in rows):
+            if truth == self.positive:
+                return self.value_kind
             if truth is not None:
-                if _label_kind(truth) is _label_kind(self.positive):
-                    return self.value_kind
                 example = truth
-        if example is not None:
+                right_kind |= _label_kind(truth) is _label_kind(self.positive)
+            if type(truth) is type(self.positive) is str and is_near_miss(truth, self.positive):
+                alike = truth
+        if alike or (example is not None and not right_kind):
+            like = json.encode(alike or example).decode()[:80]
             raise ConfigError(
                 f"'{self.criterion}' takes {json.encode(self.positive).decode()} as the positive "
-                f"class, but the dataset's labels are like {json.encode(example).decode()[:80]}. "
-                "Set `positive` to one of them."
+                f"class, but the dataset's labels are like {like}. Set `positive` to one of them."
             )
         return super().survey(rows)
 

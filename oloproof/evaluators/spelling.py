@@ -29,7 +29,7 @@ def _one_slip_apart(one: str, other: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _is_near_miss(key: str, wanted: str) -> bool:
+def is_near_miss(key: str, wanted: str) -> bool:
     ours, theirs = _words(wanted), _words(key)
     if ours and "".join(ours) == "".join(theirs):
         return True
@@ -51,7 +51,7 @@ def refuse_near_misses(expected: Any, paths: Iterable[str]) -> None:
                 written = ".".join([*parts[:depth], key])
                 is_read = "." not in key and any(f"{p}.".startswith(f"{written}.") for p in paths)
                 rest = ".".join(parts[depth:])
-                if not is_read and (_is_near_miss(key, part) or _is_near_miss(key, rest)):
+                if not is_read and (is_near_miss(key, part) or is_near_miss(key, rest)):
                     raise ConfigError(
                         f"`expected` has the key {shown(key)}, but an evaluator reads "
                         f"expected.{path}, and would leave this row out. Correct the spelling; or "

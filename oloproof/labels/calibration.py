@@ -65,7 +65,7 @@ def calibrate(answers: Executions, version: Version) -> Calibrated:
             "half to fit and half to check. Label more with `oloproof review --sample N`."
         )
     ids = list(cases)
-    order = [ids[at] for at in stopping_order(ids, 0)]
+    order = [ids[index] for index in stopping_order(ids, 0)]
     fitted, rest = order[: len(order) // 2], [cases[name] for name in order[len(order) // 2 :]]
     shares, passing = np.array([cases[name] for name in fitted]).T
     slope, intercept = (round(value, _PLACES) for value in platt(shares, passing))

@@ -57,12 +57,12 @@ def find_settings(path: Path) -> Path | None:
     twin = path.with_suffix(_TWINS[path.suffix]) if path.suffix in _TWINS else path
     names = {path.name.lower(), twin.name.lower()}
     beside = path.parent.glob("*.[yY]*") if path.suffix in _TWINS else [path]
-    found = sorted(file for file in beside if file.name.lower() in names and file.is_file())
-    if len(found) > 1:
+    files = sorted(file for file in beside if file.name.lower() in names and file.is_file())
+    if len(files) > 1:
         raise ConfigError(
-            f"{found[0]}: {found[1].name} lies beside it, and only one can apply. Keep one."
+            f"{files[0]}: {files[1].name} lies beside it, and only one can apply. Keep one."
         )
-    return found[0] if found else None
+    return files[0] if files else None
 
 
 def _located(error: ConfigError, path: Path, tree: Any) -> ConfigError:

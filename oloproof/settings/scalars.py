@@ -41,10 +41,10 @@ def is_null(value: object) -> bool:
 
 def mismatch(value: object, wanted: str, field: FieldPath, fix: str = "") -> ConfigError:
     """The error for a value of the wrong kind."""
-    found = "empty" if is_null(value) else shown(value)
+    given = "empty" if is_null(value) else shown(value)
     if type(value) is Bare and _JSON_NUMBER.fullmatch(value):
-        found = found.strip("'")
-    return ConfigError(f"{name_of(field)} is {found}, but must be {wanted}.{fix}", *field)
+        given = given.strip("'")
+    return ConfigError(f"{name_of(field)} is {given}, but must be {wanted}.{fix}", *field)
 
 
 def free_value(value: Any, field: FieldPath) -> Any:

@@ -97,7 +97,8 @@ class VerdictCheck:
             return True
         row, listed = decode_case(data), dict(event.excluded)
         return row.id == event.id and all(
-            evaluator.exclusion(row) == listed.get(at) for at, evaluator in self._checks.items()
+            evaluator.exclusion(row) == listed.get(index)
+            for index, evaluator in self._checks.items()
         )
 
     def _take(self, event: CaseExecuted, content: Content) -> None:

@@ -151,13 +151,13 @@ def project_validations(
     """
     judges = {evaluator.criterion: evaluator for evaluator in plan.evaluators}
     files = {}
-    for at, name in enumerate(plan.settings.validations):
+    for index, name in enumerate(plan.settings.validations):
         if not (root / name).is_file():
             raise BadValidationFile(
                 f"there is no file {name}. Commit it; or take it off `validations` until "
                 "`oloproof evaluators validate --out` has written it.",
                 "validations",
-                at,
+                index,
             )
         files[name] = file = read_validation(root / name)
         if file.criterion not in judges:
@@ -173,7 +173,7 @@ def project_validations(
         else:
             continue
         raise BadValidationFile(
-            f"{name} validates '{file.criterion}', {problem}", "validations", at
+            f"{name} validates '{file.criterion}', {problem}", "validations", index
         )
     return files
 

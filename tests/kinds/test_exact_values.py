@@ -90,9 +90,10 @@ def verdicts(check, pairs, answer=lambda output: output):
             [(1.0, 0), (10**30, 0)],
             [(True, 0), (BIG + 1, 0), (10**30 + 1, 0)],
         ),
-        (PredictiveCorrect(**LABEL), [(1.0, 1), (True, True)], [(True, 1), (0, False)]),
-        (PredictiveRecall(**LABEL), [(1, 1)], [(True, 1), (0, 1)]),
-        (PredictivePrecision(**LABEL), [(1, 1)], [(True, 1), (1, 0)]),
+        (PredictiveCorrect(**LABEL, positive=1), [(1.0, 1), (True, True)], [(True, 1), (0, False)]),
+        (PredictiveCorrect(**LABEL), [(True, 1), (0, False)], [("true", True), ([True], [1])]),
+        (PredictiveRecall(**LABEL, positive=1), [(1, 1)], [(True, 1), (0, 1)]),
+        (PredictivePrecision(**LABEL, positive=1), [(1, 1)], [(True, 1), (1, 0)]),
     ],
     ids=lambda value: getattr(value, "type_name", ""),
 )
@@ -176,3 +177,8 @@ def test_a_score_may_pass_its_range_by_rounding_and_no_further(project):
     assert scored(-1e-8).metrics[0].estimate == 0
     with pytest.raises(ConfigError, match=r"returned 1\.01 for the case 'seventh'"):
         scored(1.01)
+
+
+def test_a_misspelt_positive_class_is_refused(project):
+    with pytest.raises(ConfigError, match='labels are like "spam"'):
+        verdicts(PredictivePrecision(**LABEL, positive="Spam"), [("spam", "spam"), ("ham", "ham")])

@@ -98,10 +98,13 @@ def validate(
 ) -> None:
     """Hold a judge to people's blind labels. If it clears the bars, it may decide; else exit 2."""
     from oloproof.cli.labelling import advice
+    from oloproof.cli.supervisor import ensure_supervised
     from oloproof.labels import needs
     from oloproof.labels.lifecycle import Trial
     from oloproof_projections.journal.executions import Executions
 
+    if file:  # writing it imports the project's evaluators
+        ensure_supervised()
     with store_of(config) as store:
         version = _version(store, name, run)
         trial = Trial(Executions(store.journal), version, deciding_policy(policy, config).value)
@@ -155,13 +158,13 @@ def calibrate(name: EvaluatorName, run: AsUsedBy = None, config: Config = None) 
     from oloproof_projections.journal.executions import Executions
 
     with store_of(config) as store:
-        found = calibration.calibrate(Executions(store.journal), _version(store, name, run))
-    fit = found.fit
+        calibrated = calibration.calibrate(Executions(store.journal), _version(store, name, run))
+    fit = calibrated.fit
     out().prose(
-        f"Fitted on {len(fit.fitted_on)} cases. On the other {found.checked}, the mean squared "
-        f"error goes from {found.before:.4f} to {found.after:.4f}."
+        f"Fitted on {len(fit.fitted_on)} cases. On the other {calibrated.checked}, the mean "
+        f"squared error goes from {calibrated.before:.4f} to {calibrated.after:.4f}."
     )
-    if found.after >= found.before:
+    if calibrated.after >= calibrated.before:
         out().prose("That is no better, so the judge is best left as it is. The block would be:")
     else:
         out().prose("Add this to the judge, run, and validate it on the cases not fitted on:")

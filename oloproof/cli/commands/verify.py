@@ -101,8 +101,10 @@ def _is_validation(target: str | None) -> bool:
 
 def _validations(target: str | None, config: Path | None) -> list[str]:
     """Check the file named; or else the project's, which are also held to its judges."""
+    from oloproof.cli.supervisor import ensure_supervised
     from oloproof.config.plan import Plan
     from oloproof.config.project import read_project
+    from oloproof.evaluators import CustomEvaluator
     from oloproof.evaluators.registry import PlugInEntry
     from oloproof.settings.loading import find_settings
     from oloproof.store import validations
@@ -119,6 +121,8 @@ def _validations(target: str | None, config: Path | None) -> list[str]:
             return []
         own = tuple(e for e in project.value.evaluators if not isinstance(e, PlugInEntry))
         root, partial = project.path.parent, len(own) < len(project.value.evaluators)
+        if any(isinstance(evaluator, CustomEvaluator) for evaluator in own):
+            ensure_supervised()
         with project.locating():
             plan = Plan(structs.replace(project.value, evaluators=own), root)
         with store_of(config) if has_store(root) else nullcontext() as store:

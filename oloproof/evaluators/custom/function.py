@@ -56,16 +56,16 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
     OUTSIDE_IDENTITY: ClassVar[frozenset[str]] = frozenset({"on_execution_error", "timeout_s"})
 
     def __post_init__(self) -> None:
-        for at, read in enumerate(self.reads):
+        for index, read in enumerate(self.reads):
             root, _, rest = read.partition(".")
             if root == "artifacts":
-                checked_kind(rest, "reads", at)
+                checked_kind(rest, "reads", index)
             elif root not in ROOTS or (rest and root != "metadata"):
                 raise ConfigError(
                     f"'{read}' cannot be read. List any of {', '.join(ROOTS)}, metadata.KEY and "
                     "artifacts.KIND.",
                     "reads",
-                    at,
+                    index,
                 )
         if self.score_range and not (
             self.value_type == "score" and 0 < self.score_range[1] - self.score_range[0] < inf
