@@ -72,7 +72,7 @@ class Throttle:
                 raise TransientError(reply.complaint, status=reply.status)
             warn(f"{self._name} limits the rate of requests, so the run slows down to match.")
             if pause >= _ANNOUNCED_PAUSE_S:
-                warn(f"Waiting {pause:.0f} s for {self._name}, which said {reply.complaint}")
+                warn(f"Waiting {pause:.0f} s, as {self._name} asked (HTTP {reply.status}).")
 
     def _enter(self, *, first: bool) -> Steps[None]:
         with self._lock:
