@@ -83,7 +83,8 @@ def predictive_tables(cases: Cases) -> PredictiveTables | None:
     settings = shown_as(PredictiveSettings, cases.state.declaration.get("predictive"), None)
     if settings is None:
         return None
-    labels, scores = LabelTally(), ScoreTally(settings.calibration_bins, settings.thresholds)
+    labels = LabelTally(true_is_one=isinstance(settings.positive, bool))
+    scores = ScoreTally(settings.calibration_bins, settings.thresholds)
     truths: list[Hashable] = []
     for expected in expected_values(cases):
         truth = expected if expected is WITHHELD else truth_at(expected, settings.expected_field)

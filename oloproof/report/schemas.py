@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.config.project import ProjectConfig
+from oloproof.config.project import ProjectConfig, allow_plug_ins
 from oloproof.report.documents import ComparisonDocument, RunDocument
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
@@ -28,7 +28,11 @@ def write_schemas(folder: Path) -> list[Path]:
     paths = [folder / f"{name}.schema.json" for name in _TYPES]
     for path, kind in zip(paths, _TYPES.values(), strict=True):
         schema = {"$schema": _DRAFT, **json.schema(kind)}
+        if kind is ProjectConfig:
+            allow_plug_ins(schema)
         if kind is Gate:
-            del schema["$defs"]["Gate"]["additionalProperties"]  # `gate --json` adds the run's id
+            del schema["$defs"]["Gate"][
+                "additionalProperties"
+            ]  # `gate --json` adds fields beside it
         path.write_bytes(json.format(json.encode(schema)) + b"\n")
     return paths

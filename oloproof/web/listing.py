@@ -5,7 +5,7 @@ Cases are read one at a time, each value is cut short, and the list ends at a fi
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, cast
+from typing import Any
 
 from msgspec import Struct, json
 
@@ -13,7 +13,7 @@ from oloproof.report.cases import CaseSheet, NoOutput, Tag
 from oloproof.report.text import printable, printable_lines, shortened
 from oloproof.report.views import ComparisonView
 from oloproof_events.vocabulary import Category
-from oloproof_projections.run.cases import Cases, CaseView, failed_units
+from oloproof_projections.run.cases import Cases, failed_units
 
 MAX_BYTES, MAX_CHARACTERS = 8_000_000, 2000
 
@@ -115,19 +115,3 @@ def changes(
         for name, ours, theirs in zip(tags, telling(candidate), telling(baseline), strict=True)
     )
     return _limited(list(tags), entries if with_content else ())
-
-
-def _sheet(case: CaseView) -> CaseSheet:
-    return CaseSheet(cast(Cases, None), case)
-
-
-def side(title: str, case: CaseView) -> Side:
-    return _side(title, _sheet(case))
-
-
-def problems(case: CaseView) -> list[tuple[str, str]]:
-    return list(_sheet(case).tags)
-
-
-def entry(name: str, tags: list[tuple[str, str]], case: CaseView, sides: list[Side]) -> ListedCase:
-    return _entry(name, [Tag(*tag) for tag in tags], _sheet(case), sides)

@@ -296,7 +296,7 @@ def test_unanswered_cases_count_against_their_class(project):
     assert "(no answer)" in result.to_html()
 
 
-def test_true_and_one_are_different_labels(project):
+def test_true_and_one_are_different_labels_for_exact_match(project):
     result = judged([LABEL], [1, 0] * 2, labelled([True, 0, 1.0, 0]))
     [cell] = result.run.class_reports["ok"].confusions
     assert (cell.predicted, cell.count) == (True, 1) and cell.expected is not True
@@ -307,3 +307,10 @@ def test_a_regression_gets_no_class_tables(project):
     result = judged([check], [1, 2, 3] * 2, labelled([1.5] * 6), predictive={})
     assert result.run.predictive.classes is result.run.predictive.confusion is None
     assert "Predictions" not in result.to_html()
+
+
+def test_one_spells_true_where_the_positive_class_is_a_boolean(project):
+    check, block = PredictiveCorrect(criterion="ok"), {"average": "micro"}
+    result = judged([check], [1, 0, True], labelled([True, False, 1]), predictive=block)
+    aggregate = result.run.predictive.aggregate
+    assert (len(aggregate.per_class), aggregate.recall) == (2, estimates(result)["ok"]) == (2, 1)

@@ -1,12 +1,9 @@
 """Decisions and metrics, for a run and a comparison alike."""
 
-from oloproof.report.conclusion import gate_line
 from oloproof.report.rows import MetricRow, MetricTable, RuleRow, by_metric, notable
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import View
 from oloproof_events.vocabulary import State
-
-__all__ = ["gate_line"]
 
 _SLICES_SHOWN, _WIDE = 60, 120
 

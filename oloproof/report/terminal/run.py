@@ -5,11 +5,8 @@ from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.costs import show_costs
 from oloproof.report.terminal.gate import metric_cells, show_decisions, show_slices, show_staleness
 from oloproof.report.views import RunView
-from oloproof.report.wording import run_notes as notes
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.run.state import RunState
-
-__all__ = ["notes"]
 
 
 def headline(state: RunState) -> str:

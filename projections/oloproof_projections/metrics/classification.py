@@ -141,23 +141,30 @@ def _rate(part: float, whole: int) -> float | None:
 
 
 class LabelTally:
-    """Predicted labels, counted against the dataset's classes. List every class first."""
+    """Predicted labels, counted against the dataset's classes. List every class first.
 
-    def __init__(self) -> None:
+    With `true_is_one`, 1 and 0 are other spellings of true and false.
+    """
+
+    def __init__(self, *, true_is_one: bool = False) -> None:
+        self._true_is_one = true_is_one
         self.classes: dict[Hashable, Any] = {}
         self.withheld = 0
         self._labels: dict[Hashable, Any] = {}
         self._cells: Counter[tuple[Hashable, Hashable]] = Counter()
         self._unanswered: Counter[Hashable] = Counter()
 
+    def _key(self, label: Any) -> Hashable:
+        return int(label) if self._true_is_one and isinstance(label, bool) else label_key(label)
+
     def list_class(self, label: Any) -> Hashable:
         """Returns the key by which the other methods take this class."""
-        self.classes.setdefault(key := label_key(label), label)
+        self.classes.setdefault(key := self._key(label), label)
         return key
 
     def add(self, truth: Hashable, predicted: Any) -> bool:
         """Returns whether the prediction is right."""
-        self._labels.setdefault(key := label_key(predicted), predicted)
+        self._labels.setdefault(key := self._key(predicted), predicted)
         self._cells[truth, key] += 1
         return key == truth
 
