@@ -24,6 +24,8 @@ from oloproof_events.vocabulary import Reason
 from oloproof_projections.gate.release import Release, recorded
 from oloproof_projections.run.state import RunState
 
+_WITHHELD = "(withheld)"
+
 
 class View:
     """Metrics, and the gate that a policy made of them.
@@ -166,7 +168,8 @@ class View:
         """The fields that every JSON document of a gate has beside the gate itself."""
         explanations = [row.explanation for row in self.rules]
         explanations += [self.blocks] if self.block_codes else []
-        return {"explanations": explanations, "changed_since_run": self.stale}
+        changed = self.stale if self.with_content else [_WITHHELD] * len(self.stale)
+        return {"explanations": explanations, "changed_since_run": changed}
 
     def _read_by(self, rule: Rule) -> Metric:
         """The metric that a rule read. If that was never measured, a metric of no cases."""
@@ -199,7 +202,7 @@ class View:
         if self.with_content or rule.scope == GLOBAL:
             return rule.scope
         if not metric.n_total:
-            return f"{rule.scope.partition('=')[0]}=(withheld)"
+            return f"{rule.scope.partition('=')[0]}={_WITHHELD}"
         return self._aliases().get(rule.scope, rule.scope)
 
     def _shown(self, metrics: list[Metric]) -> list[Metric]:
@@ -312,10 +315,14 @@ class ComparisonView(View):
 
     def document(self) -> ComparisonDocument:
         comparison = self.comparison
+        decisions = tuple(
+            structs.replace(row.decision, scope=self._scope_of(row.rule, row.metric))
+            for row in self.rules
+        )
         return ComparisonDocument(
             id=comparison.id,
-            differences=self.differences,
-            gate=self.gate,
+            differences=self._shown(self.differences),
+            gate=self.gate and structs.replace(self.gate, decisions=decisions),
             candidate=comparison.candidate.run,
             baseline=comparison.baseline.run,
             paired_cases=comparison.paired,

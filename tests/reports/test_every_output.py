@@ -170,7 +170,9 @@ def test_a_small_slice_that_a_rule_names_stays_out_of_what_holds_no_content(proj
     assert "SECRET_rare" in texts.pop("terminal") and "SECRET_rare" in texts.pop("json")
     assert_all_say(texts, "metadata.t=common", "metadata.t=#", "metadata.t=(withheld)")
     project.env["CI"] = "true"
-    texts["log"] = project.call("compare", *runs).text
+    texts["log"] = (
+        project.call("compare", *runs).text + project.call("compare", *runs, "--json").text
+    )
     assert [form for form, text in texts.items() if "SECRET" in text] == []
 
 
