@@ -23,7 +23,8 @@ _CRITERION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
 def read_native(path: Path) -> Scores:
     """A case with no row for a criterion is missing there, like one whose cells are blank."""
-    scores = Scores(path.name, "oloproof", {}, {})
+    # The table is the user's own statement of the suite, as a dataset is.
+    scores = Scores(path.name, "oloproof", {}, {}, counted=True)
     drafts: dict[str, _CriterionDraft] = {}
     for row in _rows(path, _COLUMNS, required=("case_id", "criterion")):
         case_id, name = row.required("case_id"), row.required("criterion")

@@ -82,7 +82,6 @@ def test_our_table_numbers_its_replicates(project):
 
 SILENT_FORMS = {
     "deepeval": lambda project: deepeval(project, map(deepeval_test, range(40))),
-    "table": lambda project: scores(project, "s.jsonl", **{"pass": [True] * 40}),
     "promptfoo lines": lambda p: p.write("o.jsonl", [*map(promptfoo_result, range(40))]).name,
     "promptfoo cut short": lambda p: promptfoo(p, map(promptfoo_result, range(40)), [{}] * 80),
     "inspect with no plan": lambda p: inspect(p, [*map(sample, range(40))], dataset={}),
@@ -103,6 +102,7 @@ def test_file_that_cannot_show_it_is_whole_passes_only_given_its_size(project, f
 
 
 def test_file_that_lists_its_tests_needs_no_size(project):
+    imported(project, scores(project, "s.jsonl", **{"pass": [True] * 40}), *floor(project))
     tests = [{"vars": {"q": ["one"] * 20}}] * 2
     imported(project, promptfoo(project, map(promptfoo_result, range(40)), tests), *floor(project))
     imported(project, inspect(project, [*map(sample, range(40))]), *floor(project))
