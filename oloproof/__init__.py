@@ -4,10 +4,10 @@ Names are imported on first use, so an app that only decorates a function loads 
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 from oloproof.version import VERSION as __version__
 
+TYPE_CHECKING = False  # importing `typing` would take 3 ms at each start
 if TYPE_CHECKING:
     from oloproof.api.evaluating import (
         aevaluate,
@@ -105,7 +105,7 @@ def __dir__() -> list[str]:
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name == "evaluators":
             return import_module("oloproof.evaluators")
         for module in _LIGHTEST_FIRST if name in __all__ else ():
