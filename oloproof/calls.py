@@ -66,6 +66,12 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         return cls(type(error).__name__, message, is_outage(error))
 
 
+EARLIER_FAILURE = Failure(
+    "EarlierFailure",
+    "the case did not pass last time and its result was erased; --no-cache draws every case afresh",
+)
+
+
 def stating_outage(error: E, outage: bool) -> E:
     """The same error, marked so that `Failure.of` need not work out whether it is an outage."""
     vars(error)["outage"] = outage

@@ -15,7 +15,7 @@ import sys
 from collections import Counter
 
 CONTENT_FIELDS = "declaration value row name output error artifacts span_names ranked truth"
-CONTENT_FIELDS += " explanation reason"
+CONTENT_FIELDS += " explanation reason request reply hosts"
 
 
 def sha256(data):
@@ -56,10 +56,11 @@ def verify(lines):
         kind = event["type"]
         require((kind == "RunStarted") == (seq == 1), f"event {seq} is out of place")
         named = [event[field] for field in CONTENT_FIELDS.split() if field in event]
-        for category, digest in named:
+        for category, digest, *also in named:
             found = base64.b64decode(digest) in content
-            require(found or is_away(header, seq, category), f"event {seq} lacks its content")
-        stray = content - {base64.b64decode(digest) for _, digest in named}
+            away = any(is_away(header, seq, one) for one in (category, *(also and also[0])))
+            require(found or away, f"event {seq} lacks its content")
+        stray = content - {base64.b64decode(digest) for _, digest, *_ in named}
         require(not stray, f"event {seq} has content that it does not name")
         content.clear()
         if kind == "RunStarted":

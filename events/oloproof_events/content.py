@@ -1,7 +1,7 @@
 """User content lives beside the log. An event holds only its category and a salted digest."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from hashlib import sha256
 from typing import Any
 
@@ -20,8 +20,23 @@ if hasattr(os, "register_at_fork"):
 
 
 class Ref(Record, array_like=True, frozen=True):
+    """Content may be of several categories at once. It then leaves the machine only when all of
+    them do, and is erased with any of them."""
+
     category: Category
     digest: bytes
+    also: tuple[Category, ...] = ()
+
+    @property
+    def categories(self) -> tuple[Category, ...]:
+        return self.category, *self.also
+
+    def among(self, categories: Container[Category]) -> list[Category]:
+        """Those of its categories that are listed."""
+        return [category for category in self.categories if category in categories]
+
+    def is_within(self, allowed: Container[Category]) -> bool:
+        return self.category in allowed and all(other in allowed for other in self.also)
 
 
 def _salt() -> bytes:

@@ -5,9 +5,17 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from oloproof_events.vocabulary import Record
+from oloproof_events.content import Piece, Ref, keep
+from oloproof_events.vocabulary import Category, Record
 
 TokenCount = Annotated[int, Meta(ge=0, le=2**53)]
+CALL_CATEGORIES = (
+    Category.raw_inputs,
+    Category.raw_outputs,
+    Category.artifacts,
+    Category.system_config,
+)
+"""A request holds prompts, inputs, outputs and tool results at once, and a reply may echo them."""
 
 
 class ModelProtocol(StrEnum):
@@ -68,3 +76,9 @@ class StoredReply(Record, frozen=True, kw_only=True):
     @property
     def data(self) -> bytes:
         return self.body.encode("latin-1" if self.binary else "utf-8")
+
+
+def keep_call_content(data: bytes, pieces: list[Piece]) -> Ref:
+    return Ref(
+        CALL_CATEGORIES[0], keep(CALL_CATEGORIES[0], data, pieces).digest, CALL_CATEGORIES[1:]
+    )

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from oloproof_events.content import Ref
 from oloproof_events.event import Event
+from oloproof_events.model_calls import ModelCallStatus, ModelProtocol, TokenUsage
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Decision, Metric, MetricType
 from oloproof_events.trust import Trust
@@ -28,6 +29,7 @@ CHECKS = 2
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0)]
 RunId = Annotated[str, Meta(pattern=r"^run_[0-9A-Z]{26}$", max_length=30)]
+ModelName = Annotated[str, Meta(max_length=300)]
 OnError = Literal["missing", "fail"]
 Stage = Literal["retrieve", "generate"]
 Measure = Literal[
@@ -199,6 +201,40 @@ class DependencySeen(Event, frozen=True, kw_only=True):
     """Set when retrieval does not depend on it, or only custom evaluators do."""
 
 
+class ModelCalled(Event, frozen=True, kw_only=True):
+    """One request of the system to a model. It comes before the result of its case."""
+
+    case: Count | None = None
+    """None if it was made at import or in a bare thread. Such a call is only counted."""
+    replicate: Count = 0
+    stage: Stage | None = None
+    protocol: ModelProtocol
+    model: ModelName | None = None
+    served_model: ModelName | None = None
+    status: ModelCallStatus = ModelCallStatus.OK
+    started_ms: Amount = 0.0
+    """Since the system was called."""
+    latency_ms: Amount
+    tokens: TokenUsage | None = None
+    cost_usd: Amount | None = None
+    request: Ref | None = None
+    """A `StoredRequest`."""
+    base: tuple[Count, Count] | None = None
+    """The earlier call whose request this one quotes: its unit, and its place among that unit's."""
+    reply: Ref | None = None
+    """A `StoredReply`."""
+    route: bytes | None = None
+    """The keyed digest of the server and the requested model."""
+    key: bytes | None = None
+    """Set if a later run may replay it."""
+    source: Source | None = None
+    """The call that it replays, whose time and tokens it repeats."""
+    discarded: bool = False
+    """The case's result does not rest on it, as with the check of the served model."""
+    voids_route: bool = False
+    """It cannot be replayed, so no call of this run on its route is, lest only some be redrawn."""
+
+
 class StageExecuted(Event, frozen=True, kw_only=True):
     case: Count
     replicate: Count = 0
@@ -242,6 +278,8 @@ class CaseExecuted(Event, frozen=True):
     """The limit that a time-out overran."""
     masked: bool = False
     """Local checks judged the true output. What is stored has a credential masked."""
+    spent: Usage | None = None
+    """If set, what it spent besides its `ModelCalled` events and reused stages. Else `usage`."""
 
 
 class CaseJudged(Event, frozen=True):
@@ -289,6 +327,13 @@ class CacheMissed(Event, frozen=True):
     reason: Ref
 
 
+class ReplayMissed(Event, frozen=True):
+    """So many live calls had a recording, but `system.replay` did not cover their `hosts`."""
+
+    count: Count
+    hosts: Ref
+
+
 class TrustCited(Event, frozen=True):
     """What the journal said of each criterion's evaluator when the run was decided."""
 
@@ -323,10 +368,12 @@ RunEvent = (
     | SliceListed
     | CaseListed
     | DependencySeen
+    | ModelCalled
     | Work
     | StoppedEarly
     | ScoresTallied
     | CacheMissed
+    | ReplayMissed
     | TrustCited
     | MetricComputed
     | RuleDecided

@@ -54,7 +54,10 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
     found = CostEstimate(
         cases=len(suite),
         executions=len(suite) * settings.replicates,
-        declaration={"evaluators": declared, "pricing": to_builtins(settings.pricing)},
+        declaration={
+            "evaluators": declared,
+            "pricing": to_builtins(list(prepared.prices.listed.values())),
+        },
         spending=Spending(),
     )
     sample, before = _PastSpending(), {}

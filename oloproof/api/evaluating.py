@@ -44,7 +44,7 @@ class Options(TypedDict, total=False):
     concurrency: Mapping[str, int] | ConcurrencyConfig
     metrics: Sequence[Mapping[str, Any]]
     predictive: Mapping[str, Any]
-    pricing: Sequence[Mapping[str, Any]]
+    pricing: Literal["published"] | Sequence[Mapping[str, Any] | Literal["published"]]
     budget: Mapping[str, float]
     validations: Sequence[str]
     repeats: Literal["sampled"]

@@ -11,7 +11,8 @@ class Recording(Struct, frozen=True, kw_only=True):
     source: Source
     route: bytes
     status: ModelCallStatus
-    reply: StoredReply
+    reply: StoredReply | None
+    """None if it was erased from a case that did not pass."""
     served_model: str | None
     """For a call that failed, the model that answered the same run's other calls, if any did."""
     started_ms: float
@@ -52,3 +53,4 @@ class ModelCall(Struct, kw_only=True):
     reply: StoredReply = StoredReply()
     parsed: ParsedReply = field(default_factory=ParsedReply)
     source: Source | None = None
+    cost_usd: float | None = None

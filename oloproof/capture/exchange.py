@@ -5,7 +5,7 @@ A client's hook wraps the request in a `ClientRequest` and hands it to `send` or
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +16,8 @@ from oloproof.capture.calls import ModelCall, Recording
 from oloproof.capture.keys import behaviour_headers, meaning_of, short_digest
 from oloproof.capture.protocols import ModelAddress, model_address, parse_reply
 from oloproof.capture.spans import current_span_id
-from oloproof.capture.tape import ReplayInterrupt, Strays, Tape
-from oloproof.masking import MASK, masked, register_settings, without_credentials
+from oloproof.capture.tape import ReplayInterrupt, Tape
+from oloproof.masking import MASK, mask_json, masked, register_settings, without_credentials
 from oloproof.outages import is_outage, is_outage_reply
 from oloproof_events.model_calls import ModelCallStatus as Status
 from oloproof_events.model_calls import ModelProtocol, StoredReply, TokenUsage
@@ -92,7 +92,7 @@ class Exchange:
             return
         if call.route in tape.memory.refused_routes:
             return
-        for recording in tape.recordings(call.key):
+        for recording in _timed(tape, tape.recordings(call.key)):
             if recording.source in tape.memory.refused_sources or self._has_more_time(recording):
                 continue
             if recording.served_model and call.route not in tape.served.known:
@@ -110,7 +110,7 @@ class Exchange:
     def _has_more_time(self, recording: Recording) -> bool:
         """Whether a recorded time-out no longer stands, because its limit was raised."""
         reply, tape = recording.reply, self.tape
-        if recording.status is not Status.TIMEOUT or reply.timeout_s is None or not tape:
+        if not (reply and tape and reply.timeout_s and recording.status is Status.TIMEOUT):
             return False
         if reply.error:
             return self.request.timeout_s is None or self.request.timeout_s > reply.timeout_s
@@ -150,6 +150,9 @@ class Exchange:
 
     def _replay(self, tape: Tape, recording: Recording) -> Generator[float, None, None]:
         call, reply = self.call, recording.reply
+        if reply is None:
+            self.replaying, tape.result.failure_stands = StoredReply(), True
+            raise ReplayInterrupt
         call.source, call.status, call.reply = recording.source, recording.status, reply
         call.latency_ms = recording.latency_ms
         if recording.status is Status.ABANDONED:
@@ -322,6 +325,16 @@ class Exchange:
             call.reply = structs.replace(call.reply, body=body, binary=False)
 
 
+def _timed(tape: Tape, recordings: Iterable[Recording]) -> Iterator[Recording]:
+    """The first recording of an earlier run waits for that whole run to be checked."""
+    start_ms = tape.now_ms()
+    for recording in recordings:
+        if (end_ms := tape.now_ms()) - start_ms > _POLL_S * 1000:
+            tape.checking.append((start_ms, end_ms))
+        yield recording
+        start_ms = tape.now_ms()
+
+
 def _never_connected(error: Exception) -> bool:
     """Judged by its class alone: its context may be an earlier error that the app was handling."""
     reason = getattr(error, "reason", None)  # urllib3 wraps the last error of its retries
@@ -334,7 +347,7 @@ def begin(request: ClientRequest) -> Exchange | None:
     try:
         return _begin(request, scope.current_scope.get())
     except Exception:
-        Strays.count += 1  # a call may have been missed, so usage is no longer known
+        scope.Strays.count += 1  # a call may have been missed, so usage is no longer known
         return None
 
 
@@ -351,19 +364,19 @@ def _begin(request: ClientRequest, owner: scope.CallScope | None) -> Exchange | 
             tape.notice_ids(request.url)
         return None
     model = address.model or fields.get("model")
+    headers = behaviour_headers(request.headers())
+    if stateful := wire.is_stateful(fields):
+        for name in ("tools", "mcp_servers", "data_sources"):
+            register_settings(fields.get(name), name)
     call = ModelCall(
         protocol=wire.protocol,
         url=address.url,
         host=f"{address.host}:{address.port}",
         model=model if isinstance(model, str) else None,
-        request=body.decode(),
+        request=mask_json(body).decode(),
     )
-    headers = behaviour_headers(request.headers())
-    if stateful := wire.is_stateful(fields):
-        for name in ("tools", "mcp_servers", "data_sources"):
-            register_settings(fields.get(name), name)
     if not tape or tape.closed:
-        Strays.count += not (tape and tape.result.timed_out)
+        scope.Strays.count += not (tape and tape.result.timed_out)
         tape = None
     else:
         call.offers_tools, call.span_id = wire.offers_tools(fields), current_span_id()

@@ -2,11 +2,12 @@
 
 import threading
 from collections import Counter
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
-from oloproof.capture.protocols import ModelAddress
+if TYPE_CHECKING:
+    from oloproof.capture.protocols import ModelAddress
 
 CHECK_ATTEMPTS = 10
 """After this many failed checks the served model counts as unknown, and nothing is replayed."""
@@ -20,7 +21,11 @@ class ReplayRules(Struct, frozen=True, kw_only=True):
     """Whether a replayed call takes its recorded time."""
     salt: bytes = b""
 
-    def covers(self, address: ModelAddress) -> bool:
+    @property
+    def may_replay(self) -> bool:
+        return self.reads_recordings and self.hosts != "never"
+
+    def covers(self, address: "ModelAddress") -> bool:
         if isinstance(self.hosts, str):
             return self.hosts == "always" or (self.hosts == "auto" and address.is_vendor)
         host = f"[{address.host}]" if ":" in address.host else address.host

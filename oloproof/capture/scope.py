@@ -19,6 +19,12 @@ class CallScope:
         return None
 
 
+class Strays:
+    """How many calls have started in this process that belong to no case."""
+
+    count = 0
+
+
 OWN_WORK = CallScope()
 current_scope: ContextVar[CallScope | None] = ContextVar("oloproof_scope", default=None)
 sending: ContextVar[bool | None] = ContextVar("oloproof_sending", default=None)

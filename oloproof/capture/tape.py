@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from oloproof.capture.calls import ModelCall, Recording
 from oloproof.capture.keys import HALF_KEY, short_digest
 from oloproof.capture.replay import ReplayRules, ServedModels
+from oloproof.capture.scope import Strays
 from oloproof.capture.spans import Span, from_sdk
+from oloproof_events.model_calls import ModelCallStatus
 from oloproof_events.run import Source
 
 Interval = tuple[float, float]
@@ -25,12 +27,6 @@ class OpenCall(Protocol):
     def cut_off(self, timed_out: bool) -> None: ...
 
 
-class Strays:
-    """How many calls have started that belong to no case, in this process."""
-
-    count = 0
-
-
 class TapeResult(Struct, kw_only=True):
     """One attempt at a case, as the tape saw it. It can be sent between processes."""
 
@@ -39,11 +35,19 @@ class TapeResult(Struct, kw_only=True):
     added_ms: float = 0.0
     """What turns the measured latency into the one that live calls would have given."""
     timed_out: bool = False
-    """A time-out was replayed."""
+    """It overran its limit, or would have if the replayed calls had taken their time."""
+    failure_stands: bool = False
+    """The case did not pass and its recording was erased, so a live call would be a redraw."""
     repeat: bool = False
     """Replay got in the app's way, so the function must be called again."""
     complete: bool = True
     """False if a call that belongs to no case started meanwhile, since it may be this case's."""
+
+    @property
+    def met_outage(self) -> bool:
+        """Whether some request met an outage on its last try."""
+        last = {(call.url, call.request): call.status for call in self.calls}
+        return ModelCallStatus.OUTAGE in last.values()
 
 
 class TapeMemory(Struct):
@@ -54,23 +58,24 @@ class TapeMemory(Struct):
     refused_routes: set[bytes] = set()
 
 
-class Tape:
-    """`slot` is the digest of the case's input, its copy, replicate and stage."""
+class TapeSetup(Struct, frozen=True, kw_only=True):
+    rules: ReplayRules
+    served: ServedModels
+    slot: bytes
+    """The digest of the case's input, which copy of it, the replicate and the stage."""
+    recordings: Callable[[bytes], Iterable[Recording]]
+    """Those under a key, in the order in which they are to be tried."""
+    recorded_keys: Callable[[bytes], list[bytes]]
+    """The keys that a slot has recordings under."""
+    timeout_s: float
 
+
+class Tape:
     def __init__(
-        self,
-        rules: ReplayRules,
-        served: ServedModels,
-        slot: bytes,
-        recordings: Callable[[bytes], Iterable[Recording]],
-        *,
-        timeout_s: float,
-        started: float,
-        strays_before: int,
-        memory: TapeMemory,
+        self, setup: TapeSetup, memory: TapeMemory, started: float, strays_before: int
     ) -> None:
-        self.rules, self.served, self.recordings = rules, served, recordings
-        self.timeout_s, self.memory = timeout_s, memory
+        self.rules, self.served, self.recordings = setup.rules, setup.served, setup.recordings
+        self.timeout_s, self.memory = setup.timeout_s, memory
         self.result = TapeResult()
         self.closed = False
         self.open_calls: list[OpenCall] = []
@@ -79,7 +84,8 @@ class Tape:
         self.skipped: list[Interval] = []
         """When each replayed call began and ended in its recording, unless it was waited out."""
         self.checking: list[Interval] = []
-        self._slot, self._started, self._strays_before = slot, started, strays_before
+        """When the case waited for us: for recordings to be read, or for a served-model check."""
+        self._slot, self._started, self._strays_before = setup.slot, started, strays_before
         self._keys = set(memory.keys)
         self._lock = threading.Lock()
 
@@ -124,8 +130,13 @@ class Tape:
             unfinished.cut_off(timed_out)
         result.added_ms = self.added_ms()
         result.complete = Strays.count == self._strays_before
-        # The wait for a served-model check must not be what makes a case time out.
-        result.repeat |= timed_out and bool(self.checking)
+        limit_ms = self.timeout_s * 1000
+        if timed_out:
+            self._blame_the_time_limit(limit_ms)
+            # Our own waits must not be what makes a case time out.
+            result.repeat |= _length(self.checking) > limit_ms / 10
+        elif self.skipped and self.now_ms() + result.added_ms > limit_ms:
+            result.timed_out = True
         if result.repeat:
             result.calls = [call for call in result.calls if not call.source]
             for call in result.calls:
@@ -135,6 +146,14 @@ class Tape:
         if self.spans:
             result.spans = from_sdk(self.spans, self._started)
         return result
+
+    def _blame_the_time_limit(self, limit_ms: float) -> None:
+        """We cancel an async case that times out, which its calls took for the app's own doing."""
+        for call in self.result.calls:
+            at_the_limit = call.sent_ms + call.latency_ms > limit_ms * 0.9
+            if call.status is ModelCallStatus.ABANDONED and not call.source and at_the_limit:
+                call.status = ModelCallStatus.TIMEOUT
+                call.reply = structs.replace(call.reply, timeout_s=self.timeout_s)
 
 
 def _length(intervals: list[Interval]) -> float:

@@ -99,7 +99,7 @@ class Plan:
         """Refuse now what would otherwise leave every case missing."""
 
         def need(kind: str | None, what: str, *field: str | int) -> None:
-            if kind and kind not in system.records:
+            if kind and kind not in system.records | system.observed:
                 raise ConfigError(
                     f"{what} reads the artifact {kind}, which the system does not declare. Record "
                     f"it, and list it in the system's `{system.artifacts_setting}`.",

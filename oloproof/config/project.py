@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
+from oloproof.config.pricing import Price, Pricing
 from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import PredictiveSettings
@@ -13,7 +14,7 @@ from oloproof.settings.loading import Settings, find_settings, read_settings
 from oloproof.settings.section import Positive, Section
 from oloproof.systems.settings import SystemSettings
 from oloproof_events.policy import Name
-from oloproof_events.run import MAX_REPLICATES, Amount, Measure, OnError, Statistic
+from oloproof_events.run import MAX_REPLICATES, Measure, OnError, Statistic
 from oloproof_events.vocabulary import Category
 
 InFlight = Annotated[int, Meta(ge=1, le=1024)]
@@ -24,17 +25,6 @@ class ConcurrencyConfig(Section, frozen=True, kw_only=True):
 
     system: InFlight = 8
     judge: InFlight = 4
-
-
-class Price(Section, frozen=True, kw_only=True):
-    """Dollars for a million tokens of the model that a judge's `model:` names."""
-
-    model: Name
-    input_per_mtok: Amount
-    output_per_mtok: Amount
-
-    def cost(self, input_tokens: int, output_tokens: int) -> float:
-        return (input_tokens * self.input_per_mtok + output_tokens * self.output_per_mtok) / 1e6
 
 
 class Budget(Section, frozen=True, kw_only=True):
@@ -101,13 +91,13 @@ class SuiteSettings(Section, frozen=True, kw_only=True):
     replicates: Annotated[int, Meta(ge=1, le=MAX_REPLICATES)] = 1
     predictive: PredictiveSettings | None = None
     concurrency: ConcurrencyConfig = ConcurrencyConfig()
-    pricing: tuple[Price, ...] = ()
+    pricing: Pricing = ()
     budget: Budget | None = None
     validations: tuple[Name, ...] = ()
     """Files that `evaluators validate --out` wrote, relative to the project."""
 
     def __post_init__(self) -> None:
-        refuse_repeats([price.model for price in self.pricing], "priced", "pricing")
+        refuse_repeats([p.model for p in self.pricing if isinstance(p, Price)], "priced", "pricing")
         refuse_repeats(list(self.slices), "listed", "slices")
 
 

@@ -1,21 +1,30 @@
 """Holds a run to its budget. Calls already in flight may overshoot it; cached work is free."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from oloproof.config.plan import Plan
-from oloproof.config.project import Budget, Price
+from oloproof.config.pricing import PriceList
+from oloproof.config.project import Budget
 from oloproof.engine.control import Control
 from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators import ModelClassifier
 from oloproof.evaluators.base import CallingEvaluator
+from oloproof_events.model_calls import TokenUsage
 from oloproof_events.run import Usage
 from oloproof_events.vocabulary import StopCause
 
 
-def check_budget(plan: Plan, warn: Callable[[str], None]) -> None:
+def checked_prices(plan: Plan, warn: Callable[[str], None]) -> PriceList:
+    judges = (one for one in plan.evaluators if isinstance(one, CallingEvaluator))
+    prices = PriceList(plan.settings.pricing, (model for one in judges for model in one.models))
+    _check_budget(plan, prices, warn)
+    return prices
+
+
+def _check_budget(plan: Plan, prices: PriceList, warn: Callable[[str], None]) -> None:
     """Refuse a budget in dollars that a judge's calls would never count against."""
-    budget, priced = plan.settings.budget, [price.model for price in plan.settings.pricing]
+    budget, priced = plan.settings.budget, list(prices.listed)
     if budget is None or not (budget.usd or budget.tokens):
         return
     for judge in plan.evaluators:
@@ -35,12 +44,14 @@ def check_budget(plan: Plan, warn: Callable[[str], None]) -> None:
 
 
 class Meter:
-    def __init__(self, budget: Budget | None, pricing: Sequence[Price], control: Control) -> None:
+    def __init__(self, budget: Budget | None, prices: PriceList, control: Control) -> None:
         self._budget, self._control = budget, control
-        self._prices = {price.model: price for price in pricing}
+        self._prices = prices.listed
         self._lock = threading.Lock()
         self._calls, self._tokens, self._usd = control.board.spent if control.board else (0, 0, 0.0)
         self._uncounted: str | None = None
+        self._unpriced: str | None = None
+        self.counts_calls = bool(budget and budget.model_calls)
 
     def admit(self) -> bool:
         """Count a call that is about to be made, or stop the run."""
@@ -73,7 +84,41 @@ class Meter:
                 f"{self._uncounted} answered without saying how many tokens it used, so the budget "
                 "cannot be kept and the run stops. Limit it with `model_calls` instead."
             )
+        if self._unpriced and budget.usd:
+            return (
+                f"The system called {self._unpriced}, which has no price, so the budget in dollars "
+                "cannot be kept and the run stops. Add the model to `pricing`."
+            )
         return None
+
+    def waive_call(self) -> bool:
+        """Let a case that will probably be replayed start without counting as a call."""
+        with self._lock:
+            waived = self._budget is not None and not self._objection(self._budget)
+            self._calls -= waived
+        return waived
+
+    def recount(self, calls: int) -> None:
+        """A case was admitted as one call, and this corrects that once its own are known."""
+        with self._lock:
+            self._calls += calls
+            self._share()
+
+    def spend_call(
+        self, model: str | None, tokens: TokenUsage | None, usd: float | None, *, must_count: bool
+    ) -> None:
+        """One live model call of the system. With `must_count`, an unknown figure stops the run."""
+        if self._budget is None:
+            return
+        with self._lock:
+            self._calls += 1
+            self._tokens += tokens.input + tokens.output if tokens else 0
+            self._usd += usd or 0
+            self._share()
+            if must_count and not tokens:
+                self._uncounted = f"The system's model {model}"
+            elif must_count and usd is None:
+                self._unpriced = model or "a model"
 
     def spend(self, usage: Usage, model: str | None = None) -> None:
         """What an answered call used. A system reports its own cost, or nothing.

@@ -10,8 +10,9 @@ from msgspec import Struct
 from oloproof.cache.hooks import listening
 from oloproof.cache.tracker import Tracker
 from oloproof.config.plan import Plan
+from oloproof.config.pricing import PriceList
 from oloproof.datasets.reading import read_dataset
-from oloproof.engine.budget import check_budget
+from oloproof.engine.budget import checked_prices
 from oloproof.engine.request import RunRequest
 from oloproof.engine.suite import Suite
 from oloproof.errors import within
@@ -34,6 +35,7 @@ class Prepared(Struct, frozen=True):
     plan: Plan
     suite: Suite
     definitions: Definitions
+    prices: PriceList
 
 
 @contextmanager
@@ -57,7 +59,7 @@ def prepare(
             _keep_apart([tracked.system for tracked in systems], warn)
             _load_evaluators(request, trackers)
             plan = Plan(request.settings, request.root)
-            check_budget(plan, warn)
+            prices = checked_prices(plan, warn)
             for tracked in systems:
                 plan.check_system(tracked.system)
             dataset = read_dataset(request.dataset, request.root, warn)
@@ -67,7 +69,7 @@ def prepare(
         request.policy.check_rules(definitions.check_rule, compares=False)
         if len(systems) > 1:
             request.policy.check_rules(definitions.check_rule, compares=True)
-        yield Prepared(systems, plan, suite, definitions)
+        yield Prepared(systems, plan, suite, definitions, prices)
 
 
 @contextmanager

@@ -1,13 +1,17 @@
 """Running a suite, from the request to a sealed run for each system."""
 
 import secrets
+from collections import deque
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from oloproof.capture.scope import capturing
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.prepare import Prepared, TrackedSystem, prepare
+from oloproof.engine.recording import RunCapture
 from oloproof.engine.request import RunRequest
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.session import RunContext, Session, open_evaluators
@@ -28,6 +32,9 @@ from oloproof_projections.gate.stopping import is_settled, stopping_obstacle
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState, stopping_order
 
+if TYPE_CHECKING:
+    from oloproof.capture.calls import ModelCall
+
 __all__ = ["RunRequest", "run"]
 
 _EVEN_LOOKS = 100
@@ -44,7 +51,9 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
         if resumed and not request.same_job:
             resumed.require_signed_by(signer.key)
     settings = request.settings
+    strays: deque[ModelCall] = deque()
     with ExitStack() as stack:
+        stack.enter_context(capturing(strays.append))
         prepared = stack.enter_context(
             prepare(request, store.key, store.folder, control.warn, store.journal)
         )
@@ -54,13 +63,15 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             _place(request, prepared.systems[0], control, stack)
         services = Services(settings.concurrency.judge, control.warn, request.network)
         stack.callback(lambda: [close() for close in services.on_close])
+        meter = Meter(settings.budget, prepared.prices, control)
         context = RunContext(
             store=store,
             prepared=prepared,
             control=control,
             stack=stack,
             signer=signer,
-            meter=Meter(settings.budget, settings.pricing, control),
+            meter=meter,
+            capture=RunCapture(request, store, prepared, meter, strays),
             evaluators=open_evaluators(prepared, services),
             judge_threads=services.workers,
         )

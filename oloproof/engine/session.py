@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from time import monotonic
 
 from msgspec import Struct, json
@@ -15,6 +16,7 @@ from oloproof.engine.control import Control
 from oloproof.engine.feed import Feed
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.prepare import Prepared, TrackedSystem
+from oloproof.engine.recording import RunCapture
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.task import OpenEvaluator, TaskContext
@@ -50,6 +52,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     stack: ExitStack
     signer: Signer | None
     meter: Meter
+    capture: RunCapture
     evaluators: list[OpenEvaluator]
     """Those that make calls."""
     judge_threads: int
@@ -86,6 +89,7 @@ class Session:
         in_flight = system.concurrency or plan.settings.concurrency.system
         self._threads = in_flight + context.judge_threads
         described = enumerate(zip(plan.evaluators, started.evaluators, strict=True))
+        outbox = Outbox()
         self._tasks = tasks = TaskContext(
             system=system,
             suite=prepared.suite,
@@ -96,7 +100,9 @@ class Session:
             ],
             callers=context.evaluators,
             slices=SliceNumbers(plan.settings.slices, plan.dimensions, store.key),
-            outbox=Outbox(),
+            outbox=outbox,
+            replicates=started.replicates,
+            call_log=partial(context.capture.log, system, outbox),
             meter=context.meter,
             key=store.key,
             cache=self._cache if started.uses_cache else None,
@@ -123,7 +129,12 @@ class Session:
         # Outputs from before a safeguard may have been drawn in a way that it rules out.
         # With the main source in the key, old versions of it never pile up under one key.
         code = [tracker.state("file", tracker.name_of(file)) for file, _ in system.sources]
-        return self._tasks.key.digest(json.encode([CHECKS, self._started.system.identity, code]))
+        scope: list[object] = [CHECKS, self._started.system.identity, code]
+        if any(metric.source == "cost_usd" for metric in self._started.metrics):
+            scope.append(
+                self._run.prepared.plan.settings.pricing
+            )  # a stored cost is not priced again
+        return self._tasks.key.digest(json.encode(scope))
 
     def start(self) -> None:
         context = self._run
@@ -169,6 +180,7 @@ class Session:
         control, outbox, workers = self._run.control, self._tasks.outbox, self._workers
         for tracked in self._run.prepared.systems:
             tracked.tracker.paused = tracked.tracker is not self._tracker
+        self._write_strays()
         self._feed.offer(cases)
         workers.start(min(self._threads, len(cases) * self._started.replicates))
         give_up = None
@@ -176,12 +188,18 @@ class Session:
             with outbox.taken(_TICK_S) as batches:
                 if batches:
                     self._writer.append([self._dependencies(), *batches])
+            self._write_strays()
             workers.watch()
             control.progress(self.state)
             if control.interrupted:
                 give_up = give_up or monotonic() + _GRACE_S
                 if monotonic() > give_up:
                     break
+        self._run.capture.share(self.state)
+
+    def _write_strays(self) -> None:
+        if batches := self._run.capture.strays(self._tasks.system, self._tasks.outbox):
+            self._writer.append(batches)
 
     def stop_early(self) -> None:
         self._writer.append([([StoppedEarly(self.state.executed)], [])])
@@ -189,6 +207,7 @@ class Session:
     def finish(self) -> None:
         """Decide and seal. A run stopped by an error is sealed undecided."""
         control, journal, state = self._run.control, self._run.store.journal, self.state
+        self._write_strays()
         if control.error:
             self._writer.seal(RunStatus.RUN_ERROR, control.cause, control.error)
             return
@@ -200,7 +219,12 @@ class Session:
             CacheMissed(count, keep_value(Category.system_config, reason, pieces))
             for reason, count in reasons.most_common()
         ]
-        last = [(misses, pieces), self._writer.decide(journal.head, current_trust(journal, state))]
+        unsaved = self._run.capture.missed(self._tasks.outbox)
+        last = [
+            (misses, pieces),
+            *unsaved,
+            self._writer.decide(journal.head, current_trust(journal, state)),
+        ]
         if state.partial:
             self._writer.seal(RunStatus.CANCELLED, control.cause or StopCause.fault, last=last)
         else:

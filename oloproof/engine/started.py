@@ -40,7 +40,7 @@ def run_started(
         "system": without_secrets(system.declaration) | {"code_paths": code_paths},
         "evaluators": [evaluator.declaration() for evaluator in prepared.plan.evaluators],
         "predictive": settings.predictive,
-        "pricing": settings.pricing,
+        "pricing": list(prepared.prices.listed.values()),
         "project_file": written and written.path.name,
     }
     pieces: list[Piece] = []

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, json, structs
 
 from oloproof.cache.lookup import MODEL, Cache, Hit
 from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, reuse_of
-from oloproof.calls import CallTimeout, Failure, Steps
+from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps
 from oloproof.datasets.spool import decode_case
 from oloproof.engine.budget import Meter
 from oloproof.engine.outbox import Outbox
@@ -37,21 +37,27 @@ from oloproof_events.run import (
     StageExecuted,
 )
 from oloproof_events.vocabulary import CallStatus, Exclusion
+from oloproof_projections.run.spending import NOTHING_SPENT
+
+if TYPE_CHECKING:
+    from oloproof.capture.tape import TapeSetup
+    from oloproof.engine.call_log import CallLog
 
 Called = TypeVar("Called", CaseExecuted, StageExecuted)
 Reused = TypeVar("Reused", CaseExecuted, StageExecuted, CaseJudged)
 
 COSTLY_MS = 2.0
 """A call this slow is worth waiting for the disk."""
-_FAILURE_STANDS = Failure(
-    "EarlierFailure",
-    "the case did not pass last time and its result was erased; --no-cache draws every case afresh",
-)
 _MASKED = Verdict(
     error=Failure(
         "MaskedOutput", "the stored output has a credential masked; --no-cache judges it afresh"
     )
 )
+
+
+def _fell_back(execution: Execution) -> bool:
+    """Whether the app answered without a model that was away. Such an output is not reused."""
+    return execution.tape is not None and not execution.error and execution.tape.met_outage
 
 
 class OpenEvaluator(Struct, frozen=True):
@@ -78,6 +84,9 @@ class TaskContext(Struct, kw_only=True):
     """None when the cache is not to be read."""
     seats: threading.Semaphore | None
     """Limits the system's calls, where there are more workers than it allows."""
+    replicates: int
+    call_log: "Callable[[], CallLog]"
+    """Made when it is first needed, since most of recording is never loaded otherwise."""
     misses: list[Miss] = []
 
 
@@ -95,9 +104,39 @@ class CaseTask(Struct, gc=False):
     """By evaluator version, the verdicts that come with `stored` and need not be made again."""
     events: list[RunEvent] = []
     pieces: list[Piece] = []
+    model_calls: int = 0
 
     def input(self) -> Any:
         return decode_case(self.row).input
+
+    def tape_setup(self, stage: Stage | None) -> "TapeSetup":
+        context = self.context
+        given = context.suite.input_digest(self.case) + f"{self.replicate} {stage}".encode()
+        return context.call_log().tape_setup(context.key.digest(b"model calls " + given))
+
+    def _metered(self, stage: Stage | None, steps: Steps[Execution]) -> Steps[Execution]:
+        """Call the system, record its model calls, and count what it spent against the budget."""
+        context, meter, waived = self.context, self.context.meter, False
+        if meter.counts_calls and context.cache and context.system.replay != "never":
+            setup = self.tape_setup(stage)
+            waived = bool(setup.recorded_keys(setup.slot)) and meter.waive_call()
+        execution = yield from steps
+        if waived:
+            meter.recount(1)
+        if tape := execution.tape:
+            first = self.case * context.replicates + self.replicate, self.model_calls
+            place: dict[str, Any] = {"case": self.case, "replicate": self.replicate, "stage": stage}
+            context.call_log().write(execution, tape, first, **place)
+            self.model_calls += len(tape.calls)
+            if tape.calls and meter.counts_calls:
+                meter.recount(-execution.attempts)
+        if (spent := execution.spent or execution.usage) is not NO_USAGE:
+            meter.spend(spent)
+        return execution
+
+    def _execute(self) -> Steps[Execution]:
+        system = self.context.system
+        return system.execute(self) if system.stages else self._metered(None, system.execute(self))
 
     def _save(self, *, costly: bool) -> None:
         if self.events:
@@ -119,17 +158,17 @@ class CaseTask(Struct, gc=False):
                 return self._save(costly=False)
             stored = MISSES[reuse]
         if stored.failure_stands:
-            execution, self.key = Execution(status=CallStatus.ERROR, error=_FAILURE_STANDS), None
+            execution, self.key = Execution(status=CallStatus.ERROR, error=EARLIER_FAILURE), None
         elif reuse is Reuse.time_out and not context.system.stages:
             execution = self._timed_out()
         elif context.seats:
             with context.seats:
-                execution = yield from context.system.execute(self)
+                execution = yield from self._execute()
         else:
-            execution = yield from context.system.execute(self)
+            execution = yield from self._execute()
         context.misses.append(stored)
-        if execution.usage is not NO_USAGE and not context.system.stages:
-            context.meter.spend(execution.usage)
+        if _fell_back(execution):
+            self.key = None
         event = executed(self.case, self.replicate, execution, self.key, self.pieces)
         if stored.retries or execution.error:
             event = structs.replace(self._with_cause(event, execution), retried=stored.retries)
@@ -248,16 +287,19 @@ class CaseTask(Struct, gc=False):
         stored = context.cache.find(key, name) if key and context.cache else UNSEEN
         if isinstance(stored, Miss):
             if stored.failure_stands:
-                return Execution(status=CallStatus.ERROR, error=_FAILURE_STANDS)
+                return Execution(status=CallStatus.ERROR, error=EARLIER_FAILURE)
         elif isinstance(stored.event, StageExecuted):
             match reuse_of(stored.event, context.system.timeout_s):
                 case Reuse.repeat:
                     self.events.append(self._reuse(stored, stored.event))
-                    return restored(stored.event, stored.content)
+                    execution = restored(stored.event, stored.content)
+                    execution.spent = NOTHING_SPENT if stored.event.usage else None
+                    return execution
                 case Reuse.time_out:
                     return self._timed_out()
-        execution = yield from run()
-        context.meter.spend(execution.usage)
+        execution = yield from self._metered(name, run())
+        if _fell_back(execution):
+            key = self.key = None
         event = staged(self.case, self.replicate, name, execution, key, self.pieces)
         if name == "retrieve" and event.masked:  # generation must get the true passages
             event = structs.replace(event, key=None)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from zlib import crc32
 
 from oloproof.calls import Call, CallTimeout, Steps, Wait
+from oloproof.capture.scope import OWN_WORK, current_scope
 from oloproof.engine.call_board import CallSlot
 from oloproof.engine.control import Control
 from oloproof.errors import ConfigError
@@ -87,6 +88,7 @@ class Workers:
 
     def _work(self, seat: object, claim: Claim, work: Work | None, error: Exception | None) -> None:
         control = self._control
+        current_scope.set(OWN_WORK)  # an evaluator's model calls are not the system's
         slot = control.board.take_slot() if control.board else None
         try:
             if work:

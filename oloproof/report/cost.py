@@ -82,7 +82,7 @@ def _tokens(spent: Spent) -> dict[str, Any]:
 
 
 def _judge(criterion: str, stage: int, spent: Spent, declaration: Any, path: str) -> Cost:
-    from oloproof.config.project import Price
+    from oloproof.config.pricing import Price
 
     kind = lookup(declaration, f"{path}.type")
     part = _STAGES[min(stage, 1)] if kind == "cascade" or stage else None

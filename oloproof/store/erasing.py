@@ -85,7 +85,7 @@ class Eraser:
         """What is there to remove, by stream."""
         for stream in (*store.journal.runs, store.journal_name):
             counts = Counter(
-                ref.category
+                self._category(ref)
                 for _, content, covered in self._covered(stream)
                 for _, ref in covered
                 if ref.digest in content
@@ -94,7 +94,11 @@ class Eraser:
                 self.counts[stream] = counts
 
     def _add(self, event: Event) -> None:
-        self._digests.update(ref.digest for ref in refs(event) if ref.category in self._categories)
+        self._digests.update(ref.digest for ref in refs(event) if ref.among(self._categories))
+
+    def _category(self, ref: Ref) -> Category:
+        """The one for which it is erased, where it has several."""
+        return (*ref.among(self._categories), ref.category)[0]
 
     def _blocks(self, stream: str) -> Iterator[tuple[Block, Sequence[Event]]]:
         store = self._store
@@ -153,7 +157,7 @@ class Eraser:
                 for block, content, covered in self._covered(stream):
                     for seq, ref in covered:
                         content.pop(ref.digest, None)
-                        seqs[ref.category].append(seq)
+                        seqs[self._category(ref)].append(seq)
                     store.replace_content(stream, block.first, list(content.values()))
                 erasures = [Erasure((category,), tuple(at)) for category, at in seqs.items()]
                 if stream in self._runs and not self._cases:

@@ -41,6 +41,8 @@ def executed(
     )
     if data is not execution.data or execution.masked:
         event = structs.replace(event, masked=True)
+    if execution.spent:
+        event = structs.replace(event, spent=execution.spent)
     if error or not execution.artifacts:
         return event
     artifacts, names = split_names(execution.artifacts)

@@ -95,7 +95,7 @@ def _disclose(store: ProjectStore, evidence: Evidence) -> RunState:
             content = Content.of(block.pieces)
             for at in range(seq, stop):
                 for ref in refs(page.events[at - page.block.first]):
-                    wanted = ref.category in gained and not ours.is_erased(at, ref)
+                    wanted = ref.among(gained) and not ours.is_erased(at, ref)
                     if wanted and ref.digest in page.content:
                         content[ref.digest] = page.content[ref.digest]
             store.replace_content(evidence.run, block.first, list(content.values()))

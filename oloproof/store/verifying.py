@@ -41,9 +41,10 @@ def verify(evidence: Evidence, journal: Journal | None = None, head: bytes | Non
 
     def visit(page: Page, state: RunState) -> None:
         named = refs(*page.events)
-        away = [ref.category for ref in named if ref.digest not in page.content]
-        kept_back = [category for category in away if category in evidence.absences.withheld]
-        withheld.update(kept_back)
+        away = [ref for ref in named if ref.digest not in page.content]
+        kept_back = list(filter(evidence.absences.is_withheld, away))
+        for ref in kept_back:
+            withheld.update(ref.among(evidence.absences.withheld))
         content.update(
             present=len(named) - len(away),
             withheld=len(kept_back),

@@ -24,6 +24,7 @@ def attempt(
         attempts += 1
         try:
             result = yield call()
+            recorder.end_attempt(timed_out=False)
             latency_ms = _since(start + recorder.queued_s)
             data, output = to_json(read(result) if read else result)
             execution = Execution(output, data, latency_ms, attempts, NO_USAGE, recorder.artifacts)
@@ -31,10 +32,13 @@ def attempt(
         except GeneratorExit:
             raise
         except BaseException as error:
+            recorder.end_attempt(timed_out=isinstance(error, CallTimeout))
             if recorder.violation:
                 raise recorder.violation from None
             recorder.artifacts = {}
             try:
+                if recorder.tapes and recorder.tapes[-1].repeat:
+                    raise
                 wait = retry_wait(error, attempts, timeouts=retry_timeouts)
             except BaseException as last:
                 execution = failed(last, _since(start + recorder.queued_s), attempts)

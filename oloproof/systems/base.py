@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct
 
 from oloproof.calls import Failure, Steps
 from oloproof_events.run import Stage, SystemKind, Usage
 from oloproof_events.vocabulary import CallStatus
+
+if TYPE_CHECKING:
+    from oloproof.capture.tape import TapeResult, TapeSetup
 
 NO_USAGE = Usage()
 
@@ -28,6 +31,10 @@ class Execution(Struct, gc=False):
     error: Failure | None = None
     masked: bool = False
     """It was read back from the store, where a credential in it had been masked."""
+    tape: "TapeResult | None" = None
+    """Its model calls, if it made any."""
+    spent: Usage | None = None
+    """What it spent besides its model calls, where that is not simply its `usage`."""
 
 
 class Task(Protocol):
@@ -37,6 +44,9 @@ class Task(Protocol):
 
     def input(self) -> Any:
         """A fresh copy, which the system may change."""
+
+    def tape_setup(self, stage: Stage | None) -> "TapeSetup":
+        """Asked for only once the system calls a model."""
 
     def stage(
         self, name: Stage, depends_on: object, run: Callable[[], Steps[Execution]]
@@ -62,6 +72,9 @@ class System:
     """What else may change an output, but may hold a secret: it is hashed and never stored."""
     timeout_s: float
     records: frozenset[str] = frozenset()
+    observed: frozenset[str] = frozenset()
+    """The artifacts that we can work out from its model calls and spans, undeclared."""
+    replay: Literal["auto", "always", "never"] | tuple[str, ...] = "never"
     sources: Sequence[tuple[Path, Stage | None]] = ()
     """Files known to hold its code, each with the one stage that it serves, if it serves one."""
     not_reusable: str | None = None

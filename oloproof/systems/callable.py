@@ -1,22 +1,31 @@
 """A system that is one Python callable."""
 
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, update_wrapper
 from inspect import isfunction
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from oloproof.calls import Call, Steps
-from oloproof.errors import ConfigError
+from oloproof.capture.hooks import can_see_calls
+from oloproof.errors import ConfigError, TransientError
 from oloproof.settings.loading import convert_settings
 from oloproof.settings.merging import merged
-from oloproof.systems.artifacts import checked_kind
-from oloproof.systems.attempts import attempt
+from oloproof.systems.artifacts import RETRIEVAL, checked_kind
+from oloproof.systems.attempts import attempt, failed
 from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.loading import loaded_code, matched_files, source_file, takes
 from oloproof.systems.recorder import CaseRecorder, recording
 from oloproof.systems.settings import DECLARED, SystemSettings
+from oloproof_events.run import Stage
+from oloproof_projections.run.artifacts import TRAJECTORY
+
+if TYPE_CHECKING:
+    from oloproof.capture.tape import TapeResult
 
 TIMEOUT_S = 120.0
+_MOST_REPEATS = 50
 CODE = "__oloproof_code__"
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,6 +41,7 @@ def system(
     config: Mapping[str, Any] | None = None,
     timeout_s: float | None = None,
     records: Iterable[str] | None = None,
+    replay: str | Sequence[str] | None = None,
 ) -> Callable[[F], F]: ...
 def system(function: Any = None, /, **declared: Any) -> Any:
     """Declare a function as a system. It stays callable as it was."""
@@ -53,8 +63,6 @@ def system(function: Any = None, /, **declared: Any) -> Any:
 
 
 def _wrapped(method: Callable[..., Any]) -> Callable[..., Any]:
-    from functools import partial, update_wrapper
-
     return update_wrapper(partial(method), method)  # a bound method takes no attribute
 
 
@@ -73,6 +81,7 @@ class PythonSystem(System):
         self.settings: SystemSettings = merged(settings, getattr(target, DECLARED, None))
         self.name, self.version = self.settings.name, self.settings.version
         self.timeout_s = self.settings.timeout_s or TIMEOUT_S
+        self.replay = self.settings.replay
         self.code_paths = matched_files(root, self.settings.code_paths)
         self.declaration = {
             "name": self.name,
@@ -88,6 +97,36 @@ class PythonSystem(System):
             return self.elsewhere(recorder, args)
         function = getattr(self._target, recorder.stage) if recorder.stage else self._target
         return Call(recording, (recorder, function, args), self.timeout_s)
+
+    def invoke(
+        self,
+        task: Task,
+        stage: Stage | None,
+        args: Callable[[], tuple[Any, ...]],
+        read: Callable[..., Any] | None = None,
+    ) -> Steps[Execution]:
+        """Call the function or a stage, and call it again if replay got in its way."""
+        recorder = CaseRecorder(task.replicate, stage, task.tape_setup)
+        tapes: tuple[TapeResult, ...] = ()
+        while True:
+            execution = yield from attempt(
+                lambda: self.call(recorder, args()),  # noqa: B023
+                recorder,
+                partial(read, recorder=recorder) if read else None,
+            )
+            tapes += recorder.tapes
+            if not (recorder.tapes and tapes[-1].repeat):
+                break
+            if len(tapes) > _MOST_REPEATS:
+                execution = failed(TransientError("its model calls could not be replayed"), 0)
+                break
+            # The first recorder stays with any thread that is still running the earlier call.
+            recorder = CaseRecorder(task.replicate, stage, task.tape_setup, recorder.memory)
+        if not tapes:
+            return execution
+        from oloproof.systems.taped import with_model_calls
+
+        return with_model_calls(execution, tapes, self.timeout_s, staged=stage is not None)
 
 
 class CallableSystem(PythonSystem):
@@ -107,6 +146,9 @@ class CallableSystem(PythonSystem):
                 "callable",
             )
         self.records = frozenset(map(checked_kind, self.settings.records or ()))
+        if can_see_calls():
+            spans = "opentelemetry.sdk.trace" in sys.modules
+            self.observed = frozenset([TRAJECTORY, RETRIEVAL] if spans else [TRAJECTORY])
         self.declaration |= {
             "callable": settings.callable or getattr(function, "__qualname__", name_of(function)),
             "records": sorted(self.records),
@@ -115,5 +157,4 @@ class CallableSystem(PythonSystem):
         self.sources = [(file, None) for file in [source_file(function)] if file]
 
     def execute(self, task: Task) -> Steps[Execution]:
-        recorder = CaseRecorder(task.replicate, None)
-        return attempt(lambda: self.call(recorder, (task.input(),)), recorder)
+        return self.invoke(task, None, lambda: (task.input(),))

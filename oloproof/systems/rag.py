@@ -1,6 +1,6 @@
 """A RAG system in stages: retrieve, assemble, generate. Each stage is cached on its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from time import perf_counter
@@ -19,14 +19,15 @@ from oloproof.systems.artifacts import (
     Passage,
     payload,
 )
-from oloproof.systems.attempts import attempt, failed
-from oloproof.systems.base import Execution, Task
+from oloproof.systems.attempts import failed
+from oloproof.systems.base import NO_USAGE, Execution, Task
 from oloproof.systems.callable import CODE, PythonSystem, name_of
 from oloproof.systems.loading import loaded_code, source_file, takes
 from oloproof.systems.recorder import CaseRecorder, total_usage
 from oloproof.systems.settings import DECLARED, SystemSettings
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.run import Stage
+from oloproof_projections.run.spending import NOTHING_SPENT
 
 C = TypeVar("C", bound=type)
 _STAGES: tuple[Stage, Stage] = ("retrieve", "generate")
@@ -42,6 +43,7 @@ def rag_system(
     version: str | None = None,
     config: Mapping[str, Any] | None = None,
     citations_path: str = "citations",
+    replay: str | Sequence[str] = "auto",
 ) -> Callable[[C], C]:
     """Declare a class with `retrieve(input, depth)` and `generate(input, context)` as a system."""
 
@@ -54,13 +56,26 @@ def rag_system(
             "index_version": index_version,
             "citations_path": citations_path,
         }
-        declared = {"name": name, "version": version, "config": config, "rag": rag}
+        declared = {
+            "name": name,
+            "version": version,
+            "config": config,
+            "rag": rag,
+            "replay": replay,
+        }
         setattr(cls, DECLARED, convert_settings(declared, SystemSettings))
         methods = [name for name in (*_STAGES, "count_tokens") if hasattr(cls, name)]
         setattr(cls, CODE, {name: loaded_code(getattr(cls, name)) for name in methods})
         return cls
 
     return declare
+
+
+def _retrieval(result: object, recorder: CaseRecorder) -> Any:
+    try:
+        return payload(RETRIEVAL, result)
+    except ConfigError as error:
+        recorder.violation = ConfigError(f"retrieve must return a Retrieval: {error}")
 
 
 class StagedSystem(PythonSystem):
@@ -106,19 +121,8 @@ class StagedSystem(PythonSystem):
         self, task: Task, stage: Stage, argument: Callable[[], Any], depends_on: object
     ) -> Steps[Execution]:
         def run() -> Steps[Execution]:
-            recorder = CaseRecorder(task.replicate, stage)
-
-            def retrieval(result: object) -> Any:
-                try:
-                    return payload(RETRIEVAL, result)
-                except ConfigError as error:
-                    recorder.violation = ConfigError(f"retrieve must return a Retrieval: {error}")
-
-            return attempt(
-                lambda: self.call(recorder, (task.input(), argument())),
-                recorder,
-                retrieval if stage == "retrieve" else None,
-            )
+            read = _retrieval if stage == "retrieve" else None
+            return self.invoke(task, stage, lambda: (task.input(), argument()), read)
 
         return task.stage(stage, [self._identity, self._code.get(stage), depends_on], run)
 
@@ -135,7 +139,9 @@ class StagedSystem(PythonSystem):
         except (GeneratorExit, ConfigError):
             raise
         except BaseException as error:
-            return structs.replace(failed(error, found.latency_ms), usage=found.usage)
+            return structs.replace(
+                failed(error, found.latency_ms), usage=found.usage, spent=found.spent
+            )
         context = self._assemble(candidates, tokens)
         assembly_ms = round((perf_counter() - start) * 1000, 3)
         kept = candidates[: len(context["items"])]
@@ -151,6 +157,13 @@ class StagedSystem(PythonSystem):
             attempts=found.attempts + answer.attempts - 1,
             usage=total_usage([found.usage, answer.usage]),
         )
+        if found.spent or answer.spent:
+            spent = [
+                one
+                for stage in (found, answer)
+                if (one := stage.spent or stage.usage) != NOTHING_SPENT
+            ]
+            whole.spent = total_usage(spent) if set(spent) - {NO_USAGE} else NOTHING_SPENT
         if not answer.error:
             timings = {
                 "retrieval_ms": found.latency_ms,

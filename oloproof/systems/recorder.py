@@ -1,12 +1,14 @@
 """What a system records about the case that it is working on."""
 
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextvars import ContextVar
 from hashlib import sha256
-from typing import Any, NamedTuple
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import ValidationError, convert, json, structs
 
+from oloproof.capture.scope import CallScope, Strays, current_scope
 from oloproof.errors import ConfigError
 from oloproof.systems.artifacts import (
     CITATIONS,
@@ -24,7 +26,10 @@ from oloproof.values.json import NotJson, to_json
 from oloproof_events.run import Stage, Usage
 from oloproof_projections.run.artifacts import TRAJECTORY
 
-_CURRENT: ContextVar["CaseRecorder | None"] = ContextVar("oloproof_case", default=None)
+if TYPE_CHECKING:
+    from oloproof.capture.tape import Tape, TapeMemory, TapeResult, TapeSetup
+
+_opening = threading.Lock()
 
 
 class ArtifactRef(NamedTuple):
@@ -40,12 +45,35 @@ def total_usage(records: Iterable[Usage]) -> Usage:
     return Usage(*(None if None in column else sum(column) for column in zip(*rows, strict=True)))
 
 
-class CaseRecorder:
+class CaseRecorder(CallScope):
     """What `current_case()` returns. Recording something malformed stops the run."""
 
-    __slots__ = ("artifacts", "queued_s", "replicate", "spent", "stage", "violation")
+    __slots__ = (
+        "_began",
+        "_tape",
+        "artifacts",
+        "memory",
+        "queued_s",
+        "replicate",
+        "spent",
+        "stage",
+        "tape_setup",
+        "tapes",
+        "violation",
+    )
 
-    def __init__(self, replicate: int, stage: Stage | None) -> None:
+    def __init__(
+        self,
+        replicate: int,
+        stage: Stage | None,
+        tape_setup: "Callable[[Stage | None], TapeSetup] | None" = None,
+        memory: "TapeMemory | None" = None,
+    ) -> None:
+        self.tape_setup, self.memory = tape_setup, memory
+        self.tapes: tuple[TapeResult, ...] = ()
+        """The model calls of each attempt that made any."""
+        self._tape: Tape | None = None
+        self._began: tuple[float, int] | None = None
         self.replicate = replicate
         self.stage = stage
         self.queued_s = 0.0
@@ -54,6 +82,28 @@ class CaseRecorder:
         self.artifacts: dict[str, list[Any]] = {}
         self.violation: ConfigError | None = None
         """Kept as well as raised, since the system may swallow the exception."""
+
+    def open_tape(self) -> "Tape | None":
+        """Made at the first model call, so that a system which makes none pays nothing."""
+        began = self._began
+        if self._tape is None and began and self.tape_setup:
+            from oloproof.capture.tape import Tape, TapeMemory
+
+            setup = self.tape_setup(self.stage)
+            with _opening:
+                if self._tape is None:
+                    self.memory = self.memory or TapeMemory()
+                    self._tape = Tape(setup, self.memory, *began)
+        return self._tape
+
+    def begin_attempt(self) -> None:
+        self._tape, self._began = None, (perf_counter(), Strays.count)
+
+    def end_attempt(self, *, timed_out: bool) -> None:
+        """A thread of the app that goes on to call a model does so outside the case."""
+        self._began = None
+        if self._tape and not self._tape.closed:
+            self.tapes += (self._tape.close(timed_out=timed_out),)
 
     def usage(
         self,
@@ -101,30 +151,31 @@ class CaseRecorder:
 
 def current_case() -> CaseRecorder:
     """The case that the system is being called on."""
-    recorder = _CURRENT.get()
-    if recorder is None:
+    recorder = current_scope.get()
+    if not isinstance(recorder, CaseRecorder):
         raise RuntimeError(
-            "current_case() works only during a system call. In a thread of your own, run the "
-            "work in contextvars.copy_context()."
+            "current_case() works only during a system call. In a thread of your own, use a "
+            "thread pool, or run the work in contextvars.copy_context()."
         )
     return recorder
 
 
 def current_stage() -> Stage | None:
-    recorder = _CURRENT.get()
-    return recorder.stage if recorder else None
+    recorder = current_scope.get()
+    return recorder.stage if isinstance(recorder, CaseRecorder) else None
 
 
 def recording(recorder: CaseRecorder, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """Call `function` with `recorder` as the current case, also while its result is awaited."""
-    token = _CURRENT.set(recorder)
+    recorder.begin_attempt()
+    token = current_scope.set(recorder)
     try:
         result = function(*args)
     finally:
-        _CURRENT.reset(token)
+        current_scope.reset(token)
     return _awaited(recorder, result) if hasattr(result, "__await__") else result
 
 
 async def _awaited(recorder: CaseRecorder, result: Awaitable[Any]) -> Any:
-    _CURRENT.set(recorder)
+    current_scope.set(recorder)
     return await result

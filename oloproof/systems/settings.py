@@ -1,11 +1,14 @@
 """The `system:` block, which is also what `@system` and `@rag_system` declare."""
 
+import re
 from typing import Any, Literal
 
 from oloproof.errors import ConfigError
 from oloproof.settings.section import Positive, Seconds, Section
 from oloproof.systems.artifacts import checked_kind
 from oloproof_events.policy import Name
+
+_HOST = re.compile(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?")
 
 DECLARED = "__oloproof_system__"
 """The attribute under which a decorator leaves its `SystemSettings`."""
@@ -40,10 +43,25 @@ class SystemSettings(Section, frozen=True, kw_only=True):
     code_paths: tuple[str, ...] = ()
     records: tuple[str, ...] | None = None
     timeout_s: Seconds | None = None
+    replay: Literal["auto", "always", "never"] | tuple[str, ...] = "auto"
 
     def __post_init__(self) -> None:
         for at, kind in enumerate(self.records or ()):
             checked_kind(kind, "records", at)
+        for number, host in enumerate(() if isinstance(self.replay, str) else self.replay):
+            if not _HOST.fullmatch(host):
+                raise ConfigError(
+                    f"'{host}' is no host. Write a name with an optional port, such as "
+                    "llm.example.com or localhost:8080.",
+                    "replay",
+                    number,
+                )
+        if self.http and self.replay != "auto":
+            raise ConfigError(
+                "`replay` is for a Python system: the model calls of a server cannot be seen from "
+                "here. Remove it.",
+                "replay",
+            )
         if self.records and (self.rag or self.http):
             how = "list them under `http.artifacts`" if self.http else "its stages record their own"
             raise ConfigError(f"`records` is for a callable system: {how}.", "records")

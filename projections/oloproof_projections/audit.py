@@ -8,7 +8,7 @@ from msgspec import structs, to_builtins
 
 from oloproof_events.errors import VerificationError
 from oloproof_events.results import Metric
-from oloproof_events.run import CaseExecuted, CaseJudged, Work
+from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled, Work
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.gate.release import Release, replayed
 from oloproof_projections.journal.fold import Journal
@@ -63,8 +63,10 @@ def check_conclusions(state: RunState) -> Release:
     return release
 
 
-def repeated(event: Work) -> Work:
-    """The part of a result that a cache hit must repeat exactly."""
+def repeated(event: Work | ModelCalled) -> object:
+    """The part of a result that a cache hit, or a replayed model call, must repeat exactly."""
+    if isinstance(event, ModelCalled):
+        return event.route, event.status, event.served_model, event.tokens, event.reply
     event = structs.replace(event, case=0, replicate=0, source=None, key=None)
     if isinstance(event, CaseExecuted):
         return structs.replace(event, slices=(), retried=False)
@@ -86,8 +88,8 @@ class SourceCheck:
         self.checked = self.elsewhere = 0
 
     def visit(self, page: Page, state: RunState) -> None:
-        for seq, event in work_in(page):
-            if event.source is None:
+        for seq, event in enumerate(page.events, page.block.first):
+            if not isinstance(event, Work | ModelCalled) or event.source is None:
                 continue
             if not self._pages or event.source.run not in self._runs:
                 self.elsewhere += 1

@@ -6,6 +6,7 @@ a miss, and never a wrong hit.
 
 from collections.abc import Iterable, Sequence
 
+from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.storage.store import Store
 
 _CREATE = """CREATE TABLE IF NOT EXISTS cache (
@@ -37,6 +38,10 @@ class CacheIndex:
         for key, stream, seq in reversed(rows):
             found.setdefault(key, []).append((stream, seq))
         return found
+
+    def keys_starting(self, prefix: bytes) -> list[bytes]:
+        sql = "SELECT DISTINCT key FROM cache WHERE key BETWEEN ? AND ?"
+        return [key for (key,) in self._store.query(sql, prefix, prefix + b"\xff" * DIGEST_BYTES)]
 
     def checksum(self) -> int:
         """Comparable with the sum of `hash` over the rows that should be there."""

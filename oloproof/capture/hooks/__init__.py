@@ -70,6 +70,11 @@ class _ImportWatcher:
 _WATCHER = _ImportWatcher()
 
 
+def can_see_calls() -> bool:
+    """Whether a library is loaded through which an app could call a model or emit spans."""
+    return any(_HOOKS[name] != "thread_pools" for name in _HOOKS.keys() & sys.modules.keys())
+
+
 def install() -> None:
     with _installing:
         if _WATCHER not in sys.meta_path:

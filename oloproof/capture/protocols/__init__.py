@@ -27,7 +27,7 @@ _VENDOR_HOSTS = re.compile(
 )
 
 
-class Unreadable(WireFormat):
+class OtherEndpoints(WireFormat):
     """A vendor's other paid endpoints. They are counted, so that their cost shows as unknown."""
 
     protocol = ModelProtocol.other
@@ -54,7 +54,7 @@ WIRE_FORMATS = {
         Gemini(),
         Ollama(),
         Bedrock(),
-        Unreadable(),
+        OtherEndpoints(),
     )
 }
 

@@ -14,6 +14,8 @@ from oloproof.calls import Failure
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
 from oloproof.lifetime import descendants, end_descendants
 
+_GRACE_S = 0.5
+"""How long past its time-out a process has to send back the model calls that it made."""
 _IDLE_S = 600.0
 """A process that gets no call for this long is ended: on a cluster, its run may be gone."""
 
@@ -37,6 +39,7 @@ class Host:
 
     def ask(self, ask: CallRequest) -> CallResult:
         self._deadline = inf
+        strays = []
         if self._process is None or self._process.poll() is not None:
             self.close()
             loaded = self._start()
@@ -45,7 +48,10 @@ class Host:
                 return CallResult(
                     violation=loaded.violation or "A worker died while loading the system."
                 )
-        return self._exchange(ask, self._order.timeout_s)
+            strays = loaded.strays
+        answer = self._exchange(ask, self._order.timeout_s)
+        answer.strays += strays
+        return answer
 
     def _start(self) -> CallResult:
         command = [sys.executable, "-P", "-m", "oloproof.engine.remote.hosted", str(os.getpid())]
@@ -64,7 +70,7 @@ class Host:
     def _exchange(self, message: CallRequest | LoadRequest, timeout_s: float) -> CallResult:
         process, start = self._process, time.monotonic()
         assert process and process.stdin and process.stdout
-        self._deadline = start + timeout_s
+        self._deadline = start + timeout_s + _GRACE_S
         try:
             pickle.dump(message, process.stdin)
             process.stdin.flush()
@@ -73,7 +79,10 @@ class Host:
             _kill(process)
             crash = Failure("ProcessDied", f"the system's process ended with code {process.wait()}")
             answer = CallResult(failure=crash, seconds=time.monotonic() - start)
-        answer.timed_out = time.monotonic() > self._deadline
+            answer.timed_out = answer.seconds > timeout_s
+        if answer.timed_out:
+            _kill(process)
+            process.wait()
         self._deadline = time.monotonic() + _IDLE_S
         self.used += answer.used
         return answer

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from oloproof.cache.dependencies import Dependency
 from oloproof.calls import Failure
+from oloproof.capture.calls import ModelCall, Recording
+from oloproof.capture.replay import ReplayRules
+from oloproof.capture.tape import TapeMemory, TapeResult
 from oloproof.systems.settings import SystemSettings
 from oloproof_events.run import Stage, Usage
 
@@ -19,10 +22,21 @@ class LoadRequest(Struct, frozen=True):
     engine: str
 
 
+class ReplayKit(Struct, frozen=True, kw_only=True):
+    """All that a process needs to record and replay one case, since it cannot read the store."""
+
+    rules: ReplayRules
+    slot: bytes
+    recordings: dict[bytes, list[Recording]]
+    served: dict[bytes, str | None]
+    memory: TapeMemory | None
+
+
 class CallRequest(Struct, frozen=True):
     replicate: int
     stage: Stage | None
     args: tuple[Any, ...]
+    replay: ReplayKit
 
 
 class CallResult(Struct, kw_only=True):
@@ -37,5 +51,10 @@ class CallResult(Struct, kw_only=True):
     seconds: float = 0.0
     spent: list[Usage] = []
     artifacts: dict[str, list[Any]] = {}
+    tapes: tuple[TapeResult, ...] = ()
+    memory: TapeMemory | None = None
+    served: dict[bytes, str | None] = {}
+    """What the process has newly learnt of the served models."""
+    strays: list[ModelCall] = []
     used: list[Dependency] = []
     """What the process has newly been seen to use, with states that are not yet keyed."""

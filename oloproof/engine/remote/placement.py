@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from math import inf
 from queue import LifoQueue
 from time import perf_counter
@@ -13,8 +14,9 @@ from msgspec import json
 from oloproof.cache.dependencies import Dependency
 from oloproof.cache.tracker import Tracker
 from oloproof.calls import Call, CallTimeout
+from oloproof.capture import scope
 from oloproof.engine.remote.host import Host
-from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
+from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest, ReplayKit
 from oloproof.errors import ConfigError, TransientError
 from oloproof.systems.recorder import CaseRecorder
 
@@ -69,6 +71,8 @@ class Placement:
         self._checked: dict[str, int] = {}
         self._written: set[str] = set()
         self._lock = threading.Lock()
+        self._checking = threading.Lock()
+        self._routes_met: set[bytes] = set()
 
     def call(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Call:
         return Call(self._ask, (recorder, args), inf)  # the host keeps the time
@@ -76,9 +80,7 @@ class Placement:
     def _ask(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Any:
         start = perf_counter()
         try:
-            answer, host, used = self._place.ask(
-                CallRequest(recorder.replicate, recorder.stage, args)
-            )
+            answer, host, used = self._ask_with_recordings(recorder, args)
             if answer.violation:
                 raise ConfigError(answer.violation)
             with self._lock:
@@ -89,6 +91,10 @@ class Placement:
         recorder.queued_s += max(perf_counter() - start - answer.seconds, 0)
         recorder.spent += answer.spent
         recorder.artifacts = answer.artifacts
+        recorder.tapes += answer.tapes
+        recorder.memory = answer.memory
+        for call in answer.strays:
+            scope.stray_listeners[-1](call)
         if answer.timed_out:
             raise CallTimeout(self._timeout_s)
         if failure := answer.failure:
@@ -97,6 +103,33 @@ class Placement:
                 failure.message, retryable=answer.retryable, retry_after=answer.retry_after
             )
         return json.decode(answer.data)
+
+    def _ask_with_recordings(
+        self, recorder: CaseRecorder, args: tuple[Any, ...]
+    ) -> tuple[CallResult, str, Sequence[Dependency]]:
+        """Hosts cannot wait for each other's served-model check, so the first case that has
+        recordings of a model goes alone."""
+        assert recorder.tape_setup
+        setup = recorder.tape_setup(recorder.stage)
+        keys = setup.recorded_keys(setup.slot) if setup.rules.may_replay else ()
+        recordings = {key: list(setup.recordings(key)) for key in keys}
+        routes = {one.route for listed in recordings.values() for one in listed}
+        with ExitStack() as alone:
+            if not routes <= self._routes_met:
+                alone.enter_context(self._checking)
+                if routes <= self._routes_met:
+                    alone.close()
+            kit = ReplayKit(
+                rules=setup.rules,
+                slot=setup.slot,
+                recordings=recordings,
+                served=dict(setup.served.known),
+                memory=recorder.memory,
+            )
+            reply = self._place.ask(CallRequest(recorder.replicate, recorder.stage, args, kit))
+            setup.served.known |= reply[0].served
+            self._routes_met |= routes
+        return reply
 
     def _check(self, host: str, used: Sequence[Dependency]) -> None:
         done = self._checked.get(host, 0)

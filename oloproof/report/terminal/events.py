@@ -8,12 +8,12 @@ from oloproof.report.text import one_line
 from oloproof_events.vocabulary import Category
 
 _CATEGORIES = list(Category)
-_DIGESTS = ("key", "fingerprint", "state", "journal_head")
+_DIGESTS = ("key", "fingerprint", "state", "journal_head", "route")
 
 
 def _value(value: Any) -> str:
-    if isinstance(value, list) and len(value) == 2 and value[0] in _CATEGORIES:
-        return f"<{value[0]}>"
+    if isinstance(value, list) and len(value) in (2, 3) and value[0] in _CATEGORIES:
+        return f"<{'+'.join([value[0], *(value[2] if value[2:] else ())])}>"
     return value if isinstance(value, str) else one_line(value, 120)
 
 

@@ -102,7 +102,7 @@ def without_erased(
             elif isinstance(event, _MAY_QUOTE_A_CASE):
                 barred = of_any_case
             for ref in refs(event):
-                if ref.digest in page.content and (ref.digest in gone or ref.category in barred):
+                if ref.digest in page.content and (ref.digest in gone or ref.among(barred)):
                     gone.add(ref.digest)
     if not gone:
         return evidence, ()

@@ -89,7 +89,7 @@ def _bar_content(
     """Keep these runs' content out of later pushes. Returns the digests of their outputs."""
     pieces, outputs = set[bytes](), set[bytes]()
     for event in _events(space, runs):
-        pieces.update(ref.digest for ref in refs(event) if ref.category in categories)
+        pieces.update(ref.digest for ref in refs(event) if ref.among(categories))
         if isinstance(event, CaseExecuted) and event.output:
             outputs.add(event.output.digest)
     erased_table.add_pieces(space.writer, pieces)
@@ -118,7 +118,7 @@ def _holds(evidence: Evidence, rows: Collection[bytes], categories: Collection[C
             if isinstance(event, CaseListed) and event.fingerprint in rows:
                 shared.add(case)
             if case in shared and any(
-                ref.category in categories and ref.digest in page.content for ref in refs(event)
+                ref.among(categories) and ref.digest in page.content for ref in refs(event)
             ):
                 return True
     return False

@@ -126,9 +126,9 @@ def check(space: Workspace, actor: Actor, run: str, evidence: Evidence) -> RunSt
     for page in evidence.pages() if is_capped and audit.content["present"] else ():
         # A large slice's value is sent whatever the categories.
         for ref in refs(*(e for e in page.events if not (isinstance(e, SliceListed) and e.shared))):
-            if ref.category in withheld and ref.digest in page.content:
+            if (named := ref.among(withheld)) and ref.digest in page.content:
                 raise VerificationError(
-                    run, None, f"it carries {ref.category}, which it says is withheld"
+                    run, None, f"it carries {named[0]}, which it says is withheld"
                 )
     return audit.state
 

@@ -1,6 +1,7 @@
 """One case of a stored run, with whatever content is at hand."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import compress, count
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from oloproof_events.run import CaseExecuted, CaseJudged, CaseListed, Source, Us
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import CallStatus, Category, Exclusion
 from oloproof_projections.run.artifacts import read_artifacts
+from oloproof_projections.run.model_calls import ModelCallReader, ModelCallView
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import (
     ANSWERED,
@@ -125,6 +127,11 @@ class Cases:
         """Each replicate of one case."""
         first = self.number(case_id) * self.state.started.replicates
         return [self.unit(first + at) for at in range(self.state.started.replicates)]
+
+    def model_calls(self, unit: int) -> list[ModelCallView]:
+        """They are read only on request, since they may be far larger than the rest of the case."""
+        read = partial(self.pages.event, self.state.run)
+        return ModelCallReader(self.state.model_calls, read).of_unit(unit)
 
     def unit(self, unit: int) -> CaseView:
         state, absent = self.state, set[Category]()

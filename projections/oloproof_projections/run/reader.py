@@ -13,7 +13,7 @@ from oloproof_events.content import Content, Ref
 from oloproof_events.errors import ConfigError, VerificationError
 from oloproof_events.event import Event, refs
 from oloproof_events.journal import Erasure
-from oloproof_events.run import RunEvent, Work
+from oloproof_events.run import ModelCalled, RunEvent, Work
 from oloproof_events.signatures import Signature
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
@@ -30,9 +30,12 @@ class Absences:
         self.erasures = tuple(erased)
         self._erased = [(e.categories, None if e.seqs is None else set(e.seqs)) for e in erased]
 
+    def is_withheld(self, ref: Ref) -> bool:
+        return ref.category in self.withheld or bool(ref.also and ref.among(self.withheld))
+
     def is_erased(self, seq: int, ref: Ref) -> bool:
         return any(
-            ref.category in categories and (seqs is None or seq in seqs)
+            ref.among(categories) and (seqs is None or seq in seqs)
             for categories, seqs in self._erased
         )
 
@@ -45,12 +48,12 @@ class Absences:
         excuses_hits: bool = False,
     ) -> None:
         owing = [e for e in events if not getattr(e, "source", None)] if excuses_hits else events
-        named = {ref.digest for ref in refs(*owing) if ref.category not in self.withheld}
+        named = {ref.digest for ref in refs(*owing) if not self.is_withheld(ref)}
         if named == content.keys():
             return
         for seq, event in enumerate(events, first):
             for ref in () if excuses_hits and getattr(event, "source", None) else refs(event):
-                away = ref.category in self.withheld or self.is_erased(seq, ref)
+                away = self.is_withheld(ref) or self.is_erased(seq, ref)
                 if ref.digest not in content and not away:
                     raise VerificationError(
                         stream, seq, f"its {ref.category} content is missing or altered"
@@ -186,7 +189,7 @@ class Pages:
         wanted = sorted(
             (event.source.run, event.source.seq, ref.digest)
             for event in events
-            if isinstance(event, Work) and event.source
+            if isinstance(event, Work | ModelCalled) and event.source
             for ref in refs(event)
             if ref.digest not in content
         )

@@ -41,7 +41,7 @@ def redacted_lines(page: Page, allowed: Collection[Category]) -> bytes:
         shared = isinstance(event, SliceListed) and event.shared
         if not (allowed or shared):
             return ()
-        named = (ref for ref in refs(event) if shared or ref.category in allowed)
+        named = (ref for ref in refs(event) if shared or ref.is_within(allowed))
         return [content[ref.digest] for ref in named if ref.digest in content]
 
     return block_lines(page.block, map(pieces, page.events))

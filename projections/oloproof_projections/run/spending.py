@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
-from oloproof_events.run import ModelUse, Usage
+from oloproof_events.run import ModelCalled, ModelUse, Usage
+
+NOTHING_SPENT = Usage(0, 0)
 
 
 class Spent(Struct):
@@ -13,6 +15,8 @@ class Spent(Struct):
     """As the system reported it. A judge's cost comes from the project's prices."""
     unreported: int = 0
     """Cases whose tokens are unknown, which makes the totals a floor."""
+    unpriced: int = 0
+    """Model calls whose tokens are known and whose price is not."""
 
     def add(self, usage: Usage | None, calls: int) -> None:
         usage = usage or Usage()
@@ -26,12 +30,26 @@ class Spent(Struct):
 
 class Spending(Struct):
     system: Spent | None = None
+    """What the system reported, beyond the model calls that were recorded."""
+    models: dict[str | None, Spent] = {}
+    """The system's live model calls, by the requested model."""
+    accounted: int = 0
+    """The executions of which it is known what they spent."""
     judges: dict[tuple[int, int], Spent] = {}
     """By evaluator and stage."""
 
     def add_system(self, usage: Usage) -> None:
-        self.system = self.system or Spent()
-        self.system.add(usage, 1)
+        self.accounted += 1
+        if usage != NOTHING_SPENT:
+            self.system = self.system or Spent()
+            self.system.add(usage, 1)
+
+    def add_model_call(self, event: ModelCalled) -> None:
+        if not (spent := self.models.get(event.model)):
+            spent = self.models[event.model] = Spent()
+        tokens = event.tokens
+        spent.add(Usage(tokens.input, tokens.output, event.cost_usd) if tokens else None, 1)
+        spent.unpriced += bool(tokens and tokens.input + tokens.output and event.cost_usd is None)
 
     def add_judge(self, evaluator: int, use: ModelUse) -> None:
         self.judges.setdefault((evaluator, use.stage), Spent()).add(use.usage, use.attempts)

@@ -26,6 +26,8 @@ from oloproof_events.run import (
     GateDecided,
     Measure,
     MetricComputed,
+    ModelCalled,
+    ReplayMissed,
     RuleDecided,
     RunEvent,
     RunSealed,
@@ -40,6 +42,7 @@ from oloproof_events.run import (
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import CallStatus, Completeness, Exclusion, RunStatus, ValueKind
 from oloproof_projections.run.definitions import Definitions
+from oloproof_projections.run.model_calls import ModelCalls
 from oloproof_projections.run.slices import Slices
 from oloproof_projections.run.spending import Spending
 
@@ -112,6 +115,7 @@ class RunState:
         self.verdicts: list[Verdicts] = []
         self.cache = CacheCounts()
         self.spending = Spending()
+        self.model_calls = ModelCalls()
         self.misses: list[tuple[int, str | None]] = []
         self.dependencies_at: list[int] = []
         self.cache_entries: list[bytes] | None = [] if index else None
@@ -166,6 +170,8 @@ class RunState:
                         self._judged(event, content)
                     case CaseExecuted() if self._working:
                         self._executed(event)
+                    case ModelCalled() if self._working:
+                        self._model_called(event)
                     case CaseListed() if self.length > 1 and not self.calls:
                         self._listed(event)
                     case _:
@@ -194,7 +200,16 @@ class RunState:
                 self._unit(event)
                 self._count_stage(event.stage, hit=event.source is not None)
                 self._index(event)
-            case CaseListed() | SliceListed() | StageExecuted() | CaseExecuted() | CaseJudged():
+            case ModelCalled() if self.calls and event.case is None:
+                self._model_called(event)
+            case (
+                CaseListed()
+                | SliceListed()
+                | ModelCalled()
+                | StageExecuted()
+                | CaseExecuted()
+                | CaseJudged()
+            ):
                 raise Malformed("it is out of place: the suite comes first, and the results last")
             case _ if not self.calls:
                 raise Malformed("the suite is not fully listed")
@@ -210,6 +225,12 @@ class RunState:
                 self.tallies[event.evaluator, event.slice] = event
             case CacheMissed():
                 self.misses.append((event.count, content.value(event.reason)))
+            case ReplayMissed():
+                hosts = content.value(event.hosts)
+                self.model_calls.counts.could_replay = event.count
+                self.model_calls.uncovered_hosts = (
+                    list(map(str, hosts)) if isinstance(hosts, list) else []
+                )
             case TrustCited():
                 self.trust = event.trust
             case MetricComputed():
@@ -281,18 +302,28 @@ class RunState:
             self.measures[name] = array("d", [nan]) * len(self.calls)
         return self.measures[name]
 
-    def _unit(self, event: Work) -> int:
+    def _unit(self, event: Work | ModelCalled) -> int:
+        assert event.case is not None
         if event.replicate >= self._replicates:
             raise Malformed("it names a replicate that the run does not have")
         return event.case * self._replicates + event.replicate
 
-    def _index(self, event: Work) -> None:
+    def _index(self, event: Work | ModelCalled) -> None:
         if self.cache_entries is not None and event.key and not event.source:
             self.cache_entries.append(event.key + self.length.to_bytes(4))
 
     def _count_stage(self, stage: str, *, hit: bool) -> None:
         name = f"{stage}_{'hits' if hit else 'misses'}"
         setattr(self.cache, name, getattr(self.cache, name) + 1)
+
+    def _model_called(self, event: ModelCalled) -> None:
+        unit = None if event.case is None else self._unit(event)
+        if unit is not None and self.calls[unit]:
+            raise Malformed("the case already has its result")
+        self.model_calls.add(event, unit, self.length)
+        if not event.source:
+            self.spending.add_model_call(event)
+            self._index(event)
 
     def _executed(self, event: CaseExecuted) -> None:
         unit = self._unit(event) if event.replicate else event.case * self._replicates
@@ -309,8 +340,8 @@ class RunState:
         else:
             self.cache.execution_misses += 1
             self._index(event)
-            if event.usage:
-                self.spending.add_system(event.usage)
+            if spent := event.spent or event.usage:
+                self.spending.add_system(spent)
         if code != ANSWERED:
             return
         self.judgments_owed += len(self.verdicts) - self._inapplicable.get(event.case, 0)
