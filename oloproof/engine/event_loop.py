@@ -31,7 +31,7 @@ def _own_loop(stuck: asyncio.AbstractEventLoop | None = None) -> asyncio.Abstrac
         return _loops[-1]
 
 
-class _Task:
+class _Awaited:
     def __init__(self, awaitable: Awaitable[Any], slot: CallSlot | None) -> None:
         self.slot = slot
         self.unstarted = [awaitable]
@@ -86,7 +86,7 @@ def wait_for(
     awaitable: Awaitable[Any], timeout_s: float, control: Control, slot: CallSlot | None = None
 ) -> Any:
     """Time in which another call blocks the loop is not charged to this one."""
-    loop, task = control.loop or _own_loop(), _Task(awaitable, slot)
+    loop, task = control.loop or _own_loop(), _Awaited(awaitable, slot)
     task.move_to(0)
     loop.call_soon_threadsafe(task.start)
     charged = excused = 0.0

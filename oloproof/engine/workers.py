@@ -162,7 +162,7 @@ class Workers:
 
     def _wait(self, wait: Wait) -> None:
         if wait.seconds >= _ANNOUNCED_WAIT_S:
-            self._control.warn(f"Waiting {wait.seconds:.0f} s, as asked: {wait.cause}")
+            self._control.warn(f"Waiting {wait.seconds:.0f} s before trying again, as asked.")
         end = monotonic() + wait.seconds
         while not self._control.cause and (left := end - monotonic()) > 0:
             time.sleep(min(left, 0.05))

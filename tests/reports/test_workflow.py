@@ -50,7 +50,7 @@ class Repository:
         Project(scratch / "bin").write("gh", GH).chmod(0o755)
 
     def play(self, event, key="a key that the whole team shares"):
-        played = Job(self, event, key)
+        played = PlayedJob(self, event, key)
         for step in self.job["steps"]:
             played.take(step)
         if played.artifact == "baseline":
@@ -59,7 +59,7 @@ class Repository:
         return played
 
 
-class Job:
+class PlayedJob:
     """`failures` has the exit code of each step that failed, by its name."""
 
     def __init__(self, repository, event, key):
