@@ -120,6 +120,11 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies_and_refuses_other
         assert project.inspect()["metrics"] == local
         project.call("verify", expect=0)
 
+        project.env["SCRATCH"] = "another setting than the workers have"
+        refused = project.cli("run", "--no-cache", "--cluster", address, expect=2)
+        assert "The variable SCRATCH differs" in refused.err
+        project.env.clear()
+
         (copy / "app.py").write_text("def answer(n): return n")
         refused = project.cli("run", "--no-cache", "--cluster", address, expect=2)
         assert "differs from this project's, in app.py" in refused.err

@@ -1,6 +1,7 @@
 """Sends a system's calls elsewhere. Retries, the cache, the budget and judging all stay here."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -12,13 +13,31 @@ from typing import Any, Protocol
 from msgspec import json
 
 from oloproof.cache.dependencies import Dependency
+from oloproof.cache.hooks import unheard
 from oloproof.cache.tracker import Tracker
 from oloproof.calls import Call, CallTimeout
 from oloproof.capture import scope
 from oloproof.engine.remote.host import Host
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest, ReplayKit
 from oloproof.errors import ConfigError, TransientError
+from oloproof.masking import is_credential
 from oloproof.systems.recorder import CaseRecorder
+
+_MACHINE_VARIABLE = re.compile(
+    r"PATH|HOME|PWD|USER|LOGNAME|HOSTNAME|SHELL|TERM|TMPDIR|TE?MP|LANG|VIRTUAL_ENV|PYTHONPATH"
+    r"|LD_LIBRARY_PATH|(LC|XDG|SSL)_\w+|\w+_(HOME|CACHE|PROXY|NUM_THREADS|VISIBLE_DEVICES)",
+    re.IGNORECASE,
+)
+
+
+def _chosen_here(kind: str, name: str) -> bool:
+    """Whether this machine has a value for it that selects a system, and not just a machine."""
+    if kind == "variable":
+        value = os.environ.get(name)
+        return not (
+            value is None or is_credential(name, value) or _MACHINE_VARIABLE.fullmatch(name)
+        )
+    return kind == "file" and os.path.isfile(name) and not name.startswith("/etc/")
 
 
 class HostPool(Protocol):
@@ -146,6 +165,14 @@ class Placement:
                     raise ConfigError(
                         f"The code of {host.partition('#')[0]} differs from this project's, in "
                         f"{name}. Give every worker the same files and packages."
+                    )
+                with unheard():
+                    selects_another_system = self._own_files and _chosen_here(kind, name)
+                if selects_another_system:
+                    raise ConfigError(
+                        f"The {kind} {name} differs on {host.partition('#')[0]}, so the run would "
+                        "measure another system than the one here. Make it the same on every "
+                        "worker, or remove it here."
                     )
                 self._warn(
                     f"A worker has another {name} than this machine, "
