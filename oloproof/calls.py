@@ -34,10 +34,9 @@ class Call(Struct, gc=False):
 
 
 class Wait(Struct, gc=False):
-    """Pause, unless the run stops first. A long wait is announced with its `cause`."""
+    """Pause, unless the run stops first. A long wait is announced."""
 
     seconds: float
-    cause: str = ""
 
 
 Steps = Generator[Call | Wait, Any, T]
@@ -90,4 +89,4 @@ def retry_wait(error: BaseException, attempts: int, *, timeouts: bool = False) -
             status=getattr(error, "status", None),
         )
         raise stating_outage(too_long, is_outage(error))
-    return Wait(max(_jitter.uniform(0, 0.25 * 2**attempts), asked), str(error))
+    return Wait(max(_jitter.uniform(0, 0.25 * 2**attempts), asked))
