@@ -79,6 +79,8 @@ class System:
     """Files known to hold its code, each with the one stage that it serves, if it serves one."""
     not_reusable: str | None = None
     """Why its outputs are never taken from the cache."""
+    known_params: frozenset[str] | None = None
+    """The names in `params` that it reads, or None if it may read any."""
     code_paths: Sequence[Path] = ()
     concurrency: int | None = None
     """How many calls may be in flight, where that is not the project's to say."""

@@ -88,6 +88,8 @@ class PythonSystem(System):
             "version": self.version,
             "config": self.settings.config,
         }
+        if self.settings.params:
+            self.declaration["params"] = self.settings.params
         if imported and not self.version:
             self.not_reusable = "no version declared"
 

@@ -129,6 +129,8 @@ class HttpSystem(System):
             "config": settings.config,
             "http": {k: v for k, v in (to_builtins(http) | shown).items() if v},
         }
+        if settings.params:
+            self.declaration["params"] = settings.params
         identities = {name: header.identity for name, header in resolved.items()}
         self.unstored = without_url_credentials(http.url), identities
         self.not_reusable = None if self.version else "no version declared"

@@ -40,6 +40,8 @@ class SystemSettings(Section, frozen=True, kw_only=True):
     http: HttpSettings | None = None
     rag: RagSettings | None = None
     config: dict[str, Any] | None = None
+    params: dict[str, Any] = {}
+    """What a sweep varies. Templates read them as `{{ params.x }}`."""
     code_paths: tuple[str, ...] = ()
     records: tuple[str, ...] | None = None
     timeout_s: Seconds | None = None
