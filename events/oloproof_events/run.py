@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from oloproof_events.content import Ref
 from oloproof_events.event import Event
+from oloproof_events.history import History
 from oloproof_events.model_calls import ModelCallStatus, ModelProtocol, TokenUsage
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Decision, Metric, MetricType
@@ -341,6 +342,12 @@ class TrustCited(Event, frozen=True):
     trust: dict[str, Trust]
 
 
+class HistoryCited(Event, frozen=True):
+    """The variants and earlier looks that the run's gate allowed for. Absent if there were none."""
+
+    history: History
+
+
 class MetricComputed(Event, frozen=True):
     result: Metric
 
@@ -375,6 +382,7 @@ RunEvent = (
     | CacheMissed
     | ReplayMissed
     | TrustCited
+    | HistoryCited
     | MetricComputed
     | RuleDecided
     | GateDecided

@@ -14,6 +14,7 @@ from oloproof_events.journal import ComparisonRecorded, GateRecorded
 from oloproof_events.run import CaseListed, Origin
 from oloproof_events.vocabulary import Reason
 from oloproof_projections.audit import check_conclusions
+from oloproof_projections.gate.history import after_selection, current_history
 from oloproof_projections.gate.release import Baseline, Release, decide_release
 from oloproof_projections.journal.fold import runs_back
 from oloproof_projections.judges.trust import current_trust
@@ -54,9 +55,12 @@ def _decide(
     blocked_by: Sequence[Reason] = (),
 ) -> Release:
     trust = current_trust(store.journal, candidate)
+    history = current_history(store.journal, candidate)
     baseline = baseline and _despite_erasure(store, candidate, baseline, policy)
     with policy.locating():
-        return decide_release(candidate, baseline, policy.value, trust, blocked_by=blocked_by)
+        return decide_release(
+            candidate, baseline, policy.value, trust, blocked_by=blocked_by, history=history
+        )
 
 
 def gate(
@@ -133,7 +137,11 @@ def _despite_erasure(
                 part.scope = rule.scope
     heads = candidate.head, baseline.run.head
     measured = {
-        (metric.metric, metric.scope, event.policy.confidence_level): metric
+        (
+            metric.metric,
+            metric.scope,
+            after_selection(event.policy, candidate.history).confidence_level,
+        ): metric
         for event in store.journal.of_type(ComparisonRecorded)
         if (event.candidate.head, event.baseline.head) == heads
         for metric in event.differences

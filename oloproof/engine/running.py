@@ -27,6 +27,7 @@ from oloproof.version import VERSION
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.run import Stopping
 from oloproof_events.vocabulary import StopCause
+from oloproof_projections.gate.history import current_history
 from oloproof_projections.gate.release import Baseline, decide_release
 from oloproof_projections.gate.stopping import is_settled, stopping_obstacle
 from oloproof_projections.judges.trust import current_trust
@@ -193,4 +194,6 @@ def _settled(sessions: list[Session], store: ProjectStore, policy: ReleasePolicy
     candidate, *others = (session.state for session in sessions)
     trust = current_trust(store.journal, candidate)
     baseline = Baseline(others[0]) if others else None
-    return is_settled(decide_release(candidate, baseline, policy, trust, looking=True).gate)
+    history = current_history(store.journal, candidate, looks=False)
+    release = decide_release(candidate, baseline, policy, trust, looking=True, history=history)
+    return is_settled(release.gate)

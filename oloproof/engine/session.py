@@ -35,6 +35,7 @@ from oloproof_events.run import (
     StoppedEarly,
 )
 from oloproof_events.vocabulary import Category, RunStatus, StopCause
+from oloproof_projections.gate.history import current_history
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
 
@@ -223,7 +224,9 @@ class Session:
         last = [
             (misses, pieces),
             *unsaved,
-            self._writer.decide(journal.head, current_trust(journal, state)),
+            self._writer.decide(
+                journal.head, current_trust(journal, state), current_history(journal, state)
+            ),
         ]
         if state.partial:
             self._writer.seal(RunStatus.CANCELLED, control.cause or StopCause.fault, last=last)

@@ -38,6 +38,7 @@ from oloproof_events.run import (
     SystemInfo,
 )
 from oloproof_events.vocabulary import CallStatus, Category, Exclusion, RunStatus, ValueKind
+from oloproof_projections.gate.history import current_history
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.definitions import Definitions
 from oloproof_projections.run.state import RunState
@@ -182,7 +183,8 @@ def _write(store: ProjectStore, run: str, listing: Iterator[Batch], scores: Scor
             f"{scores.file}: it says that its run stopped early, but not which cases are missing. "
             "Finish that run, and export it again."
         )
-    conclusions = writer.decide(store.journal.head, current_trust(store.journal, state))
+    trust, history = current_trust(store.journal, state), current_history(store.journal, state)
+    conclusions = writer.decide(store.journal.head, trust, history)
     writer.seal(RunStatus.CANCELLED if state.partial else RunStatus.DECIDED, last=[conclusions])
     return state
 

@@ -11,9 +11,11 @@ from msgspec import structs
 from oloproof.calls import Failure
 from oloproof_events.chain import BLOCK_BYTES, Block, Chain
 from oloproof_events.content import FreshContent, Piece, keep_value
+from oloproof_events.history import NO_HISTORY, History
 from oloproof_events.journal import RunClosed, RunOpened
 from oloproof_events.run import (
     GateDecided,
+    HistoryCited,
     MetricComputed,
     RuleDecided,
     RunEvent,
@@ -139,11 +141,17 @@ class RunWriter:
         if self.on_block:
             self.on_block(block)
 
-    def decide(self, journal_head: bytes, trust: Mapping[str, Trust]) -> Batch:
+    def decide(
+        self, journal_head: bytes, trust: Mapping[str, Trust], history: History = NO_HISTORY
+    ) -> Batch:
         """The events that conclude the run, for `seal`."""
         started = self.state.started
-        release = decide_release(self.state, None, started.policy, trust, checks=started.checks)
+        release = decide_release(
+            self.state, None, started.policy, trust, checks=started.checks, history=history
+        )
         events: list[RunEvent] = [TrustCited(journal_head, dict(trust))]
+        if history != NO_HISTORY:
+            events.append(HistoryCited(history))
         events += map(MetricComputed, release.metrics)
         if gate := release.gate:
             events += map(RuleDecided, gate.decisions)

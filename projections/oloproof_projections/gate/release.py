@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from oloproof_events.errors import within
+from oloproof_events.history import NO_HISTORY, History
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.run import CHECKS
@@ -13,6 +14,7 @@ from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Reason, RunStatus
 from oloproof_projections.gate.decisions import Grounds, decide, gate
 from oloproof_projections.gate.families import correct
+from oloproof_projections.gate.history import after_selection
 from oloproof_projections.judges.bias import measured_bias
 from oloproof_projections.judges.trust import doubts
 from oloproof_projections.run.state import RunState
@@ -34,6 +36,7 @@ class Baseline(Struct, frozen=True):
 class Release(Struct, frozen=True, kw_only=True):
     candidate: RunState
     policy: ReleasePolicy
+    """With the confidence that was applied, which is higher for one of several variants."""
     trust: Mapping[str, Trust]
     metrics: list[Metric]
     """The candidate's, with slices under their public names. Beside a baseline, and at a look,
@@ -41,6 +44,7 @@ class Release(Struct, frozen=True, kw_only=True):
     gate: Gate | None
     """None when the policy has no rule that could be decided."""
     comparison: "Comparison | None" = None
+    history: History = NO_HISTORY
 
 
 def decide_release(
@@ -52,15 +56,19 @@ def decide_release(
     blocked_by: Sequence[Reason] = (),
     looking: bool = False,
     checks: int = CHECKS,
+    history: History | None = None,
 ) -> Release:
     """Decide the run rules and, given a baseline, the comparison rules too, as one gate.
 
     `trust` is that of the candidate's evaluators. `blocked_by` is what the caller knows to block
     whatever the rules say. `looking` is for a look between two batches of an early-stopping run.
+    `history` is by default the one that the candidate cites.
     A rule that these runs cannot answer is a `ConfigError` that names it.
     """
     from oloproof_projections.metrics.measuring import measure
 
+    history = history or candidate.history
+    policy = after_selection(policy, history)
     comparison = None
     if baseline:
         from oloproof_projections.metrics.comparison import Comparison
@@ -109,6 +117,7 @@ def decide_release(
         metrics=metrics,
         gate=gate(in_order, policy, partial=partial, blocked_by=blocked_by) if in_order else None,
         comparison=comparison,
+        history=history,
     )
 
 
@@ -156,7 +165,8 @@ def recorded(state: RunState) -> Release:
     concluded = state.metrics and (state.sealed or state.gate)
     return Release(
         candidate=state,
-        policy=state.started.policy,
+        policy=after_selection(state.started.policy, state.history),
+        history=state.history,
         trust=state.trust,
         metrics=state.metrics if concluded else replayed(state).metrics,
         gate=state.gate if concluded else None,

@@ -15,6 +15,7 @@ from msgspec import DecodeError, Struct
 
 from oloproof_events.content import Content
 from oloproof_events.errors import OloproofError, VerificationError
+from oloproof_events.history import NO_HISTORY
 from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.run import (
@@ -24,6 +25,7 @@ from oloproof_events.run import (
     CaseListed,
     DependencySeen,
     GateDecided,
+    HistoryCited,
     Measure,
     MetricComputed,
     ModelCalled,
@@ -125,6 +127,7 @@ class RunState:
         self.stopped_early = False
         self.tallies: dict[tuple[int, int | None], ScoresTallied] = {}
         self.trust: dict[str, Trust] = {}
+        self.history = NO_HISTORY
         self.metrics: list[Metric] = []
         self.gate: Gate | None = None
         self.sealed: RunSealed | None = None
@@ -233,6 +236,8 @@ class RunState:
                 )
             case TrustCited():
                 self.trust = event.trust
+            case HistoryCited():
+                self.history = event.history
             case MetricComputed():
                 self.metrics.append(event.result)
             case RuleDecided():

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from oloproof_projections.stats.estimate import NO_ESTIMATE, Estimate
 from oloproof_projections.stats.roots import last_safe
 
-_STAKES = np.arange(1, 21) / 21
-_ODDS = _STAKES / (1 - _STAKES)
-_LOG_KEPT = np.log1p(-_STAKES)
+STAKES = np.arange(1, 21) / 21
+_ODDS = STAKES / (1 - STAKES)
+_LOG_KEPT = np.log1p(-STAKES)
 _SMALLEST_MEAN = 2.0**-60
 _CHUNK = 2048
 
@@ -59,7 +59,7 @@ def _unit_floor(
     mean = float(weights @ levels) / total
     if mean <= _SMALLEST_MEAN:
         return 0.0
-    target = math.log(2 / (1 - confidence)) + 1e-9 + math.log(len(_STAKES))
+    target = math.log(2 / (1 - confidence)) + 1e-9 + math.log(len(STAKES))
 
     def shortfall(trial: float) -> float:
         wealth, odds = total * _LOG_KEPT, _ODDS / trial
