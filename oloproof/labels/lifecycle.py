@@ -45,9 +45,11 @@ class Trial:
 
     @property
     def cleared(self) -> bool:
-        found = self.validation
+        validation = self.validation
         return bool(
-            found and clears_bars(found, self.policy) and not self.labelled.unmeasured(found)
+            validation
+            and clears_bars(validation, self.policy)
+            and not self.labelled.unmeasured(validation)
         )
 
     @property

@@ -19,26 +19,26 @@ def need_of(trial: Trial) -> ValidationNeed:
     return validation_need(trial.validation, trial.policy, labelled.state, labelled.evaluator)
 
 
-def figure(found: Measured | None, *, difference: bool = False) -> list[str]:
-    if found is None:
+def figure(measured: Measured | None, *, difference: bool = False) -> list[str]:
+    if measured is None:
         return ["no estimate", "no interval"]
     show = points if difference else percent
     return [
-        show(found.estimate) + " points" * difference,
-        f"[{show(found.lower, 'lower')}, {show(found.upper, 'upper')}]",
+        show(measured.estimate) + " points" * difference,
+        f"[{show(measured.lower, 'lower')}, {show(measured.upper, 'upper')}]",
     ]
 
 
-def figure_rows(found: Validation, policy: ReleasePolicy) -> list[list[str]]:
+def figure_rows(measured: Validation, policy: ReleasePolicy) -> list[list[str]]:
     """Each measure, with its estimate, its interval and its bar."""
-    failed, bars = on_failed(found.counts), Bars.of(policy)
+    failed, bars = on_failed(measured.counts), Bars.of(policy)
     rows = [
-        ["Agreement", *figure(found.agreement)],
-        ["Bias (+ is lenient)", *figure(found.bias, difference=True)],
-        [f"On failed ({failed[0]}/{sum(failed)})", *figure(found.agreement_on_failed)],
+        ["Agreement", *figure(measured.agreement)],
+        ["Bias (+ is lenient)", *figure(measured.bias, difference=True)],
+        [f"On failed ({failed[0]}/{sum(failed)})", *figure(measured.agreement_on_failed)],
     ]
     for row, words, bar, met in zip(
-        rows, (">= {:g}%", "within {:g}", "> {:g}%"), bars, bars.met(found), strict=True
+        rows, (">= {:g}%", "within {:g}", "> {:g}%"), bars, bars.met(measured), strict=True
     ):
         row.append(f"{words.format(bar * 100)}: {'met' if met else 'NOT met'}" if bar else "none")
     return rows
@@ -46,13 +46,13 @@ def figure_rows(found: Validation, policy: ReleasePolicy) -> list[list[str]]:
 
 def is_hopeless(trial: Trial) -> bool:
     """Whether an estimate itself misses its bar, so that narrowing its interval will not do."""
-    found, bars = trial.validation, Bars.of(trial.policy)
-    if found is None:
+    measured, bars = trial.validation, Bars.of(trial.policy)
+    if measured is None:
         return False
-    failed = found.agreement_on_failed
+    failed = measured.agreement_on_failed
     return bool(
-        (bars.agreement and found.agreement.estimate < bars.agreement)
-        or (bars.bias and abs(found.bias.estimate) >= bars.bias)
+        (bars.agreement and measured.agreement.estimate < bars.agreement)
+        or (bars.bias and abs(measured.bias.estimate) >= bars.bias)
         or (bars.on_failed and failed and failed.estimate <= bars.on_failed)
     )
 

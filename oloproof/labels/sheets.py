@@ -215,14 +215,14 @@ class _Reading:
         case_id, execution = _needed(row, "scenario_id"), row.get("execution_id", "").strip()
         replicate = _whole(row, "sample_index") if row.get("sample_index", "").strip() else 0
         units = answers.units(run, row["scenario_id"]) or answers.units(run, case_id)
-        found = answers.execution_id(run, units[replicate]) if replicate < len(units) else None
-        if found and execution in ("", found):
+        stored = answers.execution_id(run, units[replicate]) if replicate < len(units) else None
+        if stored and execution in ("", stored):
             return units[replicate]
         if execution and not units and (unit := self._respelled(state, execution)) is not None:
             return unit
         if not units:
             raise ValueError(f"{run} has no case {shown(case_id)}.")
-        if not found:
+        if not stored:
             raise ValueError(f"replicate {replicate} of {shown(case_id)} has no output to label.")
         raise ValueError(
             f"execution_id is not that of the case {shown(case_id)}. Was one column sorted or "

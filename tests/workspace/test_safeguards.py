@@ -4,7 +4,8 @@ import gzip
 
 from format_sample import SAMPLES
 
-from oloproof import evaluate, evaluator
+from oloproof import evaluate
+from oloproof.evaluators import Abstain, evaluator
 from oloproof.labels.labelling import Label, draw_sample, record_labels
 from oloproof.store.project import ProjectStore
 from oloproof_projections.journal.executions import Executions
@@ -29,7 +30,7 @@ def test_whether_repeats_are_a_sample_belongs_to_the_pinned_suite(bot):
 def test_a_clients_allowance_for_excluded_cases_counts_for_nothing(bot):
     @evaluator(criterion="ok")
     def check(case):
-        return None if case.output == "" else True
+        return Abstain("no answer") if case.output == "" else True
 
     def run(answer):
         rows = [{"id": f"c{n}", "input": n} for n in range(60)]
@@ -93,3 +94,14 @@ def test_a_suite_pinned_in_format_1_holds_for_a_new_run(project, tmp_path):
         project.env = {"OLOPROOF_URL": served.url, "OLOPROOF_TOKEN": token}
         pushed = project.call("push", "--json", expect=0).json
     assert pushed["notes"] == ["The policy requires a runner, and the run is not signed."]
+
+
+def test_no_list_shows_a_run_as_allowed_once_it_no_longer_is(bot, team):
+    bot.wrong = set(range(3))
+    bot.pin()
+    pinned = bot.pushed(expect=0)["run_id"]
+    lists = "", "/project?project=test"
+    assert all("Allowed" in team.page(path) for path in lists)
+    bot.project.policy({"metric": "ok", "min": 0.99})
+    bot.call("policy", "set", "release.yaml", "--like", pinned, expect=0)
+    assert not any("Allowed" in team.page(path) for path in lists)

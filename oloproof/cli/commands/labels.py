@@ -167,14 +167,14 @@ def pull(
         journal = store.journal
         named = journal.resolve(run or "latest")
         project = journal.runs[named].opened.project
-        found = connection.inside("GET", "/labels", list[Reviewed], project=project)
-        found = [one for one in found if not run or one.progress.run == named]
-        if not found:
+        samples = connection.inside("GET", "/labels", list[Reviewed], project=project)
+        samples = [one for one in samples if not run or one.progress.run == named]
+        if not samples:
             raise ConfigError(
                 f"The workspace has no sample of {named if run else repr(project)}. An owner "
                 "draws one on the run's page, or with `oloproof labels request`."
             )
-        for one in found:
+        for one in samples:
             progress = one.progress
             name = f"'{progress.criterion}' of run {progress.run[-8:]}"
             if not one.sample:

@@ -100,19 +100,19 @@ def _show(settings: "ProjectSettings") -> None:
     import yaml
     from msgspec import json
 
-    found = settings.in_force
-    if found is None:
+    in_force = settings.in_force
+    if in_force is None:
         return out().prose(f"{settings.project} has no policy there. Use `oloproof policy set`.")
-    cap = "any" if found.max_egress is None else ", ".join(found.max_egress) or NO_CONTENT
+    cap = "any" if in_force.max_egress is None else ", ".join(in_force.max_egress) or NO_CONTENT
     for line in (
-        f"Policy {found.number} of {settings.project}, set by {found.by} on {found.at:%Y-%m-%d}",
-        f"Pinned: the {found.cases} cases and the evaluators of {found.like}",
+        f"Policy {in_force.number} of {settings.project}, set by {in_force.by} on {in_force.at:%Y-%m-%d}",
+        f"Pinned: the {in_force.cases} cases and the evaluators of {in_force.like}",
         f"Baseline: {settings.baseline or 'none'}",
-        f"Validated judges: {', '.join(found.validated) or 'none'}",
-        f"Runner required: {'yes' if found.require_runner else 'no'}",
+        f"Validated judges: {', '.join(in_force.validated) or 'none'}",
+        f"Runner required: {'yes' if in_force.require_runner else 'no'}",
         f"Content taken: {cap}",
         "",
-        *yaml.safe_dump(json.decode(json.encode(found.policy)), sort_keys=False).splitlines(),
+        *yaml.safe_dump(json.decode(json.encode(in_force.policy)), sort_keys=False).splitlines(),
     ):
         out().line(line)
     return None

@@ -14,27 +14,27 @@ STILL_VALIDATED = (
 
 def show_trial(out: Terminal, trial: Trial) -> None:
     """The figures, and whatever stands between them and a validation."""
-    found, labelled = trial.validation, trial.labelled
+    validation, labelled = trial.validation, trial.labelled
     served = f", served by {' and '.join(labelled.models.values())}" if labelled.models else ""
-    out.prose(f"Judge {trial.version.name}{served}: {_counts(found)}")
+    out.prose(f"Judge {trial.version.name}{served}: {_counts(validation)}")
     if labelled.left_out:
         out.prose(
             f"{labelled.left_out} more labelled case(s) do not count: this judge, as now served, "
             "has not judged the answer that was labelled."
         )
-    if found:
+    if validation:
         header = ["Against people", "Estimate", f"{CONFIDENCE:.0%} interval", "Bar"]
-        out.table(header, figure_rows(found, trial.policy))
-        for model in labelled.unmeasured(found):
+        out.table(header, figure_rows(validation, trial.policy))
+        for model in labelled.unmeasured(validation):
             out.prose(f"No labelled case was judged by {model}. Label a larger sample.")
     if not trial.cleared and (words := validation_advice(trial)):
         out.prose(words)
 
 
-def _counts(found: Validation | None) -> str:
-    if found is None:
+def _counts(validation: Validation | None) -> str:
+    if validation is None:
         return "no blind label is on a case that it judged."
-    missing = sum(count.cases for count in found.counts if count.judge_passed is None)
-    kappa = "undefined" if found.kappa is None else f"{found.kappa:.2f}"
+    missing = sum(count.cases for count in validation.counts if count.judge_passed is None)
+    kappa = "undefined" if validation.kappa is None else f"{validation.kappa:.2f}"
     unjudged = f", {missing} of them with no verdict" if missing else ""
-    return f"{found.cases} labelled case(s){unjudged}; kappa {kappa}."
+    return f"{validation.cases} labelled case(s){unjudged}; kappa {kappa}."

@@ -162,5 +162,5 @@ def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
         out().prose(advice.STILL_VALIDATED)
     if subject.policy.value.run_rules:
         out().line()
-        found = deciding.gate(store, state, subject.policy)
-        show_run(out(), RunView(state, found))
+        release = deciding.gate(store, state, subject.policy)
+        show_run(out(), RunView(state, release))

@@ -78,7 +78,7 @@ def check_baseline(space: Workspace, state: RunState, in_force: PolicySet) -> No
 
 
 @lru_cache(128)
-def finding(space: Workspace, run: str, _basis: int) -> Finding:
+def finding_of(space: Workspace, run: str, _basis: int) -> Finding:
     """Shared between requests, so it must not be changed."""
     return examine(space, space.fold(run))
 
@@ -89,65 +89,65 @@ def examine(space: Workspace, state: RunState) -> Finding:
         in_force, number = summary.project.in_force, len(summary.project.policies)
     if in_force is None:
         # The client's rules are named only to show what was left undecided.
-        found = Finding(policy=structs.replace(NO_POLICY, rules=state.started.policy.run_rules))
-        found.notes.append(
+        finding = Finding(policy=structs.replace(NO_POLICY, rules=state.started.policy.run_rules))
+        finding.notes.append(
             "The project has no policy here. An owner sets one with `oloproof policy set FILE`."
         )
     else:
-        found = Finding(policy=in_force.policy, number=number)
-        _admit(space, state, in_force, found)
-    if in_force is None or found.notes:
-        found.metrics = measure(state, found.policy.confidence_level, {})
-        return found
+        finding = Finding(policy=in_force.policy, number=number)
+        _admit(space, state, in_force, finding)
+    if in_force is None or finding.notes:
+        finding.metrics = measure(state, finding.policy.confidence_level, {})
+        return finding
 
-    trust = found.trust = trust_of(space, state, in_force)
-    release = _release(space, state, in_force, trust, found)
+    trust = finding.trust = trust_of(space, state, in_force)
+    release = _release(space, state, in_force, trust, finding)
     unsigned = signing_problem(space, state) if in_force.require_runner else None
     if unsigned:
-        found.notes.append(f"The policy requires a runner, and the run {unsigned}.")
+        finding.notes.append(f"The policy requires a runner, and the run {unsigned}.")
     cited = {name for name, known in state.trust.items() if known.sample}
     reservations = Reservations(
         unsigned=bool(unsigned),
         client_samples=summary.corrected | cited,
         copies_unpinned=not pinned(space, in_force.like.run).counts_copies,
     )
-    found.decided, notes = with_reservations(release, reservations)
-    found.notes += notes
+    finding.decided, notes = with_reservations(release, reservations)
+    finding.notes += notes
     failed = summary.ruled.failed if summary.ruled else ()
-    undecided = [rule.id for rule in found.policy.rules if rule.id not in found.decided]
-    found.failed_before = tuple(name for name in undecided if name in failed)
+    undecided = [rule.id for rule in finding.policy.rules if rule.id not in finding.decided]
+    finding.failed_before = tuple(name for name in undecided if name in failed)
     if comparison := release.comparison:
-        read = dict.fromkeys((rule.metric, rule.scope) for rule in found.policy.comparison_rules)
-        found.baseline = comparison.baseline.run
-        found.differences = [comparison.difference(*place) for place in read]
-        found.rankings = {k: m for k, m in comparison.measured.items() if m.type == "ranking"}
+        read = dict.fromkeys((rule.metric, rule.scope) for rule in finding.policy.comparison_rules)
+        finding.baseline = comparison.baseline.run
+        finding.differences = [comparison.difference(*place) for place in read]
+        finding.rankings = {k: m for k, m in comparison.measured.items() if m.type == "ranking"}
         # Beside a baseline, a release measures only what its rules read.
-        found.metrics = measure(state, found.policy.confidence_level, trust)
+        finding.metrics = measure(state, finding.policy.confidence_level, trust)
     else:
-        found.metrics = release.metrics
-    return found
+        finding.metrics = release.metrics
+    return finding
 
 
-def _admit(space: Workspace, state: RunState, in_force: PolicySet, found: Finding) -> None:
+def _admit(space: Workspace, state: RunState, in_force: PolicySet, finding: Finding) -> None:
     """Note whatever keeps the workspace from deciding any rule of this run."""
     if source := state.started.rejudges:
-        found.notes.append(
+        finding.notes.append(
             f"This run called no system: it only judged the outputs of {source.run} again. It can "
             "be a baseline, and gets no gate of its own."
         )
     try:
-        found.suite_changes = pinned(space, in_force.like.run).changes(Pin(state))
+        finding.suite_changes = pinned(space, in_force.like.run).changes(Pin(state))
     except VerificationError as error:
-        found.notes.append(f"The pinned run cannot be read: {error}.")
-    if found.suite_changes:
-        found.notes += ["The run differs from the pinned suite.", *found.suite_changes]
+        finding.notes.append(f"The pinned run cannot be read: {error}.")
+    if finding.suite_changes:
+        finding.notes += ["The run differs from the pinned suite.", *finding.suite_changes]
     if space.summary(in_force.like.run).pushed.commit and not state.started.commit:
-        found.notes.append(
+        finding.notes.append(
             "The run names no git commit, as the pinned run does, so earlier attempts cannot be "
             "found. Run it in a checkout where `git rev-parse HEAD` works."
         )
     if problem := stopping_problem(state, in_force.policy):
-        found.notes.append(f"The run {problem}.")
+        finding.notes.append(f"The run {problem}.")
 
 
 def _baseline(space: Workspace, run: str, in_force: PolicySet) -> Baseline:
@@ -166,7 +166,11 @@ def _baseline(space: Workspace, run: str, in_force: PolicySet) -> Baseline:
 
 
 def _release(
-    space: Workspace, state: RunState, in_force: PolicySet, trust: dict[str, Trust], found: Finding
+    space: Workspace,
+    state: RunState,
+    in_force: PolicySet,
+    trust: dict[str, Trust],
+    finding: Finding,
 ) -> Release:
     """Against the project's baseline; or without one, and with a note of why it cannot be used."""
     if in_force.policy.comparison_rules:
@@ -183,5 +187,5 @@ def _release(
                 return release
         except (ConfigError, VerificationError) as error:
             problem = str(error)
-        found.notes.append(f"The comparison rules cannot be decided. {problem}")
+        finding.notes.append(f"The comparison rules cannot be decided. {problem}")
     return decide_release(state, None, in_force.policy, trust)

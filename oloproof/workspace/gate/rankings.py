@@ -20,16 +20,16 @@ def keep_differences(space: Workspace, by: str, state: RunState) -> None:
     summary = space.summary(state.run)
     if not _compares_rankings(space, summary.project):
         return
-    found = examine(space, state)
-    if not found.baseline:
+    finding = examine(space, state)
+    if not finding.baseline:
         return
     with space.writing() as store:
         with space.reading():
-            known = summary.differences_kept.get(found.baseline, {})
-        if new := tuple((k[2], metric) for k, metric in found.rankings.items() if k not in known):
+            known = summary.differences_kept.get(finding.baseline, {})
+        if new := tuple((k[2], metric) for k, metric in finding.rankings.items() if k not in known):
             store.record(
                 DifferencesKept(
-                    at=now(), by=by, candidate=state.run, baseline=found.baseline, differences=new
+                    at=now(), by=by, candidate=state.run, baseline=finding.baseline, differences=new
                 )
             )
 

@@ -4,11 +4,12 @@ from msgspec import Struct
 
 from oloproof.errors import VerificationError
 from oloproof.store.writer import now
-from oloproof.workspace.gate.findings import Finding, finding
+from oloproof.workspace.gate.findings import Finding, finding_of
 from oloproof.workspace.protocol.gate import Ruling
 from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.policy import GLOBAL
+from oloproof_events.results import Gate
 from oloproof_events.workspace import RunRuled
 from oloproof_projections.gate.reservations import standing_gate
 
@@ -23,7 +24,7 @@ def failures(space: Workspace, summary: RunSummary, basis: int) -> tuple[str, ..
     """The rules that a run fails under the present policy, whatever it was told when it arrived."""
     as_of, failed = summary.failed_as_of
     if as_of != basis:
-        failed = finding(space, summary.id, basis).failed
+        failed = finding_of(space, summary.id, basis).failed
         summary.failed_as_of = basis, failed
     return failed
 
@@ -34,8 +35,8 @@ def rule_on(space: Workspace, run: str) -> Ruled:
     with space.reading() as ledger:
         basis = ledger.basis(summary.project)
         others = [a for a in summary.attempts if a is not summary and not a.superseded]
-    found = finding(space, run, basis)
-    decided, notes = found.decided, list(found.notes)
+    finding = finding_of(space, run, basis)
+    decided, notes = finding.decided, list(finding.notes)
     failed_by: dict[str, list[str]] = {}
     for other in others if decided else ():
         try:
@@ -46,7 +47,7 @@ def rule_on(space: Workspace, run: str) -> Ruled:
             notes.append(f"Another attempt on this commit cannot be read: {error}.")
 
     verdict, standing = standing_gate(
-        found.policy, decided, failed_by, partial=state.partial, has_policy=bool(found.number)
+        finding.policy, decided, failed_by, partial=state.partial, has_policy=bool(finding.number)
     )
     ruling = Ruling(
         run_id=run,
@@ -54,13 +55,13 @@ def rule_on(space: Workspace, run: str) -> Ruled:
         gate=verdict,
         notes=(*notes, *standing),
         client_gate=state.gate,
-        policy=found.policy,
-        baseline=found.baseline,
-        metrics=tuple(state.slices.named(found.metrics)),
-        differences=tuple(found.differences),
+        policy=finding.policy,
+        baseline=finding.baseline,
+        metrics=tuple(state.slices.named(finding.metrics)),
+        differences=tuple(finding.differences),
         erased=tuple(sorted(summary.erased)),
     )
-    return Ruled(ruling, found, basis)
+    return Ruled(ruling, finding, basis)
 
 
 def decide(space: Workspace, by: str, run: str) -> Ruling:
@@ -87,3 +88,19 @@ def decide(space: Workspace, by: str, run: str) -> Ruling:
             if is_news():
                 store.record(event)
     return ruled.ruling
+
+
+def present_gate(space: Workspace, summary: RunSummary) -> Gate | None:
+    """For lists. It decides again only if something has changed, and None is a damaged run."""
+    with space.reading() as ledger:
+        basis = ledger.basis(summary.project)
+        standing = [attempt.id for attempt in summary.attempts if not attempt.superseded]
+    if summary.ruled and summary.ruled.basis == basis and len(summary.attempts) < 2:
+        return summary.ruled.gate
+    grounds = basis, *standing
+    if summary.gate_as_of is None or summary.gate_as_of[0] != grounds:
+        try:
+            summary.gate_as_of = grounds, rule_on(space, summary.id).ruling.gate
+        except VerificationError:
+            return None
+    return summary.gate_as_of[1]

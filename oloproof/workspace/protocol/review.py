@@ -68,7 +68,7 @@ class ReviewProgress(Struct, kw_only=True):
         return self.size - self.labelled - self.skipped
 
 
-class Section(Struct):
+class ExhibitPart(Struct):
     title: str
     entries: list[tuple[str, str]]
     """Each text, after its name if it has one."""
@@ -78,9 +78,9 @@ class Exhibit(Struct):
     """A case as a reviewer is shown it."""
 
     question: str | None
-    given: list[Section]
-    output: Section
-    sources: list[Section]
+    given: list[ExhibitPart]
+    output: ExhibitPart
+    sources: list[ExhibitPart]
     absent: list[str]
     """What the judge may have read, and is withheld or erased."""
 

@@ -7,7 +7,7 @@ from msgspec import Struct, json
 
 from oloproof.labels.material import materials, question
 from oloproof.report.text import printable_lines
-from oloproof.workspace.protocol.review import Exhibit, Section
+from oloproof.workspace.protocol.review import Exhibit, ExhibitPart
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.cases import Cases, shown_as
@@ -52,21 +52,21 @@ def _source(value: Any) -> list[tuple[str, str]]:
 def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit | None:
     """None if its input or output is withheld or erased, since it cannot then be judged."""
     cases = Cases(store, state)
-    absent, found = cases.unit(unit).absent, next(materials(cases, [unit]), None)
-    if found is None or Category.raw_inputs in absent:
+    absent, material = cases.unit(unit).absent, next(materials(cases, [unit]), None)
+    if material is None or Category.raw_inputs in absent:
         return None
-    given = [Section("Input", _entries(found.input))]
-    if found.expected is not None:
-        given.append(Section("Expected", _entries(found.expected)))
+    given = [ExhibitPart("Input", _entries(material.input))]
+    if material.expected is not None:
+        given.append(ExhibitPart("Expected", _entries(material.expected)))
     lacking = {"context": Category.artifacts in absent, "rubric": not state.declaration}
     asked = question(state, state.definitions.index[criterion])
     return Exhibit(
         asked and _text(asked),
         given,
-        Section("Output", _entries(found.output)),
+        ExhibitPart("Output", _entries(material.output)),
         [
-            Section(kind.split("/")[0].capitalize(), _source(value))
-            for kind, values in found.sources.items()
+            ExhibitPart(kind.split("/")[0].capitalize(), _source(value))
+            for kind, values in material.sources.items()
             for value in values
         ],
         [name for name, lacks in lacking.items() if lacks],

@@ -32,8 +32,8 @@ MAX_NAME = 200
 
 def _cap(space: Workspace, project: str) -> tuple[Category, ...] | None:
     with space.reading() as ledger:
-        found = ledger.projects.get(project)
-        return found.in_force.max_egress if found and found.in_force else None
+        known = ledger.projects.get(project)
+        return known.in_force.max_egress if known and known.in_force else None
 
 
 def check_cap(space: Workspace, project: str, withheld: Collection[Category]) -> None:

@@ -66,17 +66,17 @@ def _from_fields(fields: QueryParams, kind: Any) -> Any:
 
 
 def arguments(request: Request, route: Route, body: bytes) -> dict[str, Any]:
-    found = {}
+    parsed = {}
     for name, kind in route.parameters.items():
         try:
             if name == "body":
-                found[name] = body if kind is bytes else json.decode(body, type=kind)
+                parsed[name] = body if kind is bytes else json.decode(body, type=kind)
             elif name == "form":
-                found[name] = _from_fields(fields_of(body), kind)
+                parsed[name] = _from_fields(fields_of(body), kind)
             elif name == "query":
-                found[name] = _from_fields(request.query_params, kind)
+                parsed[name] = _from_fields(request.query_params, kind)
             else:
-                found[name] = convert(request.path_params[name], kind, strict=False)
+                parsed[name] = convert(request.path_params[name], kind, strict=False)
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise Refusal(f"The {name} is not valid: {error}", "invalid_request") from None
-    return found
+    return parsed

@@ -117,8 +117,8 @@ class Collector:
                 refusal = Conflict(message, "unsound")
             elif ticket.unit >= len(state.calls) or ticket.criterion not in state.definitions.index:
                 refusal = NotFound(f"{run} has no such case.")
-            elif found := exhibit(store, state, ticket.criterion, ticket.unit):
-                return found
+            elif shown := exhibit(store, state, ticket.criterion, ticket.unit):
+                return shown
             elif set(_NEEDED).isdisjoint(entry.withheld):
                 refusal = Erased("This case's content has been erased.")
         raise refusal

@@ -61,8 +61,8 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
     schemas, components = json.schema_components(
         [kind for kind, _ in wanted], ref_template="#/components/schemas/{name}"
     )
-    for (_, place), found in zip(wanted, schemas, strict=True):
-        place.update(found)
+    for (_, place), made_schema in zip(wanted, schemas, strict=True):
+        place.update(made_schema)
     made = {
         "openapi": "3.1.0",
         "info": {"title": "Oloproof workspace", "version": VERSION},

@@ -16,9 +16,12 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import RedirectResponse
 
+from oloproof.workspace.gate.rulings import present_gate
 from oloproof.workspace.server.state import ServerState
+from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace
+from oloproof_events.results import Gate
 from oloproof_events.workspace import Role
 
 
@@ -109,6 +112,9 @@ class RequestContext:
     @property
     def csrf(self) -> str:
         return sha256(f"form:{self.cookie}".encode()).hexdigest()
+
+    def gate_of(self, run: RunSummary) -> Gate | None:
+        return present_gate(self.space, run)
 
     def link(self, path: str = "", **query: object) -> str:
         """To a page of the caller's workspace. Empty values are left out."""

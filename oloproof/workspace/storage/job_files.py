@@ -44,8 +44,8 @@ def write(store: Store, job: str, name: str, chunks: Iterable[bytes]) -> None:
 
 def chunk_at(store: Store, job: str, name: str, offset: int) -> bytes:
     """`offset` is where the chunk before it ended. Empty at the end."""
-    found = store.query(f"SELECT data {_FILE} AND start = ?", job, name, offset)
-    return bytes(found[0][0]) if found else b""
+    rows = store.query(f"SELECT data {_FILE} AND start = ?", job, name, offset)
+    return bytes(rows[0][0]) if rows else b""
 
 
 def chunks(store: Store, job: str, name: str) -> Iterator[bytes]:

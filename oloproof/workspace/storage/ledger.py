@@ -18,7 +18,7 @@ from oloproof_events.journal import (
     RunClosed,
     RunOpened,
 )
-from oloproof_events.results import Metric
+from oloproof_events.results import Gate, Metric
 from oloproof_events.signatures import RunSigned
 from oloproof_events.vocabulary import Category
 from oloproof_projections.journal.fold import Journal, RunEntry
@@ -57,6 +57,8 @@ class RunSummary:
     compared_with: list[str] = field(default_factory=list)
     failed_as_of: tuple[int, tuple[str, ...]] = (-1, ())
     """A basis, and the rules that the run's own evidence fails on it."""
+    gate_as_of: tuple[tuple[int | str, ...], Gate] | None = None
+    """A basis with the attempts that stand, and the run's gate on those grounds."""
 
     @property
     def id(self) -> str:

@@ -38,8 +38,8 @@ class Site:
         (self.folder / "address").write_text(url, "utf-8")
 
     def names(self) -> list[str]:
-        found = (store.parent.name for store in self._workspaces.glob(f"*/{FILE_NAME}"))
-        return sorted(filter(_NAME.fullmatch, found))
+        folders = (store.parent.name for store in self._workspaces.glob(f"*/{FILE_NAME}"))
+        return sorted(filter(_NAME.fullmatch, folders))
 
     def find(self, name: str) -> Workspace | None:
         """It also finds one that another process has just added."""

@@ -37,11 +37,11 @@ def queue_job(call: RequestContext, job: JobId) -> Job:
 def show_job(call: RequestContext, job: JobId) -> Job:
     """Its state and progress. Once it is finished, the last of its runs has its gate."""
     leases.expire(call.space)
-    found = jobs_table.get(call.space.store, job, call.actor.project)
+    stored = jobs_table.get(call.space.store, job, call.actor.project)
     present = call.server.workers.present(call.space)
-    found.problem = found.problem or leases.waiting_for(call.space, found, present)
-    found.url = call.origin + call.link(f"/jobs/{job}")
-    return found
+    stored.problem = stored.problem or leases.waiting_for(call.space, stored, present)
+    stored.url = call.origin + call.link(f"/jobs/{job}")
+    return stored
 
 
 def cancel_job(call: RequestContext, job: JobId) -> Job:

@@ -28,8 +28,8 @@ def job_list(call: RequestContext, query: AuditQuery) -> HtmlPage:
 
 
 def job_page(call: RequestContext, job: JobId) -> HtmlPage:
-    found = show_job(call, job)
-    return HtmlPage("job.html", {"job": found, "runs": _runs(call, [found])})
+    shown = show_job(call, job)
+    return HtmlPage("job.html", {"job": shown, "runs": _runs(call, [shown])})
 
 
 def cancel(call: RequestContext, job: JobId) -> Response:

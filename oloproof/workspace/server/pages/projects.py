@@ -43,16 +43,16 @@ def histories(project: Project, runs: Sequence[RunSummary]) -> list[History]:
     """Those that a rule reads come first. A metric that the last run lacks is left out."""
     rules = project.in_force.policy.run_rules if project.in_force else ()
     ruled = [(run, run.ruled.metrics) for run in runs[-_HISTORY_RUNS:] if run.ruled]
-    found = {
+    by_metric = {
         (last.metric, last.type): History([rule for rule in rules if rule.metric == last.metric])
         for last in (ruled[-1][1] if ruled else ())
     }
     for run, metrics in ruled:
         for metric in metrics:
-            if history := found.get((metric.metric, metric.type)):
+            if history := by_metric.get((metric.metric, metric.type)):
                 history.metrics.append(metric)
                 history.runs.append(run)
-    return sorted(found.values(), key=lambda history: not history.rules)
+    return sorted(by_metric.values(), key=lambda history: not history.rules)
 
 
 def all_projects(call: RequestContext) -> HtmlPage:

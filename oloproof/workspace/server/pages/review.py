@@ -56,14 +56,14 @@ def register(call: RequestContext, form: Registration) -> HtmlPage | Response:
 
 def queue_page(call: RequestContext, sample: str) -> HtmlPage:
     reviews = Reviews(call.space)
-    found = reviews.get(sample)
+    review = reviews.get(sample)
     values = {
-        "progress": reviews.progress(found),
+        "progress": reviews.progress(review),
         "api": f"{API}/w/{call.space.name}/samples/{sample}",
-        "longest_note": MAX_NOTE if reviews.takes_notes(found.summary) else 0,
+        "longest_note": MAX_NOTE if reviews.takes_notes(review.summary) else 0,
     }
     return HtmlPage(
-        "queue.html", values, connects=reviews.collectors.get(found.summary.project.name)
+        "queue.html", values, connects=reviews.collectors.get(review.summary.project.name)
     )
 
 
