@@ -1,6 +1,7 @@
 """A pusher cannot switch a safeguard off, and what an earlier release pinned still holds."""
 
 import gzip
+import json
 
 from format_sample import SAMPLES
 
@@ -36,7 +37,7 @@ def test_a_clients_allowance_for_excluded_cases_counts_for_nothing(bot):
         rows = [{"id": f"c{n}", "input": n} for n in range(60)]
         return evaluate(system=answer, dataset=rows, evaluators=[check], project="test").run.id
 
-    bot.call("policy", "set", "release.yaml", "--like", run(str), expect=0)
+    bot.call("policy", "set", "release.yaml", "--like", run(lambda n: "answer"), expect=0)
     bot.project.policy({"metric": "ok", "min": 0.7, "max_excluded_fraction": 0.9})
     abstaining = run(lambda n: "" if n % 2 else "answer")
     bot.call("gate", abstaining, expect=0)
@@ -105,3 +106,11 @@ def test_no_list_shows_a_run_as_allowed_once_it_no_longer_is(bot, team):
     bot.project.policy({"metric": "ok", "min": 0.99})
     bot.call("policy", "set", "release.yaml", "--like", pinned, expect=0)
     assert not any("Allowed" in team.page(path) for path in lists)
+
+
+def test_a_client_of_format_1_gets_only_the_fields_that_it_knows(bot, team):
+    ruling = team.http(team.owner).post(f"{team.api}/runs/{bot.pin()}/gate").json()
+    shapes = json.loads((SAMPLES / "1" / "facts.json").read_text())["shapes"]
+    assert sorted(ruling["metrics"][0]) == shapes["Metric"]
+    assert sorted(ruling["gate"]["decisions"][0]) == shapes["Decision"]
+    assert "erased" not in ruling

@@ -105,7 +105,8 @@ def _show(settings: "ProjectSettings") -> None:
         return out().prose(f"{settings.project} has no policy there. Use `oloproof policy set`.")
     cap = "any" if in_force.max_egress is None else ", ".join(in_force.max_egress) or NO_CONTENT
     for line in (
-        f"Policy {in_force.number} of {settings.project}, set by {in_force.by} on {in_force.at:%Y-%m-%d}",
+        f"Policy {in_force.number} of {settings.project}, set by {in_force.by} on "
+        f"{in_force.at:%Y-%m-%d}",
         f"Pinned: the {in_force.cases} cases and the evaluators of {in_force.like}",
         f"Baseline: {settings.baseline or 'none'}",
         f"Validated judges: {', '.join(in_force.validated) or 'none'}",

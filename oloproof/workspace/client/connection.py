@@ -15,7 +15,8 @@ from oloproof.network.proxies import transport
 from oloproof.workspace.client import logins
 from oloproof.workspace.protocol.accounts import Identity
 from oloproof.workspace.protocol.addresses import is_loopback
-from oloproof.workspace.protocol.api import API, Problem
+from oloproof.workspace.protocol.api import API, FORMAT_HEADER, Problem
+from oloproof_events.chain import FORMAT_VERSION
 
 T = TypeVar("T")
 _TIMEOUT = httpx.Timeout(60, connect=15, read=900)
@@ -41,9 +42,10 @@ class Connection:
         # Loading certificates is slow, and plain HTTP needs none.
         secure = url.startswith("https")
         tls = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        bearer = {"authorization": f"Bearer {token}"} if token else {}
         self._client = httpx.Client(
             base_url=url + API,
-            headers={"authorization": f"Bearer {token}"} if token else {},
+            headers={FORMAT_HEADER: str(FORMAT_VERSION), **bearer},
             timeout=_TIMEOUT,
             transport=transport(url, tls),
             trust_env=False,

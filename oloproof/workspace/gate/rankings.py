@@ -37,7 +37,7 @@ def keep_differences(space: Workspace, by: str, state: RunState) -> None:
 def keep_project_differences(space: Workspace, by: str, project: Project) -> None:
     """For every run, since an erasure also reaches baselines and the runs that reused content."""
     for summary in list(project.runs) if _compares_rankings(space, project) else ():
-        with suppress(VerificationError):  # a damaged run has no decision, and must be erasable
+        with suppress(VerificationError):  # a damaged run has no decision to keep
             keep_differences(space, by, space.fold(summary.id))
 
 

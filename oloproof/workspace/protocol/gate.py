@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from oloproof.report.views import View
 from oloproof_events.policy import ReleasePolicy
@@ -32,6 +32,14 @@ class Ruling(Result, frozen=True, kw_only=True):
     """From the baseline, as the comparison rules read them."""
     erased: tuple[Category, ...] = ()
     """The categories of which the workspace keeps none or only a part, since it was erased."""
+
+    def in_format_1(self) -> dict[str, Any]:
+        """Without the newer fields, which a client of that format would refuse to read."""
+        document: dict[str, Any] = to_builtins(self)
+        del document["erased"]
+        for metric in (*document["metrics"], *document["differences"]):
+            del metric["output_exclusions"]
+        return document
 
     def view(self, runs: Sequence[RunState] = (), trust: Mapping[str, Trust] | None = None) -> View:
         """With the run and the trust in its evaluators, the view can say more."""

@@ -17,7 +17,8 @@ from starlette.responses import HTMLResponse, Response
 
 from oloproof.web.rendering import environment
 from oloproof.workspace.accounts.tokens import LIFETIMES
-from oloproof.workspace.protocol.api import API, Problem
+from oloproof.workspace.protocol.api import API, FORMAT_HEADER, Problem
+from oloproof.workspace.protocol.gate import Ruling
 from oloproof.workspace.server import bodies, guard
 from oloproof.workspace.server.navigation import entries_for
 from oloproof.workspace.server.rejections import rejection_of
@@ -90,6 +91,8 @@ class _Dispatcher:
         result = route.handler(call, **arguments)
         if isinstance(result, HtmlPage):
             return self._page(call, result)
+        if isinstance(result, Ruling) and FORMAT_HEADER not in call.request.headers:
+            return _json(result.in_format_1())
         return result if isinstance(result, Response) else _json(result)
 
     def _page(self, call: RequestContext, page: HtmlPage) -> Response:

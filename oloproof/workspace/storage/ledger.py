@@ -57,7 +57,7 @@ class RunSummary:
     compared_with: list[str] = field(default_factory=list)
     failed_as_of: tuple[int, tuple[str, ...]] = (-1, ())
     """A basis, and the rules that the run's own evidence fails on it."""
-    gate_as_of: tuple[tuple[int | str, ...], Gate] | None = None
+    gate_as_of: tuple[tuple[object, ...], Gate] | None = None
     """A basis with the attempts that stand, and the run's gate on those grounds."""
 
     @property

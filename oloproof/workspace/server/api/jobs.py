@@ -1,5 +1,7 @@
 """Submitting a job, following it and cancelling it."""
 
+from msgspec import structs
+
 from oloproof.workspace.jobs import leases, submissions
 from oloproof.workspace.protocol.api import API, Done
 from oloproof.workspace.protocol.jobs import Job, JobId, Submission, Worker
@@ -14,7 +16,8 @@ JOB = JOBS + "/{job}"
 def list_workers(call: RequestContext, query: OfProject) -> list[Worker]:
     """Those that have just been heard from and may run the project's jobs."""
     present = call.server.workers.present(call.space)
-    return [worker for actor, worker in present if actor.reaches(query.project)]
+    able = [worker for actor, worker in present if actor.reaches(query.project)]
+    return [structs.replace(worker, runner=None) for worker in able]
 
 
 def begin_job(call: RequestContext, body: Submission) -> Job:

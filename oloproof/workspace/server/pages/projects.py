@@ -10,9 +10,10 @@ from oloproof.workspace.protocol.api import ProjectName
 from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof.workspace.storage.ledger import Project, RunSummary
-from oloproof_events.policy import NO_POLICY, Rule
+from oloproof_events.policy import Rule
 from oloproof_events.results import Metric
 from oloproof_events.vocabulary import Category
+from oloproof_projections.gate.reservations import standing_gate
 
 _HISTORY_RUNS = 30
 _BRANCHES_OFFERED = 50
@@ -66,7 +67,7 @@ def all_projects(call: RequestContext) -> HtmlPage:
 
 
 def one_project(call: RequestContext, query: Runs) -> HtmlPage:
-    with call.space.reading() as ledger:
+    with call.space.reading():
         project = call.space.project(query.project)
         main_first = bool(project.main) and not (query.branch or query.every)
         runs = project.main if main_first else project.runs
@@ -82,9 +83,13 @@ def one_project(call: RequestContext, query: Runs) -> HtmlPage:
             "histories": histories(project, runs),
             "branches": sorted(list(project.branches)[-_BRANCHES_OFFERED:]),
         }
-        pin = project.in_force and ledger.runs[project.in_force.like.run].ruled
-        values["measured"] = View(list(pin.metrics) if pin else [], None, NO_POLICY)
     settings = policies.settings_of(call.space, project.name)
+    if project.in_force:
+        # The pinned run has every metric that a rule reads, and so each one's unit.
+        pin = call.space.summary(project.in_force.like.run).ruled
+        policy = project.in_force.policy
+        gate, _ = standing_gate(policy, {}, {}, partial=False, has_policy=True)
+        values["rules"] = View(pin.metrics if pin else [], gate, policy).rules
     return HtmlPage("project.html", {**values, "settings": settings, "categories": Category})
 
 
