@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from oloproof.cli.shell import MISTAKE, guarded, out
+from oloproof.cli.shell import MISTAKE, Fault, guarded, out
 from oloproof.version import VERSION
 
 COMMANDS = {
@@ -65,6 +65,7 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def execute(arguments: list[str]) -> int:
+    Fault.exit_code = MISTAKE
     gc.set_threshold(50_000)  # importing and folding make many objects, and next to no cycles
     try:
         build(next(iter(arguments), None))(arguments, prog_name="oloproof")
