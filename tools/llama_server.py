@@ -94,7 +94,8 @@ def main() -> int:
         "--parallel": "1",
         "--ctx-size": "2048",
     }
-    return subprocess.call([options.server, *(part for flag in flags.items() for part in flag)])
+    arguments = [part for flag in flags.items() for part in flag]
+    return subprocess.call([options.server, "--metrics", *arguments])
 
 
 if __name__ == "__main__":

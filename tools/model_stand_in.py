@@ -16,7 +16,13 @@ import zlib
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-_RESULT_MARKS = ('"role": "tool"', "function_call_output", "tool_result", "functionResponse", "toolResult")
+_RESULT_MARKS = (
+    '"role": "tool"',
+    "function_call_output",
+    "tool_result",
+    "functionResponse",
+    "toolResult",
+)
 
 
 @dataclass
@@ -63,7 +69,9 @@ def _halves(text):
 
 
 def _sse(events, named=False):
-    lines = [(f"event: {e['type']}\n" if named else "") + f"data: {json.dumps(e)}\n\n" for e in events]
+    lines = [
+        (f"event: {e['type']}\n" if named else "") + f"data: {json.dumps(e)}\n\n" for e in events
+    ]
     return "text/event-stream", [line.encode() for line in lines]
 
 
@@ -72,7 +80,11 @@ def _whole(body):
 
 
 def _chat(prompted, answer, model, tokens):
-    usage = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], "total_tokens": sum(tokens)}
+    usage = {
+        "prompt_tokens": tokens[0],
+        "completion_tokens": tokens[1],
+        "total_tokens": sum(tokens),
+    }
     usage["prompt_tokens_details"] = {"cached_tokens": 2}
     head = {"id": _id("chatcmpl"), "created": 1, "model": model, "object": "chat.completion"}
     message, finish = {"role": "assistant", "content": answer.text}, "stop"
@@ -81,7 +93,11 @@ def _chat(prompted, answer, model, tokens):
         name, arguments = answer.tool[0], json.dumps(answer.tool[1])
         call = {"id": _id("call"), "type": "function"}
         function = {"name": name, "arguments": arguments}
-        message = {"role": "assistant", "content": None, "tool_calls": [call | {"function": function}]}
+        message = {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": [call | {"function": function}],
+        }
         pieces = [call | {"function": {"name": name, "arguments": ""}}]
         pieces += [{"function": {"arguments": half}} for half in _halves(arguments)]
         deltas = [{"role": "assistant", "tool_calls": [{"index": 0, **piece}]} for piece in pieces]
@@ -176,7 +192,9 @@ def _gemini(prompted, answer, model, tokens):
 def _ollama(prompted, answer, model, tokens):
     message = {"role": "assistant", "content": answer.text}
     if answer.tool:
-        message["tool_calls"] = [{"function": {"name": answer.tool[0], "arguments": answer.tool[1]}}]
+        message["tool_calls"] = [
+            {"function": {"name": answer.tool[0], "arguments": answer.tool[1]}}
+        ]
     last = {"model": model, "done": True, "prompt_eval_count": tokens[0], "eval_count": tokens[1]}
     if prompted.body.get("stream") is False:
         return _whole(last | {"message": message})
@@ -239,7 +257,10 @@ class _Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.requests.append(prompted)
             answer = server.answer(prompted)
-            tokens = 10 + len(body) // 40, 0 if speak is _embeddings else 3 + len(server.requests) % 5
+            tokens = (
+                10 + len(body) // 40,
+                0 if speak is _embeddings else 3 + len(server.requests) % 5,
+            )
             if answer.status == 200:
                 server.tokens = server.tokens[0] + tokens[0], server.tokens[1] + tokens[1]
         if answer.hang:

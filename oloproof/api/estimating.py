@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import Struct, structs, to_builtins
 
+from oloproof.config.pricing import PriceList
 from oloproof.engine.prepare import prepare
 from oloproof.engine.request import RunRequest
 from oloproof.store.project import ProjectStore
-from oloproof_events.run import CaseExecuted, CaseJudged
+from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.run.reader import Page
 from oloproof_projections.run.spending import Spending, Spent
@@ -31,14 +32,25 @@ class CostEstimate(Struct, kw_only=True):
 class _PastSpending:
     """What each case of a run cost when it was first made, so the cache's hits count too."""
 
-    def __init__(self) -> None:
+    def __init__(self, prices: PriceList) -> None:
+        self._prices = prices
         self.spending = Spending()
         self.judged: Counter[int] = Counter()
 
     def visit(self, page: Page, _: RunState) -> None:
         for event in page.events:
             if isinstance(event, CaseExecuted) and event.usage:
-                self.spending.add_system(event.usage)
+                # A reused execution comes without its model calls.
+                self.spending.add_system(
+                    event.usage if event.source else event.spent or event.usage
+                )
+            elif isinstance(event, ModelCalled) and event.case is not None and not event.discarded:
+                usd = event.tokens and self._prices.cost(
+                    event.tokens, event.model, event.served_model
+                )
+                self.spending.add_model_call(
+                    event if usd is None else structs.replace(event, cost_usd=usd)
+                )
             elif isinstance(event, CaseJudged):
                 self.judged[event.evaluator] += 1
                 for use in event.models:
@@ -60,13 +72,17 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
         },
         spending=Spending(),
     )
-    sample, before = _PastSpending(), {}
+    sample, before = _PastSpending(prepared.prices), {}
     if run := _basis(store, request.project):
         found.basis = store.evidence(run).fold(visit=sample.visit)
         evaluators = enumerate(found.basis.started.evaluators)
         before = {(info.criterion, info.type): (at, info.version) for at, info in evaluators}
+        factor = found.executions / max(found.basis.executed, 1)
         if spent := sample.spending.system:
-            found.spending.system = _scaled(spent, found.executions / found.basis.executed)
+            found.spending.system = _scaled(spent, factor)
+        found.spending.accounted = round(sample.spending.accounted * factor)
+        for model, spent in sample.spending.models.items():
+            found.spending.models[model] = _scaled(spent, factor)
     skipped = Counter(at for excluded in suite.excluded.values() for at, _ in excluded)
     for at, judge in enumerate(plan.evaluators):
         if not judge.needs_validation:
@@ -99,4 +115,5 @@ def _scaled(spent: Spent, factor: float) -> Spent:
         output_tokens=round(spent.output_tokens * factor),
         cost_usd=None if spent.cost_usd is None else spent.cost_usd * factor,
         unreported=ceil(spent.unreported * factor),
+        unpriced=ceil(spent.unpriced * factor),
     )

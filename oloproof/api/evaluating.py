@@ -25,6 +25,7 @@ from oloproof.report.views import ComparisonView
 from oloproof.settings.loading import convert_settings
 from oloproof.store.project import ProjectStore
 from oloproof.systems.building import from_object
+from oloproof.systems.settings import SystemSettings
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.vocabulary import StopCause
 from oloproof_projections.gate.release import Baseline
@@ -47,6 +48,8 @@ class Options(TypedDict, total=False):
     pricing: Literal["published"] | Sequence[Mapping[str, Any] | Literal["published"]]
     budget: Mapping[str, float]
     validations: Sequence[str]
+    replay: Literal["auto", "always", "never"] | Sequence[str]
+    """Whose model calls are replayed, as `system.replay` says it."""
     repeats: Literal["sampled"]
     """Equal inputs are separate draws from real traffic, as in the `dataset` block."""
     project: str
@@ -65,6 +68,8 @@ def _request(
     root = project_file().parent
     given = {name: value for name, value in options.items() if value is not None}
     project, uses_cache = str(given.pop("project", root.name)), bool(given.pop("cache", True))
+    if (replay := given.pop("replay", None)) is not None:
+        replay = convert_settings({"name": "system", "replay": replay}, SystemSettings).replay
     sampled = given.pop("repeats", None) == "sampled" or repeats_sampled(dataset)
     if not isinstance(evaluators, Iterable) or isinstance(evaluators, Mapping | str):
         raise ConfigError("`evaluators` is a list, as in evaluators=[ExactMatch(...)].")
@@ -97,6 +102,7 @@ def _request(
         policy=chosen,
         repeats_sampled=bool(sampled),
         uses_cache=uses_cache,
+        replay=replay,
     )
 
 

@@ -30,6 +30,7 @@ from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Action, Category
 from oloproof_projections.metrics.classification import ClassReport
 from oloproof_projections.run.cases import Cases, CaseView, failed_units
+from oloproof_projections.run.model_calls import ModelCallView
 from oloproof_projections.run.state import RunState
 
 
@@ -46,7 +47,7 @@ class Run:
         self.id, self.head = state.run, state.head.hex()
         self.status, self.completeness = state.status, state.completeness
         self.slice_metrics = tuple(view.slices)
-        self.cache_counts = state.cache
+        self.cache_counts, self.model_call_counts = state.cache, state.model_calls.counts
         self._state, self._folder = state, folder
 
     @contextmanager
@@ -123,6 +124,11 @@ class EvaluationResult(_Decided):
         """In the dataset's order, one for each replicate."""
         with self.run._cases() as cases:
             return list(cases)
+
+    def model_calls(self, case: CaseView) -> list[ModelCallView]:
+        """The calls that the system made to models for one of `cases()`."""
+        with self.run._cases() as cases:
+            return cases.model_calls(case)
 
     def failures(self) -> list[CaseView]:
         with self.run._cases() as cases:

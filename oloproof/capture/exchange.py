@@ -129,6 +129,10 @@ class Exchange:
             if not tape.served.claim(route, self, blocking=blocking):
                 yield _POLL_S
                 continue
+            hopeful = recording.status is Status.OK
+            if not (hopeful or tape.served.may_check_with_failure(route)):
+                tape.served.excuse(route)
+                break
             twin = structs.replace(self.call, key=None, discarded=True)
             yield Exchange(self.request, self._address, twin, tape)
             if twin.status is Status.OUTAGE:
@@ -136,8 +140,9 @@ class Exchange:
                 outage = twin
             elif twin.status is Status.OK:
                 tape.served.known.setdefault(route, None)
-            elif recording.status is not Status.OK:
-                break  # this request may always fail, so another one makes the check
+            elif not hopeful:
+                tape.served.excuse(route)
+                break  # the failure is replayed unchecked, and another request makes the check
         if tape.closed:
             raise ReplayInterrupt
         tape.checking.append((self._waiting_since, tape.now_ms()))
@@ -286,7 +291,9 @@ class Exchange:
             timeout_s=timeout_s,
         )
         self._parse()
-        reported = call.parsed.error_status or http_status or 200
+        reported = http_status or 200
+        if reported < 300:
+            reported = call.parsed.error_status or reported
         if reported >= 300 and status is not Status.OUTAGE:
             # An unknown model is a fault of the set-up, and no draw of the model's.
             outage = reported == 404 or is_outage_reply(reported, text)

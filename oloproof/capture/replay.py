@@ -9,12 +9,15 @@ from msgspec import Struct
 if TYPE_CHECKING:
     from oloproof.capture.protocols import ModelAddress
 
+ReplayHosts = Literal["auto", "always", "never"] | tuple[str, ...]
+
 CHECK_ATTEMPTS = 10
 """After this many failed checks the served model counts as unknown, and nothing is replayed."""
+_CHECKS_WITH_FAILURES = 2
 
 
 class ReplayRules(Struct, frozen=True, kw_only=True):
-    hosts: Literal["auto", "always", "never"] | tuple[str, ...] = "auto"
+    hosts: ReplayHosts = "auto"
     reads_recordings: bool = True
     """False under `--no-cache`, and in a signed run or a job."""
     paced: bool = False
@@ -46,6 +49,7 @@ class ServedModels:
         """None where it could not be learnt."""
         self._checkers: dict[bytes, Checker] = {}
         self._attempts: Counter[bytes] = Counter()
+        self._with_failures: Counter[bytes] = Counter()
         self._lock = threading.Lock()
 
     def claim(self, route: bytes, checker: Checker, *, blocking: bool) -> bool:
@@ -61,7 +65,13 @@ class ServedModels:
             self._checkers[route] = checker
             return True
 
+    def may_check_with_failure(self, route: bytes) -> bool:
+        """A request that failed before may always fail, so only a few of them are tried."""
+        with self._lock:
+            self._with_failures[route] += 1
+            return self._with_failures[route] <= _CHECKS_WITH_FAILURES
+
     def excuse(self, route: bytes) -> None:
-        """An outage says nothing of the model, so it uses up no attempt."""
+        """Give back an attempt whose failure says nothing of the model."""
         with self._lock:
             self._attempts[route] -= 1

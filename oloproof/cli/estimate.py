@@ -41,8 +41,10 @@ def show_estimate(request: RunRequest, store: ProjectStore, as_json: bool) -> in
 
 
 def _limits_passed(budget: Budget | None, found: CostEstimate, cost: Costs) -> list[str]:
+    system_calls = sum(spent.calls for spent in found.spending.models.values())
     needed = {
-        "model_calls": found.executions + sum(c.calls for c in cost.lines if c.role == "judge"),
+        "model_calls": (system_calls or found.executions)
+        + sum(c.calls for c in cost.lines if c.role == "judge"),
         "tokens": sum((c.input_tokens or 0) + (c.output_tokens or 0) for c in cost.lines),
         "usd": cost.usd or 0,
     }
@@ -62,7 +64,7 @@ def _notes(found: CostEstimate, cost: Costs, passed: list[str]) -> list[str]:
         ]
     else:
         notes = []
-    if found.basis and not found.spending.system:
+    if found.basis and not (found.spending.system or found.spending.models):
         notes.append("The system reports no usage, so its own cost is unknown.")
     if found.changed:
         notes.append(f"Changed since that run, so less certain: {', '.join(found.changed)}.")

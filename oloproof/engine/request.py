@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from oloproof.capture.replay import ReplayHosts
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig, SuiteSettings
 from oloproof.datasets.reading import repeats_sampled
@@ -31,6 +32,8 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     repeats_sampled: bool = False
     """Equal inputs are separate draws from real traffic, and not copies."""
     uses_cache: bool = True
+    replay: ReplayHosts | None = None
+    """In place of what the systems declare."""
     processes: int | None = None
     cluster: str | None = None
     resumes: RunState | None = None

@@ -78,6 +78,8 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
         )
         for tracked in prepared.systems:
             register_settings(tracked.system.declaration)
+            if request.replay is not None:
+                tracked.system.replay = request.replay
         stopping = _stopping(request, prepared, control)
         sessions = [
             Session(

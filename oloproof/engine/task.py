@@ -121,15 +121,14 @@ class CaseTask(Struct, gc=False):
             setup = self.tape_setup(stage)
             waived = bool(setup.recorded_keys(setup.slot)) and meter.waive_call()
         execution = yield from steps
-        if waived:
-            meter.recount(1)
-        if tape := execution.tape:
+        tape = execution.tape
+        if meter.counts_calls:
+            meter.recount(waived - (execution.attempts if tape and tape.calls else 0))
+        if tape:
             first = self.case * context.replicates + self.replicate, self.model_calls
             place: dict[str, Any] = {"case": self.case, "replicate": self.replicate, "stage": stage}
             context.call_log().write(execution, tape, first, **place)
             self.model_calls += len(tape.calls)
-            if tape.calls and meter.counts_calls:
-                meter.recount(-execution.attempts)
         if (spent := execution.spent or execution.usage) is not NO_USAGE:
             meter.spend(spent)
         return execution

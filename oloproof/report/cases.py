@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from oloproof.report.artifacts import artifact_lines, trajectory_summary
 from oloproof.report.losses import Loss, loss
+from oloproof.report.model_calls import call_lines
 from oloproof.report.text import one_line, shortened
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.cases import Cases, CaseView, Judgment
@@ -161,6 +162,10 @@ class CaseSheet:
             for kind, payloads in recorded.items()
             for payload in payloads
         ]
+
+    @property
+    def model_calls(self) -> list[str]:
+        return call_lines(self._cases.model_calls(self.case))
 
     @cached_property
     def loss(self) -> Loss | None:

@@ -26,7 +26,9 @@ class Cost(Struct, frozen=True, kw_only=True):
     output_tokens: int | None
     usd: float | None
     unreported: int
-    """The cases that are left out of these figures, because they reported no usage."""
+    """The cases, or calls to the system's model, whose usage is unknown and so left out."""
+    unpriced: int = 0
+    """The system's model calls that are left out of `usd`, because they have no price."""
 
 
 class Costs(Struct, frozen=True):
@@ -57,22 +59,34 @@ def priced(
     criteria: Sequence[str],
 ) -> Costs:
     """`declaration` has the evaluators and the prices. If it is withheld, judges have no cost."""
-    lines = []
+    lines = [
+        Cost(
+            role="system",
+            name=system,
+            model=model,
+            calls=spent.calls,
+            usd=spent.cost_usd if spent.cost_usd or not spent.unpriced else None,
+            unreported=spent.unreported,
+            unpriced=spent.unpriced,
+            **_tokens(spent),
+        )
+        for model, spent in sorted(spending.models.items(), key=lambda pair: pair[0] or "")
+    ]
     if spent := spending.system:
         lines.append(
             Cost(
                 role="system",
                 name=system,
-                calls=executions,
+                calls=executions - (spending.accounted - spent.calls),
                 usd=spent.cost_usd,
-                unreported=executions - spent.calls,
+                unreported=executions - spending.accounted,
                 **_tokens(spent),
             )
         )
     for (number, stage), spent in sorted(spending.judges.items()):
         lines.append(_judge(criteria[number], stage, spent, declaration, f"evaluators.{number}"))
     known = [line.usd for line in lines if line.usd is not None]
-    floor = any(line.usd is None or line.unreported for line in lines)
+    floor = any(line.usd is None or line.unreported or line.unpriced for line in lines)
     return Costs(lines, sum(known) if known else None, floor)
 
 
@@ -118,7 +132,7 @@ def dollars(usd: float | None, *, floor: bool = False) -> str:
 
 
 def _label(line: Cost) -> str:
-    details = ["system"] if line.role == "system" else [line.stage, line.model]
+    details = ["system", line.model] if line.role == "system" else [line.stage, line.model]
     return f"{line.name} ({': '.join(filter(None, details)) or 'judge'})"
 
 
@@ -130,7 +144,7 @@ def cost_rows(spent: Costs) -> list[list[str]]:
                 "unknown" if count is None else f"{count:,}"
                 for count in (line.calls, line.input_tokens, line.output_tokens)
             ),
-            dollars(line.usd, floor=line.unreported > 0),
+            dollars(line.usd, floor=bool(line.unreported or line.unpriced)),
         ]
         for line in spent.lines
     ]
@@ -142,14 +156,15 @@ def cost_rows(spent: Costs) -> list[list[str]]:
 def cost_notes(spent: Costs) -> list[str]:
     """Why a figure is unknown or only a floor."""
     notes = [
-        f"{_label(line)}: the usage of {line.unreported:,} case(s) is unknown."
+        f"{_label(line)}: the usage of {line.unreported:,} "
+        f"{'call' if line.role == 'system' and line.model else 'case'}(s) is unknown."
         for line in spent.lines
         if line.unreported
     ]
     unpriced = {
         line.model: None
         for line in spent.lines
-        if line.model and line.usd is None and line.input_tokens
+        if line.model and (line.unpriced or (line.usd is None and line.input_tokens))
     }
     if unpriced:
         notes.append(f"To see a cost, give `pricing` an entry for {', '.join(unpriced)}.")

@@ -7,6 +7,7 @@ from oloproof.report.cost import Costs
 from oloproof.report.rows import Explanation
 from oloproof_events.results import Gate, Metric
 from oloproof_events.vocabulary import Completeness, RunStatus
+from oloproof_projections.run.model_calls import ModelCallCounts
 from oloproof_projections.run.state import CacheCounts
 
 
@@ -25,6 +26,7 @@ class RunDocument(Struct, frozen=True, kw_only=True):
     metrics: list[Metric]
     cache: CacheCounts
     cache_misses: list[MissCount]
+    model_calls: ModelCallCounts
     cost: Costs
     project: str
     system: str

@@ -251,6 +251,7 @@ class RunView(View):
             metrics=self._shown(self.metrics),
             cache=state.cache,
             cache_misses=self.misses,
+            model_calls=state.model_calls.counts,
             cost=self.costs[0],
             project=started.project,
             system=started.system.name,

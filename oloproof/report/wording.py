@@ -160,7 +160,8 @@ def run_notes(state: RunState) -> list[str]:
         listed = ", ".join(f"{count} {what}" for what, count in trouble.items() if count)
         notes.append(f"{listed}; `oloproof inspect {short} --failures` shows each.")
     failed = ERRORED in state.calls or TIMED_OUT in state.calls
-    if failed and state.cache.execution_hits and not state.started.resumes:
+    reused = state.cache.execution_hits or state.model_calls.counts.replayed
+    if failed and reused and not state.started.resumes:
         notes.append(
             "A failed call is reused like any other result, unless an outage caused it. "
             "`oloproof run --no-cache` draws every case afresh."

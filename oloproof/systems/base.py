@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from msgspec import Struct
 
 from oloproof.calls import Failure, Steps
+from oloproof.capture.replay import ReplayHosts
 from oloproof_events.run import Stage, SystemKind, Usage
 from oloproof_events.vocabulary import CallStatus
 
@@ -74,7 +75,7 @@ class System:
     records: frozenset[str] = frozenset()
     observed: frozenset[str] = frozenset()
     """The artifacts that we can work out from its model calls and spans, undeclared."""
-    replay: Literal["auto", "always", "never"] | tuple[str, ...] = "never"
+    replay: ReplayHosts = "never"
     sources: Sequence[tuple[Path, Stage | None]] = ()
     """Files known to hold its code, each with the one stage that it serves, if it serves one."""
     not_reusable: str | None = None

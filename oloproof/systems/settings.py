@@ -3,6 +3,7 @@
 import re
 from typing import Any, Literal
 
+from oloproof.capture.replay import ReplayHosts
 from oloproof.errors import ConfigError
 from oloproof.settings.section import Positive, Seconds, Section
 from oloproof.systems.artifacts import checked_kind
@@ -45,7 +46,7 @@ class SystemSettings(Section, frozen=True, kw_only=True):
     code_paths: tuple[str, ...] = ()
     records: tuple[str, ...] | None = None
     timeout_s: Seconds | None = None
-    replay: Literal["auto", "always", "never"] | tuple[str, ...] = "auto"
+    replay: ReplayHosts = "auto"
 
     def __post_init__(self) -> None:
         for at, kind in enumerate(self.records or ()):

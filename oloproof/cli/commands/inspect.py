@@ -39,6 +39,7 @@ def command(
             more: dict[str, Any] = {}
             if case is not None:
                 more["replicates"] = cases.named(case)
+                more["calls"] = list(map(cases.model_calls, more["replicates"]))
             if failures:
                 more["failures"] = list(map(cases.unit, failed_units(state)[: limit or None]))
                 more["losses"] = [loss(cases, failure) for failure in more["failures"]]

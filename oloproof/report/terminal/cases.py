@@ -106,6 +106,8 @@ def show_case(out: Terminal, sheet: CaseSheet) -> None:
         out.line(f"error: {shortened(sheet.error, _LINE)}")
     elif not sheet.no_output:
         _block(out, "output", sheet.output)
+    if calls := sheet.model_calls:
+        _show_lines(out, ["model calls:", *calls], _ARTIFACT_LINES)
     for artifact in sheet.artifacts:
         if artifact.lines:
             _show_lines(out, artifact.lines, _ARTIFACT_LINES)

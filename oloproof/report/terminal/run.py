@@ -1,6 +1,7 @@
 """A run, for the terminal."""
 
 from oloproof.report.conclusion import gate_line
+from oloproof.report.model_calls import calls_notes, calls_summary
 from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.costs import show_costs
 from oloproof.report.terminal.gate import metric_cells, show_decisions, show_slices, show_staleness
@@ -34,6 +35,10 @@ def show_run(out: Terminal, view: RunView) -> None:
     show_costs(out, view.costs[0])
     if called:
         _show_cache(out, view)
+    if summary := calls_summary(state):
+        out.line(summary)
+        for note in calls_notes(state, with_content=view.with_content):
+            out.prose(note, 2)
     out.line(f"Head: {state.head.hex()}")
 
 

@@ -73,6 +73,8 @@ class CaseView(Struct, frozen=True):
     """The call did not succeed, or a judgment is false, in error or still owed."""
     absent: tuple[Category, ...]
     """The categories of its content that are withheld or erased."""
+    number: int
+    """Its place in the suite, from 0."""
 
 
 def _units(state: RunState, calls: Collection[int], verdicts: Collection[int]) -> list[int]:
@@ -128,10 +130,12 @@ class Cases:
         first = self.number(case_id) * self.state.started.replicates
         return [self.unit(first + at) for at in range(self.state.started.replicates)]
 
-    def model_calls(self, unit: int) -> list[ModelCallView]:
+    def model_calls(self, case: CaseView) -> list[ModelCallView]:
         """They are read only on request, since they may be far larger than the rest of the case."""
         read = partial(self.pages.event, self.state.run)
-        return ModelCallReader(self.state.model_calls, read).of_unit(unit)
+        return ModelCallReader(self.state.model_calls, read).of_unit(
+            case.number * self.state.started.replicates + case.replicate
+        )
 
     def unit(self, unit: int) -> CaseView:
         state, absent = self.state, set[Category]()
@@ -161,7 +165,9 @@ class Cases:
         else:
             verdicts = (column.codes[unit] in _BAD_VERDICTS for column in state.verdicts)
             failed = state.calls[unit] != ANSWERED or any(verdicts)
-        return CaseView(scenario, replicate, execution, judgments, failed, tuple(sorted(absent)))
+        return CaseView(
+            scenario, replicate, execution, judgments, failed, tuple(sorted(absent)), case
+        )
 
 
 def _error(event: CaseExecuted | CaseJudged, content: Content) -> Error | None:
