@@ -48,7 +48,7 @@ class Asked:
     def __init__(self, request):
         self.body, self.headers = request.json, request.headers
         self.prompt = self.body["messages"][0]["content"]
-        blocks = re.findall(r'<data name="(\w+)">\n(.*?)\n</data>', self.prompt, re.DOTALL)
+        blocks = re.findall(r'<data name="([^"]+)">\n(.*?)\n</data>', self.prompt, re.DOTALL)
         self.data = {name: json.loads(text) for name, text in blocks}
 
 

@@ -73,6 +73,8 @@ class EvaluatorInfo(Record, frozen=True, kw_only=True):
     """Of a built-in's logic. It rises when the same settings would give other verdicts."""
     earlier: Annotated[tuple[str, ...], Meta(max_length=32)] = ()
     """The versions that earlier releases gave this same evaluator. Their validations still hold."""
+    reads: Annotated[tuple[str, ...], Meta(max_length=64)] = ()
+    """The parts of a case that a judge was shown besides those that its type implies."""
 
     @property
     def versions(self) -> tuple[str, ...]:

@@ -106,9 +106,19 @@ class Plan:
                     *field,
                 )
 
+        read = {kind for evaluator in self.evaluators for kind in evaluator.artifact_kinds}
+        has_steps = TRAJECTORY in system.records | read
         for index, evaluator in enumerate(self.evaluators):
             for kind in evaluator.artifact_kinds:
                 need(kind, f"'{evaluator.criterion}'", "evaluators", index)
+            if evaluator.asks_about_unseen_steps and has_steps:
+                raise ConfigError(
+                    f"'{evaluator.criterion}' seems to ask about the agent's steps, but is not "
+                    "shown them. Add `reads: [trajectory]`; or `reads: []`, if it is only about "
+                    "the answer.",
+                    "evaluators",
+                    index,
+                )
         for index, (name, part) in enumerate(
             zip(self.settings.slices, self.dimensions, strict=True)
         ):
@@ -171,6 +181,7 @@ def _described(
         judge=evaluator.needs_validation,
         revision=evaluator.REVISION,
         earlier=tuple(earlier_versions(evaluator, key, journal)),
+        reads=evaluator.also_shown,
     )
 
 

@@ -60,7 +60,7 @@ def prepare(
             _load_evaluators(request, trackers)
             plan = Plan(request.settings, request.root)
             prices = checked_prices(plan, warn)
-            for tracked in systems:
+            for tracked in () if request.rejudges else systems:
                 plan.check_system(tracked.system)
             dataset = read_dataset(request.dataset, request.root, warn)
             suite = Suite(dataset, plan, key, folder, warn)

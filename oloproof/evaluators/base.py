@@ -149,6 +149,16 @@ class Evaluator(
     def needs_validation(self) -> bool:
         return False
 
+    @property
+    def also_shown(self) -> tuple[str, ...]:
+        """The parts of a case that a judge's `reads` adds to what its type shows it."""
+        return ()
+
+    @property
+    def asks_about_unseen_steps(self) -> bool:
+        """Whether a judge's wording is about an agent's steps, with no `reads` to settle it."""
+        return False
+
     def resolved(self, setup: Setup) -> Self:
         """The same evaluator with its defaults filled in and its files read, ready to judge."""
         criterion = self.criterion or self.default_criterion

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from oloproof.errors import ConfigError
+from oloproof.evaluators.judges.reads import kind_read, parts_present
 from oloproof_events.vocabulary import Category
 from oloproof_projections.journal.evaluator_versions import declared_settings
 from oloproof_projections.run.cases import Cases, shown_as
@@ -18,23 +19,27 @@ class Material(NamedTuple):
     expected: Any
     output: Any
     sources: dict[str, list[Any]]
-    """The passages and citations that the system recorded, by kind."""
+    """The passages and citations that the system recorded, and what the judge's `reads` adds."""
 
 
-def materials(cases: Cases, units: Iterable[int]) -> Iterator[Material]:
+def materials(cases: Cases, evaluator: int, units: Iterable[int]) -> Iterator[Material]:
     """Of each unit whose output is neither withheld nor erased."""
+    reads = cases.state.started.evaluators[evaluator].reads
     for unit in units:
         case = cases.unit(unit)
         if case.execution and Category.raw_outputs not in case.absent:
             recorded = case.execution.artifacts
             sources = {kind: recorded[kind] for kind in recorded if kind.split("/")[0] in _SOURCES}
+            beyond = [name for name in reads if kind_read(name) not in sources]
+            added = parts_present(beyond, case.scenario.metadata, recorded)
+            sources |= {name: [value] for name, value in added.items()}
             yield Material(
                 unit, case.scenario.input, case.scenario.expected, case.execution.output, sources
             )
 
 
-def require_outputs(cases: Cases, units: Iterable[int]) -> None:
-    if next(materials(cases, units), None) is None:
+def require_outputs(cases: Cases, evaluator: int, units: Iterable[int]) -> None:
+    if next(materials(cases, evaluator, units), None) is None:
         raise ConfigError(
             f"There is nothing to label: these cases of {cases.state.run} have no output, or it is "
             "withheld or erased. Label a run that has its outputs."

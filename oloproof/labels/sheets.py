@@ -93,7 +93,7 @@ def write_sheet(
     """Blind if it is of a `sample`. Returns the number of rows: a unit with no output has none."""
     as_json, by_unit = path.suffix.lower() in _JSON_SUFFIXES, {}
     # In the log's order, so that each of its blocks is read once.
-    for material in materials(Cases(answers.journal.store, state), sorted(units)):
+    for material in materials(Cases(answers.journal.store, state), evaluator, sorted(units)):
         _, case_id, replicate = place_of(state, material.unit)
         verdict = {PASSED: True, FAILED: False}.get(state.verdicts[evaluator].codes[material.unit])
         row: dict[str, object] = dict.fromkeys(COLUMNS)

@@ -15,6 +15,7 @@ from oloproof.report.changes import Changes, changed_cases, lower_is_better, wit
 from oloproof.report.conclusion import Conclusion, conclude, gravity, marked_stale, undecided
 from oloproof.report.cost import Costs, costs
 from oloproof.report.documents import ComparisonDocument, MissCount, RunDocument
+from oloproof.report.judges import what_judges_see
 from oloproof.report.rows import Explanation, MetricTable, RuleRow
 from oloproof.report.wording import Explainer, run_notes, staleness
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
@@ -231,6 +232,7 @@ class RunView(View):
             trust=release.trust,
         )
         self.state = state
+        self.notes += what_judges_see(state)
         if self.gate and (left := len(self.policy.comparison_rules)):
             self.notes.append(
                 f"The policy has {left} more rule(s), which `oloproof compare` decides."

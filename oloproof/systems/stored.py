@@ -2,14 +2,12 @@
 
 from oloproof.calls import Steps
 from oloproof.errors import ConfigError
-from oloproof.systems.artifacts import TYPED
 from oloproof.systems.base import Execution, System, Task
 from oloproof_events.run import SystemInfo
 
 
 class StoredSystem(System):
     runs_here = False
-    records = frozenset(TYPED)
     not_reusable = "it only judges stored outputs"
     timeout_s = 0.0
 

@@ -241,7 +241,7 @@ def test_every_text_in_a_run_event_is_identity_and_was_decided_on():
         RunStarted.run RunStarted.project RunStarted.engine RunStarted.key_id RunStarted.slices
         RunStarted.commit RunStarted.branch Origin.run Source.run SystemInfo.name SystemInfo.version
         EvaluatorInfo.criterion EvaluatorInfo.type EvaluatorInfo.version MetricInfo.id
-        EvaluatorInfo.earlier ModelCalled.model ModelCalled.served_model
+        EvaluatorInfo.earlier EvaluatorInfo.reads ModelCalled.model ModelCalled.served_model
         MetricInfo.criteria Rule.id Rule.metric Rule.scope Family.id Family.rules CaseListed.id
         SliceListed.public_value ModelUse.served_model TrustCited.trust Validation.served_models
         Metric.metric Metric.scope Decision.rule_id Decision.metric Decision.scope

@@ -60,11 +60,13 @@ class Interview:
             return
         if asked := question(subject.state, subject.evaluator):
             _show("The judge was asked", asked)
-        readable = {material.unit for material in materials(subject.cases, sorted(units))}
+        readable = {
+            material.unit for material in materials(subject.cases, subject.evaluator, sorted(units))
+        }
         queue = [unit for unit in units if unit in readable]
         answered: list[bool] = []
         while len(answered) < len(queue):
-            [material] = materials(subject.cases, [queue[len(answered)]])
+            [material] = materials(subject.cases, subject.evaluator, [queue[len(answered)]])
             self._present(material, f"{len(answered) + 1} of {len(queue)}")
             answer, note = self._answer(can_undo=bool(answered))
             if answer == "quit":
@@ -143,7 +145,7 @@ def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
     subject.policy.check_rules(state.definitions.check_rule, compares=False)
     if not (trial.cleared and trial.in_doubt):
         if units := frame(subject.answers, state, subject.evaluator):
-            require_outputs(subject.cases, units)
+            require_outputs(subject.cases, subject.evaluator, units)
         if words := needs.validation_advice(trial):
             out().prose(words)
         Interview(subject, by, blind=True).ask(_wanted(subject, trial))

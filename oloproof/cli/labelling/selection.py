@@ -104,10 +104,10 @@ class LabelTarget:
             units = chosen_units(self.answers, self.state, self.evaluator, ids, selector.failures)
             if not units:
                 raise ConfigError(f"No case of {self.state.run} failed '{self.info.criterion}'.")
-            require_outputs(self.cases, units)
+            require_outputs(self.cases, self.evaluator, units)
             return units, None
         if units := frame(self.answers, self.state, self.evaluator):
-            require_outputs(self.cases, units)
+            require_outputs(self.cases, self.evaluator, units)
         self.show_needs()
         if selector.correct and not selector.force:
             remedy = "Draw more, drop --correct, or add --force."

@@ -17,6 +17,14 @@ from oloproof.evaluators.base import (
     Unreadable,
     Verdict,
 )
+from oloproof.evaluators.judges import prompts
+from oloproof.evaluators.judges.reads import (
+    ABOUT_STEPS,
+    checked_reads,
+    kind_read,
+    parts,
+    parts_present,
+)
 from oloproof.models.settings import ChatProvider, ModelSettings
 from oloproof.settings.section import Seconds
 from oloproof_events.policy import Name
@@ -33,6 +41,7 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
     base_url: str | None = None
     api_key_env: str | None = None
     timeout_s: Seconds = 60
+    reads: tuple[str, ...] | None = None
 
     OUTSIDE_IDENTITY: ClassVar[frozenset[str]] = frozenset(
         {"on_execution_error", "api_key_env", "timeout_s", "provider"}
@@ -74,7 +83,19 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
 
     def resolved(self, setup: Setup) -> Self:
         self.model_settings.check()
-        return super().resolved(setup)
+        return structs.replace(super().resolved(setup), reads=checked_reads(self.reads))
+
+    @property
+    def also_shown(self) -> tuple[str, ...]:
+        return self.reads or ()
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return tuple(filter(None, map(kind_read, self.also_shown)))
+
+    def parts_read(self, case: ExecutedCase) -> dict[str, Any]:
+        """Those that `reads` names and the case has."""
+        return parts_present(self.also_shown, case.scenario.metadata, case.execution.artifacts)
 
     def with_address(self) -> Self:
         """With its address written out, so that another machine's variables cannot change it."""
@@ -90,7 +111,10 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
         from oloproof.network.http import without_login
 
         place = {"base_url": without_login(self.address), "protocol": self.model_settings.protocol}
-        return super().identity() | place
+        identity = super().identity() | place
+        if not self.reads:
+            identity.pop("reads", None)
+        return identity
 
     def access(self, services: Services) -> "ModelAccess":
         from oloproof.models.endpoint import Limits
@@ -138,5 +162,34 @@ class ChatJudge(ModelJudge, frozen=True, kw_only=True, dict=True):
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         raise NotImplementedError
 
+    @property
+    def wording(self) -> str:
+        """The user's own rubric or question."""
+        raise NotImplementedError
+
+    @property
+    def asks_about_unseen_steps(self) -> bool:
+        return self.reads is None and bool(ABOUT_STEPS.search(self.wording))
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"parts": self.parts_note} if self.reads else {})
+
+    @property
+    def parts_note(self) -> str:
+        """What the prompt says of the parts that `reads` adds."""
+        return prompts.parts_note(self.also_shown)
+
     def read(self, case: ExecutedCase) -> Any:
-        return {"input": case.scenario.input, "expected": case.expected, "output": case.output}
+        return _answer(case) | self.parts_read(case)
+
+    def shown(self, case: ExecutedCase) -> dict[str, Any]:
+        """What the model sees. A case that lacks a part of it is `Unreadable`."""
+        added = parts(self.also_shown, case.scenario.metadata, case.execution.artifacts)
+        return self.shown_by_type(case) | added
+
+    def shown_by_type(self, case: ExecutedCase) -> dict[str, Any]:
+        return _answer(case)
+
+
+def _answer(case: ExecutedCase) -> dict[str, Any]:
+    return {"input": case.scenario.input, "expected": case.expected, "output": case.output}

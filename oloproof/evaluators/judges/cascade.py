@@ -9,6 +9,7 @@ from oloproof.calls import Steps
 from oloproof.errors import ConfigError, within
 from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, Setup, Verdict
 from oloproof.evaluators.judges.probability import ProbabilityJudge
+from oloproof.evaluators.judges.reads import checked_reads
 from oloproof.evaluators.judges.text import RubricJudge
 
 
@@ -21,6 +22,8 @@ class Cascade(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="casca
     first: ProbabilityJudge
     then: RubricJudge | ProbabilityJudge
     escalate_between: tuple[float, float]
+    reads: tuple[str, ...] | None = None
+    """What both stages read, besides any `reads` of their own."""
 
     def __post_init__(self) -> None:
         low, high = self.escalate_between
@@ -39,15 +42,35 @@ class Cascade(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="casca
     def resolved(self, setup: Setup) -> Self:
         named = super().resolved(setup)
 
-        stages = {}
+        stages, reads = {}, checked_reads(self.reads)
         for field, judge in (("first", self.first), ("then", self.then)):
             with within(field):
                 if judge.criterion not in ("", named.criterion):
                     raise ConfigError(
                         "a stage has the criterion of its cascade. Remove this one.", "criterion"
                     )
-                stages[field] = structs.replace(judge, criterion=named.criterion).resolved(setup)
-        return structs.replace(named, **stages)
+                stage = structs.replace(judge, criterion=named.criterion).resolved(setup)
+            if reads is not None:
+                stage = structs.replace(stage, reads=checked_reads([*reads, *stage.also_shown]))
+            stages[field] = stage
+        if stages["first"].also_shown != stages["then"].also_shown:
+            raise ConfigError(
+                "the stages read different parts of a case, so one would judge what it is not "
+                "shown. Put `reads` on the cascade itself."
+            )
+        return structs.replace(named, reads=None, **stages)
+
+    @property
+    def also_shown(self) -> tuple[str, ...]:
+        return self.first.also_shown
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return self.first.artifact_kinds
+
+    @property
+    def asks_about_unseen_steps(self) -> bool:
+        return self.first.asks_about_unseen_steps or self.then.asks_about_unseen_steps
 
     def with_address(self) -> Self:
         return structs.replace(self, first=self.first.with_address(), then=self.then.with_address())

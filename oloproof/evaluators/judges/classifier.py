@@ -22,6 +22,16 @@ if TYPE_CHECKING:
 Score = Annotated[float, Meta(ge=0, le=1)]
 
 
+def _starts_at(path: str, root: str) -> bool:
+    return path == root or path.startswith(f"{root}.")
+
+
+def _at(roots: dict[str, Any], path: str) -> Any:
+    """The name of a part may itself hold dots, as metadata.source does."""
+    root = next((root for root in roots if _starts_at(path, root)), None)
+    return root and lookup({"root": roots[root]}, "root" + path.removeprefix(root))
+
+
 class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="model_classifier"):
     """Passes when the score of `label` is at least `min_score`, or strictly under `max_score`."""
 
@@ -38,10 +48,19 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
             raise ConfigError(
                 "a model_classifier needs exactly one of `min_score` and `max_score`."
             )
+        roots = ("input", "expected", "output", *self.also_shown)
         for field, path in (("text", self.text), ("premise", self.premise)):
-            if path is not None and path.partition(".")[0] not in ("input", "expected", "output"):
+            if path is not None and not any(_starts_at(path, root) for root in roots):
                 raise ConfigError(
-                    f"`{field}` starts at input, expected or output, as in output.answer.", field
+                    f"`{field}` starts at input, expected, output or a part that `reads` lists, "
+                    "as in output.answer.",
+                    field,
+                )
+        for name in self.also_shown:
+            if not any(_starts_at(path, name) for path in self._paths):
+                raise ConfigError(
+                    f"a classifier sees only `text` and `premise`, and neither names {name}.",
+                    "reads",
                 )
 
     @property
@@ -63,7 +82,10 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
 
     def read(self, case: ExecutedCase) -> Any:
         roots = {"input": case.scenario.input, "expected": case.expected, "output": case.output}
-        values = (lookup(roots, path) for path in self._paths)
+        roots |= self.parts_read(case)
+        if "passages" in roots:
+            roots["passages"] = "\n\n".join(passage["text"] for passage in roots["passages"])
+        values = (_at(roots, path) for path in self._paths)
         return [value if isinstance(value, str) else None for value in values]
 
     def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:

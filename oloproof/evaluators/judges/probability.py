@@ -103,6 +103,10 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
             "prompt": [prompts.PROBABILITY, self._menu()],
         }
 
+    @property
+    def wording(self) -> str:
+        return self.question
+
     def calibrated(self, share: float) -> float:
         """What is held against `min_probability`, given a verdict's raw `probability`."""
         return self.calibration.apply(share) if self.calibration else share
@@ -138,8 +142,9 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         from oloproof.models.chat import Question
 
+        material = f"{self.parts_note}\n{prompts.fenced(self.shown(case))}".lstrip()
         prompt = prompts.PROBABILITY.format(
-            material=prompts.fenced(self.read(case)), question=self.question, answers=self._menu()
+            material=material, question=self.question, answers=self._menu()
         )
         question = Question(prompt=without_credentials(prompt), logprobs=True)
         answer = yield from chat.ask(question, tally)

@@ -1,7 +1,7 @@
 """What judges are told. A change here makes a new version of every judge that it reaches."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import json
@@ -69,9 +69,21 @@ Question: {{question}}
 YES_NO = "Start your reply with Yes or No."
 LETTERS = "Answer with one letter: {others} or {last}."
 
+_PARTS = {
+    "trajectory": "the steps that the system took, in order",
+    "passages": "the passages that the system was given",
+    "metadata": "facts about the case",
+    "artifacts": "something that the system recorded as it worked",
+}
+
 # Our own tag, and the control tokens with which local servers' chat templates end a turn.
 _MARKUP = re.compile(r"<(?=[\s/]{0,8}(?:data\b|think|s>|[|｜]|(?:start|end)_of_))", re.IGNORECASE)
 _encode = json.Encoder(order="sorted").encode
+
+
+def parts_note(reads: Sequence[str]) -> str:
+    """A sentence for each part that `reads` adds, to follow the task."""
+    return "".join(f" `{name}` holds {_PARTS[name.partition('.')[0]]}." for name in reads)
 
 
 def fenced(parts: Mapping[str, Any]) -> str:

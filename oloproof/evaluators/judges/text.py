@@ -9,6 +9,7 @@ from oloproof.errors import ConfigError, within
 from oloproof.evaluators.base import ExecutedCase, Setup, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
+from oloproof.evaluators.judges.reads import passages, sole_artifact
 from oloproof.files.text import read_text
 from oloproof.masking import without_credentials
 from oloproof.settings.section import Positive
@@ -50,10 +51,9 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"prompt": [self.TASK, prompts.VERDICT, prompts.REMINDER]}
 
-    def shown(self, case: ExecutedCase) -> dict[str, Any]:
-        """What the model sees of the case."""
-        parts: dict[str, Any] = self.read(case)
-        return parts
+    @property
+    def wording(self) -> str:
+        return self.rubric_text or ""
 
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         """An unreadable reply gets one more try, with a reminder and a schema."""
@@ -61,7 +61,9 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
         from oloproof.models.chat import Question
 
         material = prompts.fenced(self.shown(case))
-        prompt = prompts.VERDICT.format(task=self.TASK, rubric=self.rubric_text, material=material)
+        prompt = prompts.VERDICT.format(
+            task=self.TASK + self.parts_note, rubric=self.rubric_text, material=material
+        )
         for reminder, schema in (("", None), (prompts.REMINDER, prompts.VERDICT_SCHEMA)):
             question = Question(
                 prompt=without_credentials(prompt) + reminder,
@@ -91,38 +93,29 @@ class RubricJudge(TextJudge, frozen=True, kw_only=True, dict=True, tag="rubric_j
 class PassageJudge(TextJudge, frozen=True, kw_only=True, dict=True):
     """With no passage to check against, a case fails and the model is not asked."""
 
+    KINDS: ClassVar[tuple[str, ...]] = (CONTEXT,)
+
+    @property
+    def artifact_kinds(self) -> tuple[str, ...]:
+        return *self.KINDS, *super().artifact_kinds
+
     def read(self, case: ExecutedCase) -> Any:
         contexts = [
             [[item["doc_id"], item["chunk_id"], item["text"]] for item in context["items"]]
             for context in case.artifacts(CONTEXT)
         ]
-        others = [case.artifacts(kind) for kind in self.artifact_kinds if kind != CONTEXT]
-        return [case.scenario.input, case.output, contexts, others]
+        others = [case.artifacts(kind) for kind in self.KINDS if kind != CONTEXT]
+        added = [self.parts_read(case)] if self.reads else []
+        return [case.scenario.input, case.output, contexts, others, *added]
 
-    def shown(self, case: ExecutedCase) -> dict[str, Any]:
-        return {"input": case.scenario.input, "passages": _passages(case), "output": case.output}
+    def shown_by_type(self, case: ExecutedCase) -> dict[str, Any]:
+        given = passages(case.execution.artifacts)
+        return {"input": case.scenario.input, "passages": given, "output": case.output}
 
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
-        if not any(passage["text"].strip() for passage in self.shown(case)["passages"]):
+        if not any(passage["text"].strip() for passage in passages(case.execution.artifacts)):
             return Verdict(passed=False, explanation="The context is empty, so it backs nothing.")
         return (yield from super().ask(chat, case, tally))
-
-
-def _sole(case: ExecutedCase, kind: str) -> Any:
-    payloads = case.artifacts(kind)
-    if len(payloads) != 1:
-        raise Unreadable(f"the judge needs one {kind} artifact, and the case has {len(payloads)}")
-    return payloads[0]
-
-
-def _passages(case: ExecutedCase) -> list[dict[str, Any]]:
-    passages = []
-    for number, item in enumerate(_sole(case, CONTEXT)["items"], 1):
-        name = "#".join(filter(None, (item["doc_id"], item["chunk_id"])))
-        if item["text"] is None:
-            raise Unreadable(f"the passage {name} has no `text` for the judge to read")
-        passages.append({"number": number, "id": name, "text": item["text"]})
-    return passages
 
 
 class GroundednessJudge(
@@ -137,10 +130,6 @@ class GroundednessJudge(
     def default_criterion(self) -> str:
         return "groundedness"
 
-    @property
-    def artifact_kinds(self) -> tuple[str, ...]:
-        return (CONTEXT,)
-
 
 class CitationSupportJudge(
     PassageJudge, frozen=True, kw_only=True, dict=True, tag="citation_support_judge"
@@ -149,14 +138,12 @@ class CitationSupportJudge(
 
     TASK: ClassVar[str] = prompts.CITATION_SUPPORT
     DEFAULT_RUBRIC: ClassVar[str | None] = prompts.CITATION_SUPPORT_RUBRIC
+    KINDS: ClassVar[tuple[str, ...]] = (CONTEXT, CITATIONS)
 
     @property
     def default_criterion(self) -> str:
         return "citation_support"
 
-    @property
-    def artifact_kinds(self) -> tuple[str, ...]:
-        return CONTEXT, CITATIONS
-
-    def shown(self, case: ExecutedCase) -> dict[str, Any]:
-        return super().shown(case) | {"citations": _sole(case, CITATIONS)["ids"]}
+    def shown_by_type(self, case: ExecutedCase) -> dict[str, Any]:
+        cited = sole_artifact(case.execution.artifacts, CITATIONS)["ids"]
+        return super().shown_by_type(case) | {"citations": cited}

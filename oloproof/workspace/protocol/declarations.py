@@ -131,6 +131,8 @@ def check_egress(plan: Plan, egress: Collection[Category], fix: str) -> None:
         part.needs for part in plan.dimensions
     )
     needed = (*_ALWAYS_NEEDED, *[Category.artifacts] * reads_artifacts)
+    if any("trajectory" in evaluator.also_shown for evaluator in plan.evaluators):
+        needed += (Category.span_names,)  # without them, a judge would see tools with no names
     if absent := [category for category in needed if category not in egress]:
         raise ConfigError(f"A job has to send {', '.join(absent)} to the workspace. {fix}")
 

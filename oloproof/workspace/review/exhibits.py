@@ -51,15 +51,17 @@ def _source(value: Any) -> list[tuple[str, str]]:
 
 def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit | None:
     """None if its input or output is withheld or erased, since it cannot then be judged."""
-    cases = Cases(store, state)
-    absent, material = cases.unit(unit).absent, next(materials(cases, [unit]), None)
+    cases, evaluator = Cases(store, state), state.definitions.index[criterion]
+    absent, material = cases.unit(unit).absent, next(materials(cases, evaluator, [unit]), None)
     if material is None or Category.raw_inputs in absent:
         return None
     given = [ExhibitPart("Input", _entries(material.input))]
     if material.expected is not None:
         given.append(ExhibitPart("Expected", _entries(material.expected)))
     lacking = {"context": Category.artifacts in absent, "rubric": not state.declaration}
-    asked = question(state, state.definitions.index[criterion])
+    if "trajectory" in state.started.evaluators[evaluator].reads:
+        lacking["names of tools"] = Category.span_names in absent
+    asked = question(state, evaluator)
     return Exhibit(
         asked and _text(asked),
         given,

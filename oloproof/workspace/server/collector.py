@@ -32,7 +32,7 @@ from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.state import RunState
 
 _NEEDED = (Category.raw_inputs, Category.raw_outputs)
-_SHOWN = (*_NEEDED, Category.artifacts, Category.system_config)
+_SHOWN = (*_NEEDED, Category.artifacts, Category.span_names, Category.system_config)
 _HEADERS = {
     "cache-control": "no-store",
     "content-security-policy": "default-src 'none'; frame-ancestors 'none'",
