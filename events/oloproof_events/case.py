@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 
 class Case(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -14,3 +14,6 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     metadata: dict[str, Any] = {}
     group_id: str | None = None
     time_order: str | None = None
+    output: Any = UNSET
+    """What a system once answered, if the dataset was read for that. It is no part of the case's
+    identity, and is not stored with it."""

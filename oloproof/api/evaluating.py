@@ -8,14 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
-from msgspec import structs
-
 from oloproof.api import deciding
 from oloproof.api.results import ComparisonEvaluationResult, ComparisonResult, EvaluationResult
 from oloproof.config.location import project_file
 from oloproof.config.policy import Policy
 from oloproof.config.project import ConcurrencyConfig, SuiteSettings
 from oloproof.datasets.reading import DatasetSource, repeats_sampled
+from oloproof.datasets.source import file_source
 from oloproof.engine.control import Control
 from oloproof.engine.request import RunRequest
 from oloproof.engine.running import run
@@ -82,8 +81,8 @@ def _request(
     settings = convert_settings({**given, "evaluators": listed}, SuiteSettings)
     if isinstance(dataset, str | PathLike):
         dataset = Path(dataset).absolute()
-    elif isinstance(dataset, DatasetSource):
-        dataset = structs.replace(dataset, path=str(Path(dataset.path).absolute()))
+    elif source := file_source(dataset):
+        dataset = source.absolute()
     chosen = Policy()
     if policy is not None:
         chosen = (

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import json
 
 from oloproof.config.project import ProjectConfig
+from oloproof.datasets.source import file_source
 from oloproof.evaluators.base import Setup
 from oloproof.evaluators.custom import CustomEvaluator
 from oloproof_events.keys import ProjectKey
@@ -32,10 +33,11 @@ def _file_digest(path: Path) -> bytes | None:
 def project_digests(config: ProjectConfig, root: Path, key: ProjectKey) -> dict[ProjectPart, bytes]:
     """Settings that change no result, such as `concurrency` or `egress`, are in none of them."""
     dataset = config.dataset
-    rows = root / (dataset if isinstance(dataset, str) else dataset.path)
+    source = file_source(dataset)
+    assert source is not None
     parts: dict[ProjectPart, object] = {
         "system": config.system,
-        "dataset": [dataset, _file_digest(rows)],
+        "dataset": [dataset, *map(_file_digest, source.files(root))],
         "evaluators": [declared_evaluators(config, root), config.metrics],
     }
     return {name: key.digest(json.encode(part, order="sorted")) for name, part in parts.items()}

@@ -106,7 +106,7 @@ class ProjectConfig(SuiteSettings, frozen=True, kw_only=True):
 
     version: Literal[1] = 1
     project: Name
-    dataset: str | DatasetSource
+    dataset: str | Annotated[list[str], Meta(min_length=1)] | DatasetSource
     system: SystemSettings
     evaluators: Annotated[tuple[BuiltInEvaluator, ...], Meta(min_length=1)]
     egress: tuple[Category, ...] = ()

@@ -5,6 +5,9 @@ import re
 
 from oloproof.values.json import shown
 
+EXACT_FLOATS = 2**53
+"""From here up, a float cannot hold every whole number."""
+
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "pass", "passed"), True) | dict.fromkeys(
     ("false", "no", "n", "0", "0.0", "fail", "failed"), False
 )
@@ -29,6 +32,24 @@ def parse_number(cell: str, delimiter: str = ",") -> int | float:
     `1,234` is refused, since it is a thousand times larger in London than in Berlin. So is
     `1.234` where the table's `delimiter` is the semicolon that goes with decimal commas.
     """
+    text = _plain_number(cell, delimiter)
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def parse_integer(cell: str, delimiter: str = ",") -> int:
+    """A whole number, with every digit kept. pandas writes one as `12.0`."""
+    from decimal import Decimal
+
+    text = _plain_number(cell, delimiter)
+    if "e" in text.lower() and abs(float(text)) >= EXACT_FLOATS:
+        raise ValueError(f"{shown(cell)} has lost its last digits. Write them all, as text.")
+    number = Decimal(text) if float(text) else Decimal(0)
+    if number != int(number):
+        raise ValueError(f"{shown(cell)} is not whole. Correct it, or declare a number.")
+    return int(number)
+
+
+def _plain_number(cell: str, delimiter: str) -> str:
     text = cell.strip().replace("\N{MINUS SIGN}", "-")
     if ambiguous := _AMBIGUOUS.fullmatch(text):
         mark = ambiguous[1]
@@ -41,4 +62,4 @@ def parse_number(cell: str, delimiter: str = ",") -> int | float:
     text = text.replace(",", ".")
     if len(text) > 400 or not _PLAIN.fullmatch(text) or not math.isfinite(float(text)):
         raise ValueError(f"{shown(cell)} is not a number. Write it like -1234.5, with no unit.")
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return text

@@ -1,59 +1,23 @@
-"""Which columns or keys of a user's file make each part of a case."""
+"""Which columns or keys of a user's file make each part of a case, in any format."""
 
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from msgspec import Meta, Struct
-
-from oloproof.datasets.cells import parse_boolean, parse_number
+from oloproof.datasets.cells import parse_boolean, parse_integer, parse_number
+from oloproof.datasets.rows import UnusableCell
+from oloproof.datasets.source import PARTS, CellType, DatasetSource
 from oloproof.datasets.tables import fold
 from oloproof.errors import ConfigError, nearest
 from oloproof.values.json import MAX_DEPTH, TOO_DEEP, NotJson, from_json, shown
-from oloproof.values.paths import ABSENT, lookup
+from oloproof.values.paths import ABSENT, select
 
-PARTS = ("id", "input", "expected", "metadata", "group_id", "time_order")
-
-CellType = Literal["text", "number", "integer", "boolean", "json"]
-Name = Annotated[str, Meta(min_length=1)]
-Columns = Name | list[Name] | dict[str, Name]
-
+_NESTING_PARTS = ("input", "expected", "metadata", "output")
+_PANDAS_GAPS = {"nan", "NaN", "<NA>", "NaT"}
 # What other tools call the reference answer. Ignoring it would leave every case without one.
 _OTHER_EXPECTED = {
     f"expected{word}" for word in ("output", "answer", "response", "result", "label")
 }
-
-
-class DatasetSource(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A dataset file, and the columns (in JSON, keys or dotted paths) that make its cases.
-
-    One name gives that column's value. A list gives an object with those columns as keys, and a
-    mapping one with keys of your choice. A part that is not named here is read from the columns
-    of its own name, such as `expected` or `expected.label`.
-    """
-
-    path: Name
-    input: Columns | None = None
-    expected: Columns | None = None
-    metadata: Columns | None = None
-    id: Name | None = None
-    group_id: Name | None = None
-    time_order: Name | None = None
-    types: dict[str, CellType] = {}
-    delimiter: str | None = None
-    repeats: Literal["sampled"] | None = None
-    """`sampled` says that equal inputs are separate draws from real traffic, and not copies."""
-
-    def __post_init__(self) -> None:
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n\0'):
-            raise ConfigError(
-                f"delimiter is {shown(self.delimiter)}, but must be one character other than a "
-                'quote. Write a tab as "\\t", in double quotes.',
-                "delimiter",
-            )
-        for part in PARTS:
-            if getattr(self, part) in ([], {}):
-                raise ConfigError(f"{part} names no column. Name one, or remove it.", part)
 
 
 class Link(NamedTuple):
@@ -63,10 +27,10 @@ class Link(NamedTuple):
     place: tuple[str, ...]
 
 
-def declared_links(source: DatasetSource) -> list[Link]:
+def declared_links(source: DatasetSource, parts: Collection[str]) -> list[Link]:
     """The links that the `dataset:` block spells out."""
     links = []
-    for part in PARTS:
+    for part in parts:
         columns = getattr(source, part)
         if isinstance(columns, str):
             links.append(Link(columns, (part, columns) if part == "metadata" else (part,)))
@@ -99,56 +63,119 @@ def check_names(names: Collection[str], wanted: Collection[str]) -> None:
                 )
 
 
-class TableLayout:
-    """Makes cases from the rows of a table. Its errors leave the place to the caller."""
+class Layout:
+    """Makes cases from the rows of one file. Its errors leave the place to the caller.
 
-    def __init__(self, source: DatasetSource, columns: list[str], delimiter: str = ",") -> None:
+    `columns` is the header of a table. Without one, each row is JSON with keys of its own.
+    """
+
+    def __init__(
+        self,
+        source: DatasetSource,
+        parts: Collection[str],
+        columns: list[str] | None = None,
+        delimiter: str = ",",
+    ) -> None:
         self._delimiter = delimiter
-        self._links = declared_links(source)
-        used = {link.column for link in self._links}
-        open_parts = [part for part in PARTS if getattr(source, part) is None]
+        self._is_table = columns is not None
+        self._links = declared_links(source, parts)
+        self.never_found = {link.column for link in self._links}
+        open_parts = [part for part in parts if getattr(source, part) is None]
+        named = [name for column in self.never_found for name in (column, column.partition(".")[0])]
+        self.keys = [*open_parts, *named]
+        """The keys of a row that are read."""
+        self._types: dict[str, CellType] = {}
+        if columns is None:
+            self._links = [Link(part, (part,)) for part in open_parts] + self._links
+        else:
+            self._link_header(columns, open_parts, named)
+        self._check_output()
+        self._types |= self._by_column("types", source.types, columns)
+        self._separators = self._by_column("split", source.split, columns)
+        self._declared_inputs = self.never_found & self._columns_of("input")
+
+    def _link_header(self, columns: list[str], open_parts: list[str], named: list[str]) -> None:
         others = []
         for column in columns:
             part, dot, rest = column.partition(".")
-            if part in open_parts and (not dot or part in ("input", "expected", "metadata")):
+            if part in open_parts and (not dot or part in _NESTING_PARTS):
                 keys = [] if not dot else [rest] if part == "metadata" else rest.split(".")
                 self._links.append(Link(column, (part, *keys)))
-            elif column not in used:
+            elif column not in named:
                 others.append(column)
         check_names(others + [link.place[0] for link in self._links], open_parts)
         self._check_places()
-        self._types: dict[str, CellType] = {
-            link.column: "json" for link in self._links if link.place == ("metadata",)
-        }
-        folded = {fold(column): column for column in columns}
-        for name, kind in source.types.items():
-            if fold(name) not in folded:
+        self._types = {link.column: "json" for link in self._links if link.place == ("metadata",)}
+
+    def _by_column(
+        self, option: str, given: Mapping[str, Any], columns: list[str] | None
+    ) -> dict[str, Any]:
+        """An option's entries, under the names that the columns have."""
+        names = [*(columns or ()), *(link.column for link in self._links)]
+        spelt = {fold(name): name for name in names} | {name: name for name in names}
+        entries = {}
+        for name, value in given.items():
+            if (column := spelt.get(name) or spelt.get(fold(name))) is None:
                 raise ConfigError(
-                    f"types names {shown(name)}, but there is no such column."
-                    + (nearest(name, filter(str.isprintable, columns)) or " Remove it.")
+                    f"{option} names {shown(name)}, but no such column is read."
+                    + (nearest(name, filter(str.isprintable, names)) or " Remove it.")
                 )
-            self._types[name if name in columns else folded[fold(name)]] = kind
+            entries[column] = value
+        return entries
+
+    def _columns_of(self, part: str) -> set[str]:
+        return {link.column for link in self._links if link.place[0] == part}
+
+    def _check_output(self) -> None:
+        for column in self._columns_of("output") & self._columns_of("expected"):
+            raise ConfigError(
+                f"{shown(column)} would be both the output and what is expected of it. Name the "
+                "column that holds the system's answers: dataset: {output: COLUMN}"
+            )
 
     def case(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        """An empty cell is absent, but beside other inputs it stays, so that the app gets it."""
+        """A table's empty cell is absent, but beside other inputs it stays for the app to get."""
         case: dict[str, Any] = {}
-        has_input = False
+        has_input = not self._is_table
         for column, place in self._links:
-            value, kind = row[column], self._types.get(column, "text")
-            if value is None or (isinstance(value, str) and not value.strip()):
-                if place[0] != "input":
-                    continue
-                value = value if kind == "text" else None
-            else:
-                has_input = has_input or place[0] == "input"
-                if isinstance(value, str) and kind != "text":
-                    value = _typed(value, kind, column, self._delimiter)
-                elif isinstance(value, str) and column not in self._types and _trims(value, place):
-                    value = value.strip()
+            value = row[column] if column in row else select(row, column)
+            if value is ABSENT:
+                if column in self._declared_inputs:
+                    raise ConfigError(
+                        f"the row has no {shown(column)}, which the dataset block names as input."
+                        + (nearest(column, filter(str.isprintable, row)) or " Add it.")
+                    )
+                continue
+            if self.never_found:
+                self.never_found.discard(column)
+            is_gap = value is None and self._is_table
+            if isinstance(value, str):
+                value, is_gap = self._cell(value, column, place)
+            if place[0] == "input":
+                has_input = has_input or not is_gap
+            elif is_gap:
+                continue
             _put(case, place, value)
         if not has_input:
             raise ConfigError("the input is empty. Fill it in, or remove the row.")
         return case
+
+    def _cell(self, text: str, column: str, place: tuple[str, ...]) -> tuple[Any, bool]:
+        """The value of a cell of text, and whether it is empty."""
+        if type(text) is UnusableCell:
+            raise ConfigError(f"in column {shown(column)}, {text}")
+        kind, separator = self._types.get(column), self._separators.get(column)
+        trimmed = text.strip()
+        if kind not in (None, "text") and (not trimmed or trimmed in _PANDAS_GAPS):
+            return None, True
+        if separator:
+            items = [item for part in text.split(separator) if (item := part.strip())]
+            return [_typed(item, kind, column, self._delimiter) for item in items], not items
+        if kind:
+            return _typed(text, kind, column, self._delimiter), self._is_table and not trimmed
+        if not self._is_table:
+            return text, False
+        return trimmed if _trims(text, place) else text, not trimmed
 
     def _check_places(self) -> None:
         columns = {link.place: link.column for link in self._links}
@@ -163,32 +190,6 @@ class TableLayout:
                     )
 
 
-class JsonLayout:
-    """Makes cases from JSON rows whose keys the `dataset:` block maps."""
-
-    def __init__(self, source: DatasetSource) -> None:
-        self._links = declared_links(source)
-        self._open_parts = [part for part in PARTS if getattr(source, part) is None]
-        self.keys = [*self._open_parts]
-        for column, _ in self._links:
-            self.keys += [column, column.partition(".")[0]]
-        self.never_found = {link.column for link in self._links}
-
-    def case(self, row: dict[str, Any]) -> dict[str, Any]:
-        case = {part: row[part] for part in self._open_parts if part in row}
-        for column, place in self._links:
-            value = row[column] if column in row else lookup(row, column)
-            if value is not ABSENT:
-                self.never_found.discard(column)
-                _put(case, place, value)
-            elif place[0] == "input":
-                raise ConfigError(
-                    f"the row has no {shown(column)}, which the dataset block names as input."
-                    + (nearest(column, filter(str.isprintable, row)) or " Add it.")
-                )
-        return case
-
-
 def _put(case: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
     for key in place[:-1]:
         case = case.setdefault(key, {})
@@ -196,20 +197,19 @@ def _put(case: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
 
 
 def _trims(cell: str, place: tuple[str, ...]) -> bool:
-    """A space beside a label is a slip that nobody sees. In an input or a passage it is content."""
-    return place[0] != "input" and "\n" not in cell
+    """A space beside a label is a slip that nobody sees. Elsewhere it is content."""
+    return place[0] not in ("input", "output") and "\n" not in cell
 
 
-def _typed(cell: str, kind: CellType, column: str, delimiter: str) -> Any:
+def _typed(cell: str, kind: CellType | None, column: str, delimiter: str) -> Any:
+    if kind in (None, "text"):
+        return cell
     try:
         if kind == "json":
             return from_json(cell.encode())
         if kind == "boolean":
             return parse_boolean(cell)
-        number = parse_number(cell, delimiter)
-        if kind == "integer" and number != int(number):
-            raise ValueError(f"{shown(cell)} is not whole. Correct it, or declare a number.")
-        return int(number) if kind == "integer" else number
+        return (parse_integer if kind == "integer" else parse_number)(cell, delimiter)
     except NotJson as error:
         raise ConfigError(f"in column {shown(column)}, {error}. Correct the cell.") from None
     except ValueError as error:

@@ -3,7 +3,7 @@
 from hashlib import sha256
 from typing import Any
 
-from msgspec import json, structs
+from msgspec import UNSET, json, structs
 
 from oloproof_events.case import Case
 from oloproof_events.keys import ProjectKey
@@ -17,6 +17,17 @@ def content_id(value: Any) -> str:
     return sha256(_sorted_json(value)).hexdigest()[:ID_DIGITS]
 
 
+def generated_id(case: Case) -> str:
+    """Made from all that a case is, which leaves out its recorded output."""
+    return content_id(
+        ("", case.input, case.expected, case.metadata, case.group_id, case.time_order)
+    )
+
+
+def without_output(case: Case) -> Case:
+    return case if case.output is UNSET else structs.replace(case, output=UNSET)
+
+
 def keyed_id(plain: str, key: ProjectKey) -> str:
     """What events call a case that `content_id` named."""
     return key.digest(b"case id " + plain.encode()).hex()[:ID_DIGITS]
@@ -28,8 +39,11 @@ def identified(case: Case, key: ProjectKey) -> tuple[Case, bytes]:
     The fingerprint covers the plain id, as it did in format 1, so that old runs pair with new ones.
     With an empty key, which is for rows that go on to a worker, the id stays plain.
     """
+    if case.output is not UNSET:
+        bare, fingerprint = identified(without_output(case), key)
+        return structs.replace(bare, output=case.output), fingerprint
     if len(case.id) == ID_DIGITS and key.secret:
-        plain = content_id(structs.astuple(structs.replace(case, id="")))
+        plain = generated_id(case)
         keyed = keyed_id(plain, key)
         if case.id in (plain, keyed):
             fingerprint = key.digest(_sorted_json(structs.replace(case, id=plain)))

@@ -1,72 +1,108 @@
 """Streaming the cases of a dataset, in any of its forms, with every row checked."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec import UNSET
+from msgspec.structs import replace
 
-from oloproof.datasets.columns import (
-    PARTS,
-    DatasetSource,
-    JsonLayout,
-    TableLayout,
-    check_names,
-    declared_links,
-)
-from oloproof.datasets.ids import content_id
-from oloproof.datasets.json_rows import read_json_rows
-from oloproof.datasets.tables import TABLE_SUFFIXES, MissingColumn, read_table
+from oloproof.datasets.cells import EXACT_FLOATS
+from oloproof.datasets.columns import Layout, check_names, declared_links
+from oloproof.datasets.ids import generated_id
+from oloproof.datasets.python_rows import frame_rows, is_frame, plain_row
+from oloproof.datasets.rows import FileRows, RowWithNan, WantedColumns
+from oloproof.datasets.source import PARTS, PARTS_WITH_OUTPUT, DatasetSource, file_source
+from oloproof.datasets.tables import TABLE_SUFFIXES, MissingColumn
 from oloproof.errors import ConfigError
-from oloproof.values.json import NotJson, shown, to_json
+from oloproof.files.text import format_suffix
+from oloproof.values.json import shown
 from oloproof_events.case import Case
 
-__all__ = ["Dataset", "DatasetSource", "content_id", "read_dataset"]
+__all__ = ["Dataset", "DatasetSource", "read_dataset"]
 
 _Records = Iterator[tuple[int, Any]]
 
-_PARTS = frozenset(PARTS)
-_UNREAD_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".yaml", ".yml", ".gz", ".zip"}
+_READERS = {
+    **dict.fromkeys(TABLE_SUFFIXES, "delimited"),
+    **dict.fromkeys((".yaml", ".yml"), "yaml_files"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".ods"), "workbooks"),
+    ".parquet": "parquet",
+}
+"""By suffix, the module whose `read` gives a file's rows. Any other file is JSON."""
+_BINARY_READERS = ("workbooks", "parquet")
+_FORMAT_OPTIONS = ("delimiter", "columns", "sheet", "rows")
+_UNREAD_SUFFIXES = {".xls", ".xlsb", ".numbers", ".zip", ".tar", ".arrow", ".bz2", ".xz", ".zst"}
 _MAX_REMEMBERED_SHAPES = 1000
+_LINES_PER_FILE = 1 << 40
 
 
 def read_dataset(
-    source: str | os.PathLike[str] | DatasetSource | Iterable[Mapping[str, Any]],
-    root: Path,
-    warn: Callable[[str], None],
+    source: Any, root: Path, warn: Callable[[str], None], *, with_outputs: bool = False
 ) -> "Dataset":
-    """The dataset in a file (relative to `root`), an iterable of dicts or a pandas DataFrame."""
-    if isinstance(source, str | os.PathLike):
-        source = DatasetSource(path=os.fspath(source))
-    if isinstance(source, DatasetSource):
-        return Dataset(source, root / source.path, warn)
+    """The dataset in files (relative to `root`), an iterable of dicts or a pandas DataFrame.
+
+    `with_outputs` also reads each row's recorded output, into `Case.output`.
+    """
+    if block := file_source(source):
+        return Dataset(block, block.files(root), warn, with_outputs)
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise ConfigError(
             f"dataset is {shown(source)}. Give a path, a DatasetSource, a list of dicts or a "
             "DataFrame."
         )
-    return Dataset(source, None, warn)
+    return Dataset(source, [], warn, with_outputs)
 
 
 class Dataset:
     """Iterating streams `(line, Case)`, keeping only the ids in memory.
 
     A fault is raised when its row is reached, and some only after the last row. So read to the
-    end before acting on any. `path` is None for rows from Python, whose lines count from 1.
+    end before acting on any. Rows from Python have no `files`, and their lines count from 1.
+    Beyond the first file, a line is a number that only `where` can read.
     """
 
-    def __init__(self, source: Any, path: Path | None, warn: Callable[[str], None]) -> None:
-        self.path = path
+    def __init__(
+        self, source: Any, files: list[Path], warn: Callable[[str], None], with_outputs: bool
+    ) -> None:
+        self.files = files
+        self.with_outputs = with_outputs
         self._source = source
         self._warn = warn
+        self._parts = PARTS_WITH_OUTPUT if with_outputs else PARTS
+        self._part_set = frozenset(self._parts)
         self._shapes: set[tuple[str, ...]] = set()
 
     def where(self, line: int) -> str:
         """The place of a row, to start a message with."""
-        return f"{self.path.name}:{line}" if self.path else f"dataset row {line}"
+        if not self.files:
+            return f"dataset row {line}"
+        number, line = divmod(line, _LINES_PER_FILE)
+        path = self.files[number]
+        namesakes = sum(file.name == path.name for file in self.files) > 1
+        name = f"{path.parent.name}/{path.name}" if namesakes else path.name
+        reader = _reader_of(path, self._source)
+        has_lines = reader != "parquet" and not (reader == "json_files" and self._source.rows)
+        return f"{name}:{line}" if has_lines else f"{name}, row {line}"
 
     def __iter__(self) -> Iterator[tuple[int, Case]]:
+        return self._with_any_output() if self.with_outputs else self._cases()
+
+    def _with_any_output(self) -> Iterator[tuple[int, Case]]:
+        has_output = False
+        for line, case in self._cases():
+            has_output = has_output or case.output is not UNSET
+            yield line, case
+        if not has_output:
+            raise self._at(
+                1,
+                "no row has an 'output'. Add the system's answers, or name their column: "
+                "dataset: {path: FILE, output: COLUMN}",
+            )
+
+    def _cases(self) -> Iterator[tuple[int, Case]]:
         lines: dict[str, int] = {}
         first: tuple[int, Case] | None = None
         ungrouped = unordered = warned = False
@@ -77,7 +113,7 @@ class Dataset:
                 raise self._at(line, error) from None
             generated = not row.id
             if generated:
-                row = replace(row, id=content_id(astuple(row)))
+                row = replace(row, id=generated_id(row))
                 if not warned:
                     warned = True
                     self._warn(
@@ -96,15 +132,15 @@ class Dataset:
                 raise self._all_or_none("time_order", first[0], line, unordered)
             yield line, row
         if first is None:
-            where = f"{self.where(1)}: " if self.path else ""
+            where = f"{self.where(1)}: " if self.files else ""
             raise ConfigError(f"{where}the dataset has no cases. Add at least one row.")
 
     def _row(self, record: Any) -> Case:
         """The checked case, with an empty id if it has none."""
         if type(record) is not dict:
-            raise _not_an_object(record)
-        if not _PARTS.issuperset(record):
-            self._check_keys(record, PARTS)
+            record = self._plain(record)
+        if not self._part_set.issuperset(record):
+            self._check_keys(record, self._parts)
         get = record.get
         case_id, value, metadata = get("id"), get("input"), get("metadata")
         group, order = get("group_id"), get("time_order")
@@ -125,6 +161,7 @@ class Dataset:
             metadata,
             None if group is None else _label(group, "group_id"),
             None if order is None else _label(order, "time_order"),
+            get("output", UNSET) if self.with_outputs else UNSET,
         )
 
     def _check_keys(self, record: dict[str, Any], wanted: Collection[str]) -> None:
@@ -134,67 +171,86 @@ class Dataset:
             if len(self._shapes) < _MAX_REMEMBERED_SHAPES:
                 self._shapes.add(shape)
 
+    def _plain(self, record: Any) -> dict[str, Any]:
+        if not isinstance(record, Mapping):
+            raise _not_an_object(record)
+        return plain_row(record, self._parts)
+
     def _records(self) -> _Records:
         """Each row as a dict with the parts of a case as its keys."""
-        source, path = self._source, self.path
-        if path is None:
-            is_frame = hasattr(source, "itertuples") and hasattr(source, "isna")
-            rows = self._frame(source) if is_frame else enumerate(source, 1)
-            return self._each(rows, _plain)
-        suffix = path.suffix.lower()
-        if suffix in _UNREAD_SUFFIXES:
-            raise self._at(1, f"{suffix} files are not read. Save it as CSV (UTF-8) or JSONL.")
-        if suffix in TABLE_SUFFIXES or source.delimiter:
-            return self._table(source, path)
-        if source.types:
-            raise self._at(1, "types is for tables, and JSON has types of its own. Remove it.")
-        rows = read_json_rows(path)
-        return self._mapped(source, rows) if declared_links(source) else rows
+        source = self._source
+        if len(self.files) == 1:
+            return self._file(0)
+        if self.files:
+            return chain.from_iterable(map(self._one_of_several, range(len(self.files))))
+        if is_frame(source):
+            return self._mapped(DatasetSource(path=""), frame_rows(source), 0)
+        return self._each(enumerate(source, 1), self._plain)
 
-    def _table(self, source: DatasetSource, path: Path) -> _Records:
-        required = [link.column for link in declared_links(source)]
+    def _one_of_several(self, number: int) -> _Records:
+        """An empty file among several is refused too, as its cases would be lost unnoticed."""
+        records = self._file(number)
+        if (first := next(records, None)) is None:
+            raise self._at(number * _LINES_PER_FILE + 1, "the file has no cases. Leave it out.")
+        return chain([first], records)
+
+    def _file(self, number: int) -> _Records:
+        source, path, offset = self._source, self.files[number], number * _LINES_PER_FILE
+        suffix, name = format_suffix(path), _reader_of(path, source)
+        if suffix in _UNREAD_SUFFIXES:
+            fix = "Save it as .xlsx, CSV (UTF-8), Parquet or JSONL."
+            raise self._at(offset + 1, f"{suffix} files are not read. {fix}")
+        if name in _BINARY_READERS and path.suffix.lower() == ".gz":
+            raise self._at(offset + 1, f"{suffix} files are compressed already. Unpack it.")
+        for option in _FORMAT_OPTIONS:
+            readers = (
+                {_reader_of(file, source) for file in self.files} if getattr(source, option) else ()
+            )
+            if readers and not any(option in _module(each).OPTIONS for each in readers):
+                raise self._at(offset + 1, f"`{option}` is not for this format. Remove it.")
+        required = [link.column for link in declared_links(source, self._parts)]
         if source.input is None:
             required.append("input")
         try:
-            table = read_table(path, PARTS, required, delimiter=source.delimiter)
+            rows: FileRows = _module(name).read(path, source, WantedColumns(self._parts, required))
         except MissingColumn as error:
             raise ConfigError(
                 f"{error} The dataset block says which columns to use: "
-                "dataset: {path: FILE, input: COLUMN, expected: COLUMN}"
+                "dataset: {path: FILE, input: COLUMN, expected: COLUMN}; and `columns` names them "
+                "if there is no header."
             ) from None
+        if offset:
+            rows = rows._replace(rows=((offset + line, row) for line, row in rows.rows))
+        is_mapped = declared_links(source, self._parts) or source.types or source.split
+        if rows.columns is None and rows.is_json and not is_mapped:
+            return iter(rows.rows)
+        return self._mapped(source, rows, offset)
+
+    def _mapped(self, source: DatasetSource, rows: FileRows, offset: int) -> _Records:
         try:
-            layout = TableLayout(source, table.columns, table.delimiter)
+            layout = Layout(source, self._parts, rows.columns, rows.delimiter)
         except ConfigError as error:
-            raise self._at(table.line, error) from None
-        return self._each(table, layout.case)
+            raise self._at(offset + rows.header_line, error) from None
 
-    def _frame(self, frame: Any) -> _Records:
-        columns = [str(column) for column in frame.columns]
-        if not any(column.partition(".")[0] == "input" for column in columns):
-            raise ConfigError("the DataFrame has no column 'input'. Rename the one to use.")
-        if len(set(columns)) < len(columns):
-            raise ConfigError("two columns of the DataFrame have one name. Rename one.")
-        layout = TableLayout(DatasetSource(path=""), columns)
-        values, gaps = (table.itertuples(index=False, name=None) for table in (frame, frame.isna()))
-        rows = (
-            {name: None if gap else cell for name, cell, gap in zip(columns, *pair, strict=True)}
-            for pair in zip(values, gaps, strict=True)
-        )
-        return self._each(enumerate(rows, 1), layout.case)
+        def case(row: Any) -> dict[str, Any]:
+            if rows.columns is None:
+                if not isinstance(row, dict):
+                    raise _not_an_object(row)
+                self._check_keys(row, layout.keys)
+            record = layout.case(row)
+            if "input" not in record:
+                raise _no_input(row)
+            return record if rows.is_json and type(row) is not RowWithNan else self._plain(record)
 
-    def _mapped(self, source: DatasetSource, rows: _Records) -> _Records:
-        layout = JsonLayout(source)
-
-        def case(record: Any) -> dict[str, Any]:
-            if type(record) is not dict:
-                raise _not_an_object(record)
-            self._check_keys(record, layout.keys)
-            return layout.case(record)
-
-        yield from self._each(rows, case)
-        if layout.never_found:
+        has_rows = False
+        for record in self._each(rows.rows, case):
+            has_rows = True
+            yield record
+        if has_rows and layout.never_found:
             name = shown(min(layout.never_found))
-            raise self._at(1, f"no row has {name}, which the dataset block names. Correct it.")
+            raise self._at(
+                offset + 1, f"no row has {name}, which the dataset block names. Correct it."
+            )
 
     def _each(self, rows: Iterable[tuple[int, Any]], change: Callable[[Any], Any]) -> _Records:
         for line, row in rows:
@@ -220,20 +276,23 @@ class Dataset:
         )
 
 
-def _plain(record: Any) -> dict[str, Any]:
-    """A row from Python as JSON. Keys that a case does not use may hold anything."""
-    if not isinstance(record, Mapping):
-        raise _not_an_object(record)
-    try:
-        parts = to_json({key: record[key] for key in PARTS if key in record}, "row")[1]
-    except NotJson as error:
-        raise ConfigError(f"{error}. Convert it to plain JSON values.") from None
-    return {str(key): parts.get(key) for key in record}
+def _reader_of(path: Path, source: DatasetSource) -> str:
+    is_table = source.delimiter or (source.columns and "json" not in format_suffix(path))
+    return _READERS.get(format_suffix(path), "delimited" if is_table else "json_files")
+
+
+def _module(reader: str) -> Any:
+    """Imported when used, since some readers load large libraries."""
+    return import_module(f"{__package__}.{reader}")
 
 
 def _label(value: Any, key: str) -> str:
     if type(value) is int or (type(value) is str and value.strip()):
         return str(value)
+    if type(value) is float and value.is_integer():  # pandas widens a column that has gaps.
+        if abs(value) < EXACT_FLOATS:
+            return str(int(value))
+        raise ConfigError(f"{key} is {shown(value)}, which has lost digits. Save it as text.")
     raise ConfigError(f"{key} is {shown(value)}. Write non-empty text or a whole number.")
 
 
@@ -245,7 +304,7 @@ def _no_input(record: dict[str, Any]) -> ConfigError:
     if "input" in record:
         return ConfigError("the input is null. Fill it in, or remove the row.")
     if len(record) <= 3 and any(type(value) is list for value in record.values()):
-        fix = "If it wraps the list of cases, save that list alone."
+        fix = "If it wraps the list of cases, say where that is: dataset: {path: FILE, rows: KEY}"
     else:
         fix = "Add it, or name the key to use: dataset: {path: FILE, input: KEY}"
     keys = ", ".join(map(shown, list(record)[:8])) or "no keys"

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oloproof.errors import ConfigError, nearest
-from oloproof.files.text import checked, open_text
+from oloproof.files.text import checked, format_suffix, open_text
 from oloproof.values.json import MAX_BYTES, TOO_BIG, shown
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 
 _DELIMITERS = ",;\t|"
 _MAX_ROW_LINES = 1_000_000
-_HEAD_LINES = 50
+HEAD_LINES = 50
 _HEAD_CHARACTERS = 1024 * 1024
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 # Leading apostrophes count, so that a cell which already has one comes back as it was.
@@ -28,19 +28,19 @@ class MissingColumn(ConfigError):
     """The header lacks a required column."""
 
 
-class _Header(NamedTuple):
+class HeaderRow(NamedTuple):
     line: int
     last_line: int
     cells: list[str]
-    delimiter: str
-    padded: bool
+    delimiter: str = ","
+    padded: bool = False
 
 
 class Table:
     """Iterating once streams `(line, {column: text})`. `line` is the header's line."""
 
     def __init__(
-        self, header: _Header, columns: list[str], rows: Iterator[tuple[int, dict[str, str]]]
+        self, header: HeaderRow, columns: list[str], rows: Iterator[tuple[int, dict[str, str]]]
     ) -> None:
         self.line = header.line
         self.delimiter = header.delimiter
@@ -58,34 +58,57 @@ def read_table(
     *,
     delimiter: str | None = None,
     unescape: bool = False,
+    columns: list[str] | None = None,
 ) -> Table:
     """Open a table whose header has the `required` columns, and perhaps other `known` ones.
 
     The header and the separator are those that give the most known columns, so a title may
     come first. Known columns get the caller's spelling, whatever their case and spacing, and so
     does the first part of a dotted one. Empty rows and repeats of the header are skipped. Cells
-    are not trimmed. `unescape` undoes what `write_table` does to formulas.
+    are not trimmed. `unescape` undoes what `write_table` does to formulas. `columns` stands in
+    for the header of a table that has none.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    names = _Names([*required, *known], unescape)
     lines = _lines(path)
     head: list[str] = []
-    for text in islice(lines, _HEAD_LINES):
+    for text in islice(lines, HEAD_LINES):
         head.append(text)
         if sum(map(len, head)) > _HEAD_CHARACTERS:
             break
     if head and (declared := _SEPARATOR_LINE.fullmatch(head[0])):
         delimiter, head[0] = delimiter or declared[1], "\n"
-    usual = _DELIMITERS if path.suffix.lower() == ".csv" else "\t" + _DELIMITERS
-    header = max(_candidates(head, delimiter or usual), key=names.fit, default=None)
-    if header is None:
-        raise ConfigError(f"{path.name}:1: the file is empty. Add a header and rows.")
-    columns = [names.column(cell) for cell in header.cells]
-    while not columns[-1]:
-        columns.pop()
-    _check_header(f"{path.name}:{header.line}", columns, required)
+    usual = _DELIMITERS if format_suffix(path) == ".csv" else "\t" + _DELIMITERS
+    candidates = _candidates(head, delimiter or usual)
+    header, columns = choose_header(path.name, candidates, known, required, columns, unescape)
     rows = _rows(path.name, chain(head[header.last_line :], lines), header, columns, unescape)
     return Table(header, [column for column in columns if column], rows)
+
+
+def choose_header(
+    name: str,
+    candidates: Iterable[HeaderRow],
+    known: Collection[str],
+    required: Collection[str],
+    given: list[str] | None = None,
+    unescape: bool = False,
+) -> tuple[HeaderRow, list[str]]:
+    """The row that is the header, or one made of the `given` names; and each column's name."""
+    names = _Names([*required, *known], unescape)
+    if given is None:
+        header = max(candidates, key=names.fit, default=None)
+    else:
+        header = min(
+            candidates, key=lambda row: (row.line, len(row.cells) != len(given)), default=None
+        )
+        if header and list(map(fold, header.cells[: len(given)])) != list(map(fold, given)):
+            header = header._replace(last_line=header.line - 1, cells=given)
+    if header is None:
+        raise ConfigError(f"{name}:1: the file is empty. Add a header and rows.")
+    columns = [names.column(cell) for cell in given or header.cells]
+    while columns and not columns[-1]:
+        columns.pop()
+    check_header(f"{name}:{header.line}", columns, required)
+    return header, columns
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -141,7 +164,7 @@ class _Names:
             parts = [p.lower() if p in (p.upper(), p.title(), p.capitalize()) else p for p in parts]
         return ".".join((name, *parts))
 
-    def fit(self, header: _Header) -> tuple[int, bool, int]:
+    def fit(self, header: HeaderRow) -> tuple[int, bool, int]:
         """Orders candidates: most known columns, then not a lone title, then the earliest."""
         columns = {self.column(cell) for cell in header.cells} - {""}
         known = sum(not self._exact.isdisjoint((c, c.partition(".")[0])) for c in columns)
@@ -160,7 +183,7 @@ def _too_big(name: str, line: int) -> ConfigError:
     return ConfigError(f"{name}:{line}: the row {TOO_BIG}. Shorten it, or close its quotes.")
 
 
-def _candidates(head: list[str], delimiters: str) -> Iterator[_Header]:
+def _candidates(head: list[str], delimiters: str) -> Iterator[HeaderRow]:
     head = [text[:_HEAD_CHARACTERS] for text in head]
     for delimiter in delimiters:
         reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
@@ -169,17 +192,17 @@ def _candidates(head: list[str], delimiters: str) -> Iterator[_Header]:
             for cells in reader:
                 if any(fold(cell) for cell in cells):
                     padded = head[line - 1].count(f"{delimiter} ") >= max(len(cells) - 1, 1)
-                    yield _Header(line, reader.line_num, cells, delimiter, padded)
+                    yield HeaderRow(line, reader.line_num, cells, delimiter, padded)
                 line = reader.line_num + 1
 
 
-def _check_header(where: str, columns: list[str], required: Collection[str]) -> None:
+def check_header(where: str, columns: list[str], required: Collection[str]) -> None:
     for name in required:
         if not any(name in (column, column.partition(".")[0]) for column in columns):
-            found = ", ".join(shown(column) for column in columns[:12])
+            present = ", ".join(shown(column) for column in columns[:12])
             close = next((c for c in columns if nearest(c[:100], [name])), None)
             fix = f"Is {shown(close)} meant to be it?" if close else "Name it in the header row."
-            raise MissingColumn(f"{where}: there is no column {shown(name)} among {found}. {fix}")
+            raise MissingColumn(f"{where}: there is no column {shown(name)} among {present}. {fix}")
     seen: dict[str, int] = {}
     for number, column in enumerate(columns, 1):
         if column and seen.setdefault(column, number) != number:
@@ -190,7 +213,7 @@ def _check_header(where: str, columns: list[str], required: Collection[str]) -> 
 
 
 def _rows(
-    name: str, lines: Iterator[str], header: _Header, columns: list[str], unescape: bool
+    name: str, lines: Iterator[str], header: HeaderRow, columns: list[str], unescape: bool
 ) -> Iterator[tuple[int, dict[str, str]]]:
     line, size, width = header.last_line + 1, 0, len(columns)
 
@@ -212,7 +235,7 @@ def _rows(
     )
     try:
         for cells in reader:
-            if any(map(str.strip, cells)) and not _repeats(cells, header.cells):
+            if any(map(str.strip, cells)) and not repeats_header(cells, header.cells):
                 if len(cells) < width or any(map(str.strip, cells[width:])):
                     raise _wrong_width(f"{name}:{line}", len(cells), width, header.delimiter)
                 texts = map(_unescaped, cells) if unescape else cells
@@ -227,14 +250,14 @@ def _rows(
         ) from None
 
 
-def _repeats(cells: list[str], header: list[str]) -> bool:
+def repeats_header(cells: list[str], header: list[str]) -> bool:
     """Whether a row is the header again, as where files were joined. One column cannot tell."""
     return len(cells) > 1 and cells[1:] == header[1:] and header[0] == cells[0].strip('\ufeff"')
 
 
-def _wrong_width(where: str, found: int, width: int, delimiter: str) -> ConfigError:
-    if found > width:
+def _wrong_width(where: str, count: int, width: int, delimiter: str) -> ConfigError:
+    if count > width:
         fix = f"Put quotes around any cell that holds {shown(delimiter)}."
     else:
         fix = "Complete the row, or remove it if it is a note."
-    return ConfigError(f"{where}: the header has {width} cells, but this row has {found}. {fix}")
+    return ConfigError(f"{where}: the header has {width} cells, but this row has {count}. {fix}")

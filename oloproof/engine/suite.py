@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import json
 
 from oloproof.config.plan import Plan
-from oloproof.datasets.ids import identified
+from oloproof.datasets.ids import identified, without_output
 from oloproof.datasets.reading import Dataset
-from oloproof.datasets.spool import Spool
+from oloproof.datasets.spool import Spool, decode_case
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator
@@ -45,6 +45,7 @@ class Suite:
         self._groups: list[int] = []
         self._values: dict[int, Values] = {}
         self._plan = plan
+        self._has_outputs = dataset.with_outputs
         self._read(dataset, key, warn)
 
     def __len__(self) -> int:
@@ -106,6 +107,10 @@ class Suite:
                 "gets its own call, but they tell you less than distinct cases would."
             )
 
+    def _row_without_output(self, case: int) -> bytes:
+        """An output is another category of content, so it must not be stored with the inputs."""
+        return _encode(without_output(decode_case(self.rows.data(case))))
+
     def listing(self, numbers: SliceNumbers) -> Iterator[Batch]:
         """The events that put the suite in the log."""
         sizes = Counter(value for values in self._values.values() for value in values)
@@ -113,7 +118,8 @@ class Suite:
             yield numbers.listed(
                 dimension, value, shared=size >= self._plan.settings.min_slice_support
             )
-        data, excluded, groups = self.rows.data, self.excluded, self._groups
+        data = self._row_without_output if self._has_outputs else self.rows.data
+        excluded, groups = self.excluded, self._groups
         number, category = numbers.known.__getitem__, Category.raw_inputs
         for cases in self.rows.runs(BLOCK_BYTES // 4):
             pieces: list[Piece] = []

@@ -7,14 +7,24 @@ from oloproof.errors import ConfigError
 
 
 def open_bytes(path: Path) -> io.BufferedReader:
-    """Open a file that the user named."""
+    """Open a file that the user named. One that ends in .gz is decompressed as it is read."""
     try:
-        return open(path, "rb")
+        file = open(path, "rb")  # noqa: SIM115
     except FileNotFoundError:
         raise ConfigError(f"{path}: there is no such file. Check the path.") from None
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise ConfigError(f"{path}: cannot be read ({cause}). Name a readable file.") from None
+    if path.suffix.lower() != ".gz":
+        return file
+    from oloproof.files.gzipped import Gunzipped
+
+    return io.BufferedReader(Gunzipped(file, path.name), 1 << 16)
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix that tells a file's format: `.csv` for `Cases.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def open_text(path: Path) -> io.TextIOWrapper:

@@ -42,11 +42,11 @@ class Items(list[Any]):
     lines: list[int]
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, megabytes: int = MAX_MEGABYTES) -> Any:
     """The file's one document, made of `YamlMapping`, `Items`, `Bare` and `str`."""
-    text = read_text(path, MAX_MEGABYTES)
+    text = read_text(path, megabytes)
     try:
-        return _Composer(text, path.name).document()
+        return _Composer(text, path.name, megabytes).document()
     except yaml.MarkedYAMLError as error:
         raise ConfigError(_syntax_message(error, text, path.name)) from None
     except yaml.reader.ReaderError as error:
@@ -88,7 +88,8 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
 
 
 class _Composer:
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, megabytes: int) -> None:
+        self._megabytes = megabytes
         self._next: Callable[[], Any] = _Loader(text).get_event
         self._name = name
         self._size = len(text.encode())
@@ -108,7 +109,7 @@ class _Composer:
             if len(documents) > 1:
                 raise self._error(start, "a second YAML document starts here. Remove the '---'.")
         if not documents:
-            raise ConfigError(f"{self._name}:1: the file is empty. Write its settings.")
+            raise ConfigError(f"{self._name}:1: the file is empty. Fill it in.")
         return documents[0]
 
     def _node(self, event: Any, depth: int) -> Any:
@@ -145,11 +146,11 @@ class _Composer:
         self._reach(event, depth + height)
         self._size += size
         self._end = event.end_mark.index
-        if self._size > MAX_MEGABYTES * 1024 * 1024:
+        if self._size > self._megabytes * 1024 * 1024:
             raise self._error(
                 event,
                 f"with its aliases expanded, the file is larger than the limit of "
-                f"{MAX_MEGABYTES} MB. Use fewer aliases.",
+                f"{self._megabytes} MB. Use fewer aliases.",
             )
         return node
 

@@ -11,7 +11,8 @@ import msgspec
 from oloproof.errors import OloproofError
 from oloproof.values.objects import json_form
 
-MAX_BYTES = 64 * 1024 * 1024
+MAX_MEGABYTES = 64
+MAX_BYTES = MAX_MEGABYTES * 1024 * 1024
 MAX_DEPTH = 200
 TOO_BIG = "is larger than the limit of 64 MB"
 TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"

@@ -31,3 +31,20 @@ def lookup(value: Any, path: str | None) -> Any:
         else:
             return ABSENT
     return value
+
+
+def select(value: Any, path: str) -> Any:
+    """As `lookup`, but a part `*` gives the list of what the rest leads to in each item."""
+    before, star, after = f".{path}.".partition(".*.")
+    if not star:
+        return lookup(value, path)
+    items = lookup(value, before[1:] or None)
+    if not isinstance(items, list | dict):
+        return ABSENT
+    items = list(items.values()) if isinstance(items, dict) else items
+    if not after:
+        return items
+    selected = [each for item in items if (each := select(item, after[:-1])) is not ABSENT]
+    if items and not selected:
+        return ABSENT
+    return [one for each in selected for one in each] if ".*." in f".{after}" else selected
