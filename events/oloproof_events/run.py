@@ -1,6 +1,7 @@
 """The events of one run, in the order in which they first appear in its stream."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -40,7 +41,32 @@ Statistic = Literal["roc_auc", "average_precision"]
 SystemKind = Literal["callable", "http", "rag", "imported"]
 ProjectPart = Literal["system", "dataset", "evaluators"]
 Reach = Literal["generate", "judgment"]
-DependencyKind = Literal["file", "folder", "package", "variable", "process"]
+
+
+class DependencyKind(StrEnum):
+    file = "file"
+    presence = "presence"
+    """Whether a path exists, and as what."""
+    folder = "folder"
+    """The names in it."""
+    data = "data"
+    """A file in the project's folder, which native code or a child process might read."""
+    package = "package"
+    variable = "variable"
+    scanned_variable = "scanned_variable"
+    """One that only a scan of the environment met, and that the project's code does not name."""
+    date = "date"
+    working_folder = "working_folder"
+    process = "process"
+    """This and the rest are things that the system did. Here, it started a child process."""
+    native = "native"
+    network = "network"
+    model_call = "model_call"
+    """It made a model call that can be replayed."""
+    scan = "scan"
+    """It scanned the environment."""
+    rewrite = "rewrite"
+    """A file that it may have read changed during the run."""
 
 
 class SystemInfo(Record, frozen=True, kw_only=True):
@@ -199,9 +225,14 @@ class DependencySeen(Event, frozen=True, kw_only=True):
     kind: DependencyKind
     name: Ref
     state: bytes | None
-    """None withdraws it: the system went on to write the file."""
+    """None: the system went on to write it, and a later event gives the state that it left.
+    Empty: it is the system's own output."""
     reach: Reach | None = None
     """Set when retrieval does not depend on it, or only custom evaluators do."""
+    name_key: bytes | None = None
+    """The keyed digest of the name, by which it is found again once the name is erased."""
+    elsewhere: bool = False
+    """It is a path that no search of the project's folder would find."""
 
 
 class ModelCalled(Event, frozen=True, kw_only=True):

@@ -53,8 +53,9 @@ class Options(TypedDict, total=False):
     """Equal inputs are separate draws from real traffic, as in the `dataset` block."""
     project: str
     """By default, the name of the project's folder."""
-    cache: bool
-    """False draws everything again."""
+    cache: bool | Literal["version"]
+    """True replays model calls and reuses judges' verdicts, and False draws everything again.
+    "version" also reuses whole outputs, on your word that `version` changes with the system."""
 
 
 def _request(
@@ -66,9 +67,11 @@ def _request(
 ) -> RunRequest:
     root = project_file().parent
     given = {name: value for name, value in options.items() if value is not None}
-    project, uses_cache = str(given.pop("project", root.name)), bool(given.pop("cache", True))
     if (replay := given.pop("replay", None)) is not None:
         replay = convert_settings({"name": "system", "replay": replay}, SystemSettings).replay
+    project, cache = str(given.pop("project", root.name)), given.pop("cache", True)
+    if cache not in (True, False, "version"):
+        raise ConfigError(f'`cache` is True, False or "version", not {cache!r}.')
     sampled = given.pop("repeats", None) == "sampled" or repeats_sampled(dataset)
     if not isinstance(evaluators, Iterable) or isinstance(evaluators, Mapping | str):
         raise ConfigError("`evaluators` is a list, as in evaluators=[ExactMatch(...)].")
@@ -97,11 +100,14 @@ def _request(
         root=root,
         settings=settings,
         dataset=dataset,
-        systems=[partial(from_object, system, root) for system in systems],
+        systems=[
+            partial(from_object, system, root, trusts_version=cache == "version")
+            for system in systems
+        ],
         policy=chosen,
         repeats_sampled=bool(sampled),
-        uses_cache=uses_cache,
         replay=replay,
+        uses_cache=bool(cache),
     )
 
 

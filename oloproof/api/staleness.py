@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import json
 
 from oloproof.cache.changes import changed_since
-from oloproof.cache.dependencies import project_path
+from oloproof.cache.dependencies import Kind
+from oloproof.cache.places import project_path
 from oloproof.config.digests import declared_evaluators, project_digests
 from oloproof.config.project import ProjectConfig, read_project
 from oloproof.datasets.ids import identified
@@ -57,7 +58,7 @@ def changes(store: ProjectStore, state: RunState, file: Path) -> list[Change]:
             changed.append(Change(f"{file.name} or a file that it names, which cannot be read"))
     if made_here:
         changed += [
-            Change(f"the variable {d.name}", True) if d.kind == "variable" else Change(d.name)
+            Change(d.describe(), d.kind is Kind.variable)
             for d in changed_since(store, state, file.parent)
         ]
     return list(dict.fromkeys(changed))

@@ -1,42 +1,137 @@
-"""What has changed in the things that a stored run's system was seen to use."""
+"""Whether a stored run's system has really changed, for `gate`, `compare` and `resume`.
 
+The cache calls again in any doubt. Here doubt is not enough, or a system that uses the network
+would never have a run that is current. None of the user's code is imported.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from oloproof.cache.dependencies import (
-    VARIABLE_NAMES,
-    WORKING_FOLDER,
+    PATHS,
+    VARIABLES,
     Dependency,
-    on_disk,
-    recorded,
+    Kind,
+    Subject,
+    name_key,
+    named_events,
+    standing,
 )
+from oloproof.cache.packages import installed_names
+from oloproof.cache.places import project_path
+from oloproof.cache.policy import Use
+from oloproof.cache.project_files import walk
+from oloproof.cache.proof import RECORD_ERASED, describe_changes
+from oloproof.cache.record import UsageRecord, source_files
+from oloproof.cache.states import ABSENT, ANY_CREDENTIAL, UNSET
+from oloproof.cache.tracker import Tracker
+from oloproof.cache.variables import is_ambient, spelt_in
 from oloproof.store.project import ProjectStore
+from oloproof_events.run import DependencySeen
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import RunState
 
+_ERASED_NAME = "(name erased)"
+_COMPARED = PATHS | {Kind.package, Kind.variable}
 
-def _used(store: ProjectStore, state: RunState) -> list[Dependency]:
-    used = recorded(Pages(store), state.run, state.dependencies_at) or []
-    return [dependency for dependency in used if dependency.kind != "process"]
+
+def _is_setting(dependency: Dependency, keyed: Callable[[bytes], bytes]) -> bool:
+    """False for a variable that is a credential, or that describes the shell or the CI job."""
+    return dependency.kind is not Kind.variable or not (
+        is_ambient(dependency.name) or dependency.state == keyed(ANY_CREDENTIAL)
+    )
+
+
+def real_changes(used: Sequence[Dependency], record: UsageRecord) -> list[Dependency]:
+    """The files, packages and settings in `used` that now differ."""
+    then = [d for d in standing(used) if d.state and d.kind in _COMPARED]
+    if any(d.kind is Kind.scan for d in used):
+        added = set(record.variables()) - {d.name for d in used if d.kind in VARIABLES}
+        settings = added and spelt_in(source_files(record.root, used), added)
+        then += [Dependency(Kind.variable, name, record.keyed(UNSET)) for name in sorted(settings)]
+    return [
+        old
+        for old in then
+        if (new := old._replace(state=record.state(*old.subject))) != old
+        and _is_setting(old, record.keyed)
+        and _is_setting(new, record.keyed)
+    ]
+
+
+def change_since_stop(used: Sequence[Dependency] | None, tracker: Tracker) -> str | None:
+    """Why a stopped run's work cannot be taken over by the system that is now loaded."""
+    if used is None:
+        return RECORD_ERASED
+    record, known = tracker.record, {d.subject for d in used}
+    moved = [
+        d for d in used if d.kind is Kind.working_folder and record.state(*d.subject) != d.state
+    ]
+    added = [d for d in tracker.at_load if d.kind is Kind.file and d.subject not in known]
+    # A system that wrote a file while it loaded has just done so again.
+    own = {d.name for d in used if d.state is None and record.was_touched(d.name)}
+    changed = [d for d in real_changes(used, record) if d.name not in own]
+    return describe_changes([*changed, *moved, *added])
 
 
 def changed_since(store: ProjectStore, state: RunState, root: Path) -> list[Dependency]:
-    """Those that now differ. It imports none of the user's code."""
-    present = on_disk(root, store.key)
-    return [
-        dependency
-        for dependency in _used(store, state)
-        if dependency.kind != "package"
-        and dependency.name not in (VARIABLE_NAMES, WORKING_FOLDER)
-        and present(dependency) != dependency.state
+    record = UsageRecord(root, store.key.digest)
+    events = named_events(Pages(store), state.run, state.dependencies_at)
+    names = _names_at_hand(store, root) if any(name is None for _, name in events) else {}
+    used: list[Dependency] = []
+    lost: list[Dependency] = []
+    for event, stored in events:
+        name = names.get(event.name_key) if stored is None else stored
+        if name is not None:
+            used.append(Dependency(event.kind, name, event.state, event.reach))
+        elif event.name_key and not event.elsewhere:
+            lost.append(_by_key(event))
+    # What cannot be found by its name's digest is gone, unless it was never there.
+    never_there = {None, *map(store.key.digest, (ABSENT, UNSET, ANY_CREDENTIAL))}
+    gone = [d for d in standing(lost) if d.kind in _COMPARED and d.state not in never_there]
+    return real_changes(used, record) + [d._replace(name=_ERASED_NAME) for d in gone]
+
+
+def _names_at_hand(store: ProjectStore, root: Path) -> dict[bytes | None, str]:
+    """By keyed digest, every name that an erased one might have been."""
+    paths = [project_path(root, entry.path) for entry in walk(root)]
+    modules = [name.removesuffix(".py") for name in paths]
+    names = ["", ".", *paths, *modules, *os.environ, *installed_names()]
+    return {name_key(name, store.key): name for name in names}
+
+
+def _by_key(event: DependencySeen, name: str | None = None) -> Dependency:
+    """Named by the digest of its name, which outlives an erasure."""
+    key = event.name_key.hex() if event.name_key else name or event.name.digest.hex()
+    return Dependency(event.kind, key, event.state, event.reach)
+
+
+def _states(store: ProjectStore, state: RunState) -> dict[Subject, bytes | None]:
+    """What its system was given, which leaves out whatever the system wrote."""
+    used = [
+        _by_key(event, name and name_key(name, store.key).hex())
+        for event, name in named_events(Pages(store), state.run, state.dependencies_at)
+        if not (event.kind is Kind.variable and name and is_ambient(name))
     ]
+    written = {d.subject for d in used if not d.state}
+    return {
+        d.subject: d.state
+        for d in used
+        if d.bears_on(Use.execution)
+        and d.subject not in written
+        and _is_setting(d, store.key.digest)
+    }
 
 
 def is_same_system(store: ProjectStore, one: RunState, other: RunState) -> bool:
     """Whether two runs declare their system alike, and saw nothing that it uses differ."""
+    if not one.started.system.was_called:  # its identity is a digest of the results
+        return one.started.system.identity == other.started.system.identity
     if one.started.system != other.started.system:
         return False
-    ours, theirs = (
-        {(d.kind, d.name): d.state for d in _used(store, run) if d.bears_on("execution")}
-        for run in (one, other)
-    )
-    return all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+    ours, theirs = _states(store, one), _states(store, other)
+    subjects: Iterable[Subject] = ours.keys() & theirs.keys()
+    if all(any(kind is Kind.scan for kind, _ in states) for states in (ours, theirs)):
+        subjects = [*subjects, *(s for s in ours.keys() | theirs.keys() if s[0] is Kind.variable)]
+    unset = store.key.digest(UNSET)
+    return all(ours.get(s, unset) == theirs.get(s, unset) for s in subjects if s[0] in _COMPARED)

@@ -1,134 +1,120 @@
-"""The things that a system may depend on, and the present state of each."""
+"""What a system was seen to use or do, and how a run's log holds it."""
 
 import os
-import re
-import site
-import sys
-import sysconfig
-from collections.abc import Callable, Iterable, Mapping
-from hashlib import file_digest, sha256
-from importlib.util import find_spec
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from oloproof.files.folders import GENERATED
+from oloproof.cache.policy import Use
+from oloproof.cache.project_files import can_be_searched_for
+from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import DependencyKind, DependencySeen, Reach
+from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Pages
 
-ABSENT = b"absent"
-OWN_PACKAGES = ("oloproof", "oloproof_events", "oloproof_projections")
-VARIABLE_NAMES, WORKING_FOLDER = "the set of variables", "the working folder"
-"""Kept as if they were variables, for code that scans them or opens a relative path."""
+Kind = DependencyKind
+Subject = tuple[Kind, str]
+PATHS = frozenset({Kind.file, Kind.folder, Kind.presence, Kind.data})
+VARIABLES = frozenset({Kind.variable, Kind.scanned_variable})
+UNSEEN_READERS = frozenset({Kind.process, Kind.native})
+"""These may open any file without our hearing of it."""
+ACTS = UNSEEN_READERS | {Kind.network, Kind.model_call, Kind.scan, Kind.rewrite}
+"""Things that a system does, which have no state to compare."""
+
+DONE = b"done"
+"""The state of every act."""
+OWN_OUTPUT = b""
+"""The state of a path that the system makes itself, and so does not depend on."""
+_RELEASED_STAND_INS = ("the set of variables", "the working folder")
 
 
 class Dependency(NamedTuple):
-    kind: DependencyKind
+    kind: Kind
     name: str
     """A path is relative to the project's folder if it lies within, so the folder may move."""
     state: bytes | None
-    """Keyed. None withdraws the dependency."""
+    """Keyed. None says that the system is writing it; the state that it leaves follows."""
     reach: Reach | None = None
 
-    def bears_on(self, use: str) -> bool:
-        """`use` is a stage, "execution" or "judgment"."""
-        if use == "judgment":
-            return self.kind != "process"
-        return self.reach is None or (self.reach == "generate" and use != "retrieve")
+    @property
+    def subject(self) -> Subject:
+        return self.kind, self.name
 
-    def describe_change(self) -> str:
-        if self.name in (VARIABLE_NAMES, WORKING_FOLDER):
-            return f"{self.name} changed"
-        return {
-            "file": f"{self.name} changed",
-            "folder": f"the files in {self.name} changed",
-            "package": f"the package {self.name} changed",
-            "variable": f"the variable {self.name} changed",
-            "process": "the system starts a child process and declares no code_paths",
-        }[self.kind]
+    def bears_on(self, use: Use) -> bool:
+        if use is Use.custom_verdict:
+            return True
+        return self.reach is None or (self.reach == "generate" and use is not Use.retrieve)
 
-
-def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
-    both = {
-        form for folder in folders for form in (os.path.abspath(folder), os.path.realpath(folder))
-    }
-    return tuple(os.path.join(folder, "") for folder in both)
-
-
-SITE = _prefixes([*site.getsitepackages(), site.getusersitepackages()])
-STANDARD = _prefixes(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
-OURS = _prefixes(os.path.dirname(sys.modules[name].__file__ or "") for name in OWN_PACKAGES)
-LIBRARIES = SITE + STANDARD + OURS
+    def describe(self) -> str:
+        name = _printable(self.name)
+        match self.kind:
+            case Kind.folder:
+                return f"the files in {name}"
+            case Kind.package:
+                return f"the package {name}"
+            case Kind.variable | Kind.scanned_variable:
+                return f"the variable {name}"
+            case Kind.date:
+                return "the date"
+            case Kind.working_folder:
+                return "the working folder"
+        return name
 
 
-def _digest(value: object) -> bytes:
-    return sha256(repr(value).encode()).digest()
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)
 
 
-def file_state(path: str | Path) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file_digest(file, sha256).digest()
-    except OSError:
-        return ABSENT
+def standing(used: Iterable[Dependency]) -> list[Dependency]:
+    """What must still hold: each state that was seen, or for a path that the system wrote, the
+    state in which it was left. That is None if the run was killed first."""
+    history: dict[Subject, list[Dependency]] = {}
+    for dependency in used:
+        earlier = history.setdefault(dependency.subject, [])
+        if earlier and earlier[-1].state == OWN_OUTPUT:
+            continue
+        if not dependency.state or (earlier and earlier[-1].state is None):
+            earlier.clear()
+        earlier.append(dependency)
+    return [d for states in history.values() for d in states if d.state != OWN_OUTPUT]
 
 
-def _package_state(name: str) -> bytes:
-    """Its top file, and the digests that its installer recorded for the rest."""
-    try:
-        origin = getattr(find_spec(name), "origin", None) or ""
-    except (ImportError, ValueError):
-        return ABSENT
-    folders = {os.path.realpath(folder) for folder in SITE}
-    records = sorted(record for folder in folders for record in Path(folder).glob("*-info/RECORD"))
-    namesakes = [r for r in records if r.parent.name.lower().startswith(f"{name.lower()}-")]
-    own = re.compile(rb"^%b[/.].*sha256=.*" % re.escape(name.encode()), re.MULTILINE)
-    lines = [line for record in namesakes or records for line in own.findall(record.read_bytes())]
-    return _digest(
-        [file_state(origin), sorted(line.strip() for line in lines if b".pyc," not in line)]
+def name_key(name: str, key: ProjectKey) -> bytes:
+    return key.digest(b"name " + os.fsencode(name))
+
+
+def as_event(dependency: Dependency, key: ProjectKey, pieces: list[Piece]) -> DependencySeen:
+    kind, name, state, reach = dependency
+    # JSON cannot hold a file name that is not valid text, so such a name is kept as its bytes.
+    stored = name if name.isprintable() else list(os.fsencode(name))
+    return DependencySeen(
+        kind=kind,
+        name=keep_value(Category.system_config, stored, pieces),
+        state=state,
+        reach=reach,
+        name_key=name_key(name, key),
+        elsewhere=kind in PATHS and not can_be_searched_for(name),
     )
 
 
-def state_of(kind: DependencyKind, name: str, root: Path, environment: Mapping[str, str]) -> bytes:
-    """Not yet keyed. A child process cannot be watched, so its state never repeats."""
-    match kind:
-        case "file":
-            path = root / name
-            idle = name.endswith("-wal") and os.path.isfile(path) and not os.path.getsize(path)
-            return file_state(path) if os.path.isfile(path) and not idle else ABSENT
-        case "folder":
-            try:
-                return _digest(sorted(set(os.listdir(root / name)) - GENERATED))
-            except OSError:
-                return ABSENT
-        case "package":
-            return _package_state(name)
-        case "variable":
-            return _digest(environment.get(name))
-    return os.urandom(16)
-
-
-def recorded(pages: Pages, run: str, seqs: Iterable[int]) -> list[Dependency] | None:
-    """What a run's system used, less what it withdrew. None if a name is no longer at hand."""
-    found: list[Dependency] = []
+def named_events(
+    pages: Pages, run: str, seqs: Iterable[int]
+) -> list[tuple[DependencySeen, str | None]]:
+    """Each event with its name, or with None if the name was erased."""
+    events = []
     for seq in seqs:
         event, content = pages.event(run, seq)
-        if not isinstance(event, DependencySeen):
-            return None
-        name = content.value(event.name)
-        if not isinstance(name, str):
-            return None
-        found.append(Dependency(event.kind, name, event.state, event.reach))
-    withdrawn = {(d.kind, d.name) for d in found if d.state is None}
-    return [d for d in found if (d.kind, d.name) not in withdrawn]
+        if isinstance(event, DependencySeen):
+            stored = content.value(event.name)
+            name = os.fsdecode(bytes(stored)) if isinstance(stored, list) else stored
+            # The first release worked these states out in another way, so they cannot be compared.
+            if event.name_key or not (event.kind is Kind.package or name in _RELEASED_STAND_INS):
+                events.append((event, name))
+    return events
 
 
-def on_disk(root: Path, key: ProjectKey) -> Callable[[Dependency], bytes]:
-    return lambda d: key.digest(state_of(d.kind, d.name, root, os.environ))
-
-
-def project_path(root: Path, path: str | Path) -> str:
-    """The name of a file in a record: relative to the project's folder if it lies within."""
-    path = os.path.abspath(path)
-    inside = f"{path}{os.sep}".startswith(os.path.join(root, ""))
-    return Path(os.path.relpath(path, root) if inside else path).as_posix()
+def recorded(pages: Pages, run: str, seqs: Sequence[int]) -> list[Dependency] | None:
+    """What a run's system used, in the order seen. None if a name was erased."""
+    events = named_events(pages, run, seqs)
+    used = [Dependency(e.kind, name, e.state, e.reach) for e, name in events if name is not None]
+    return used if len(used) == len(events) else None

@@ -1,128 +1,196 @@
-"""The process-wide hooks through which watchers hear of files, variables, modules and children.
-
-They are in place only while some watcher listens.
-"""
+"""The process-wide hooks through which listeners hear of files, variables, modules, child
+processes and the network. They are in place only while someone listens."""
 
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from hashlib import sha256
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, wraps
 from importlib.machinery import SourceFileLoader
 from types import FrameType
 from typing import Any, Protocol
 
-from oloproof.cache.dependencies import LIBRARIES
+from oloproof.cache.places import LIBRARIES, SITE
+from oloproof.cache.sources import ModuleText, read_module
+from oloproof.capture.scope import on_model_call
 
-CHILDREN = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"})
-_AUDITED = CHILDREN | {"open", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.connect"}
+_HANDLERS = {
+    "open": "opened",
+    "sqlite3.connect": "opened_database",
+    "os.mkdir": "made_folder",
+    "os.rename": "renamed",
+    "os.remove": "removed",
+    "ctypes.dlopen": "loaded_library",
+    "sqlite3.load_extension": "loaded_library",
+    "socket.__new__": "made_socket",
+    **dict.fromkeys(("os.listdir", "os.scandir"), "listed"),
+    **dict.fromkeys(("tempfile.mkstemp", "tempfile.mkdtemp"), "made_scratch"),
+    **dict.fromkeys(
+        ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo"), "connected"
+    ),
+    **dict.fromkeys(
+        ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty"),
+        "started_child",
+    ),
+}
+"""By audit event, the listener's method. It is given the frame, then the event's arguments."""
+_PROBES = (
+    *((os, name) for name in ("stat", "lstat", "access")),
+    # From Python 3.12 on Windows, these are native and no longer call `os.stat`.
+    *((os.path, name) for name in ("exists", "lexists", "isfile", "isdir")),
+)
 
 
 class Listener(Protocol):
     own_thread: int | None
+    """The thread that drives the run, which is not listened to."""
     paused: bool
+    """Another system of the run is being called."""
 
-    def saw_event(self, event: str, args: tuple[Any, ...], frame: FrameType | None) -> None: ...
-    def saw_variable(self, name: str | None, frame: FrameType | None) -> None: ...
-    def saw_module(self, path: str, digest: bytes) -> None: ...
+    def loaded_module(self, frame: FrameType | None, path: str, text: ModuleText) -> None: ...
 
 
-_Environ: Any = type(os.environ)
-_stat, _get_code = os.stat, SourceFileLoader.get_code
-_variable, _variables = _Environ.__getitem__, _Environ.__iter__
 _listeners: list[Listener] = []
 _guard = threading.Lock()
-_busy = threading.local()
+_patches = ExitStack()
 
-first_seen: dict[str, tuple[object, bytes]] = {}
-"""Each module's spec and digest, which is what keeps running when its file is edited."""
+
+class _ThisThread(threading.local):
+    busy = False
+    scanned: dict[str, str] = {}
+    """The very objects that its last scan of the environment gave as names."""
+
+
+_thread = _ThisThread()
+
+first_seen: dict[str, tuple[object, ModuleText]] = {}
+"""Each module's spec and text, which is what keeps running when its file is edited."""
 
 
 @contextmanager
 def unheard() -> Iterator[None]:
     """For a listener's own reading."""
-    was, _busy.now = getattr(_busy, "now", False), True
+    was, _thread.busy = _thread.busy, True
     try:
         yield
     finally:
-        _busy.now = was
+        _thread.busy = was
 
 
-def _notify(method: str, *args: Any) -> None:
-    if not getattr(_busy, "now", False):
-        with unheard():
-            for listener in _listeners:
-                if threading.get_ident() != listener.own_thread and not listener.paused:
-                    getattr(listener, method)(*args)
+def _notify(method: str, frame: FrameType | None, *args: Any, even_paused: bool = False) -> None:
+    if _thread.busy:
+        return
+    _thread.busy = True
+    try:
+        for listener in _listeners:
+            if threading.get_ident() != listener.own_thread and (
+                even_paused or not listener.paused
+            ):
+                # An impossible path is the app's to trip over, in its own call.
+                with suppress(OSError, ValueError):
+                    getattr(listener, method)(frame, *args)
+    finally:
+        _thread.busy = False
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event in _AUDITED and _listeners:
-        _notify("saw_event", event, args, sys._getframe().f_back)
+    if event in _HANDLERS:
+        if _listeners:
+            _notify(_HANDLERS[event], sys._getframe().f_back, *args)
+    elif event == "import" and args[1] and _listeners:  # only a native module comes with its path
+        _notify("imported", sys._getframe().f_back, args[0], args[1], even_paused=True)
 
 
-def _heard_variable(environment: Any, name: str) -> Any:
-    if isinstance(name, str):
-        _notify("saw_variable", name, sys._getframe().f_back)
-    return _variable(environment, name)
+def _heard_model_call(replayable: bool) -> None:
+    _notify("called_model", None, replayable)
 
 
-def _heard_variables(environment: Any) -> Any:
-    _notify("saw_variable", None, sys._getframe().f_back)
-    return _variables(environment)
+def _hearing_variable(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def getitem(environment: Any, name: Any) -> Any:
+        if isinstance(name, str | bytes) and _thread.scanned.get(name) is not name:  # type: ignore[arg-type]
+            _notify("read_variable", sys._getframe().f_back, os.fsdecode(name))
+        return plain(environment, name)
+
+    return getitem
 
 
-def _heard_stat(path: Any, **options: Any) -> os.stat_result:
-    try:
-        return _stat(path, **options)
-    except FileNotFoundError:
+def _hearing_scan(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def iterate(environment: Any) -> Any:
+        _notify("scanned_variables", sys._getframe().f_back)
+        _thread.scanned = {name: name for name in plain(environment)}
+        return iter(_thread.scanned)
+
+    return iterate
+
+
+@cache
+def _hearing_probe(plain: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(plain)
+    def probe(*args: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
-            _notify("saw_event", "absent", (path,), sys._getframe().f_back)
-        raise
+            path = args[0] if args else options.get("path")
+            _notify("probed", sys._getframe().f_back, path, plain.__name__)
+        return plain(*args, **options)
+
+    for able in os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks:
+        if plain in able:
+            able.add(probe)
+    return probe
 
 
-def _fresh_code(loader: SourceFileLoader, name: str) -> Any:
-    """Run the very bytes that are hashed: a same-size edit within a second fools a .pyc file."""
-    path = os.path.abspath(loader.path)
-    if path.startswith(LIBRARIES):
-        return _get_code(loader, name)
-    source = loader.get_data(path)
-    digest = sha256(source).digest()
-    first_seen[path] = getattr(sys.modules.get(name), "__spec__", None), digest
-    for listener in _listeners:
-        listener.saw_module(path, digest)
-    return loader.source_to_code(source, path)
+def _hearing_module(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def get_code(loader: SourceFileLoader, name: str) -> Any:
+        """Run the very bytes that are hashed: a same-size edit within a second fools a .pyc."""
+        path, frame = os.path.abspath(loader.path), sys._getframe().f_back
+        if path.startswith(LIBRARIES):
+            if path.startswith(SITE) or ".popen_" in name:
+                _notify("imported", frame, name, path, even_paused=True)
+            return plain(loader, name)
+        source = loader.get_data(path)
+        text = read_module(source)
+        first_seen[path] = getattr(sys.modules.get(name), "__spec__", None), text
+        with unheard():
+            for listener in _listeners:  # a module is loaded once, however many systems use it
+                listener.loaded_module(frame, path, text)
+        return loader.source_to_code(source, path)
+
+    return get_code
 
 
-_PATCHES = (
-    (_Environ, "__getitem__", _variable, _heard_variable),
-    (_Environ, "__iter__", _variables, _heard_variables),
-    (os, "stat", _stat, _heard_stat),
-    (SourceFileLoader, "get_code", _get_code, _fresh_code),
-)
-_installed: list[bool] = []
+def _replace(owner: object, name: str, hearing: Callable[[Any], object]) -> None:
+    plain = getattr(owner, name)
+    setattr(owner, name, hearing(plain))
+    _patches.callback(setattr, owner, name, plain)
 
 
-def _patch() -> None:
-    if not _installed:
-        _installed.append(True)
-        sys.addaudithook(_audit)
-        for able in os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks:
-            if _stat in able:
-                able.add(_heard_stat)
-    for owner, name, plain, heard in _PATCHES:
-        setattr(owner, name, heard if _listeners else plain)
+@cache
+def _add_audit_hook() -> None:
+    """Python cannot remove one, so it is added once."""
+    sys.addaudithook(_audit)
+
+
+def _install() -> None:
+    _add_audit_hook()
+    _replace(type(os.environ), "__getitem__", _hearing_variable)
+    _replace(type(os.environ), "__iter__", _hearing_scan)
+    _replace(SourceFileLoader, "get_code", _hearing_module)
+    for owner, name in _PROBES:
+        _replace(owner, name, _hearing_probe)
+    on_model_call.append(_heard_model_call)
+    _patches.callback(on_model_call.remove, _heard_model_call)
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     with _guard:
+        if not _listeners:
+            _install()
         _listeners.append(listener)
-        _patch()
     try:
         yield
     finally:
         with _guard:
             _listeners.remove(listener)
-            _patch()
+            if not _listeners:
+                _patches.close()

@@ -1,12 +1,15 @@
 """The cache: results of earlier runs that still stand, and the reason when one does not."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 
 from msgspec import Struct
 
-from oloproof.cache.dependencies import Dependency, recorded
-from oloproof.cache.policy import UNSEEN, Miss
+from oloproof.cache.dependencies import Dependency, recorded, standing
+from oloproof.cache.policy import UNSEEN, Miss, Use
+from oloproof.cache.proof import RECORD_ERASED, describe_changes, differences, doubt
 from oloproof.cache.tracker import Tracker
 from oloproof.errors import VerificationError
 from oloproof.store.project import ProjectStore
@@ -15,7 +18,6 @@ from oloproof_events.chain import Chain
 from oloproof_events.content import Content, Piece
 from oloproof_events.event import refs
 from oloproof_events.journal import Erasure
-from oloproof_events.policy import ReleasePolicy
 from oloproof_events.run import (
     CaseJudged,
     RunStarted,
@@ -28,10 +30,9 @@ from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import ANSWERED, PASSED, RunState
 
 _DEPENDENCY = b'{"type":"DependencySeen"'
-_NAMED = 4
+_LOOKS_BACK = 10
 _ANSWER = frozenset({Category.raw_outputs, Category.artifacts, Category.span_names})
 DAMAGED = "the stored result fails verification"
-MODEL = "model"
 ERASED = Miss("the stored result was erased or altered")
 FAILURE_ERASED = Miss("the case did not pass, and its result was erased", failure_stands=True)
 
@@ -84,34 +85,66 @@ class Cache:
     that its system was seen to use is unchanged. Threads may share this."""
 
     def __init__(
-        self, store: ProjectStore, tracker: Tracker, system: System, policy: ReleasePolicy
+        self, store: ProjectStore, tracker: Tracker, system: System, started: RunStarted
     ) -> None:
-        self._watched = system.runs_here
+        self._system, self._started = system, started
         self._own = {
             tracker.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
         }
         self._store, self._tracker = store, tracker
         self._index, self._pages = CacheIndex(store), Pages(store)
         self._lock = threading.Lock()
-        self._sources: dict[tuple[int, str], tuple[str, str | None]] = {}
+        self._sources: dict[tuple[int, Use], tuple[str, str | None]] = {}
         self._folds: dict[str, RunState] = {}
         self._wholly_erased: dict[str, bool] = {}
-        self._prefers_passes = all(rule.max is None for rule in policy.rules)
+        self._prefers_passes = all(rule.max is None for rule in started.policy.rules)
         self._checked: dict[str, list[int] | None] = {}
+        self._doubts: dict[Use, str | None] = {}
+        self._used: dict[str, list[Dependency] | None] = {}
         self.is_empty = self._index.is_empty()
 
-    def candidates(self, keys: Sequence[bytes]) -> dict[bytes, list[tuple[int, int]]]:
-        return {} if self.is_empty else self._index.find(keys)
+    def candidates(self, keys: Sequence[bytes], use: Use) -> dict[bytes, list[tuple[int, int]]]:
+        return {} if self.is_empty or self._doubt(use) else self._index.find(keys)
 
-    def find(self, key: bytes, use: str) -> Hit | Miss:
-        return self.take(key, self.candidates([key]).get(key, ()), use)
+    def _doubt(self, use: Use) -> str | None:
+        """Why no output at all is reused, if the system was last seen to do what we cannot watch.
 
-    def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: str) -> Hit | Miss:
-        """The newest sound candidate, or else why the newest is not.
-
-        `use` says which dependencies count: a stage's, an "execution"'s, a custom "judgment"'s
-        (all but the system's own files), or for a `MODEL`'s verdict none.
+        Only some cases may lead it to, such as those that fall back on a service. Were the others
+        still taken from an older run, reruns would draw only those cases again.
         """
+        if use in (Use.custom_verdict, Use.model_verdict):
+            return None
+        with self._lock:
+            if use not in self._doubts:
+                used = [*self._tracker.record.seen, *self._last_used(use)]
+                self._doubts[use] = doubt(used, use, self._system)
+            return self._doubts[use]
+
+    def _last_used(self, use: Use) -> list[Dependency]:
+        """What the newest run of this very system used."""
+        for run in islice(self._earlier_runs(), _LOOKS_BACK):
+            with suppress(VerificationError):
+                last, _ = self._pages.event(run, 1)
+                if isinstance(last, RunStarted) and last.system == self._started.system:
+                    used = self._indexed_uses(run)
+                    if used and not self._change(used, use):
+                        return used
+        return []
+
+    def _earlier_runs(self) -> Iterator[str]:
+        """The sealed runs that called a system of this name here, newest first."""
+        ours = self._started.project, self._started.system.name
+        for run, entry in reversed(list(self._store.journal.runs.items())):
+            opened = entry.opened
+            called_here = entry.closed and not (opened.imported or opened.rejudges)
+            if called_here and (opened.project, opened.system) == ours:
+                yield run
+
+    def find(self, key: bytes, use: Use) -> Hit | Miss:
+        return self.take(key, self.candidates([key], use).get(key, ()), use)
+
+    def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: Use) -> Hit | Miss:
+        """The newest sound candidate, or else why the newest is not."""
         miss = UNSEEN
         with self._lock:
             for stream, seq in candidates:
@@ -125,7 +158,12 @@ class Cache:
                     hit = None
                 if hit and hit.event.key == key and not hit.event.source:
                     return hit
-                if not objection and not hit and use != MODEL and self._erased_failure(run, seq):
+                if (
+                    not objection
+                    and not hit
+                    and use is not Use.model_verdict
+                    and self._erased_failure(run, seq)
+                ):
                     return FAILURE_ERASED
                 if miss is UNSEEN:
                     miss = Miss(objection) if objection else ERASED
@@ -158,31 +196,33 @@ class Cache:
         with self._lock:
             return stored_verdicts(self._pages, self._fold(hit.source.run), hit, fingerprint)
 
-    def _objection(self, run: str, use: str) -> str | None:
+    def _objection(self, run: str, use: Use) -> str | None:
         entry = self._store.journal.runs.get(run)
         if not entry or not entry.closed or entry.opened.imported:
             return "it was not made by a finished run here"
         try:
             # The index is quick but unchecked, so it may only rule a run out.
-            if use != MODEL and (change := self.change_since(run, use)):
+            if use is not Use.model_verdict and (
+                change := self._change(self._indexed_uses(run), use)
+            ):
                 return change
             seqs = self._check(run, entry.closed.length, entry.closed.head)
-            if seqs is None or use == MODEL:
+            if seqs is None or use is Use.model_verdict:
                 return DAMAGED if seqs is None else None
             used = recorded(self._pages, run, seqs)
         except VerificationError:
             return DAMAGED
-        if change := self.changes(used, use):
-            return change
-        for dependency in used or ():
-            if self._counts(dependency, use):
-                self._tracker.note(
-                    dependency._replace(reach="judgment") if use == "judgment" else dependency
-                )
+        if objection := self._change(used, use) or doubt(used or (), use, self._system):
+            return objection
+        for dependency in standing(self._relevant(used or (), use)):
+            # This run's results now rest on it too.
+            reach = "judgment" if use is Use.custom_verdict else dependency.reach
+            self._tracker.record.note(dependency._replace(reach=reach))
         return None
 
-    def _counts(self, dependency: Dependency, use: str) -> bool:
-        return dependency.bears_on(use) and not (use == "judgment" and dependency.name in self._own)
+    def _relevant(self, used: Iterable[Dependency], use: Use) -> list[Dependency]:
+        own = self._own if use is Use.custom_verdict else ()
+        return [d for d in used if d.bears_on(use) and d.name not in own]
 
     def _check(self, run: str, length: int, head: bytes) -> list[int] | None:
         """The run's dependency events, if its chain is whole."""
@@ -198,49 +238,41 @@ class Cache:
             self._checked[run] = seqs
         return self._checked[run]
 
-    def change_since(self, run: str, use: str = "execution") -> str | None:
-        places = self._index.find([run.encode()]).get(run.encode(), ())
-        return self.changes(recorded(self._pages, run, sorted(s for _, s in places)), use)
+    def _indexed_uses(self, run: str) -> list[Dependency] | None:
+        if run not in self._used:
+            places = self._index.find([run.encode()]).get(run.encode(), ())
+            self._used[run] = recorded(self._pages, run, sorted(seq for _, seq in places))
+        return self._used[run]
 
-    def changes(self, used: list[Dependency] | None, use: str = "execution") -> str | None:
+    def _change(self, used: list[Dependency] | None, use: Use) -> str | None:
         if used is None:
-            return "the record of what the system used was erased or altered"
-        tracker, known = self._tracker, {(d.kind, d.name) for d in used}
-        changed = [
-            d
-            for d in used
-            if self._counts(d, use)
-            and not (d.kind == "process" and tracker.trusts_children)
-            and tracker.state(d.kind, d.name) != d.state
-        ]
-        if use != "judgment" and self._watched:
-            changed += [
-                d for d in tracker.at_load if d.bears_on(use) and (d.kind, d.name) not in known
-            ]
-        changes = dict.fromkeys(dependency.describe_change() for dependency in changed)
-        more = f" and {len(changes) - _NAMED} more" if len(changes) > _NAMED else ""
-        return ", ".join(list(changes)[:_NAMED]) + more or None
+            return RECORD_ERASED
+        at_load = () if use is Use.custom_verdict else self._relevant(self._tracker.at_load, use)
+        known = {d.subject for d in used}
+        return describe_changes(
+            differences(self._relevant(used, use), known, at_load, self._tracker.record)
+        )
 
-    def why_new(self, started: RunStarted) -> str:
+    def why_new(self) -> str:
         """Why the cache has nothing under a key: what differs from this system's last run."""
-        for run, entry in reversed(self._store.journal.runs.items()):
-            same = (entry.opened.project, entry.opened.system) == (
-                started.project,
-                started.system.name,
-            )
-            if not same or not entry.closed or entry.opened.imported:
-                continue
-            try:
-                with self._lock:
-                    last, _ = self._pages.event(run, 1)
-                    change = self.change_since(run)
-            except VerificationError:
-                return DAMAGED
-            if not isinstance(last, RunStarted) or last.key_id != started.key_id:
-                return "the project key changed"
-            if last.system.version != started.system.version:
-                return "the system's version changed"
-            if last.system.identity != started.system.identity:
-                return "the system's declaration changed"
-            return change or "not run before"
-        return "first run of this system"
+        run, started = next(self._earlier_runs(), None), self._started
+        if not run:
+            return "first run of this system"
+        try:
+            with self._lock:
+                last, _ = self._pages.event(run, 1)
+        except VerificationError:
+            return DAMAGED
+        if not isinstance(last, RunStarted) or last.key_id != started.key_id:
+            return "the project key changed"
+        if last.system.version != started.system.version:
+            return "the system's version changed"
+        if last.system.identity != started.system.identity:
+            return "the system's declaration changed"
+        if reason := self._doubt(Use.execution):
+            return reason
+        try:
+            with self._lock:
+                return self._change(self._indexed_uses(run), Use.execution) or "not run before"
+        except VerificationError:
+            return DAMAGED

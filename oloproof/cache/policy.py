@@ -12,6 +12,18 @@ from oloproof_events.run import CaseExecuted, StageExecuted
 from oloproof_events.vocabulary import CallStatus
 
 
+class Use(Enum):
+    """What is looked up, which decides the dependencies that count."""
+
+    execution = auto()
+    retrieve = auto()
+    generate = auto()
+    custom_verdict = auto()
+    """All count but the system's own files."""
+    model_verdict = auto()
+    """None count."""
+
+
 class Reuse(Enum):
     repeat = auto()
     """The result stands."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from oloproof.cache.lookup import Hit
-from oloproof.cache.policy import Miss
+from oloproof.cache.policy import Miss, Use
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.task import CaseTask, TaskContext
 
@@ -60,7 +60,7 @@ class Feed:
         cache, digest = context.cache if scope else None, context.key.digest
         while batch := list(islice(units, _TASKS)):
             keys = [digest(scope + suite.input_digest(c) + b"%d" % at) for c, at in batch if scope]
-            candidates = cache.candidates(keys) if cache else {}
+            candidates = cache.candidates(keys, Use.execution) if cache else {}
             for place, (case, replicate) in enumerate(batch):
                 key = keys[place] if keys else None
                 task = CaseTask(
@@ -77,5 +77,5 @@ class Feed:
                     if hit:
                         task.stored, task.verdicts, task.resumed = hit, verdicts, True
                 if cache and key in candidates and not task.resumed:
-                    task.stored = cache.take(key, candidates[key], "execution")
+                    task.stored = cache.take(key, candidates[key], Use.execution)
                 yield task

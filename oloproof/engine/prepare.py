@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
 
 from msgspec import Struct
 
-from oloproof.cache.hooks import listening
+from oloproof.cache.dependencies import Kind
 from oloproof.cache.tracker import Tracker
 from oloproof.config.plan import Plan
 from oloproof.config.pricing import PriceList
-from oloproof.datasets.reading import read_dataset
+from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.engine.budget import checked_prices
 from oloproof.engine.request import RunRequest
 from oloproof.engine.suite import Suite
@@ -51,9 +51,11 @@ def prepare(
     It calls nothing and records nothing. The rows are set aside in `folder`.
     """
     with ExitStack() as stack:
-        trackers = [Tracker(request.root, folder, key.digest) for _ in request.systems]
+        trackers = [
+            Tracker(request.root, key.digest, _dataset_files(request)) for _ in request.systems
+        ]
         for tracker in trackers:
-            stack.enter_context(listening(tracker))
+            stack.enter_context(tracker.watching())
         with request.locating():
             systems = _load_systems(request, trackers)
             _keep_apart([tracked.system for tracked in systems], warn)
@@ -72,20 +74,16 @@ def prepare(
         yield Prepared(systems, plan, suite, definitions, prices)
 
 
-@contextmanager
-def _importing(trackers: Sequence[Tracker]) -> Iterator[None]:
-    """A module is imported once however many systems use it, so every tracker hears of it."""
-    with ExitStack() as stack:
-        for tracker in trackers:
-            stack.enter_context(tracker.importing())
-        yield
+def _dataset_files(request: RunRequest) -> list[Path]:
+    path = request.dataset.path if isinstance(request.dataset, DatasetSource) else request.dataset
+    return [request.root / path] if isinstance(path, str | Path) else []
 
 
 def _load_systems(request: RunRequest, trackers: Sequence[Tracker]) -> list[TrackedSystem]:
-    systems = []
-    for make, tracker in zip(request.systems, trackers, strict=True):
-        with _importing([other for other in trackers if other is not tracker]):
-            systems.append(TrackedSystem(tracker.load(make), tracker))
+    made = zip(request.systems, trackers, strict=True)
+    systems = [TrackedSystem(tracker.load(make), tracker) for make, tracker in made]
+    for tracker, other in permutations(trackers, 2):
+        tracker.leave_out(other)
     return systems
 
 
@@ -109,11 +107,12 @@ def _load_evaluators(request: RunRequest, trackers: Sequence[Tracker]) -> None:
     for number, evaluator in enumerate(request.settings.evaluators):
         if not isinstance(evaluator, CustomEvaluator) or evaluator.function:
             continue
-        before = [{dependency.name for dependency in tracker.seen} for tracker in trackers]
-        with within("evaluators", number), _importing(trackers):
+        before = [set(tracker.record.latest) for tracker in trackers]
+        with within("evaluators", number), ExitStack() as watching:
+            for tracker in trackers:
+                watching.enter_context(tracker.running_user_code(of_evaluator=True))
             target = load(evaluator.callable, request.root, "callable")
         file = source_file(getattr(target, "function", target))
         for tracker, known in zip(trackers, before, strict=True):
-            tracker.scan_modules()
-            if file and tracker.name_of(file) not in known:
+            if file and (Kind.file, tracker.name_of(file)) not in known:
                 tracker.narrow(file, "judgment")

@@ -4,8 +4,9 @@ import threading
 
 from msgspec import json
 
+from oloproof.cache.changes import change_since_stop
 from oloproof.cache.dependencies import recorded
-from oloproof.cache.lookup import Cache, Hit, fetch
+from oloproof.cache.lookup import Hit, fetch
 from oloproof.cache.tracker import Tracker
 from oloproof.calls import Failure
 from oloproof.engine.suite import Suite
@@ -78,7 +79,7 @@ class ResumedWork:
             present[ref.digest] = bytes(SALT_BYTES) + json.encode(_STAND_INS[ref.category])
         return Hit(event, present, list(present.values()), Source(run, seq))
 
-    def adopt(self, started: RunStarted, suite: Suite, cache: Cache, tracker: Tracker) -> None:
+    def adopt(self, started: RunStarted, suite: Suite, tracker: Tracker) -> None:
         """Refuse, saying what changed, unless the new run is the same experiment."""
         parent = self._runs[0]
         before = parent.started
@@ -107,11 +108,10 @@ class ResumedWork:
                 )
         for run in self._runs:
             used = recorded(self._pages, run.run, run.dependencies_at)
-            watched = used and [d for d in used if d.kind != "process"]
-            if not changes and (change := cache.changes(watched)):
+            if not changes and (change := change_since_stop(used, tracker)):
                 changes.append(change)
             for dependency in used or ():
-                tracker.note(dependency)
+                tracker.record.note(dependency)
         if changes:
             raise ConfigError(
                 f"{parent.run} cannot be resumed: {'; '.join(changes)}. Undo that, or start afresh "

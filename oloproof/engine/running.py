@@ -100,8 +100,6 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
                 control.ended = True
             for session in sessions:
                 session.finish()
-        for tracked in prepared.systems:
-            tracked.tracker.remember(tracked.system)
     if control.error:
         raise control.error
     return [session.state for session in sessions]

@@ -9,6 +9,7 @@ from time import monotonic
 
 from msgspec import Struct, json
 
+from oloproof.cache.dependencies import Kind, as_event
 from oloproof.cache.lookup import Cache
 from oloproof.cache.policy import Miss
 from oloproof.engine.budget import Meter
@@ -29,7 +30,6 @@ from oloproof_events.content import Piece, keep_value
 from oloproof_events.run import (
     CHECKS,
     CacheMissed,
-    DependencySeen,
     RunEvent,
     RunStarted,
     StoppedEarly,
@@ -82,9 +82,9 @@ class Session:
         system, plan = tracked.system, prepared.plan
         self._run, self._started, self._tracker = context, started, tracked.tracker
         self._first: Batch = [started], pieces
-        self._cache = Cache(store, tracked.tracker, system, started.policy)
+        self._cache = Cache(store, tracked.tracker, system, started)
         if resumed:
-            resumed.adopt(started, prepared.suite, self._cache, tracked.tracker)
+            resumed.adopt(started, prepared.suite, tracked.tracker)
         system.open(control.warn)
         context.stack.callback(system.close)
         in_flight = system.concurrency or plan.settings.concurrency.system
@@ -117,7 +117,6 @@ class Session:
         self._writer = RunWriter.new(store, started.run)
         self._writer.on_block = control.written
         self._writer.sign = context.signer.sign if context.signer else None
-        self._noted = 0
 
     @property
     def state(self) -> RunState:
@@ -129,7 +128,9 @@ class Session:
             return None
         # Outputs from before a safeguard may have been drawn in a way that it rules out.
         # With the main source in the key, old versions of it never pile up under one key.
-        code = [tracker.state("file", tracker.name_of(file)) for file, _ in system.sources]
+        code = [
+            tracker.record.state(Kind.file, tracker.name_of(file)) for file, _ in system.sources
+        ]
         scope: list[object] = [CHECKS, self._started.system.identity, code]
         if any(metric.source == "cost_usd" for metric in self._started.metrics):
             scope.append(
@@ -151,36 +152,15 @@ class Session:
         self._writer.append([self._dependencies()])
 
     def _dependencies(self) -> Batch:
-        """Those not yet in the log. They are written no later than the results resting on them."""
-        tracker, tasks = self._tracker, self._tasks
-        tracker.scan_modules()
-        new = tracker.seen[self._noted :]
-        self._noted += len(new)
-        if new and not tasks.system.runs_here:
-            declared = set(map(tracker.name_of, tasks.system.code_paths))
-            custom = any(not caller.evaluator.models for caller in tasks.callers)
-            new = [
-                d if d.name in declared else d._replace(reach="judgment")
-                for d in new
-                if custom or d.name in declared
-            ]
         pieces: list[Piece] = []
-        events: list[RunEvent] = [
-            DependencySeen(
-                kind=d.kind,
-                name=keep_value(Category.system_config, d.name, pieces),
-                state=d.state,
-                reach=d.reach,
-            )
-            for d in new
-        ]
-        return events, pieces
+        new = self._tracker.take_new()
+        return [as_event(dependency, self._tasks.key, pieces) for dependency in new], pieces
 
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
         control, outbox, workers = self._run.control, self._tasks.outbox, self._workers
         for tracked in self._run.prepared.systems:
-            tracked.tracker.paused = tracked.tracker is not self._tracker
+            tracked.tracker.pause(tracked.tracker is not self._tracker)
         self._write_strays()
         self._feed.offer(cases)
         workers.start(min(self._threads, len(cases) * self._started.replicates))
@@ -209,13 +189,16 @@ class Session:
         """Decide and seal. A run stopped by an error is sealed undecided."""
         control, journal, state = self._run.control, self._run.store.journal, self.state
         self._write_strays()
+        self._tracker.finish()
+        if (left := self._dependencies())[0]:
+            self._writer.append([left])
         if control.error:
             self._writer.seal(RunStatus.RUN_ERROR, control.cause, control.error)
             return
         pieces: list[Piece] = []
         reasons = Counter(miss.reason for miss in self._tasks.misses[:])
         if unseen := reasons.pop(None, 0):
-            reasons[self._cache.why_new(self._started)] += unseen
+            reasons[self._cache.why_new()] += unseen
         misses: list[RunEvent] = [
             CacheMissed(count, keep_value(Category.system_config, reason, pieces))
             for reason, count in reasons.most_common()

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, json, structs
 
-from oloproof.cache.lookup import MODEL, Cache, Hit
-from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, reuse_of
+from oloproof.cache.lookup import Cache, Hit
+from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, Use, reuse_of
 from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps
 from oloproof.datasets.spool import decode_case
 from oloproof.engine.budget import Meter
@@ -266,7 +266,8 @@ class CaseTask(Struct, gc=False):
             shown, key = for_judges if info.judge else case, None
             if evaluator.reuses_verdicts:
                 read = json.encode([info.version, self.replicate, evaluator.read(shown)])
-                key, use = context.key.digest(read), MODEL if evaluator.models else "judgment"
+                key = context.key.digest(read)
+                use = Use.model_verdict if evaluator.models else Use.custom_verdict
                 if context.cache and self._reuse_verdict(number, context.cache.find(key, use)):
                     continue
             verdict = yield from caller.call(shown)
@@ -283,7 +284,7 @@ class CaseTask(Struct, gc=False):
         context = self.context
         given = json.encode([CHECKS, name, context.suite.input_digest(self.case), depends_on])
         key = self.key and context.key.digest(given)
-        stored = context.cache.find(key, name) if key and context.cache else UNSEEN
+        stored = context.cache.find(key, Use[name]) if key and context.cache else UNSEEN
         if isinstance(stored, Miss):
             if stored.failure_stands:
                 return Execution(status=CallStatus.ERROR, error=EARLIER_FAILURE)

@@ -15,6 +15,7 @@ from oloproof_events.journal import ContentErased, Erasure
 from oloproof_events.run import (
     CacheMissed,
     CaseListed,
+    DependencyKind,
     DependencySeen,
     RunSealed,
     SliceListed,
@@ -136,7 +137,7 @@ class Eraser:
             content = FreshContent(block.pieces)
             for event in events:
                 if isinstance(event, CacheMissed) or (
-                    isinstance(event, DependencySeen) and event.kind != "package"
+                    isinstance(event, DependencySeen) and event.kind is not DependencyKind.package
                 ):
                     name = str(content.value(refs(event)[0], ""))
                     if any(_may_quote(part, self._words) for part in name.split(", ")):

@@ -62,6 +62,8 @@ class System:
     """Its name in the log. Code asks for a capability below, and never for the kind."""
     runs_here: ClassVar[bool] = True
     """Its code runs in our process, so what it uses can be watched."""
+    starts_process: ClassVar[bool] = False
+    """It is a child process, which may read any file and variable."""
     stages: tuple[Stage, ...] = ()
     """The calls that make up a case, if there are several. Each is cached on its own."""
     artifacts_setting: ClassVar[str] = "records"
@@ -83,6 +85,8 @@ class System:
     known_params: frozenset[str] | None = None
     """The names in `params` that it reads, or None if it may read any."""
     code_paths: Sequence[Path] = ()
+    index_unversioned: bool = False
+    """It retrieves from an index that could be rebuilt without any declaration changing."""
     concurrency: int | None = None
     """How many calls may be in flight, where that is not the project's to say."""
 

@@ -30,11 +30,21 @@ def from_settings(settings: SystemSettings, root: Path) -> System:
     return CallableSystem(settings, function, root, imported=False)
 
 
-def from_object(target: Any, root: Path) -> System:
+def from_object(target: Any, root: Path, *, trusts_version: bool) -> System:
+    """It was loaded before we could watch, so only the caller can vouch for what it read then."""
     settings = getattr(target, DECLARED, None) or SystemSettings(name=name_of(target))
-    if settings.rag:
-        return StagedSystem(settings, _instance(target), root, imported=True)
-    return CallableSystem(settings, target, root, imported=True)
+    system = (
+        StagedSystem(settings, _instance(target), root, imported=True)
+        if settings.rag
+        else CallableSystem(settings, target, root, imported=True)
+    )
+    if not trusts_version:
+        needs = "" if system.version else "declare a `version` and "
+        system.not_reusable = (
+            f'the system was loaded before the run; {needs}pass cache="version" to reuse '
+            "its outputs"
+        )
+    return system
 
 
 def _instance(target: Any) -> Any:

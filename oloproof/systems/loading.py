@@ -29,23 +29,23 @@ def load(target: str, root: Path, *field: str) -> Any:
     if sys.path[0] != str(root):
         sys.path.insert(0, str(root))
     try:
-        found: Any = importlib.import_module(module_name)
+        loaded: Any = importlib.import_module(module_name)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         raise ConfigError(_import_problem(module_name, root, error), *field) from None
     own_file = root / f"{module_name}.py"
-    if own_file.is_file() and source_file(found) != own_file:
+    if own_file.is_file() and source_file(loaded) != own_file:
         raise ConfigError(
             f"the name {module_name} is taken by a library that is already loaded. Rename "
             f"{own_file.name}.",
             *field,
         )
     for name in attributes.split("."):
-        if not hasattr(found, name):
-            raise ConfigError(f"{module_name} has no '{name}'.{nearest(name, dir(found))}", *field)
-        found = getattr(found, name)
-    return found
+        if not hasattr(loaded, name):
+            raise ConfigError(f"{module_name} has no '{name}'.{nearest(name, dir(loaded))}", *field)
+        loaded = getattr(loaded, name)
+    return loaded
 
 
 def _import_problem(module_name: str, root: Path, error: BaseException) -> str:
@@ -116,11 +116,12 @@ def matched_files(root: Path, patterns: tuple[str, ...]) -> list[Path]:
     from glob import glob
 
     files: set[Path] = set()
-    for at, pattern in enumerate(patterns):
+    for position, pattern in enumerate(patterns):
         matches = [root / name for name in glob(pattern, root_dir=root, recursive=True)]
         inside = [path for match in matches for path in (match, *match.rglob("*"))]
-        found = {p for p in inside if p.is_file() and not GENERATED & {*p.parts}}
-        if not found:
-            raise ConfigError(f"'{pattern}' matches no file in {root}.", "code_paths", at)
-        files |= found
+        generated = GENERATED - {*root.parts}
+        matched = {p for p in inside if p.is_file() and generated.isdisjoint(p.parts)}
+        if not matched:
+            raise ConfigError(f"'{pattern}' matches no file in {root}.", "code_paths", position)
+        files |= matched
     return sorted(files)

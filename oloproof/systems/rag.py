@@ -106,16 +106,13 @@ class StagedSystem(PythonSystem):
         self._code = getattr(target, CODE, {}) if imported else {}
         self.unstored = [self._code, name_of(type(target))]
         self._identity = [dict(self.declaration), rag.object, name_of(type(target))]
+        self.index_unversioned = not rag.index_version
         self.declaration["rag"] = to_builtins(rag)
         first, second = (source_file(getattr(target, stage)) for stage in _STAGES)
         own = second not in (first, source_file(target))
         self.sources = [(file, None) for file in (source_file(target), first) if file]
         if second and own:
             self.sources = [*self.sources, (second, "generate")]
-
-    def open(self, warn: Callable[[str], None]) -> None:
-        if not self._rag.index_version:
-            warn("The system has no index_version, so the cache cannot tell when it is rebuilt.")
 
     def _stage(
         self, task: Task, stage: Stage, argument: Callable[[], Any], depends_on: object

@@ -160,6 +160,10 @@ def current_case() -> CaseRecorder:
     return recorder
 
 
+def in_case() -> bool:
+    return isinstance(current_scope.get(), CaseRecorder)
+
+
 def current_stage() -> Stage | None:
     recorder = current_scope.get()
     return recorder.stage if isinstance(recorder, CaseRecorder) else None

@@ -17,8 +17,6 @@ from oloproof import (
 )
 from oloproof.evaluators import ExactMatch, evaluator
 
-pytestmark = pytest.mark.fresh_processes
-
 OK = ExactMatch(criterion="ok")
 ROWS = [{"id": f"c{n}", "input": n, "expected": n} for n in range(10)]
 
@@ -89,7 +87,7 @@ def test_whatever_the_system_uses_is_noticed_and_named(project, tmp_path):
     assert "execution 15 hit/0 miss" in moved.cli("run", expect=0).out
     assert "STALE" not in moved.call("gate", expect=0).out
     moved.edit("prompts/system.txt", "0", "1")
-    assert "STALE: prompts/system.txt changed" in moved.call("gate", expect=0).out
+    assert "STALE: prompts/system.txt changed" in moved.call("gate", expect=3).out
     project.call("verify", expect=0)
 
 
@@ -147,10 +145,10 @@ class Counting:
         self.calls[str(n)] += 1
         return self.reply(n, self.calls[str(n)])
 
-    def run(self, dataset=ROWS, evaluators=(OK,), **options):
+    def run(self, dataset=ROWS, evaluators=(OK,), cache="version", **options):
         before = self.calls.total()
         self.result = evaluate(
-            system=self.system, dataset=dataset, evaluators=evaluators, **options
+            system=self.system, dataset=dataset, evaluators=evaluators, cache=cache, **options
         )
         return self.calls.total() - before
 
@@ -168,7 +166,7 @@ def test_any_change_to_the_declaration_is_a_miss_but_a_new_reference_is_not(proj
 
 def test_a_function_that_was_already_imported_is_reused_only_with_a_version(project):
     def run(function):
-        return evaluate(system=function, dataset=ROWS, evaluators=[OK])
+        return evaluate(system=function, dataset=ROWS, evaluators=[OK], cache="version")
 
     def shifted(by):
         return system(name="s", version="1")(lambda n: n + by)
@@ -281,7 +279,7 @@ def test_a_file_that_was_looked_for_and_now_exists_is_a_change(project):
 
 def test_a_new_variable_is_a_change_to_code_that_scans_them(project):
     app = "import os\ndef answer(n): return n + sum(k.startswith('BOT_') for k in os.environ)"
-    good_until(project, app, lambda: project.env.update(BOT_X="1"), "the set of variables changed")
+    good_until(project, app, lambda: project.env.update(BOT_X="1"), "the variable BOT_X changed")
 
 
 def test_another_working_folder_is_a_change_to_code_that_opens_a_relative_path(project):
@@ -304,6 +302,7 @@ def test_a_database_is_watched_with_its_write_ahead_log(project):
     good_until(project, app, lambda: db.execute("UPDATE t SET x = 1"), "kb.db-wal changed")
 
 
+@pytest.mark.fresh_processes
 def test_a_pool_of_processes_is_not_trusted(project):
     app = """
         from concurrent.futures import ProcessPoolExecutor
@@ -312,9 +311,11 @@ def test_a_pool_of_processes_is_not_trusted(project):
         def answer(n): return n + POOL.submit(read).result()
     """
     project.write("offset.txt", "0")
-    good_until(project, app, lambda: project.write("offset.txt", "1"), "starts a child process")
+    good_until(project, app, lambda: project.write("offset.txt", "1"), "offset.txt changed")
+    assert "starts a child process" in project.cli("run", expect=1).out
 
 
+@pytest.mark.fresh_processes
 def test_what_ordinary_apps_do_on_the_side_costs_no_call(project):
     app = """
         import logging, os, pathlib, platform, tempfile, urllib.request
@@ -360,7 +361,7 @@ def test_what_a_function_holds_when_it_is_declared_is_part_of_it(project):
         return answer
 
     def run(function):
-        result = evaluate(system=function, dataset=ROWS, evaluators=[OK])
+        result = evaluate(system=function, dataset=ROWS, evaluators=[OK], cache="version")
         return result.metrics[0].estimate, result.run.cache_counts.execution_hits
 
     good = make({"shift": 0})
@@ -376,6 +377,7 @@ def test_two_systems_that_are_declared_alike_never_share_answers(project):
         baseline_system=good.system,
         dataset=ROWS,
         evaluators=[OK],
+        cache="version",
         policy={"rules": [{"id": "r", "metric": "ok", "kind": "non_inferiority", "margin": 0.1}]},
     )
     assert result.gate.exit_code == 1
@@ -408,4 +410,5 @@ def test_a_stage_that_crashed_is_not_redrawn_by_a_setting_that_leaves_it_the_sam
     strict = [ExactMatch(criterion="ok", on_execution_error="fail")]
     for top_k in 3, 4:
         rag_system(name="s", version="1", depth=5, top_k=top_k, index_version="1")(Stages)
-        assert evaluate(system=Stages(), dataset=ROWS, evaluators=strict).metrics[0].estimate == 0.6
+        result = evaluate(system=Stages(), dataset=ROWS, evaluators=strict, cache="version")
+        assert result.metrics[0].estimate == 0.6

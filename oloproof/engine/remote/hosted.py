@@ -11,7 +11,6 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from oloproof.cache.hooks import listening
 from oloproof.cache.tracker import Tracker
 from oloproof.calls import Call, Failure
 from oloproof.capture.calls import ModelCall
@@ -21,7 +20,6 @@ from oloproof.capture.tape import TapeSetup
 from oloproof.engine.control import Control
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
 from oloproof.errors import ConfigError, TransientError
-from oloproof.files.folders import STORE_FOLDER
 from oloproof.lifetime import die_with, end_fork, leave
 from oloproof.masking import register_settings
 from oloproof.systems.building import from_settings
@@ -138,21 +136,18 @@ def main() -> None:
     dead_mans_switch = _DeadMansSwitch()
     die_with(int(sys.argv.pop()), dead_mans_switch.press)
     order: LoadRequest = pickle.load(asks)
-    root, reported = Path(order.root), 0
+    root = Path(order.root)
     served = ServedModels()
     strays: list[ModelCall] = []
 
     def send(answer: CallResult) -> None:
-        nonlocal reported
-        tracker.scan_modules()
-        answer.used = tracker.seen[reported:]
-        reported += len(answer.used)
+        answer.used = tracker.take_new()
         answer.strays = [strays.pop(0) for _ in range(len(strays))]
         pickle.dump(answer, answers)
         answers.flush()
 
-    tracker = Tracker(root, root / STORE_FOLDER, bytes)
-    with capturing(strays.append), listening(tracker):
+    tracker = Tracker(root, bytes)
+    with capturing(strays.append), tracker.watching():
         try:
             if order.engine != VERSION:
                 raise ConfigError(f"it has Oloproof {VERSION}, not {order.engine}.")
@@ -166,7 +161,7 @@ def main() -> None:
         dead_mans_switch.limit_s = order.timeout_s + _FROZEN_S
         while asks.peek(1):
             call = _HostedCall(system, pickle.load(asks), served, send)
-            with tracker.importing():
+            with tracker.running_user_code():
                 answer = call.run()
             call.answer(answer)
     leave(0, with_descendants=True)

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from msgspec import json
 
-from oloproof.cache.dependencies import Dependency
+from oloproof.cache.dependencies import ACTS, Dependency, Kind
 from oloproof.cache.hooks import unheard
 from oloproof.cache.tracker import Tracker
 from oloproof.calls import Call, CallTimeout
@@ -30,14 +30,14 @@ _MACHINE_VARIABLE = re.compile(
 )
 
 
-def _chosen_here(kind: str, name: str) -> bool:
+def _chosen_here(kind: Kind, name: str) -> bool:
     """Whether this machine has a value for it that selects a system, and not just a machine."""
-    if kind == "variable":
+    if kind is Kind.variable:
         value = os.environ.get(name)
         return not (
             value is None or is_credential(name, value) or _MACHINE_VARIABLE.fullmatch(name)
         )
-    return kind == "file" and os.path.isfile(name) and not name.startswith("/etc/")
+    return kind is Kind.file and os.path.isfile(name) and not name.startswith("/etc/")
 
 
 class HostPool(Protocol):
@@ -152,31 +152,36 @@ class Placement:
 
     def _check(self, host: str, used: Sequence[Dependency]) -> None:
         done = self._checked.get(host, 0)
-        new, tracker = used[done:], self._tracker
-        self._written.update(d.name for d in new if d.state is None)
+        new, record = used[done:], self._tracker.record
+        self._written.update(d.name for d in new if not d.state)
         for dependency in new:
             kind, name, plain, _ = dependency
-            state = plain and tracker.keyed(plain)
-            if state and name in self._written:
-                continue
-            if state and kind != "process" and state != tracker.state(kind, name):
-                copied = kind == "file" and not os.path.isabs(name) and self._own_files
-                if kind == "package" or copied or name.endswith(".py"):
-                    raise ConfigError(
-                        f"The code of {host.partition('#')[0]} differs from this project's, in "
-                        f"{name}. Give every worker the same files and packages."
-                    )
-                with unheard():
-                    selects_another_system = self._own_files and _chosen_here(kind, name)
-                if selects_another_system:
-                    raise ConfigError(
-                        f"The {kind} {name} differs on {host.partition('#')[0]}, so the run would "
-                        "measure another system than the one here. Make it the same on every "
-                        "worker, or remove it here."
-                    )
-                self._warn(
-                    f"A worker has another {name} than this machine, "
-                    "so the cache will not reuse this run."
-                )
-            tracker.note(dependency._replace(state=state))
+            if kind is Kind.data and name not in record.data_files():
+                continue  # such as the dataset, which a host does not know for ours
+            state = plain and record.keyed(plain)
+            is_given = state and kind not in ACTS and name not in self._written
+            if is_given and state != record.state(kind, name):
+                self._object_to(dependency, host.partition("#")[0])
+            record.note(dependency._replace(state=state))
         self._checked[host] = done + len(new)
+
+    def _object_to(self, differing: Dependency, host: str) -> None:
+        kind, name = differing.subject
+        copied = kind is Kind.file and not os.path.isabs(name) and self._own_files
+        if kind is Kind.package or copied or name.endswith(".py"):
+            raise ConfigError(
+                f"The code of {host} differs from this project's, in {name}. Give every worker "
+                "the same files and packages."
+            )
+        with unheard():
+            selects_another_system = self._own_files and _chosen_here(kind, name)
+        if selects_another_system:
+            raise ConfigError(
+                f"The {kind} {name} differs on {host}, so the run would measure another system "
+                "than the one here. Make it the same on every worker, or remove it here."
+            )
+        if kind is not Kind.scanned_variable:
+            self._warn(
+                f"On a worker, {differing.describe()} is not as it is here, so the cache will not "
+                "reuse this run."
+            )
