@@ -59,9 +59,9 @@ def with_our_values(folder, target):
         case["steps"].insert(3, {"copy": ["next.yaml", "oloproof.yaml"]})
         steps.insert(3, {})
     if folder.name == "sdk":
-        # A crash stands, so it is a hit too.
+        # The SDK reuses outputs only with cache="version".
         facts = (target / "rows.jsonl").read_text("utf-8")
-        (target / "rows.jsonl").write_text(facts.replace("[23,23]", "[24,23]"), "utf-8")
+        (target / "rows.jsonl").write_text(facts.replace("[23,23]", "[0,23]"), "utf-8")
     (target / "case.json").write_text(json.dumps(case), "utf-8")
     (target / "expect.json").write_text(json.dumps(steps), "utf-8")
     return target

@@ -26,6 +26,7 @@ def reporting(n):
 def run(judge, target=silent, cases=10, **options):
     rows = [{"id": f"c{n}", "input": n} for n in range(cases)]
     options = {"project": "test", "concurrency": ONE_AT_A_TIME, "pricing": PRICES} | options
+    options.setdefault("cache", "version")
     return evaluate(system=target, dataset=rows, evaluators=[judge], **options)
 
 

@@ -55,6 +55,7 @@ def run_marked():
             evaluator(criterion="ok")(lambda case: Explained(True, marker("judge_rationales")))
         ],
         slices=["metadata.who", "first_tool"],
+        cache="version",
         policy={"rules": [{"id": "r", "metric": "ok", "min": 0.9}]},
     )
 

@@ -11,11 +11,11 @@ from harness import posix_only, wait_until
 pytestmark = [posix_only, pytest.mark.fresh_processes]
 
 GATED = """
-    import os, time
+    import posix, time
     def answer(n):
         with open("calls.log", "a") as log:
             print(n, file=log)
-        while n >= 10 and os.path.exists("hold"):
+        while n >= 10 and posix.access("hold", 0):  # unwatched, so removing it is no change
             time.sleep(0.01)
         return 1 / (n - 3) and n
 """

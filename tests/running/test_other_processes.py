@@ -14,7 +14,7 @@ pytestmark = posix_only
 NATIVE = """
     import ctypes, os, pathlib
     from oloproof import TransientError, current_case
-    tried = pathlib.Path(os.environ["SCRATCH"], "tried")
+    tried = os.path.join(os.environ["SCRATCH"], "tried")
 
     def answer(n):
         if n == 1:
@@ -23,8 +23,8 @@ NATIVE = """
             os.kill(os.getpid(), 9)
         if n == 3:
             raise KeyError(n)
-        if n == 4 and not tried.exists():
-            tried.touch()
+        if n == 4 and not os.path.isdir(tried):
+            os.mkdir(tried)
             raise TransientError("busy", retryable=True)
         print("noise")
         current_case().usage(input_tokens=n)
