@@ -65,6 +65,7 @@ class StoredReply(Record, frozen=True, kw_only=True):
     media_type: str | None = None
     should_retry: str | None = None
     """The server's advice to the client, which decides whether an SDK sends the request again."""
+    first_byte_ms: float | None = None
     body: str = ""
     binary: bool = False
     """The body is not UTF-8, so each of its characters stands for one byte."""

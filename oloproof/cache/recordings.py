@@ -1,11 +1,11 @@
 """The model calls of earlier runs that a run may replay.
 
 The first recording of a request stands, good or bad, so that rerunning redraws nothing. Only a
-whole run without the cache replaces it, and it lapses after `LIFETIME`.
+run of the whole suite without the cache replaces it, and it lapses after `LIFETIME`.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from itertools import compress
 
@@ -32,14 +32,20 @@ _decode_reply = json.Decoder(StoredReply).decode
 
 class _RecordedRun(Struct, frozen=True):
     id: str
-    replaces: bool
-    """It drew every case afresh."""
+    is_fresh: bool
+    """It drew each of its cases afresh."""
 
 
 class Recordings:
-    """Threads may share this. `prefers_passes` is false if some rule is helped by failures."""
+    """Threads may share this. `suite` gives the fingerprints of the cases that are being run, and
+    `prefers_passes` is false if some rule is helped by failures."""
 
-    def __init__(self, store: ProjectStore, *, prefers_passes: bool) -> None:
+    def __init__(
+        self, store: ProjectStore, suite: Callable[[], Iterable[bytes]], *, prefers_passes: bool
+    ) -> None:
+        self._suite = suite
+        self._left_out: dict[str, set[bytes]] = {}
+        self._replaced: dict[tuple[str, str], bool] = {}
         self._store, self._prefers_passes = store, prefers_passes
         self._index, self._pages = CacheIndex(store), Pages(store)
         self._is_empty = self._index.is_empty()
@@ -92,15 +98,32 @@ class Recordings:
         return event, content
 
     def _standing(self, newest_first: Sequence[tuple[int, int]]) -> list[Source]:
-        sources = []
+        sources: list[Source] = []
+        fresh_runs: list[str] = []
         for stream, seq in newest_first:
             if stream not in self._runs:
                 self._runs[stream] = self._described(self._store.stream_name(stream))
-            if run := self._runs[stream]:
+            run = self._runs[stream]
+            if run and not any(self._replaces(fresh, run.id) for fresh in fresh_runs):
                 sources.append(Source(run.id, seq))
-                if run.replaces:
-                    break
+                fresh_runs += [run.id] * run.is_fresh
         return sources[::-1]
+
+    def _replaces(self, fresh: str, earlier: str) -> bool:
+        """Not if the fresh run left out cases that the earlier one had and that are being run now,
+        since it may have been made of the failures alone."""
+        if (fresh, earlier) not in self._replaced:
+            if fresh not in self._left_out:
+                self._left_out[fresh] = set(self._suite()).difference(self._cases(fresh))
+            left_out = self._left_out[fresh]
+            self._replaced[fresh, earlier] = not left_out or left_out.isdisjoint(
+                self._cases(earlier)
+            )
+        return self._replaced[fresh, earlier]
+
+    def _cases(self, run: str) -> Iterable[bytes]:
+        state = self._state(run)
+        return map(state.fingerprint, range(len(state.ids))) if state else ()
 
     def _described(self, run: str) -> _RecordedRun | None:
         entry = self._store.journal.runs.get(run)
@@ -113,8 +136,8 @@ class Recordings:
         except VerificationError:
             return None
         is_whole = entry.closed.status in (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
-        is_fresh = isinstance(started, RunStarted) and not started.uses_cache
-        return _RecordedRun(run, is_whole and is_fresh)
+        uncached = isinstance(started, RunStarted) and not started.uses_cache
+        return _RecordedRun(run, is_whole and uncached)
 
     def _state(self, run: str) -> RunState | None:
         """Folding a run checks its whole chain."""

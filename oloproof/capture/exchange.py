@@ -6,7 +6,7 @@ A client's hook wraps the request in a `ClientRequest` and hands it to `send` or
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
+from math import inf
 from typing import Any
 
 from msgspec import json, structs
@@ -73,6 +73,7 @@ class Exchange:
         self._address, self._thread = address, threading.get_ident()
         self._head: tuple[int | None, str | None, str | None] = None, None, None
         self._decompress: Callable[[bytes], bytes] | None = None
+        self._first_byte_ms: float | None = None
         self._unfinished = [True]
         self._waiting_since: float | None = None
         self._start = time.perf_counter()
@@ -158,6 +159,11 @@ class Exchange:
         if reply is None:
             self.replaying, tape.result.failure_stands = StoredReply(), True
             raise ReplayInterrupt
+        limit_ms = (self.request.timeout_s or inf) * 1000
+        if (reply.first_byte_ms or 0) > limit_ms:  # the client's time-out has been lowered
+            tape.skipped.append((recording.started_ms, recording.started_ms + limit_ms))
+            self.replaying = StoredReply(error=("ReadTimeout", "timed out"))
+            return
         call.source, call.status, call.reply = recording.source, recording.status, reply
         call.latency_ms = recording.latency_ms
         if recording.status is Status.ABANDONED:
@@ -194,7 +200,10 @@ class Exchange:
         self, status: int, headers: Any, decompress: Callable[[bytes], bytes] | None = None
     ) -> None:
         self._head = status, headers.get("content-type"), headers.get("x-should-retry")
-        self._decompress = decompress
+        self._decompress, self._first_byte_ms = decompress, self._elapsed_ms()
+
+    def _elapsed_ms(self) -> float:
+        return round((time.perf_counter() - self._start) * 1000, 3)
 
     def ended(self) -> None:
         """The body was read to its end. A replayed reply raises here what the recorded one did."""
@@ -271,7 +280,7 @@ class Exchange:
         self, status: Status, error: tuple[str, str] | None, timeout_s: float | None
     ) -> None:
         call, (http_status, media_type, should_retry) = self.call, self._head
-        call.latency_ms = round((time.perf_counter() - self._start) * 1000, 3)
+        call.latency_ms = self._elapsed_ms()
         data = b"".join(self.chunks)
         if call.protocol is ModelProtocol.other:
             data = b""
@@ -285,6 +294,7 @@ class Exchange:
             http_status=http_status,
             media_type=media_type,
             should_retry=should_retry,
+            first_byte_ms=self._first_byte_ms,
             body=text,
             binary=binary,
             error=error,
@@ -325,7 +335,7 @@ class Exchange:
         if without_credentials(said) != said:
             body, call.voids_route = without_credentials(said) or MASK, True
         elif (cleaned := without_credentials(body)) != body:
-            body, call.voids_route = cleaned, call.status is Status.OK
+            body, call.voids_route = cleaned, (call.reply.http_status or 0) < 300
         elif call.status is not Status.OK and (call.reply.http_status or 0) >= 400:
             body = masked(body)
         if body is not call.reply.body:
@@ -364,8 +374,11 @@ def _begin(request: ClientRequest, owner: scope.CallScope | None) -> Exchange | 
     wire, body = address.wire if address else None, b""
     fields: dict[str, Any] = {}
     if wire and wire.one_of:
-        with suppress(ValueError):
+        try:
             fields = _decode(body := request.body())
+        except ValueError:
+            if tape:  # such as a compressed body, which may well be a model call
+                tape.result.complete = False
     if not address or not wire or (wire.one_of and not any(map(fields.__contains__, wire.one_of))):
         if tape and tape.reply_ids:
             tape.notice_ids(request.url)
@@ -377,7 +390,7 @@ def _begin(request: ClientRequest, owner: scope.CallScope | None) -> Exchange | 
             register_settings(fields.get(name), name)
     call = ModelCall(
         protocol=wire.protocol,
-        url=address.url,
+        url=without_credentials(address.url),
         host=f"{address.host}:{address.port}",
         model=model if isinstance(model, str) else None,
         request=mask_json(body).decode(),

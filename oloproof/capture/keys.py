@@ -1,6 +1,7 @@
 """What makes two requests the same request."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import blake2b
@@ -20,6 +21,9 @@ _AMBIENT_HEADERS = re.compile(
     r"|.*(trace|idempotency|(request|correlation|session|conversation)[-_]?id).*"
 )
 _CREDENTIAL_HEADERS = re.compile(r"(proxy-)?authorization|cookie|.*(api-?key|-token)")
+_MOST_VALUES = 100
+"""A header with more values than this is signed afresh each time, as AWS's are, and is no key."""
+_values_met: Counter[str] = Counter()
 _encode = json.Encoder().encode
 
 
@@ -31,7 +35,8 @@ def _selects_behaviour(name: str, value: str) -> bool:
     if _AMBIENT_HEADERS.fullmatch(name):
         return False
     if _CREDENTIAL_HEADERS.fullmatch(name) or is_credential(name, value):
-        if not value.startswith("AWS4-"):  # a signature, which is new for each request
+        _values_met[name] += 1
+        if _values_met[name] <= _MOST_VALUES and not value.startswith("AWS4-"):
             register_credential(value)
         return False
     return True

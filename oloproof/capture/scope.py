@@ -1,7 +1,8 @@
 """Whose call is it? The case in hand follows the app into its tasks and thread pools."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,8 @@ sending: ContextVar[bool | None] = ContextVar("oloproof_sending", default=None)
 on_model_call: list[Callable[[bool], None]] = []
 """Each is called as a system starts a model call, with whether the call can be replayed."""
 stray_listeners: list[Callable[["ModelCall"], None]] = []
+if hasattr(os, "register_at_fork"):  # a forked child must not read the parent's store
+    os.register_at_fork(after_in_child=stray_listeners.clear)
 
 
 def in_replayable_call() -> bool:
@@ -54,4 +57,5 @@ def capturing(on_stray: Callable[["ModelCall"], None]) -> Iterator[None]:
     try:
         yield
     finally:
-        stray_listeners.remove(on_stray)
+        with suppress(ValueError):  # in a forked child
+            stray_listeners.remove(on_stray)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from hashlib import blake2b
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -97,6 +98,7 @@ class Tape:
 
     def key_for(self, request: bytes) -> bytes:
         """Each call takes the lowest number that no equal request has, and so a draw of its own."""
+        request = blake2b(request, digest_size=32).digest()
         with self._lock:
             number = 0
             while (key := self._key(request, number)) in self._keys:
@@ -129,7 +131,7 @@ class Tape:
         for unfinished in self.open_calls[:]:
             unfinished.cut_off(timed_out)
         result.added_ms = self.added_ms()
-        result.complete = Strays.count == self._strays_before
+        result.complete &= Strays.count == self._strays_before
         limit_ms = self.timeout_s * 1000
         if timed_out:
             self._blame_the_time_limit(limit_ms)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from oloproof.capture.calls import ModelCall
 from oloproof.capture.protocols.base import Json, ToolCall, ToolResult
 from oloproof.capture.spans import Span, SpanKind
+from oloproof_events.model_calls import ModelCallStatus
 
 _UNNAMED_AGENT = "main"
 
@@ -47,6 +48,8 @@ def _steps_of_calls(calls: Sequence[ModelCall]) -> list[_Step]:
                 error = "the tool reported an error" if result.failed else None
                 fields = _result_fields(asked.fields, result.result, error)
                 steps.append(_Step(call.sent_ms, asked.span_id, fields))
+        if call.status not in (ModelCallStatus.OK, ModelCallStatus.ABANDONED):
+            continue  # the app could not act on a reply that broke off
         said = _said(call.parsed.text, call.parsed.tool_calls, call.sent_ms, call.span_id)
         steps += said
         unanswered += [step for step in said if step.fields["kind"] == "tool_call"]

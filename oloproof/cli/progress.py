@@ -39,7 +39,7 @@ class ProgressDisplay(Control):
             out().json_lines(block.lines)
 
     def _status(self, state: RunState, elapsed: float) -> str:
-        done = cases_done(state)
+        done = cases_done(state, self.verdicts_held)
         rate = done / elapsed
         pace, unit = (rate * 60, "min") if 0 < rate < 1 else (rate, "s")
         parts = [f"{done:,}/{state.units:,}", f"{pace:,.{0 if pace >= 10 else 1}f}/{unit}"]
@@ -64,7 +64,9 @@ class ProgressDisplay(Control):
             return err().line(status)
         if self._bar is None:
             self._bar = _open_bar(state.units)
-        self._bar.update(0, completed=cases_done(state), description=status, refresh=True)
+        self._bar.update(
+            0, completed=cases_done(state, self.verdicts_held), description=status, refresh=True
+        )
         return None
 
     def close(self) -> None:

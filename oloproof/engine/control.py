@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from oloproof.engine.call_board import CallBoard
 
 
-def cases_done(state: RunState) -> int:
+def cases_done(state: RunState, verdicts_held: int = 0) -> int:
     """The cases that have run, less those that the judges are still working on."""
     judges = sum(evaluator.judge for evaluator in state.started.evaluators)
-    return max(state.executed - ceil(state.judgments_owed / max(judges, 1)), 0)
+    return max(state.executed - ceil((state.judgments_owed - verdicts_held) / max(judges, 1)), 0)
 
 
 class Control:
@@ -39,6 +39,8 @@ class Control:
         self.error: BaseException | None = None
         self.signal: int | None = None
         self.interrupted = False
+        self.verdicts_held = 0
+        """Cached verdicts that wait only for the check of their judge's model."""
         self.ended = False
         """The run takes no more results."""
         self._warned: set[str] = set()

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from time import monotonic
@@ -15,13 +15,14 @@ from oloproof.cache.policy import Miss
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.feed import Feed
+from oloproof.engine.held_verdicts import HeldVerdicts
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.prepare import Prepared, TrackedSystem
 from oloproof.engine.recording import RunCapture
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.task import OpenEvaluator, TaskContext
-from oloproof.engine.workers import Workers
+from oloproof.engine.workers import Unit, Workers
 from oloproof.evaluators.base import CallingEvaluator, Services
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
@@ -102,6 +103,7 @@ class Session:
             callers=context.evaluators,
             slices=SliceNumbers(plan.settings.slices, plan.dimensions, store.key),
             outbox=outbox,
+            held=HeldVerdicts(),
             replicates=started.replicates,
             call_log=partial(context.capture.log, system, outbox),
             meter=context.meter,
@@ -113,7 +115,6 @@ class Session:
         unused = "a signed run uses no cache" if context.signer else "the cache was not to be used"
         why_not = system.not_reusable if started.uses_cache else unused
         self._feed = Feed(tasks, started.replicates, self._scope(), resumed, Miss(why_not))
-        self._workers = Workers(self._feed.take, context.meter.admit, control, tasks.outbox.wake)
         self._writer = RunWriter.new(store, started.run)
         self._writer.on_block = control.written
         self._writer.sign = context.signer.sign if context.signer else None
@@ -158,12 +159,26 @@ class Session:
 
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
-        control, outbox, workers = self._run.control, self._tasks.outbox, self._workers
         for tracked in self._run.prepared.systems:
             tracked.tracker.pause(tracked.tracker is not self._tracker)
         self._write_strays()
         self._feed.offer(cases)
-        workers.start(min(self._threads, len(cases) * self._started.replicates))
+        self._work(self._feed.take, len(cases) * self._started.replicates)
+        standing, stale = self._tasks.held.release()
+        # After a stop, some may be of cases whose results were never written.
+        written = (
+            e for e in standing if self.state.calls[e.case * self._started.replicates + e.replicate]
+        )
+        if standing:
+            self._writer.append(([event], []) for event in written)
+        if stale:
+            self._work(partial(next, iter(stale), None), len(stale))
+        self._run.capture.share(self.state)
+
+    def _work(self, take: Callable[[], Unit | None], units: int) -> None:
+        control, outbox = self._run.control, self._tasks.outbox
+        workers = Workers(take, self._run.meter.admit, control, outbox.wake)
+        workers.start(min(self._threads, units))
         give_up = None
         while workers.busy or not outbox.empty:
             with outbox.taken(_TICK_S) as batches:
@@ -171,12 +186,12 @@ class Session:
                     self._writer.append([self._dependencies(), *batches])
             self._write_strays()
             workers.watch()
+            control.verdicts_held = len(self._tasks.held)
             control.progress(self.state)
             if control.interrupted:
                 give_up = give_up or monotonic() + _GRACE_S
                 if monotonic() > give_up:
                     break
-        self._run.capture.share(self.state)
 
     def _write_strays(self) -> None:
         if batches := self._run.capture.strays(self._tasks.system, self._tasks.outbox):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, json, structs
@@ -11,6 +12,7 @@ from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, Use, reuse_of
 from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps
 from oloproof.datasets.spool import decode_case
 from oloproof.engine.budget import Meter
+from oloproof.engine.held_verdicts import HeldVerdict, HeldVerdicts
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.suite import Suite
@@ -84,6 +86,7 @@ class TaskContext(Struct, kw_only=True):
     """None when the cache is not to be read."""
     seats: threading.Semaphore | None
     """Limits the system's calls, where there are more workers than it allows."""
+    held: HeldVerdicts
     replicates: int
     call_log: "Callable[[], CallLog]"
     """Made when it is first needed, since most of recording is never loaded otherwise."""
@@ -268,15 +271,36 @@ class CaseTask(Struct, gc=False):
                 read = json.encode([info.version, self.replicate, evaluator.read(shown)])
                 key = context.key.digest(read)
                 use = Use.model_verdict if evaluator.models else Use.custom_verdict
-                if context.cache and self._reuse_verdict(number, context.cache.find(key, use)):
+                hit = context.cache.find(key, use) if context.cache else None
+                if isinstance(hit, Hit) and self._take_cached(caller, shown, key, hit):
                     continue
-            verdict = yield from caller.call(shown)
-            for spent in verdict.models:
-                if spent.usage:
-                    context.meter.spend(spent.usage, evaluator.models[spent.stage])
-            self._add_verdict(number, info, verdict, key)
-            if info.judge:
-                self._save(costly=True)
+            yield from self._ask(caller, shown, key)
+
+    def _take_cached(self, caller: OpenEvaluator, case: ExecutedCase, key: bytes, hit: Hit) -> bool:
+        held, number, event = self.context.held, caller.number, hit.event
+        if not isinstance(event, CaseJudged) or (event.models and held.is_stale(number, event)):
+            return False
+        if not event.models or self.resumed or not held.should_hold(number, event):
+            return self._reuse_verdict(number, hit)
+        # A task of its own, since several verdicts on this case may be made again at once.
+        again = partial(
+            structs.replace(self, stored=UNSEEN, events=[], pieces=[])._ask, caller, case, key
+        )
+        event = self._reuse(hit, event, evaluator=number)
+        size = len(self.row) + len(case.execution.data)
+        held.hold(HeldVerdict(self.case, self.replicate, event, again), size)
+        return True
+
+    def _ask(self, caller: OpenEvaluator, case: ExecutedCase, key: bytes | None) -> Steps[None]:
+        context = self.context
+        verdict = yield from caller.call(case)
+        context.held.note_live(caller.number, verdict.models)
+        for spent in verdict.models:
+            if spent.usage:
+                context.meter.spend(spent.usage, caller.evaluator.models[spent.stage])
+        self._add_verdict(caller.number, caller.info, verdict, key)
+        if caller.info.judge or caller.evaluator.models:
+            self._save(costly=True)
 
     def stage(
         self, name: Stage, depends_on: object, run: Callable[[], Steps[Execution]]

@@ -18,6 +18,7 @@ from model_apps import ask, asking, client, counts, executions, outputs, run, us
 from oloproof.cache import recordings
 from oloproof.evaluators import ExactMatch
 from oloproof.store.signing import KEY_VARIABLE, Signer
+from provider_mocks import Said, judge_server, rubric_judge, verdict
 
 
 def quoting(**options):
@@ -130,6 +131,8 @@ def test_only_a_whole_run_without_the_cache_replaces_recordings(server):
     run(app, replay="never")
     stopped = run(app, cache=False, budget={"model_calls": 1}, concurrency={"system": 1})
     assert stopped.run.completeness == "PARTIAL" and outputs(run(app)) == first
+    run(app, 2, cache=False)
+    assert outputs(run(app)) == first, "those two may have been picked for failing"
     fresh = outputs(run(app, cache=False))
     assert fresh != first and outputs(run(app)) == fresh
 
@@ -274,6 +277,7 @@ def test_a_replayed_call_counts_its_recorded_time(server):
     run(app, 1, metrics=metrics, policy={"rules": [{"id": "fast", "metric": "p50", "max": 9}]})
     assert waits[2] >= 0.25, "where a rule reads latency, the app really waits"
     assert outputs(run(oloproof.system(timeout_s=0.2)(app), 1)) == ["CallTimeout"]
+    assert outputs(run(asking(timeout=0.2), 1)) == ["APITimeoutError"]
 
 
 def test_erasing_the_failures_does_not_redraw_them(server, project):
@@ -350,3 +354,25 @@ def test_an_app_that_now_reads_a_stream_to_its_end_gets_a_whole_one(server):
     pause.set()
     assert counts(run(reading(1), 1)) == (0, 1, 1)
     assert outputs(run(reading(9), 1)) == ['"stop"']
+
+
+def test_a_judges_cached_verdicts_are_checked_whenever_it_is_called_anyway(project):
+    served = ["judge-1"]
+
+    def answer(asked):
+        return Said(verdict(served[0] == "judge-1"), model=served[0])
+
+    with judge_server(answer) as judge:
+
+        def passed(cases):
+            judge.requests.clear()
+            [metric] = run(
+                lambda q: q, cases, [rubric_judge(judge)], concurrency={"system": 1}
+            ).metrics
+            return metric.estimate, len(judge.requests)
+
+        assert (passed(5), passed(6)) == ((1, 5), (1, 1))
+        served[0] = "judge-2"
+        assert passed(6) == (1, 0), "nothing is spent on the check alone"
+        assert (passed(7), passed(7)) == ((0, 7), (0, 0))
+    project.call("verify", expect=0)

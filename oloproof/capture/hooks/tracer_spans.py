@@ -4,7 +4,7 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from oloproof.capture.scope import current_scope
+from oloproof.capture.scope import current_scope, watching
 
 
 def hook(trace: ModuleType) -> None:
@@ -12,7 +12,7 @@ def hook(trace: ModuleType) -> None:
 
     @wraps(plain)
     def start(span: Any, *args: Any, **options: Any) -> Any:
-        scope = current_scope.get()
+        scope = current_scope.get() if watching() else None
         if scope and (tape := scope.open_tape()) and not tape.closed:
             tape.spans.append(span)
         return plain(span, *args, **options)
