@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from model_stand_in import ModelStandIn
 
 from harness import posix_only, wait_until
 
@@ -152,3 +153,22 @@ def test_a_run_that_loses_its_last_worker_stops_and_resumes(project, tmp_path, m
     assert "no worker" in " ".join(err.split())
     project.cli("resume", expect=0)
     assert project.metric()["n_observed"] == 400
+
+
+def test_a_cluster_records_and_replays_model_calls(project, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    app = """
+        import httpx
+
+        def answer(n):
+            reply = httpx.post("URL/api/chat", json={"model": "chat", "n": n}, verify=False)
+            return n if reply.is_success else None
+    """
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with ExitStack() as stack:
+        model, address = stack.enter_context(ModelStandIn()), scheduler(stack, tmp_path)
+        stack.enter_context(dask("worker", address, "--nthreads", "2", "--no-nanny", cwd=tmp_path))
+        project.set_up(app.replace("URL", model.url), system={"replay": "always"})
+        assert "30 live, 0 replayed" in project.cli("run", "--cluster", address, expect=0).out
+        assert "0 live, 30 replayed" in project.cli("run", "--cluster", address, expect=0).out
+        assert len(model.requests) == 31

@@ -1,6 +1,10 @@
 """Erased content leaves the workspace, does not come back, and changes no decision."""
 
+import httpx
+from model_stand_in import ModelStandIn
+
 from oloproof import evaluate
+from oloproof_events.model_calls import CALL_CATEGORIES
 from workspace_harness import reasons
 
 CONTENT = ["raw_inputs", "raw_outputs"]
@@ -106,3 +110,25 @@ def test_erasing_a_slices_value_changes_no_decision_on_that_slice(bot, team):
     bot.remote(candidate, expect=0)
     bot.wrong = set(range(0, 80, 2))
     bot.pushed(expect=1)
+
+
+def test_a_prompt_is_pushed_only_with_all_four_categories_and_erased_with_one(bot, team):
+    def push_with(categories):
+        bot.set_up(ROWS, egress=list(map(str, categories))).call("push", run.id, expect=0)
+
+    def app(question):
+        httpx.post(
+            f"{model.url}/api/chat", json={"model": "chat", "prompt": "PLANTED"}, verify=False
+        )
+
+    with ModelStandIn() as model:
+        checks = [{"type": "exact_match", "criterion": "ok"}]
+        run = evaluate(system=app, dataset=ROWS[:2], evaluators=checks, project="test").run
+    push_with(CALL_CATEGORIES[:3])
+    assert not holds(team, "PLANTED")
+    push_with(CALL_CATEGORIES)
+    assert holds(team, "PLANTED")
+    erase(team, "/erasures?project=test", categories=["artifacts"])
+    push_with(CALL_CATEGORIES)
+    assert not holds(team, "PLANTED")
+    bot.call("admin", "--data", team.served.data, "--workspace", team.name, "verify", expect=0)

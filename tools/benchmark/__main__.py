@@ -1,12 +1,15 @@
 """Times Oloproof as whole processes, on fresh seeds, and prints Markdown tables. POSIX only.
 
-    python tools/benchmark [features] [commands] [million] [history] [parallel] [--large 10000]
+    python tools/benchmark [features] [commands] [million] [history] [parallel] [recording]
 
 features  each system, evaluator family, method and reader, through the CLI and the SDK
 commands  each command on a stored run
 million   time and memory at 100,000 and 1,000,000 cases, and with outputs of 100 kB
 history   a small run on an empty store, and on one with 1,000 runs and a million cases
 parallel  a CPU-bound system on one and two processes, and the ceiling of a cluster's coordinator
+recording what recording adds to a model call, from one case's start to the next one's
+
+--large N sets the size of the suites, by default 10,000.
 """
 
 import argparse
@@ -19,7 +22,7 @@ from contextlib import ExitStack, chdir
 from dataclasses import replace
 from pathlib import Path
 
-from features import FEATURES, PLAIN
+from features import FEATURES, PLAIN, calling_a_model
 from timing import free_port, project, serving, timed
 
 HERE = Path(__file__).resolve().parent
@@ -179,6 +182,20 @@ def parallel(large):
             )
 
 
+def recording(large):
+    heading("A call through the openai package, best of 5", "Unrecorded", "Recorded", "Added")
+    for wait_ms, cases in (0, large // 4), (10, large // 40):
+        port, took = free_port(), {"unrecorded": [], "recorded": []}
+        with serving(port, sys.executable, HERE / "endpoint.py", port, wait_ms) as address:
+            for name in [*took] * 5:
+                with project(calling_a_model(name), cases, f"http://{address}") as folder:
+                    timed(folder, "run")
+                    took[name].append(float((folder / "ms.txt").read_text()))
+        off, on = map(min, took.values())
+        added = f"{on - off:.2f} ms, {on / off - 1:.1%}"
+        line(f"The model takes {wait_ms} ms", f"{off:.2f} ms", f"{on:.2f} ms", added)
+
+
 def rival(python):
     heading("Median of 3, seconds", "Oloproof", "pydantic-evals", "Ratio")
     script = HERE / "through_pydantic_evals.py"
@@ -194,7 +211,9 @@ def rival(python):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (features, commands, million, history, parallel)}
+    parts = {
+        part.__name__: part for part in (features, commands, million, history, parallel, recording)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

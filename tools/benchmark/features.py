@@ -203,3 +203,32 @@ FEATURES = {
         write=lambda path, rows: path.write_text(json.dumps(list(rows))),
     ),
 }
+
+
+MODEL_APP = """
+import pathlib, time
+from openai import OpenAI
+from oloproof.capture.scope import OWN_WORK, current_scope
+
+client = OpenAI(base_url="URL/v1", api_key="sk-benchmark-0123456789")
+starts = []
+
+def recorded(case):
+    starts.append(time.perf_counter())
+    if len(starts) % 50 == 0:  # the first cases, which import the client's modules, are left out
+        each_ms = (starts[-1] - starts[10]) / (len(starts) - 11) * 1000
+        pathlib.Path("ms.txt").write_text(str(each_ms))
+    messages = [{"role": "system", "content": "Be brief and kind. " * 20}]
+    messages.append({"role": "user", "content": case["text"]})
+    reply = client.chat.completions.create(model="chat", messages=messages)
+    return {"label": reply.choices[0].message.content}
+
+def unrecorded(case):
+    current_scope.set(OWN_WORK)
+    return recorded(case)
+"""
+
+
+def calling_a_model(function):
+    config = {"evaluators": [LABEL], "concurrency": {"system": 1}}
+    return Feature(config, {"callable": f"app:{function}"}, app=MODEL_APP)

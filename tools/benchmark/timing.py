@@ -43,7 +43,7 @@ def project(feature, cases, url=""):
     rng = random.Random()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "app.py").write_text(feature.app)
+        (folder / "app.py").write_text(feature.app.replace("URL", url))
         feature.write(folder / feature.dataset, (feature.row(n, rng) for n in range(cases)))
         system = {"name": "bench", "version": "1", **feature.system}
         config = {
