@@ -40,7 +40,13 @@ Measure = Literal[
 Statistic = Literal["roc_auc", "average_precision"]
 SystemKind = Literal["callable", "http", "rag", "imported"]
 ProjectPart = Literal["system", "dataset", "evaluators"]
-Reach = Literal["generate", "judgment"]
+
+
+class OnlyFor(StrEnum):
+    """What alone rests on a dependency, where the whole output does not."""
+
+    generate = "generate"
+    judgment = "judgment"
 
 
 class DependencyKind(StrEnum):
@@ -227,7 +233,7 @@ class DependencySeen(Event, frozen=True, kw_only=True):
     state: bytes | None
     """None: the system went on to write it, and a later event gives the state that it left.
     Empty: it is the system's own output."""
-    reach: Reach | None = None
+    reach: OnlyFor | None = None
     """Set when retrieval does not depend on it, or only custom evaluators do."""
     name_key: bytes | None = None
     """The keyed digest of the name, by which it is found again once the name is erased."""

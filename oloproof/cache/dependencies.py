@@ -8,7 +8,7 @@ from oloproof.cache.policy import Use
 from oloproof.cache.project_files import can_be_searched_for
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
-from oloproof_events.run import DependencyKind, DependencySeen, Reach
+from oloproof_events.run import DependencyKind, DependencySeen, OnlyFor
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Pages
 
@@ -34,7 +34,7 @@ class Dependency(NamedTuple):
     """A path is relative to the project's folder if it lies within, so the folder may move."""
     state: bytes | None
     """Keyed. None says that the system is writing it; the state that it leaves follows."""
-    reach: Reach | None = None
+    reach: OnlyFor | None = None
 
     @property
     def subject(self) -> Subject:
@@ -43,7 +43,7 @@ class Dependency(NamedTuple):
     def bears_on(self, use: Use) -> bool:
         if use is Use.custom_verdict:
             return True
-        return self.reach is None or (self.reach == "generate" and use is not Use.retrieve)
+        return self.reach is None or (self.reach == OnlyFor.generate and use is not Use.retrieve)
 
     def describe(self) -> str:
         name = _printable(self.name)
@@ -86,7 +86,7 @@ def name_key(name: str, key: ProjectKey) -> bytes:
 def as_event(dependency: Dependency, key: ProjectKey, pieces: list[Piece]) -> DependencySeen:
     kind, name, state, reach = dependency
     # JSON cannot hold a file name that is not valid text, so such a name is kept as its bytes.
-    stored = name if name.isprintable() else list(os.fsencode(name))
+    stored = name if name.encode(errors="replace").decode() == name else list(os.fsencode(name))
     return DependencySeen(
         kind=kind,
         name=keep_value(Category.system_config, stored, pieces),

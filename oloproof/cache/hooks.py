@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, wraps
+from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from types import FrameType
 from typing import Any, Protocol
@@ -39,6 +39,13 @@ _PROBES = (
     *((os, name) for name in ("stat", "lstat", "access")),
     # From Python 3.12 on Windows, these are native and no longer call `os.stat`.
     *((os.path, name) for name in ("exists", "lexists", "isfile", "isdir")),
+)
+
+_CAPABILITIES = (
+    os.supports_fd,
+    os.supports_dir_fd,
+    os.supports_follow_symlinks,
+    os.supports_effective_ids,
 )
 
 
@@ -124,19 +131,27 @@ def _hearing_scan(plain: Callable[..., Any]) -> Callable[..., Any]:
     return iterate
 
 
-@cache
-def _hearing_probe(plain: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(plain)
-    def probe(*args: Any, **options: Any) -> Any:
+class _Probe:
+    """Stands in for a function such as `os.stat`. Like a built-in, it can be pickled, and does not
+    become a method when a class holds it."""
+
+    def __init__(self, plain: Callable[..., Any]) -> None:
+        self._plain, self.__name__, self.__wrapped__ = plain, plain.__name__, plain
+        for able in _CAPABILITIES:
+            if plain in able:
+                able.add(self)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
             path = args[0] if args else options.get("path")
-            _notify("probed", sys._getframe().f_back, path, plain.__name__)
-        return plain(*args, **options)
+            _notify("probed", sys._getframe().f_back, path, self.__name__)
+        return self._plain(*args, **options)
 
-    for able in os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks:
-        if plain in able:
-            able.add(probe)
-    return probe
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (self._plain,)
+
+
+_hearing_probe = cache(_Probe)
 
 
 def _hearing_module(plain: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,6 +20,7 @@ from oloproof_events.event import refs
 from oloproof_events.journal import Erasure
 from oloproof_events.run import (
     CaseJudged,
+    OnlyFor,
     RunStarted,
     Source,
     Work,
@@ -216,7 +217,7 @@ class Cache:
             return objection
         for dependency in standing(self._relevant(used or (), use)):
             # This run's results now rest on it too.
-            reach = "judgment" if use is Use.custom_verdict else dependency.reach
+            reach = OnlyFor.judgment if use is Use.custom_verdict else dependency.reach
             self._tracker.record.note(dependency._replace(reach=reach))
         return None
 
@@ -265,6 +266,8 @@ class Cache:
             return DAMAGED
         if not isinstance(last, RunStarted) or last.key_id != started.key_id:
             return "the project key changed"
+        if last.checks != started.checks:
+            return "the last run was made by an earlier release of Oloproof"
         if last.system.version != started.system.version:
             return "the system's version changed"
         if last.system.identity != started.system.identity:

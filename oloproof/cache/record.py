@@ -21,9 +21,9 @@ from oloproof.cache.places import project_path
 from oloproof.cache.project_files import data_files
 from oloproof.cache.states import stamp_of, state_of
 from oloproof.cache.variables import is_ambient, spelt_in
-from oloproof_events.run import Reach
+from oloproof_events.run import OnlyFor
 
-_WIDTH = {"judgment": 0, "generate": 1, None: 2}
+_WIDTH = {OnlyFor.judgment: 0, OnlyFor.generate: 1, None: 2}
 _POLL_S = 0.05
 _POLL_SHARE = 0.02
 """The most of a run's time that is spent on looking at files which are read unseen."""
@@ -74,7 +74,7 @@ class UsageRecord:
         latest = self.latest.get((kind, name))
         return (latest and latest.state) or self.look(kind, name)
 
-    def covers(self, kind: Kind, name: str, reach: Reach | None) -> bool:
+    def covers(self, kind: Kind, name: str, reach: OnlyFor | None) -> bool:
         latest = self.latest.get((kind, name))
         return latest is not None and _WIDTH[latest.reach] >= _WIDTH[reach]
 
@@ -92,6 +92,7 @@ class UsageRecord:
             if new.kind is Kind.scan:
                 self._use_every_variable(new.reach)
             elif new.kind in UNSEEN_READERS:
+                self.use(Kind.working_folder, "", new.reach)
                 self._use_every_data_file(new.reach)
 
     def forget(self, subjects: Collection[Subject]) -> None:
@@ -99,14 +100,14 @@ class UsageRecord:
         self.seen = [d for d in self.seen if d.subject not in subjects]
         self.latest = {s: d for s, d in self.latest.items() if s not in subjects}
 
-    def use(self, kind: Kind, name: str = "", reach: Reach | None = None) -> None:
+    def use(self, kind: Kind, name: str = "", reach: OnlyFor | None = None) -> None:
         """A path that is edited during the run gets two states, and no later run matches both."""
         if (kind, name) not in self._being_written:
             self.note(
                 Dependency(kind, name, DONE if kind in ACTS else self.look(kind, name), reach)
             )
 
-    def use_unseen(self, kind: Kind, name: str, reach: Reach | None = None) -> None:
+    def use_unseen(self, kind: Kind, name: str, reach: OnlyFor | None = None) -> None:
         """For a file whose reads and writes we do not hear of, and so keep looking at."""
         self._polled.setdefault((kind, name), self._stamp(name))
         self.use(kind, name, reach)
@@ -120,7 +121,7 @@ class UsageRecord:
         """All that a scan of the environment depends on."""
         return sorted(name for name in self.environment if not is_ambient(name))
 
-    def _use_every_variable(self, reach: Reach | None) -> None:
+    def _use_every_variable(self, reach: OnlyFor | None) -> None:
         names = self.variables()
         settings = spelt_in(source_files(self.root, self.seen[:]), names)
         for name in names:
@@ -133,7 +134,7 @@ class UsageRecord:
                 self._data_files = [n for n in data_files(self.root) if n not in self._not_data]
         return self._data_files
 
-    def _use_every_data_file(self, reach: Reach | None) -> None:
+    def _use_every_data_file(self, reach: OnlyFor | None) -> None:
         for name in self.data_files():
             if name in self.written:
                 self.note(Dependency(Kind.data, name, OWN_OUTPUT))

@@ -17,7 +17,7 @@ from oloproof.cache.record import UsageRecord, source_files
 from oloproof.cache.sources import reachable, read_module
 from oloproof.cache.watcher import Watcher
 from oloproof.systems.base import System
-from oloproof_events.run import Reach
+from oloproof_events.run import OnlyFor
 
 _OUR_NATIVE_PACKAGES = frozenset({"apsw", "jsonschema_rs", "_cffi_backend"})
 _REMEMBERED = frozenset(Kind) - {Kind.data, Kind.scanned_variable, Kind.rewrite}
@@ -80,7 +80,7 @@ class Tracker:
         )
         for file, stage in system.sources:
             if stage:  # the module that only puts the stages together has to name it
-                self.narrow(file, "generate", named_by=set(files[:1]) - set(files[1:]))
+                self.narrow(file, OnlyFor.generate, named_by=set(files[:1]) - set(files[1:]))
         for file in system.code_paths:
             record.use_declared(self.name_of(file))
         if system.starts_process:
@@ -117,7 +117,7 @@ class Tracker:
             self.record.forget(subjects)
             self.at_load = [d for d in self.at_load if d.subject not in subjects]
 
-    def narrow(self, path: Path, reach: Reach, named_by: Collection[Path] = ()) -> None:
+    def narrow(self, path: Path, reach: OnlyFor, named_by: Collection[Path] = ()) -> None:
         """Before the run: this module counts only for `reach`, unless another might import it."""
         record, word = self.record, re.compile(rb"\b%b\b" % re.escape(os.fsencode(path.stem)))
         others = source_files(record.root, record.seen) - {path, *named_by}
@@ -154,7 +154,7 @@ class Tracker:
         self._taken += len(new)
         if new and not (self._system.runs_here or self._system.starts_process):
             declared = set(map(self.name_of, self._system.code_paths))
-            return [d if d.name in declared else d._replace(reach="judgment") for d in new]
+            return [d if d.name in declared else d._replace(reach=OnlyFor.judgment) for d in new]
         return new
 
     def finish(self) -> None:

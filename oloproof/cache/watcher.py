@@ -25,7 +25,7 @@ from oloproof.cache.sources import ModuleText, attaches
 from oloproof.cache.variables import is_ambient
 from oloproof.capture.scope import in_replayable_call
 from oloproof.systems.recorder import current_stage
-from oloproof_events.run import Reach
+from oloproof_events.run import OnlyFor
 
 Frame = FrameType | None
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -34,9 +34,9 @@ _MEASURES = ("stat", "lstat", "getsize", "getmtime")
 """A caller of these wants more than to know that the file is there."""
 
 
-def _stage_reach() -> Reach | None:
+def _stage_reach() -> OnlyFor | None:
     """What retrieval reads may be kept and used by generation, but hardly the other way round."""
-    return "generate" if current_stage() == "generate" else None
+    return OnlyFor.generate if current_stage() == "generate" else None
 
 
 class Watcher:
@@ -60,26 +60,26 @@ class Watcher:
         if not self._record.covers(kind, name, _stage_reach()):
             caller = self.callers.who(frame)
             if caller is not Caller.other:
-                reach = "judgment" if caller is Caller.evaluator else _stage_reach()
+                reach = OnlyFor.judgment if caller is Caller.evaluator else _stage_reach()
                 self._record.use(kind, name, reach)
 
     # Modules
 
-    def _import_reach(self, caller: Caller) -> Reach | None:
+    def _import_reach(self, caller: Caller) -> OnlyFor | None:
         """A module is loaded once, so whoever loads it may do so for the whole system."""
-        return "judgment" if caller is Caller.evaluator and self.imports_are_known else None
+        return OnlyFor.judgment if caller is Caller.evaluator and self.imports_are_known else None
 
     def loaded_module(self, frame: Frame, path: str, text: ModuleText) -> None:
         reach = self._import_reach(self.callers.who(frame))
         self.use_module(path, text, reach)
         self.use_text(text, reach)
 
-    def use_module(self, path: str, text: ModuleText, reach: Reach | None = None) -> None:
+    def use_module(self, path: str, text: ModuleText, reach: OnlyFor | None = None) -> None:
         record = self._record
         self.modules[path] = text
         record.note(Dependency(Kind.file, record.name_of(path), record.keyed(text.digest), reach))
 
-    def use_text(self, text: ModuleText, reach: Reach | None = None) -> None:
+    def use_text(self, text: ModuleText, reach: OnlyFor | None = None) -> None:
         for name in sorted(text.imports):
             if not is_in_project(name, self._record.root):
                 self._use_package(name, reach)
@@ -90,7 +90,7 @@ class Watcher:
         self._sql_attaches |= text.attaches
         self._check_attached()
 
-    def _use_package(self, name: str, reach: Reach | None) -> None:
+    def _use_package(self, name: str, reach: OnlyFor | None) -> None:
         self.callers.packages.add(name)
         self._record.use(Kind.package, name, reach)
 
@@ -112,20 +112,20 @@ class Watcher:
         if ".popen_" in module:  # a pool of processes, which on POSIX raises no audit event
             self.use_process(reach)
 
-    def use_native(self, module: str, path: str, reach: Reach | None = None) -> None:
+    def use_native(self, module: str, path: str, reach: OnlyFor | None = None) -> None:
         if is_standard(path) and module not in STANDARD_READERS:
             return
         if not path.startswith(LIBRARIES):
             self._record.use(Kind.file, self._record.name_of(path), reach)
         if may_open_files(name := package_of(path) or module):
             self._record.use(Kind.native, name, reach)
-            self._record.use(Kind.working_folder, "", reach)
 
     def loaded_library(self, frame: Frame, *_: object) -> None:
         """Through ctypes, or as an extension of SQLite."""
-        within = [f for f in standard_frames(frame) if "ctypes" not in file_of(f)]
-        if not within and may_open_files(package_of(first_outside_standard(frame)) or "ctypes"):
-            self._act(frame, Kind.native, package_of(first_outside_standard(frame)) or "ctypes")
+        by_python_itself = any("ctypes" not in file_of(f) for f in standard_frames(frame))
+        loader = package_of(first_outside_standard(frame)) or "ctypes"
+        if not by_python_itself and may_open_files(loader):
+            self._act(frame, Kind.native, loader)
 
     # Variables
 
@@ -165,23 +165,23 @@ class Watcher:
         caller = self.callers.who(frame)
         if caller is Caller.other or asks_about_machine(frame):
             return
-        reach = "judgment" if caller is Caller.evaluator else _stage_reach()
+        reach = OnlyFor.judgment if caller is Caller.evaluator else _stage_reach()
         for arg in args:
             for word in arg if isinstance(arg, list | tuple) else [arg]:
                 if isinstance(word, str | bytes | os.PathLike):
                     self._use_files_named_in(os.fsdecode(word), reach)
         self.use_process(reach)
 
-    def _use_files_named_in(self, command: str, reach: Reach | None) -> None:
+    def _use_files_named_in(self, command: str, reach: OnlyFor | None) -> None:
         for path in map(os.path.abspath, {command, *command.split()}):
             name = self._record.name_of(path)
             is_own = name in self._record.written or self._is_scratch(path)
             if path.startswith(self._inside) and not is_own and os.path.isfile(path):
                 self._record.use_unseen(Kind.file, name, reach)
 
-    def use_process(self, reach: Reach | None = None) -> None:
-        """A child inherits every variable, and the working folder."""
-        for kind in Kind.process, Kind.scan, Kind.working_folder:
+    def use_process(self, reach: OnlyFor | None = None) -> None:
+        """A child inherits every variable."""
+        for kind in Kind.process, Kind.scan:
             self._record.use(kind, "", reach)
 
     # Files
@@ -270,7 +270,6 @@ class Watcher:
     def _check_attached(self) -> None:
         if self._uses_sqlite and self._sql_attaches:
             self._record.use(Kind.native, "SQLite's ATTACH")
-            self._record.use(Kind.working_folder)
 
     def listed(self, frame: Frame, given: object) -> None:
         given = "." if given is None else given

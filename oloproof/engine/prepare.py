@@ -20,6 +20,7 @@ from oloproof.evaluators.custom import CustomEvaluator
 from oloproof.systems.base import System
 from oloproof.systems.loading import load, source_file
 from oloproof_events.keys import ProjectKey
+from oloproof_events.run import OnlyFor
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.definitions import Definitions
 
@@ -115,4 +116,4 @@ def _load_evaluators(request: RunRequest, trackers: Sequence[Tracker]) -> None:
         file = source_file(getattr(target, "function", target))
         for tracker, known in zip(trackers, before, strict=True):
             if file and (Kind.file, tracker.name_of(file)) not in known:
-                tracker.narrow(file, "judgment")
+                tracker.narrow(file, OnlyFor.judgment)

@@ -1,6 +1,8 @@
 """An output is reused only with proof, and what cannot change it costs no call."""
 
+import json
 import os
+import pickle
 import sqlite3
 import sys
 from collections import Counter
@@ -482,3 +484,26 @@ def test_gating_from_another_folder_is_no_change(project):
     project.write("offset.txt", "0")
     passing(project, "def answer(n): return n + int(open('offset.txt').read())")
     current(type(project)(project.path / "sub"))
+
+
+def test_a_file_of_scores_that_was_imported_twice_is_one_system(project):
+    samples = [
+        {"id": n, "epoch": 1, "input": "q", "scores": {"ok": {"value": "C"}}} for n in (1, 2)
+    ]
+    about = {"task": "t", "dataset": {"samples": 2, "sample_ids": [1, 2]}, "config": {}}
+    for file in "one.json", "other.json":
+        project.write(file, json.dumps({"status": "success", "eval": about, "samples": samples}))
+        project.call("scores", "import", file)
+    assert "the same system" in project.call("compare", "latest", "latest~1", expect=2).err
+
+
+def test_watched_functions_behave_as_they_do_unwatched(project):
+    def answer(n):
+        class Paths:
+            stat = os.stat
+
+        assert Paths().stat(".") == os.stat(path=".")
+        assert not os.path.exists("no\0name")
+        return n + (not pickle.loads(pickle.dumps(os.path.exists))("."))
+
+    assert evaluate(system=answer, dataset=ROWS, evaluators=[OK]).metrics[0].estimate == 1
