@@ -18,7 +18,7 @@ def roc_auc(positives: Scores, negatives: Scores, *, confidence: float) -> Estim
     """`auc_conditional_placement_bernstein@2`. Ties count half; an empty class gives nothing."""
     if not len(positives) or not len(negatives):
         return NO_ESTIMATE
-    return _mean_placement(*_placements(positives, negatives), 0.0, 1 - confidence)
+    return _mean_placement(*placements(positives, negatives), 0.0, 1 - confidence)
 
 
 def roc_auc_difference(
@@ -31,8 +31,8 @@ def roc_auc_difference(
     """
     if positive.all() or not positive.any():
         return NO_ESTIMATE
-    new = _placements(candidate[positive], candidate[~positive])
-    old = _placements(baseline[positive], baseline[~positive])
+    new = placements(candidate[positive], candidate[~positive])
+    old = placements(baseline[positive], baseline[~positive])
     return _mean_placement(new[0] - old[0], new[1] - old[1], -1.0, 1 - confidence)
 
 
@@ -55,10 +55,10 @@ def average_precision(positives: Scores, negatives: Scores, *, confidence: float
         return float(np.mean(true / np.where(true > 0, true + false, 1)))
 
     sampling = math.sqrt(math.log(4 / error) / (2 * len(positives)))
-    return _informative(precision(0), precision(-1) - sampling, precision(1) + sampling, 0.0)
+    return informative(precision(0), precision(-1) - sampling, precision(1) + sampling, 0.0)
 
 
-def _placements(positives: Scores, negatives: Scores) -> tuple[Scores, Scores]:
+def placements(positives: Scores, negatives: Scores) -> tuple[Scores, Scores]:
     """For each row of each class, the share of the other class that it is rightly ordered with."""
 
     def share_below(scores: Scores, others: Scores) -> Scores:
@@ -77,7 +77,7 @@ def _mean_placement(positives: Scores, negatives: Scores, low: float, error: flo
     ]
     bounds = [_given_held(held, sampled, low, error / len(roles)) for held, sampled in roles]
     value = math.fsum(positives.tolist()) / len(positives)
-    return _informative(value, max(b[0] for b in bounds), min(b[1] for b in bounds), low)
+    return informative(value, max(b[0] for b in bounds), min(b[1] for b in bounds), low)
 
 
 def _given_held(held: Scores, sampled: Scores, low: float, error: float) -> tuple[float, float]:
@@ -101,7 +101,7 @@ def _band(size: int, error: float) -> float:
     return min(1.0, math.sqrt(math.log(2 / error) / (2 * size)))
 
 
-def _informative(value: float, lower: float, upper: float, low: float) -> Estimate:
+def informative(value: float, lower: float, upper: float, low: float) -> Estimate:
     lower, upper = max(lower, low), min(upper, 1.0)
     if upper - lower >= (1 - low) / 2:
         return Estimate(value, None, None)
