@@ -81,7 +81,7 @@ class ComparisonRecorded(Event, frozen=True, kw_only=True):
 
 
 class SampleDrawn(Event, frozen=True, kw_only=True):
-    """A blind, uniform sample of a run's answers, for people to label on one criterion."""
+    """A blind, random sample of a run's answers, for people to label on one criterion."""
 
     at: datetime
     run: RunId
@@ -94,6 +94,8 @@ class SampleDrawn(Event, frozen=True, kw_only=True):
     chosen_seed: bool = False
     corrects: bool = False
     """From now on the run's interval for the criterion is the one corrected by this sample."""
+    stratified: bool = False
+    """Each of the judge's verdicts has its share of the sample, and is corrected by itself."""
 
 
 class LabelRecorded(Event, frozen=True, kw_only=True):

@@ -61,11 +61,17 @@ class ReleasePolicy(Record, frozen=True, kw_only=True):
     block_on_partial_run: bool = True
     allow_approximate_methods: bool = False
     min_clusters: Annotated[int, Meta(ge=10)] = 20
-    difference_method: Literal[
-        "bounded_paired_difference@1",
-        "conditional_exact_paired_difference@1",
-        "exact_paired_score@1",
-    ] = "bounded_paired_difference@1"
+    interval_methods: Literal["efficient@1"] | None = None
+    """The tightest valid method for each metric, in place of the default ones."""
+    difference_method: (
+        Literal[
+            "bounded_paired_difference@1",
+            "conditional_exact_paired_difference@1",
+            "exact_paired_score@1",
+        ]
+        | None
+    ) = None
+    """Left out, it follows `interval_methods`."""
     early_stopping: bool = False
     early_stopping_batch_size: Annotated[int, Meta(ge=1)] = 25
     early_stopping_seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None

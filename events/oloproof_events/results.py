@@ -66,6 +66,13 @@ class Metric(Result, frozen=True, kw_only=True):
     n_broken: int | None = None
     output_exclusions: float = 0.0
     """Of the cases that their rows make eligible, the share that an output excluded."""
+    n_groups: int | None = None
+    """Set when the estimate and the interval are of the mean over this many groups."""
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether it is the rate that people would give, from a sample of their labels."""
+        return self.method in (Method.corrected, Method.stratified)
 
 
 class Decision(Result, frozen=True, kw_only=True):

@@ -48,4 +48,6 @@ class Trust(Record, frozen=True, kw_only=True):
     earlier: tuple[Validation, ...] = ()
     """Those that still stand for other served models."""
     sample: tuple[tuple[int, bool | None], ...] = ()
-    """A blind, uniform sample of this run: each drawn case with its first label, if it has one."""
+    """A blind, random sample of this run: each drawn case with its first label, if it has one."""
+    stratified: bool = False
+    """The sample corrects by the stratified method. Older samples keep `ppi_judge_rate@1`."""

@@ -106,6 +106,11 @@ class Method(StrEnum):
     paired_exact = "exact_paired_score@1"
     paired_quantile = "order_statistic_paired_difference@1"
     paired_auc = "auc_paired_placement_bernstein@1"
+    dirichlet = "dirichlet_bounded_mean@1"
+    stratified = "stratified_judge_rate@1"
+    paired_exact_known_side = "exact_paired_score@2"
+    ordered_auc = "auc_binomial_order@1"
+    paired_ordered_auc = "auc_paired_binomial_order@1"
 
 
 class Reason(StrEnum):

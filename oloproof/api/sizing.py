@@ -9,8 +9,10 @@ from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
 from oloproof_events.policy import Rule
 from oloproof_projections.gate import planning
+from oloproof_projections.gate.history import current_history
 from oloproof_projections.gate.planning import Size
-from oloproof_projections.metrics.measuring import measure
+from oloproof_projections.gate.release import decide_release
+from oloproof_projections.metrics.methods import Methods
 
 _SHARES_OF_THE_GAP = (0.25, 0.5, 0.75)
 _DISCORDANCES = (0.05, 0.1, 0.2)
@@ -34,9 +36,9 @@ def from_results(
     if named or not policy.value.run_rules:
         policy = Policy.chosen(named, root, compares=False, needed=True)
     policy.check_rules(state.definitions.check_rule, compares=False)
-    rules, confidence = policy.value.run_rules, policy.value.confidence_level
-    metrics = {m.metric: m for m in measure(state, confidence, {}, only=[r.metric for r in rules])}
-    return [planning.for_run(state, rule, metrics[rule.metric], policy.value) for rule in rules]
+    history = current_history(store.journal, state)
+    release = decide_release(state, None, policy.value, {}, history=history)
+    return [planning.for_run(release, rule) for rule in policy.value.run_rules]
 
 
 def ahead(
@@ -53,6 +55,8 @@ def ahead(
     if difference is not None and discordance is not None and abs(difference) > discordance:
         raise ConfigError("--discordance cannot be less than the size of --difference.")
 
+    methods = Methods.of(policy, stopping=policy.early_stopping)
+
     def sizes(rule: Rule) -> list[Size]:
         limit = next((x for x in (rule.min, rule.max, rule.margin) if x is not None), 0)
         if refusal := planning.unplanned(rule):
@@ -65,11 +69,11 @@ def ahead(
             shares = {
                 max(s, abs(gain)) for s in (_DISCORDANCES if discordance is None else [discordance])
             }
-            return [planning.for_difference(rule, policy, gain, share) for share in sorted(shares)]
+            return [planning.for_difference(rule, methods, gain, share) for share in sorted(shares)]
         best = 1 if rule.min is not None else 0
         likely = [limit + share * (best - limit) for share in _SHARES_OF_THE_GAP]
         return [
-            planning.for_rate(rule, policy, one) for one in (likely if rate is None else [rate])
+            planning.for_rate(rule, methods, one) for one in (likely if rate is None else [rate])
         ]
 
     return [size for rule in policy.rules for size in sizes(rule)]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from oloproof_events.policy import GLOBAL, Rule
 from oloproof_events.results import Metric
-from oloproof_events.vocabulary import Method
 from oloproof_projections.display import Rounding, percent, plain, points
 
 
@@ -45,8 +44,9 @@ def counts(metric: Metric, *, difference: bool = False, brief: bool = False) -> 
     excluded = metric.n_total - metric.n_eligible
     others = {"missing": metric.n_missing, "excluded": excluded, "flaky": metric.n_flaky}
     shown = [f"{n} {name}" for name, n in others.items() if n or not (brief or n is None)]
-    corrected = ["corrected by labels"] * (metric.method is Method.corrected)
-    return " · ".join([seen, *shown, *corrected])
+    corrected = ["corrected by labels"] * metric.is_corrected
+    groups = [f"mean over {metric.n_groups} groups"] if metric.n_groups else []
+    return " · ".join([seen, *shown, *groups, *corrected])
 
 
 def exclusions(metric: Metric) -> str:

@@ -9,7 +9,7 @@ from oloproof.report.rows import Explanation
 from oloproof_events.policy import Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.trust import Trust
-from oloproof_events.vocabulary import Action, Method, Reason, State, StopCause
+from oloproof_events.vocabulary import Action, Reason, State, StopCause
 from oloproof_projections.display import percent
 from oloproof_projections.gate.decisions import MAX_EXCLUDED
 from oloproof_projections.gate.reasons import MEANINGS
@@ -118,7 +118,7 @@ class Explainer(Struct, frozen=True):
             caveats.append(
                 f"It leaves out {left_out} of {metric.n_total} cases: {numbers.exclusions(metric)}."
             )
-        if metric.method is Method.corrected and not counts:
+        if metric.is_corrected and not counts:
             if decision.state not in (State.PASS, State.FAIL):
                 caveats.append(
                     "Its interval is corrected by a sample of labels, and each drawn case without "

@@ -63,7 +63,7 @@ def test_the_tutorial_works_command_for_command(project):
 
 def test_the_scaffold_passes_as_it_is_and_fits_the_schemas(project):
     project.call("init", expect=0)
-    assert "exact_paired_score@1" in (project.path / "release.yaml").read_text()
+    assert "interval_methods: efficient@1" in (project.path / "release.yaml").read_text()
     lines = project.cli("run", "--json", expect=0).out.splitlines()
     module = "oloproof_core.models.schema_export"
     subprocess.run([sys.executable, "-m", module], check=True, capture_output=True)

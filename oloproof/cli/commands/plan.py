@@ -50,12 +50,13 @@ def command(
                 else ""
             )
             enough = f" (the {size.current_cases:,} now are enough)" if not size.more_cases else ""
-            words = f"{size.total_cases:,} cases{more}{enough} to {size.outcome}"
+            groups = f" in {size.total_groups:,} groups" if size.total_groups else ""
+            words = f"{size.total_cases:,} cases{groups}{more}{enough} to {size.outcome}"
         else:
             words = size.note or ""
         out().prose(
             f"{size.rule_id}: {words}" + (f", given {size.assumes}" if size.assumes else ""), 2
         )
     return out().prose(
-        "Settle the size before running: adding cases until a rule passes voids its interval."
+        "Reach the size in one step: after two undecided sizes, a rule gets a wider interval."
     )

@@ -1,6 +1,6 @@
 # When a version may be released. Settle this before you look at a result.
 version: 1
-difference_method: exact_paired_score@1
+interval_methods: efficient@1
 rules:
   # For `oloproof run`: the whole 95% interval must be at or above 80%.
   - id: label_accuracy

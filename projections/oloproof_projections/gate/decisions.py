@@ -62,7 +62,7 @@ def _withholds_pass(rule: Rule, metric: Metric, grounds: Grounds, state: State) 
     allowed = MAX_EXCLUDED if rule.max_excluded_fraction is None else rule.max_excluded_fraction
     if grounds.limits_exclusions and metric.output_exclusions > allowed:
         reasons.append(Reason.exclusions_exceed_policy)
-    corrected = metric.method is Method.corrected and rule.max_failures is None
+    corrected = metric.is_corrected and rule.max_failures is None
     if state is State.PASS and not corrected and _read(rule, metric, grounds.bias)[0] is not state:
         reasons.append(Reason.judge_bias_could_change_outcome)
     return reasons
@@ -95,7 +95,7 @@ def _too_thin(rule: Rule, metric: Metric, policy: ReleasePolicy, grounds: Ground
             reasons.append(Reason.missingness_exceeds_policy)
     elif metric.n_missing and metric.drops_missing:
         reasons.append(Reason.missingness_unbounded)
-    if metric.method is not Method.corrected:
+    if not metric.is_corrected:
         reasons += grounds.doubts
     if metric.interval is None:
         reasons.append(Reason.interval_unavailable)

@@ -1,7 +1,6 @@
 """How many labels a decision needs, worked out before they are given."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Sequence
 from math import ceil
 from typing import NamedTuple
@@ -9,13 +8,15 @@ from typing import NamedTuple
 from oloproof_events.policy import ReleasePolicy, Rule
 from oloproof_events.trust import LabelCount, Validation
 from oloproof_events.vocabulary import State
+from oloproof_projections.gate.history import after_selection
 from oloproof_projections.gate.rules import read_interval
-from oloproof_projections.journal.samples import answered_units
 from oloproof_projections.judges.trust import Bars
 from oloproof_projections.judges.validation import measured
+from oloproof_projections.metrics.correcting import Strata
+from oloproof_projections.metrics.methods import Methods, undecided_sizes
 from oloproof_projections.metrics.observations import observe
 from oloproof_projections.run.state import FAILED, PASSED, RunState
-from oloproof_projections.stats.corrected import corrected_rate
+from oloproof_projections.stats.stratified import Stratum
 
 MOST_LABELS = 10_000
 USUAL_DISAGREEMENT = 0.1
@@ -76,32 +77,41 @@ def validation_need(
     )
 
 
+def _expected_labels(strata: Strata, share: float, each_way: int) -> Strata:
+    """With this share of each verdict drawn, and up to `each_way` of its labels against it.
+
+    Shares are rounded down, so that no draw of the size does worse. People are taken to pass the
+    cases with no verdict as often as the judge passes the rest.
+    """
+    passed, failed, unjudged = (
+        int(part.cases * share + 1e-9) for part in (strata.passed, strata.failed, strata.unjudged)
+    )
+    lenient, harsh = min(each_way, passed), min(each_way, failed)
+    passes = round(unjudged * passed / max(passed + failed, 1))
+    return strata._replace(
+        passed=Stratum(strata.passed.cases, passed - lenient, lenient),
+        failed=Stratum(strata.failed.cases, harsh, failed - harsh),
+        unjudged=Stratum(strata.unjudged.cases, passes, unjudged - passes),
+    )
+
+
 def correction_needs(
     policy: ReleasePolicy, state: RunState, evaluator: int
 ) -> list[CorrectionNeed]:
     """For each `min` or `max` rule on the judge's pass rate, in a run that can be corrected."""
-    criterion, column = state.started.evaluators[evaluator].criterion, state.verdicts[evaluator]
-    verdicts = Counter(column.codes[unit] for unit in answered_units(state, evaluator))
-    framed, judged = verdicts.total(), verdicts[PASSED] + verdicts[FAILED]
-    seen = observe(state, state.definitions.metrics[criterion])
+    criterion = state.started.evaluators[evaluator].criterion
+    strata = Strata.of(state, observe(state, state.definitions.metrics[criterion]), {})
+    framed = strata.passed.cases + strata.failed.cases + strata.unjudged.cases
+    looks = len(undecided_sizes(state.history, criterion, difference=False))
+    methods = Methods.of(after_selection(policy, state.history), stopping=False, looks=looks)
 
     def fewest(rule: Rule, disagreement: float) -> int | None:
         def decides(size: int) -> bool:
-            missing = ceil(size * (framed - judged) / max(framed, 1))
-            each_way = min(ceil(size * disagreement / 2), (size - missing) // 2)
-            found = corrected_rate(
-                judge_passes=verdicts[PASSED],
-                judge_fails=verdicts[FAILED],
-                judge_missing=framed - judged,
-                human_pass_judge_fail=each_way,
-                human_fail_judge_pass=each_way,
-                labels_agreeing=size - missing - 2 * each_way,
-                drawn_missing=missing,
-                outside_failed=len(seen.seen) - judged,
-                outside_missing=seen.missing - (framed - judged),
-                confidence=policy.confidence_level,
+            expected = _expected_labels(
+                strata, size / max(framed, 1), ceil(size * disagreement / 2)
             )
-            return read_interval(rule, found.lower, found.upper)[0] in (State.PASS, State.FAIL)
+            _, lower, upper = expected.stratified(methods.one_look_confidence)
+            return read_interval(rule, lower, upper)[0] in (State.PASS, State.FAIL)
 
         return _fewest(decides, framed)
 

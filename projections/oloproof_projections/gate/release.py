@@ -81,6 +81,7 @@ def decide_release(
             shared_cases=baseline.shared_cases,
             looking=looking,
             measured=baseline.measured,
+            history=history,
         )
     for at, rule in enumerate(policy.rules):
         with within("rules", at):
@@ -91,7 +92,7 @@ def decide_release(
 
     only = [rule.metric for rule in policy.run_rules] if looking or baseline else None
     metrics = measure(
-        candidate, policy.confidence_level, trust, only=only, looking=looking, checks=checks
+        candidate, policy, trust, only=only, looking=looking, checks=checks, history=history
     )
     by_name = {metric.metric: metric for metric in metrics if metric.scope == GLOBAL}
     # A baseline of the very same cases shows how many there are.

@@ -7,6 +7,19 @@ from oloproof_events.vocabulary import Reason, State
 
 Reading = tuple[State, Reason]
 
+UNDECIDED_BY_INTERVAL = frozenset(
+    {
+        Reason.interval_overlaps_threshold,
+        Reason.interval_overlaps_zero,
+        Reason.interval_overlaps_margin,
+        Reason.interval_overlaps_margins,
+        Reason.interval_unbounded,
+        Reason.interval_monte_carlo_uncertain,
+        Reason.judge_bias_could_change_outcome,
+    }
+)
+"""The rule read its interval, and so had a chance to pass."""
+
 
 def _sides(rule: Rule, lower: float | None, upper: float | None) -> tuple[float, float]:
     """An absent bound is infinite, so every test on it is false. Lower-is-better is mirrored."""

@@ -119,7 +119,11 @@ def drawn(
         called = state.started.system.was_called
         fix = "" if called else " Import the scores again with their answers."
         raise ConfigError(f"{state.run} has no output to label for '{criterion}'.{fix}")
-    cases = [case for case in stopping_order(state.ids, seed) if case in by_case][:size]
+    cases = [case for case in stopping_order(state.ids, seed) if case in by_case]
+    # A larger draw with the seed of a stratified sample must hold that sample.
+    stratified = corrects or any(s.stratified and s.seed == seed for s in labels.samples[state.run])
+    if stratified:
+        cases = _in_proportion(cases, state.verdicts[evaluator].codes, size, seed)
     pick = Random(seed).choice
     return SampleDrawn(
         at=at,
@@ -127,7 +131,25 @@ def drawn(
         criterion=criterion,
         seed=seed,
         size=size,
-        units=tuple(pick(by_case[case]) for case in cases),
+        units=tuple(pick(by_case[case]) for case in cases[:size]),
         chosen_seed=chosen,
         corrects=corrects,
+        stratified=stratified,
     )
+
+
+def _in_proportion(shuffled: list[int], verdicts: bytearray, size: int, seed: int) -> list[int]:
+    """The first cases of each verdict, in proportion to how many cases have that verdict.
+
+    Every case keeps about the same chance of being drawn, so the labels also validate the judge
+    without weights. They stay in the shuffled order, which tells a labeller nothing of a verdict.
+    """
+    strata: dict[int, list[int]] = {}
+    for case in shuffled:
+        strata.setdefault(verdicts[case], []).append(case)
+    due, random = {}, Random(seed)
+    for _, members in sorted(strata.items()):
+        start = random.random()
+        due |= {case: (rank + start) / len(members) for rank, case in enumerate(members)}
+    chosen = set(sorted(due, key=due.__getitem__)[:size])
+    return [case for case in shuffled if case in chosen]

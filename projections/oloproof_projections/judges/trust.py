@@ -78,7 +78,11 @@ def current_trust(journal: Journal, state: RunState) -> dict[str, Trust]:
     for sample in journal.of_type(SampleDrawn):
         if sample.corrects and sample.criterion in known and not known[sample.criterion].sample:
             labels = _correction(journal, state, sample)
-            known[sample.criterion] = structs.replace(known[sample.criterion], sample=labels)
+            known[sample.criterion] = structs.replace(
+                known[sample.criterion],
+                sample=labels,
+                stratified=sample.stratified and bool(labels),
+            )
     return {criterion: trust for criterion, trust in known.items() if trust != Trust()}
 
 

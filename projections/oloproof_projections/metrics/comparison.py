@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 import numpy as np
-from msgspec import json
+from msgspec import json, structs
 
 from oloproof_events.errors import ConfigError, nearest
+from oloproof_events.history import History
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Metric
 from oloproof_events.vocabulary import Method
 from oloproof_projections.metrics.differences import Pairs
 from oloproof_projections.metrics.measuring import supported_by
+from oloproof_projections.metrics.methods import Methods, undecided_sizes
 from oloproof_projections.metrics.observations import Indexes, observe
 from oloproof_projections.metrics.pairing import pair_cases, pair_metrics
 from oloproof_projections.run.state import RunState
@@ -28,8 +30,10 @@ class Comparison:
         shared_cases: bool = False,
         looking: bool = False,
         measured: Mapping[tuple[str, str, float], Metric] | None = None,
+        history: History | None = None,
     ) -> None:
         self.candidate, self.baseline, self.policy = candidate, baseline, policy
+        self.history = history or candidate.history
         self.criteria, self.shared_cases = tuple(criteria), shared_cases
         ours, self._cases = pair_cases(candidate, baseline, shared=shared_cases)
         if candidate.started.slices not in ((), baseline.started.slices):
@@ -85,11 +89,16 @@ class Comparison:
             return self.pairs[name]
         return self.pairs[name].take(self._slices.get(scope, np.zeros(0, np.intp)))
 
+    def methods(self, name: str) -> Methods:
+        stopping = any(run.started.stopping for run in (self.candidate, self.baseline))
+        looks = len(undecided_sizes(self.history, name, difference=True))
+        return Methods.of(self.policy, stopping=stopping, looks=looks)
+
     def difference(self, name: str, scope: str = GLOBAL, confidence: float | None = None) -> Metric:
         place = name, scope, confidence or self.policy.confidence_level
         if place not in self.measured:
-            method = Method(self.policy.difference_method)
-            metric = self.pairs_in(name, scope).difference(scope, method, place[2])
+            methods = structs.replace(self.methods(name), confidence=place[2])
+            metric = self.pairs_in(name, scope).difference(scope, methods)
             support = max(run.started.min_slice_support for run in (self.candidate, self.baseline))
             self.measured[place] = supported_by(metric, 0 if scope == GLOBAL else support)
         return self.measured[place]
@@ -115,7 +124,7 @@ class Comparison:
             raise ConfigError(
                 f"rule '{rule.id}' reads {rule.metric}, which is not compared: {why}.", "metric"
             )
-        conditional = Method(self.policy.difference_method) is Method.paired_conditional
+        conditional = self.policy.difference_method == Method.paired_conditional
         pairs = self.pairs[rule.metric]
         if conditional and not pairs.binary and pairs.info.type not in ("quantile", "ranking"):
             raise ConfigError(

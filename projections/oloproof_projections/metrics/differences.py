@@ -9,6 +9,7 @@ from msgspec import structs
 from oloproof_events.results import Metric
 from oloproof_events.run import MetricInfo
 from oloproof_events.vocabulary import Method, Reason
+from oloproof_projections.metrics.brackets import Brackets, group_count
 from oloproof_projections.metrics.measuring import (
     counted,
     estimated,
@@ -16,8 +17,10 @@ from oloproof_projections.metrics.measuring import (
     mean_only,
     unsupported,
 )
-from oloproof_projections.metrics.observations import UNRUN_EXCLUSION, Indexes, Observations
+from oloproof_projections.metrics.methods import Methods
+from oloproof_projections.metrics.observations import UNRUN_EXCLUSION, Floats, Indexes, Observations
 from oloproof_projections.run.state import RunState
+from oloproof_projections.stats.concordance import ordered_auc_difference, suits_classes
 from oloproof_projections.stats.estimate import Estimate
 from oloproof_projections.stats.exact_score import exact_paired_score
 from oloproof_projections.stats.means import bounded_mean, counted_mean
@@ -27,17 +30,26 @@ from oloproof_projections.stats.ranking import roc_auc_difference
 
 
 def paired_rate(
-    method: Method, fixed: int, broken: int, same: int, missing: int, confidence: float
+    methods: Methods, fixed: int, broken: int, same: int, missing: int
 ) -> tuple[Method, Estimate]:
-    """By `method`, or by the default one where the exact method does not reach."""
+    """Where the exact method does not reach, the differences are bounded as a mean."""
+    method, confidence = methods.for_paired_rate, methods.one_look_confidence
     if method is Method.paired_conditional:
         return method, conditional_exact(fixed, broken, same, missing, confidence=confidence)
     if method is Method.paired_exact and (
-        found := exact_paired_score(fixed, broken, same, missing, confidence=confidence)
+        exact := exact_paired_score(fixed, broken, same, missing, confidence=confidence)
     ):
-        return method, found
+        return method, exact
     levels, counts = np.array([-1.0, 0.0, 1.0]), np.array([broken, same, fixed])
-    return Method.paired, counted_mean(levels, counts, missing, -1, 1, confidence=confidence)
+    method = methods.for_paired_mean
+    floor, confidence = methods.bound(method)
+    return method, counted_mean(levels, counts, missing, -1, 1, confidence=confidence, floor=floor)
+
+
+def _changes(differences: Floats) -> tuple[int, int, int]:
+    """How many pairs are fixed, broken and the same."""
+    fixed, broken = int((differences > 0).sum()), int((differences < 0).sum())
+    return fixed, broken, len(differences) - fixed - broken
 
 
 @dataclass(frozen=True)
@@ -74,34 +86,37 @@ class Pairs:
             values=ours.values - theirs.values,
         )
 
-    def method(self, named: Method) -> Method:
-        """The method for a pass rate. Only the default holds at a time chosen by the data."""
-        stops = any(run.started.stopping for run in self.runs)
-        return named if self.binary and not stops else Method.paired
+    def _brackets(self, low: float, high: float) -> Brackets:
+        """A pair with one side observed can differ by only as much as that side leaves room for."""
+        return Brackets.of(self.candidate, low, high).less(Brackets.of(self.baseline, low, high))
 
-    def difference(self, scope: str, named: Method, confidence: float) -> Metric:
+    def difference(self, scope: str, methods: Methods) -> Metric:
         info, joint = self.info, self.joint
         metric = counted(self.runs[0], info, joint, scope)
-        values, missing = joint.seen, metric.n_missing
+        values, missing, dependent = joint.seen, metric.n_missing, joint.dependent
+        if self.binary:
+            fixed, broken, _ = _changes(values)
+            metric = structs.replace(metric, n_fixed=fixed, n_broken=broken)
         if info.quantile:
-            found = quantile(values, missing, info.quantile, confidence=confidence)
+            found = quantile(values, missing, info.quantile, confidence=methods.one_look_confidence)
             metric = estimated(metric, Method.paired_quantile, found)
         elif info.type == "ranking":
-            metric = self._ranking(metric, joint, confidence)
-        elif self.binary:
-            fixed, broken = int((values > 0).sum()), int((values < 0).sum())
-            same = len(values) - fixed - broken
-            rate = paired_rate(self.method(named), fixed, broken, same, missing, confidence)
-            metric = structs.replace(estimated(metric, *rate), n_fixed=fixed, n_broken=broken)
+            metric = self._ranking(metric, joint, methods)
+        elif self.binary and not (dependent and methods.efficient):
+            metric = estimated(metric, *self._rate(methods))
         elif bounds := self.runs[0].definitions.range(info):
-            width = bounds[1] - bounds[0]
-            found = bounded_mean(values, missing, -width, width, confidence=confidence)
-            metric = estimated(metric, Method.paired, found)
+            width, method = bounds[1] - bounds[0], methods.for_paired_mean
+            if method is Method.dirichlet or (dependent and methods.efficient):
+                found = self._brackets(*bounds).mean(joint, (-width, width), methods, method)
+                metric = structs.replace(metric, n_groups=group_count(joint))
+            else:
+                found = bounded_mean(values, missing, -width, width, confidence=methods.confidence)
+            metric = estimated(metric, method, found)
         else:
             metric = mean_only(metric, values)
 
         replicates = {run.started.replicates for run in self.runs}
-        if joint.dependent or self.runs[1].started.time_ordered:
+        if (dependent and not metric.n_groups) or self.runs[1].started.time_ordered:
             return unsupported(metric, Reason.unsupported_dependence_structure)
         if (info.type in ("quantile", "ranking") and replicates != {1}) or (
             info.type == "every_replicate" and len(replicates) > 1
@@ -109,13 +124,31 @@ class Pairs:
             return unsupported(metric, Reason.unsupported_method)
         return metric
 
-    def _ranking(self, metric: Metric, joint: Observations, confidence: float) -> Metric:
+    def _rate(self, methods: Methods) -> tuple[Method, Estimate]:
+        joint = self.joint
+        half_seen = joint.eligible & (self.candidate.observed != self.baseline.observed)
+        exact = methods.for_paired_rate is Method.paired_exact and not methods.named
+        if exact and half_seen.any() and joint.observed.any():
+            (method, worst), (other, best) = (
+                paired_rate(methods, *_changes(end[joint.eligible]), 0)
+                for end in self._brackets(0, 1)
+            )
+            if method is other is Method.paired_exact:
+                estimate = Estimate(float(joint.seen.mean()), worst.lower, best.upper)
+                return Method.paired_exact_known_side, estimate
+        return paired_rate(methods, *_changes(joint.seen), joint.missing)
+
+    def _ranking(self, metric: Metric, joint: Observations, methods: Methods) -> Metric:
         if self.info.statistic == "average_precision":
             return unsupported(metric, Reason.unsupported_method)
         ours, theirs = self.candidate.values[joint.observed], self.baseline.values[joint.observed]
-        found = Estimate(None, None, None)
+        positive, found = joint.positive[joint.observed], Estimate(None, None, None)
+        method, statistic = Method.paired_auc, roc_auc_difference
+        if methods.efficient and suits_classes(
+            int(positive.sum()), int((~positive).sum()), paired=True
+        ):
+            method, statistic = Method.paired_ordered_auc, ordered_auc_difference
         # Tallies do not pair cases, so a run whose scores are withheld gives no difference.
         if not (np.isnan(ours).any() or np.isnan(theirs).any()):
-            positive = joint.positive[joint.observed]
-            found = roc_auc_difference(ours, theirs, positive, confidence=confidence)
-        return structs.replace(estimated(metric, Method.paired_auc, found), drops_missing=True)
+            found = statistic(ours, theirs, positive, confidence=methods.one_look_confidence)
+        return structs.replace(estimated(metric, method, found), drops_missing=True)

@@ -7,18 +7,22 @@ from math import fsum
 import numpy as np
 from msgspec import structs
 
-from oloproof_events.policy import GLOBAL
+from oloproof_events.history import History
+from oloproof_events.policy import GLOBAL, ReleasePolicy
 from oloproof_events.results import Clusters, Interval, Metric, Unit
 from oloproof_events.run import CHECKS, MetricInfo
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Method, Reason
+from oloproof_projections.metrics.brackets import Brackets, group_count
+from oloproof_projections.metrics.correcting import corrected_estimate
+from oloproof_projections.metrics.methods import Methods, undecided_sizes
 from oloproof_projections.metrics.observations import UNRUN_EXCLUSION, Floats, Observations, observe
 from oloproof_projections.metrics.tallies import tally
 from oloproof_projections.run.definitions import PASS_FAIL
 from oloproof_projections.run.slices import Slice
-from oloproof_projections.run.state import ANSWERED, RunState
+from oloproof_projections.run.state import RunState
 from oloproof_projections.stats.clusters import clustered_rate
-from oloproof_projections.stats.corrected import corrected_rate
+from oloproof_projections.stats.concordance import ordered_auc, suits_classes
 from oloproof_projections.stats.estimate import Estimate
 from oloproof_projections.stats.marks import slice_marks
 from oloproof_projections.stats.means import bounded_mean
@@ -75,16 +79,18 @@ def supported_by(metric: Metric, cases: int) -> Metric:
 
 def measure(
     state: RunState,
-    confidence: float,
+    policy: ReleasePolicy,
     trust: Mapping[str, Trust],
     *,
     only: Iterable[str] | None = None,
     looking: bool = False,
     checks: int = CHECKS,
+    history: History | None = None,
 ) -> list[Metric]:
     """Every metric, then every slice's; or `only` those named, with no slices.
 
-    `looking` is for a look between two batches of an early-stopping run.
+    `looking` is for a look between two batches of an early-stopping run. `history` is by default
+    the one that the run cites; its variants must already be in the policy's confidence.
     """
     names = state.definitions.metrics if only is None else dict.fromkeys(only)
     parts = state.slices.occupied() if only is None else []
@@ -96,19 +102,24 @@ def measure(
             seen = replace(
                 seen, failed=seen.failed & seen.eligible, unjudged=seen.unjudged & seen.eligible
             )
-        overall = _measure(state, info, seen, None, confidence)
-        whole.append(_corrected(state, info, seen, overall, trust, confidence))
-        own = [_measure(state, info, seen.take(np.asarray(p.cases)), p, confidence) for p in parts]
+        looks = len(undecided_sizes(history or state.history, name, difference=False))
+        methods = Methods.of(policy, stopping=bool(state.started.stopping), looks=looks)
+        overall = _measure(state, info, seen, None, methods)
+        corrected = corrected_estimate(state, info, seen, trust, methods.one_look_confidence)
+        whole.append(estimated(overall, *corrected) if corrected else overall)
+        own = [_measure(state, info, seen.take(np.asarray(p.cases)), p, methods) for p in parts]
         own = [supported_by(metric, state.started.min_slice_support) for metric in own]
         sliced.append(_marked(own, overall))
     return whole + [metric for same_slice in zip(*sliced, strict=True) for metric in same_slice]
 
 
 def _measure(
-    state: RunState, info: MetricInfo, seen: Observations, part: Slice | None, confidence: float
+    state: RunState, info: MetricInfo, seen: Observations, part: Slice | None, methods: Methods
 ) -> Metric:
     metric = counted(state, info, seen, part.public_scope if part else GLOBAL)
     replicated, values, missing = metric.replicates > 1, seen.seen, metric.n_missing
+    confidence, bounds = methods.one_look_confidence, state.definitions.range(info)
+    dependent = seen.dependent
     if info.type in PASS_FAIL:
         metric = _with_failures(state, info, metric, seen)
     if info.quantile:
@@ -119,20 +130,26 @@ def _measure(
             exceeded = bool((spent > info.cost_ceiling_usd).any())
             metric = structs.replace(metric, ceiling_exceeded=exceeded)
     elif info.type == "ranking":
-        metric = _ranking(state, info, metric, seen, part, confidence)
-    elif is_binary(state, info) and not state.started.stopping:
+        metric = _ranking(state, info, metric, seen, part, methods)
+    elif bounds and dependent and methods.efficient:
+        found = Brackets.of(seen, *bounds).mean(seen, bounds, methods, methods.for_mean)
+        metric = structs.replace(
+            estimated(metric, methods.for_mean, found), n_groups=group_count(seen)
+        )
+    elif is_binary(state, info) and not methods.any_look:
         passes = int(values.sum())
         found = pass_rate(passes, len(values) - passes, missing, confidence=confidence)
         metric = estimated(metric, Method.pass_rate, found)
-    elif bounds := state.definitions.range(info):
-        found = bounded_mean(values, missing, *bounds, confidence=confidence)
-        metric = estimated(metric, Method.bounded_mean, found)
+    elif bounds:
+        floor, level = methods.bound(methods.for_mean)
+        found = bounded_mean(values, missing, *bounds, confidence=level, floor=floor)
+        metric = estimated(metric, methods.for_mean, found)
     else:
         metric = mean_only(metric, values)
 
     if state.started.time_ordered:
         return unsupported(metric, Reason.unsupported_dependence_structure)
-    if seen.dependent:
+    if dependent and not metric.n_groups:
         if info.type in PASS_FAIL and not replicated:
             return _clustered(metric, seen, confidence)
         return unsupported(metric, Reason.unsupported_dependence_structure)
@@ -166,18 +183,19 @@ def _ranking(
     metric: Metric,
     seen: Observations,
     part: Slice | None,
-    confidence: float,
+    methods: Methods,
 ) -> Metric:
     evaluator = state.definitions.index[info.criteria[0]]
     counts = tally(state, evaluator, part.number if part else None, seen)
     ranks = np.arange(len(counts.positives), dtype=np.float64)
     classes = [np.repeat(ranks, np.array(c, np.intp)) for c in (counts.positives, counts.negatives)]
-    method, statistic = (
-        (Method.average_precision, average_precision)
-        if info.statistic == "average_precision"
-        else (Method.roc_auc, roc_auc)
-    )
-    metric = estimated(metric, method, statistic(*classes, confidence=confidence))
+    if info.statistic == "average_precision":
+        method, statistic = Method.average_precision, average_precision
+    elif methods.efficient and suits_classes(len(classes[0]), len(classes[1]), paired=False):
+        method, statistic = Method.ordered_auc, ordered_auc
+    else:
+        method, statistic = Method.roc_auc, roc_auc
+    metric = estimated(metric, method, statistic(*classes, confidence=methods.one_look_confidence))
     return structs.replace(metric, drops_missing=True)
 
 
@@ -195,42 +213,6 @@ def _clustered(metric: Metric, seen: Observations, confidence: float) -> Metric:
         clusters=Clusters(len(sizes), bands),
         unsupported=None if found.admitted else Reason.unsupported_method,
     )
-
-
-def _corrected(
-    state: RunState,
-    info: MetricInfo,
-    seen: Observations,
-    metric: Metric,
-    trust: Mapping[str, Trust],
-    confidence: float,
-) -> Metric:
-    """A judge's pass rate corrected by a sample of labels, wherever one was drawn for it."""
-    known = trust.get(info.criteria[0]) if info.type == "pass_rate" else None
-    if not known or not known.sample or metric.method is not Method.pass_rate:
-        return metric
-    framed = seen.eligible & (np.frombuffer(state.calls, np.uint8) == ANSWERED)
-    outside = seen.eligible & ~framed
-    judged = framed & seen.observed
-    errors = [
-        int(label) - int(seen.values[case])
-        for case, label in known.sample
-        if label is not None and case < len(judged) and judged[case]
-    ]
-    passes = int(seen.values[judged].sum())
-    found = corrected_rate(
-        judge_passes=passes,
-        judge_fails=int(judged.sum()) - passes,
-        judge_missing=int((framed & ~judged).sum()),
-        human_pass_judge_fail=errors.count(1),
-        human_fail_judge_pass=errors.count(-1),
-        labels_agreeing=errors.count(0),
-        drawn_missing=len(known.sample) - len(errors),
-        outside_failed=int((outside & seen.observed).sum()),
-        outside_missing=int((outside & ~seen.observed).sum()),
-        confidence=confidence,
-    )
-    return estimated(metric, Method.corrected, found)
 
 
 def _marked(slices: list[Metric], overall: Metric) -> list[Metric]:

@@ -19,6 +19,15 @@ Scores = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 
+def suits_classes(positives: int, negatives: int, *, paired: bool) -> bool:
+    """Whether these bounds are tighter than the placement ones, judging by the class sizes alone.
+
+    The placement bounds gain from a very large class, which these ignore.
+    """
+    smaller, larger = sorted((positives, negatives))
+    return larger <= max(3_000, smaller * (5 if paired else 30))
+
+
 def ordered_auc(positives: Scores, negatives: Scores, *, confidence: float) -> Estimate:
     """Ties count half; an empty class gives nothing."""
     pairs = min(len(positives), len(negatives))
@@ -82,5 +91,7 @@ def _right_in_both(first: Scores, second: Scores, positive: Flags, ties_right: b
         is_set, starts = (down >> bit & 1) == 1, (down >> bit + 1) * width
         keys = starts + across
         lower, higher = np.sort(keys[~positive & ~is_set]), np.sort(keys[positive & is_set])
-        count += int((lower.searchsorted(higher) - lower.searchsorted(higher // width * width)).sum())
+        count += int(
+            (lower.searchsorted(higher) - lower.searchsorted(higher // width * width)).sum()
+        )
     return count / (int(positive.sum()) * int((~positive).sum()))

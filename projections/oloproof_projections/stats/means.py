@@ -43,7 +43,13 @@ def betting_floor(
 
 
 def bounded_mean(
-    values: NDArray[np.float64], missing: int, low: float, high: float, *, confidence: float, floor: Floor = betting_floor
+    values: NDArray[np.float64],
+    missing: int,
+    low: float,
+    high: float,
+    *,
+    confidence: float,
+    floor: Floor = betting_floor,
 ) -> Estimate:
     """Bounds on the mean of scores in [low, high]. The betting ones hold at any stopping time.
 
@@ -77,7 +83,6 @@ def counted_mean(
         float(low + span * floor((levels - low) / span, weights, missing, confidence)),
         float(high - span * floor((high - levels) / span, weights, missing, confidence)),
     )
-
 
 
 def bracketed_mean(

@@ -18,10 +18,10 @@ from oloproof_projections.stats.estimate import NO_ESTIMATE, Estimate
 Floats = NDArray[np.float64]
 
 # A Korobov lattice, whose multiplier was searched for evenness in nine dimensions.
-_POINTS, _MULTIPLIER = 16_381, 6586
+_POINTS, _MULTIPLIER = 16_381, 6_586
 _SCORES = np.linspace(-8, 8, 257)
-_SPENT = 0.985
-"""Of the tail. The rest pays for the error of integrating on a lattice."""
+_LATTICE_ERROR = 0.006
+"""The share of the tail that is held back for the lattice's error, for each unit of z squared."""
 
 
 class Stratum(NamedTuple):
@@ -91,7 +91,8 @@ def stratified_floor(strata: tuple[Stratum, ...], zeros: int, ones: int, tail: f
         total = sum(shares) + extra + failing + passing
         return np.asarray((passes + extra * lowest + passing) / total)
 
-    return _quantile(overall, [*rates, *weights], _SPENT * tail)
+    held_back = min(_LATTICE_ERROR * float(ndtri(tail)) ** 2, 0.5)
+    return _quantile(overall, [*rates, *weights], (1 - held_back) * tail)
 
 
 def _quantile(
