@@ -1,9 +1,9 @@
 """Measure how often each interval method puts a bound on the wrong side of the truth.
 
-    python tools/coverage_audit.py [--quick]
+    python tools/coverage_audit.py [--quick] [PART...]
 
-Prints a Markdown table, and exits 1 if a method that claims to be exact errs more than 2.5% of
-the time on either side. Simulations are seeded.
+Prints a Markdown table, and exits 1 if a method that claims to be exact errs more often than its
+limit, which is 2.5% on either side for one look. Simulations are seeded.
 """
 
 import argparse
@@ -16,17 +16,28 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, ndtr, ndtri
 
+from oloproof_projections.metrics.differences import paired_rate
+from oloproof_projections.metrics.methods import Methods
 from oloproof_projections.stats.binomial import masses
 from oloproof_projections.stats.clusters import clustered_rate
+from oloproof_projections.stats.concordance import ordered_auc, ordered_auc_difference
 from oloproof_projections.stats.corrected import corrected_rate
-from oloproof_projections.stats.estimate import NO_ESTIMATE
+from oloproof_projections.stats.dirichlet import dirichlet_floor
+from oloproof_projections.stats.estimate import NO_ESTIMATE, Estimate
 from oloproof_projections.stats.exact_score import exact_paired_score
-from oloproof_projections.stats.means import bounded_mean, counted_mean
+from oloproof_projections.stats.means import (
+    betting_floor,
+    bounded_mean,
+    bracketed_mean,
+    counted_mean,
+)
 from oloproof_projections.stats.paired import conditional_exact
 from oloproof_projections.stats.quantiles import quantile
+from oloproof_projections.stats.race import beaten_by
 from oloproof_projections.stats.ranking import average_precision, roc_auc, roc_auc_difference
 from oloproof_projections.stats.rates import pass_rate
 from oloproof_projections.stats.roots import first_true
+from oloproof_projections.stats.stratified import Stratum, stratified_floor, stratified_rate
 
 CONFIDENCE, TAIL = 0.95, 0.025
 BATCH = 25
@@ -38,6 +49,7 @@ class Row(NamedTuple):
     how: str
     error: float
     exact: bool = True
+    limit: float = TAIL
 
 
 @cache
@@ -174,10 +186,10 @@ def simulated_error(trial, runs):
     return max(high, low) / runs
 
 
-def skewed_scores(random, size):
+def skewed_scores(random, size, floor=betting_floor):
     scores = np.sort(random.beta(0.3, 0.1, size))
     lost = size // 50
-    return bounded_mean(scores[lost:], lost, 0, 1, confidence=CONFIDENCE), 0.75
+    return bounded_mean(scores[lost:], lost, 0, 1, confidence=CONFIDENCE, floor=floor), 0.75
 
 
 def biased_judge(random, lenient, harsh):
@@ -207,11 +219,11 @@ def ranked(random, method, positives, negatives):
     positive = np.repeat([True, False], sizes)
     scores = random.normal(1.5 * positive)
     auc = ndtr(1.5 / math.sqrt(2))
-    if method is roc_auc_difference:
+    if method in (roc_auc_difference, ordered_auc_difference):
         found = method(scores, random.normal(scores), positive, confidence=CONFIDENCE)
         return found, auc - ndtr(1.5 / 2)
     found = method(scores[positive], scores[~positive], confidence=CONFIDENCE)
-    if method is roc_auc:
+    if method in (roc_auc, ordered_auc):
         return found, auc
     recall = (np.arange(2000) + 0.5) / 2000
     alarms = sizes[1] * ndtr(ndtri(recall) - 1.5)
@@ -292,19 +304,298 @@ def simulated_rows(quick):
         yield row("Clustered rate (approximate)", setting, [trial], 1500, exact=False)
 
 
-def audit(quick):
-    yield from enumerated_rows(quick)
-    yield from simulated_rows(quick)
+@cache
+def dirichlet_counts(middle, top, bottom, between, missing=0):
+    """Of scores 1, -1 and `middle`."""
+    levels, counts = np.array([-1.0, middle, 1.0]), np.array([bottom, between, top])
+    return counted_mean(
+        levels, counts, missing, -1, 1, confidence=CONFIDENCE, floor=dirichlet_floor
+    )
+
+
+def three_level_error(middle, size, hidden):
+    shares = np.sin(np.linspace(0, math.pi / 2, 201)) ** 2
+
+    def laws(mean):
+        between = shares * min((1 - mean) / (1 - middle), (1 + mean) / (1 + middle))
+        lean = mean - middle * between
+        ends = np.column_stack([1 - between + lean, 1 - between - lean]) / 2
+        return np.column_stack([np.maximum(ends, 0), between])
+
+    return enumerated_error(partial(dirichlet_counts, middle), size, 3, hidden, laws)
+
+
+def half_seen_pairs(fixed, broken, same):
+    """The most misleading bounds when up to two pairs lose one side, whose worst is a step down."""
+
+    def worsened(gains, losses):
+        for lost_gains, new_losses in product(range(3), repeat=2):
+            if lost_gains + new_losses <= 2 and lost_gains <= gains and new_losses <= same:
+                rest = same + lost_gains - new_losses
+                yield exact_pairs(gains - lost_gains, losses + new_losses, rest).lower
+
+    return Estimate(None, max(worsened(fixed, broken)), -max(worsened(broken, fixed)))
+
+
+def group_interval(totals, lost, sizes, low=0):
+    """`lost` cases of each group are missing, and `totals` is the sum of the rest."""
+    ends = (totals + low * lost) / sizes, (totals + lost) / sizes
+    return bracketed_mean(0.0, *ends, low, 1, confidence=CONFIDENCE, floor=dirichlet_floor)
+
+
+def efficient_groups(random, groups, design):
+    """Each failed case goes missing one time in ten."""
+    sizes = np.minimum(random.geometric(0.15, groups), 40)
+    if design == "correlated":
+        rates, truth = random.beta(0.9, 0.1, groups), 0.9
+    elif design == "large groups fail":
+        rates, truth = np.where(sizes > 15, 0.1, 0.95), 0.95 - 0.85 * 0.85**15
+    else:
+        rates, truth = 0.85 * (random.random(groups) >= 0.05), 0.85 * 0.95
+    passes = random.binomial(sizes, rates)
+    lost = random.binomial(sizes - passes, 0.1)
+    if design == "paired":  # against a baseline that passes 80% of every group
+        return group_interval(
+            passes - random.binomial(sizes - lost, 0.8), lost, sizes, -1
+        ), truth - 0.8
+    return group_interval(passes, lost, sizes), truth
+
+
+def ranked_at_worst(random, size, paired):
+    """Each positive is above all negatives or below them all, which gives AUC its most variance."""
+    positive = np.repeat([True, False], [size, 2 * size])
+
+    def scores(auc):
+        return np.where(
+            positive, np.where(random.random(3 * size) < auc, 2, -1), random.random(3 * size)
+        )
+
+    if paired:
+        return ordered_auc_difference(
+            scores(0.9), scores(0.97), positive, confidence=CONFIDENCE
+        ), -0.07
+    drawn = scores(0.9)
+    return ordered_auc(drawn[positive], drawn[~positive], confidence=CONFIDENCE), 0.9
+
+
+def simulated_row(quick, method, setting, trials, runs):
+    runs = runs // 20 if quick else runs
+    worst = max(simulated_error(trial, runs) for trial in trials[: 1 if quick else None])
+    return Row(method, setting, f"{runs:,} runs each", worst)
+
+
+def efficient_rows(quick):
+    sizes = [6] if quick else [5, 10, 18, 30]
+    listed = f"n = {', '.join(map(str, sizes))}"
+    worst = max(three_level_error(middle, size, 2) for middle in (0.0, 0.8) for size in sizes)
+    yield Row("Dirichlet mean", f"{listed}; scores -1, 1, and 0 or 0.8", "enumerated", worst)
+    worst = max(
+        paired_error(lambda *counts: half_seen_pairs(*counts[:3]), size, 0) for size in sizes
+    )
+    yield Row("Paired, exact, one side known", listed, "enumerated", worst)
+    row = partial(simulated_row, quick)
+    trials = [partial(skewed_scores, size=size, floor=dirichlet_floor) for size in (20, 200)]
+    yield row("Dirichlet mean", "n = 20, 200; Beta(0.3, 0.1) scores", trials, 2000)
+    for design in ("correlated", "large groups fail", "one in twenty fails whole", "paired"):
+        trials = [
+            partial(efficient_groups, groups=groups, design=design) for groups in (20, 50, 200)
+        ]
+        yield row("Mean over groups", f"20, 50, 200 groups of 1 to 40; {design}", trials, 600)
+    for name, method in ("ROC AUC", ordered_auc), ("AUC difference", ordered_auc_difference):
+        trials = [partial(ranked, method=method, positives=300, negatives=n) for n in (300, 1500)]
+        yield row(f"{name}, binomial order", "300 positives; 300, 1,500 negatives", trials, 600)
+        paired = method is ordered_auc_difference
+        trials = [partial(ranked_at_worst, size=size, paired=paired) for size in (40, 300)]
+        yield row(f"{name}, binomial order", "40, 300 positives; most variance", trials, 1000)
+
+
+def stratified_floors(sizes, drawn):
+    """The lower bound for each count of passing labels in the two strata."""
+
+    def floor(*passes):
+        strata = zip(sizes, passes, np.subtract(drawn, passes).tolist(), strict=True)
+        return stratified_floor(tuple(Stratum(*part) for part in strata), 0, 0, TAIL)
+
+    return np.array([[floor(a, b) for b in range(drawn[1] + 1)] for a in range(drawn[0] + 1)])
+
+
+def stratified_errors(floors, share, rates):
+    """The chance of a bound above the truth, for each pair of the strata's true rates."""
+    first, second = (np.array([masses(size - 1, rate) for rate in rates]) for size in floors.shape)
+    errors = np.empty((len(rates), len(rates)))
+    for number, rate in enumerate(rates):
+        wrong = floors > (share * rate + (1 - share) * rates)[:, None, None]
+        errors[number] = np.einsum("a,rab,rb->r", first[number], wrong, second)
+    return errors
+
+
+def large_run_error(share, drawn):
+    """The judge's rate is as good as known, so no slack in it can hide an error of the labels."""
+    sizes = round(share * 10**8), round((1 - share) * 10**8)
+    rates = np.sin(np.linspace(0, math.pi / 2, 161)) ** 2
+    return stratified_errors(stratified_floors(sizes, drawn), share, rates).max()
+
+
+def small_run_error(cases, labels):
+    """Over every number of the judge's passes too, each with its proportional draw."""
+    designs = []
+    for passes in range(cases + 1):
+        least, extra = divmod(labels * passes, cases)
+        for drawn, chance in (least, 1 - extra / cases), (least + 1, extra / cases):
+            if chance:
+                floors = stratified_floors((passes, cases - passes), (drawn, labels - drawn))
+                designs.append((passes, chance, floors))
+    rates, worst = np.sin(np.linspace(0, math.pi / 2, 25)) ** 2, 0.0
+    for share in np.linspace(0.5, 1, 21) if cases > 10 else (0.6, 0.9):
+        mass = masses(cases, share)
+        errors = sum(
+            mass[passes] * chance * stratified_errors(floors, share, rates)
+            for passes, chance, floors in designs
+            if mass[passes] > 1e-9
+        )
+        worst = max(worst, errors.max())
+    return worst
+
+
+def flawed_judge(random, sensitivity, specificity):
+    """People pass 80% of 400 cases and label 15% of each verdict. Of the bad cases, the judge
+    gives no verdict on one in ten, one in twenty does not execute, and one label in ten is lost."""
+    people = random.random(400) < 0.8
+    verdicts = np.where(random.random(400) < np.where(people, sensitivity, 1 - specificity), 0, 1)
+    verdicts[random.random(400) < np.where(people, 0.01, 0.1)] = 2
+    verdicts[~people & (random.random(400) < 0.05)] = 3
+    strata = []
+    for verdict in range(3):
+        members = people[verdicts == verdict]
+        labels = members[: int(0.15 * len(members) + random.random())]
+        passed = int(labels.sum())
+        lost = int(random.binomial(len(labels) - passed, 0.1))
+        strata.append(Stratum(len(members), passed, len(labels) - passed - lost, lost))
+    outside = int((verdicts == 3).sum())
+    return stratified_rate(*strata, outside_missing=outside, confidence=CONFIDENCE), 0.8
+
+
+def label_rows(quick):
+    name = "Stratified rate"
+    shapes = [(0.875, (10, 2)), (0.875, (65, 9)), (0.5, (20, 20)), (0.7, (59, 25)), (0.98, (49, 1))]
+    shapes += [(0.84, (160, 31)), (0.9, (10, 30))]
+    worst = max(large_run_error(*shape) for shape in shapes[: 1 if quick else None])
+    yield Row(name, "very large run; 12 to 191 labels; every judge", "enumerated", worst)
+    runs = [(6, 4)] if quick else [(20, 10), (25, 25), (60, 12)]
+    worst = max(small_run_error(*run) for run in runs)
+    listed = ", ".join(f"{labels} of {cases}" for cases, labels in runs)
+    yield Row(name, f"{listed} cases labelled; every judge", "enumerated", worst)
+    judges = (0.95, 0.8), (1, 1), (1, 0), (0.5, 0.5), (0, 0)
+    trials = [partial(flawed_judge, sensitivity=a, specificity=b) for a, b in judges]
+    setting = "perfect to inverted judges; lost verdicts, cases and labels"
+    yield simulated_row(quick, name, setting, trials, 800)
+
+
+def at_look(efficient, size, first):
+    return Methods(confidence=CONFIDENCE, efficient=efficient, looks=min((size - first) // 50, 2))
+
+
+def growing_rate_error(rate, efficient, first=50):
+    """The chance of ever passing `min: rate`, with 50 cases added after each block up to 1,000."""
+    waiting, passed = np.ones(1), 0.0
+    for size in range(first, 1001, 50):
+        waiting = np.convolve(waiting, masses(size + 1 - len(waiting), rate))
+        methods = at_look(efficient, size, first)
+
+        def passes(count, size=size, methods=methods):
+            if methods.any_look:
+                return betting_rate(count, size - count).lower >= rate
+            level = methods.one_look_confidence
+            return pass_rate(count, size - count, 0, confidence=level).lower >= rate
+
+        guess = round(size * rate + 2.8 * math.sqrt(size * rate * (1 - rate)))
+        edge = first_true(passes, 0, size, guess)
+        passed += waiting[edge:].sum()
+        waiting[edge:] = 0
+    return passed
+
+
+def growing_pairs_error(gain, loss, method):
+    def passes(*counts):
+        methods = at_look(True, sum(counts), 50)
+        if sum(counts) % 50:
+            return False
+        if methods.any_look:
+            return betting_pairs(*counts).lower >= gain - loss
+        if method == "exact":
+            return paired_rate(methods, *counts, 0)[1].lower >= gain - loss
+        levels, weights = np.array([1, 0, 0.5]), np.array(counts, float)
+        floor = dirichlet_floor(
+            levels[weights > 0], weights[weights > 0], 0, methods.one_look_confidence
+        )
+        return 2 * floor - 1 >= gain - loss
+
+    return sum(stopping_chances(passes, gain, loss, 1000).values())
+
+
+def selected_error(variants, size):
+    """The chance that any of several independent variants at the floor passes, at its worst."""
+    level = 1 - (1 - CONFIDENCE) / variants
+    worst = rate_error(partial(pass_rate, confidence=level), size, 0)
+    return 1 - (1 - worst) ** variants
+
+
+def dropped_best(random):
+    scores = (random.random((6, 500)) < 0.8).astype(float)
+    looks = (beaten_by(scores[:, :size], confidence=CONFIDENCE)[0] for size in range(50, 501, 50))
+    return any(rival is not None for rival in looks)
+
+
+def history_rows(quick):
+    name, floors = "Growing suite", [0.8] if quick else np.arange(500, 996) / 1000
+    worst = max(
+        growing_rate_error(rate, False) for rate in (0.7, 0.8, 0.9, 0.95)[: 1 if quick else 4]
+    )
+    yield Row(name, "default methods; floors 0.7, 0.8, 0.9, 0.95", "enumerated", worst, limit=0.04)
+    worst = max(growing_rate_error(rate, False) for rate in floors)
+    yield Row(
+        name, "default methods; worst floor from 0.5 to 0.995", "enumerated", worst, limit=0.045
+    )
+    worst = max(growing_rate_error(rate, True) for rate in floors)
+    yield Row(
+        name, "efficient methods; worst floor from 0.5 to 0.995", "enumerated", worst, limit=0.04
+    )
+    if not quick:
+        laws = (0.025, 0.075), (0.1, 0.1), (0.1, 0.2), (0.01, 0.11)
+        for method in ("exact", "Dirichlet"):
+            worst = max(growing_pairs_error(*law, method) for law in laws)
+            yield Row(name, f"efficient methods; pairs, {method}", "enumerated", worst, limit=0.04)
+        random = np.random.default_rng(0)
+        dropped = np.mean([dropped_best(random) for _ in range(500)])
+        yield Row("Race", "one of six equal variants is dropped", "500 runs", dropped, limit=0.05)
+    yield Row("Best of six variants", "n = 100", "enumerated", selected_error(6, 100))
+
+
+PARTS = {
+    "enumerated": enumerated_rows,
+    "simulated": simulated_rows,
+    "efficient": efficient_rows,
+    "labels": label_rows,
+    "history": history_rows,
+}
+
+
+def audit(quick, parts=PARTS):
+    for part in parts:
+        yield from PARTS[part](quick)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes and few runs")
-    quick, failed = parser.parse_args().quick, False
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    options, failed = parser.parse_args(), False
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
     print("| Method | Setting | How | Worst one-sided error |\n|---|---|---|---|")
-    for row in audit(quick):
+    for row in audit(options.quick, options.parts or PARTS):
         print(f"| {row.method} | {row.setting} | {row.how} | {row.error:.3%} |", flush=True)
-        failed |= row.exact and row.error > TAIL + 1e-12
+        failed |= row.exact and row.error > row.limit + 1e-12
     return int(failed)
 
 

@@ -1,6 +1,6 @@
 """Measure how many cases a decision takes, whether plans hold, and what intervals cost.
 
-    python tools/power_audit.py {sizes,stopping,plans,cost}
+    python tools/power_audit.py {sizes,means,labels,auc,stopping,plans,efficient_plans,cost}
 
 Prints a Markdown table. Chances are enumerated, except for means and quantiles, which are seeded
 simulations. Times are CPU seconds.
@@ -12,15 +12,25 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from coverage_audit import CONFIDENCE, PAIRED, betting_rate, exact_rate, stopping_chances
+from coverage_audit import CONFIDENCE, PAIRED, TAIL, betting_rate, exact_rate, stopping_chances
 
 from oloproof_projections.stats import power
-from oloproof_projections.stats.binomial import masses
+from oloproof_projections.stats.binomial import at_least, masses
 from oloproof_projections.stats.clusters import clustered_rate
-from oloproof_projections.stats.means import bounded_mean
+from oloproof_projections.stats.concordance import ordered_auc, ordered_auc_difference
+from oloproof_projections.stats.dirichlet import chance_below, dirichlet_floor, with_extra_zero
+from oloproof_projections.stats.means import betting_floor, bounded_mean
 from oloproof_projections.stats.quantiles import quantile
-from oloproof_projections.stats.ranking import average_precision, roc_auc, roc_auc_difference
+from oloproof_projections.stats.ranking import (
+    average_precision,
+    placements,
+    roc_auc,
+    roc_auc_difference,
+)
 from oloproof_projections.stats.roots import first_true
+from oloproof_projections.stats.stratified import Stratum, stratified_floor, stratified_rate
+
+dirichlet_mean = partial(bounded_mean, floor=dirichlet_floor)
 
 
 def within(low=None, high=None):
@@ -111,6 +121,95 @@ def steady_size(difference, discordance, low, interval):
     return answer
 
 
+def dirichlet_chance(draw, size, limit, runs):
+    """Of a lower bound above `limit`, for values in [0, 1]. One evaluation of the tail tells."""
+    random = np.random.default_rng(size)
+
+    def passes(values):
+        return chance_below(*with_extra_zero(values, np.ones(size), 0), limit) <= TAIL
+
+    return np.mean([passes(draw(random, size)) for _ in range(runs)])
+
+
+def ratings_of(random, size):
+    """From 1 to 5, with a mean of 4.14 and a standard deviation of 1.00."""
+    return random.choice(5, size, p=[0.025, 0.05, 0.135, 0.34, 0.45]) / 4
+
+
+def paired_scores_of(random, size):
+    return (np.clip(random.normal(0.05, 0.3, size), -1, 1) + 1) / 2
+
+
+def groups_of(random, size):
+    return random.binomial(5, random.beta(3.6, 0.4, size)) / 5
+
+
+def means():
+    yield "Truth and rule", "Size", "Chance of PASS"
+    for name, draw, limit, tried in (
+        ("Rating from 1 to 5, mean 4.14, sd 1.0; `min: 4`", ratings_of, 0.75, (470, 490, 510)),
+        ("Paired scores, gain 0.05, sd 0.3; superiority", paired_scores_of, 0.5, (320, 335, 350)),
+        ("Groups of five, rate 0.9, correlation 0.2; `min: 0.8`", groups_of, 0.8, (54, 57, 60)),
+    ):
+        chances = [f"{dirichlet_chance(draw, size, limit, 6000):.1%}" for size in tried]
+        yield name, ", ".join(map(str, tried)), ", ".join(chances)
+
+
+def stratified_chance(rate, sensitivity, specificity, cases, limit, size):
+    """Summed over the labels exactly, and over the judge's passes at three Gauss-Hermite nodes."""
+    share = rate * sensitivity + (1 - rate) * (1 - specificity)
+    rates = rate * sensitivity / share, rate * (1 - sensitivity) / (1 - share)
+    total = 0.0
+    for score, weight in (-(3**0.5), 1 / 6), (0, 2 / 3), (3**0.5, 1 / 6):
+        passes = round(cases * share + score * (cases * share * (1 - share)) ** 0.5)
+        least, extra = divmod(size * passes, cases)
+        for drawn, chance in (least, 1 - extra / cases), (least + 1, extra / cases):
+            others, edge = size - drawn, drawn
+            for rescued, mass in enumerate(masses(others, rates[1])):
+                if mass > 1e-4:
+                    failed = Stratum(cases - passes, rescued, others - rescued)
+                    clears = partial(labels_clear, passes, drawn, failed, limit)
+                    edge = first_true(clears, 0, drawn, edge)
+                    total += weight * chance * mass * at_least(edge, drawn, rates[0])
+    return total
+
+
+def labels_clear(passes, drawn, failed, limit, agreed):
+    return stratified_floor((Stratum(passes, agreed, drawn - agreed), failed), 0, 0, TAIL) >= limit
+
+
+def labels():
+    yield "True rate; sensitivity, specificity; cases; `min`", "Labels alone", "Stratified"
+    for setting in (
+        (0.9, 0.95, 0.8, 2000, 0.8),
+        (0.85, 0.97, 0.9, 3000, 0.8),
+        (0.7, 0.95, 0.9, 2000, 0.6),
+        (0.7, 0.99, 0.97, 2000, 0.6),
+    ):
+        alone = power.cases_for_rate(setting[0], within(setting[-1]), exact_rate)
+
+        def enough(size, setting=setting):
+            return all(stratified_chance(*setting, size + more) >= power.POWER for more in range(3))
+
+        name = "{}; {}, {}; {:,}; {}".format(*setting)
+        yield name, alone, first_true(enough, 10, alone, alone * 2 // 5)
+
+
+def auc():
+    yield "Positives, negatives", "Placement", "Binomial order", "DeLong (not exact)"
+    random = np.random.default_rng(6)
+    for counts in (30, 30), (100, 100), (300, 300), (300, 1500), (3000, 3000):
+        widths = []
+        for _ in range(40):
+            classes = random.normal(1.5, 1, counts[0]), random.normal(0, 1, counts[1])
+            found = [method(*classes, confidence=CONFIDENCE) for method in (roc_auc, ordered_auc)]
+            variance = sum(rows.var(ddof=1) / len(rows) for rows in placements(*classes))
+            ours = [np.nan if one.lower is None else one.upper - one.lower for one in found]
+            widths.append([*ours, 2 * 1.96 * variance**0.5])
+        shown = ["withheld" if np.isnan(width) else f"{width:.3f}" for width in np.mean(widths, 0)]
+        yield "{:,}, {:,}".format(*counts), *shown
+
+
 def stopping():
     yield "Truth and rule", "Suite", "Chance of PASS", "Mean cases run"
     for name, size, run in (
@@ -170,7 +269,7 @@ def paired_plans(interval, early=False):
             yield size, paired_chance(size, difference, discordance, interval, low, high), seconds
 
 
-def mean_plans():
+def mean_plans(floor=betting_floor):
     random = np.random.default_rng(2)
     ratings = np.repeat([1.0, 2, 3, 4, 5], [3, 5, 12, 35, 45])
     changes = random.normal(0, 0.15, 300)
@@ -182,7 +281,9 @@ def mean_plans():
         (changes, -1, 1, within(-0.04, 0.04)),
         (random.normal(0.1, 0.2, 40), -1, 1, within(0)),
     ):
-        interval = partial(bounded_mean, missing=0, low=low, high=high, confidence=CONFIDENCE)
+        interval = partial(
+            bounded_mean, missing=0, low=low, high=high, confidence=CONFIDENCE, floor=floor
+        )
         size, seconds = timed(power.cases_for_mean, values, clears, interval)
         yield size, resampled_chance(size, values, clears, interval), seconds
 
@@ -203,16 +304,42 @@ def quantile_plans():
         yield size, resampled_chance(size, values, clears, interval), seconds
 
 
+def group_plans():
+    random = np.random.default_rng(5)
+    rates = random.binomial(5, random.beta(3.6, 0.4, 200)) / 5
+    changes = (random.binomial(4, 0.06, 200) - random.binomial(4, 0.05, 200)) / 4
+    for values, low, clears in (
+        (rates, 0, within(0.8)),
+        (rates[:25], 0, within(0.7)),
+        (rates, 0, within(high=0.97)),
+        (changes, -1, within(-0.05)),
+        (changes, -1, within(-0.1, 0.1)),
+    ):
+        interval = partial(dirichlet_mean, missing=0, low=low, high=1, confidence=CONFIDENCE)
+        size, seconds = timed(power.cases_for_mean, values, clears, interval)
+        yield size, resampled_chance(size, values, clears, interval), seconds
+
+
+def efficient_plans():
+    return plan_table(
+        ("Mean, Dirichlet", mean_plans(dirichlet_floor)), ("Mean over groups", group_plans())
+    )
+
+
 def plans():
-    yield "Plan", "Scenarios", "Sizes given", "True chance of a decision", "Slowest plan"
-    for name, results in (
+    return plan_table(
         ("Pass rate", rate_plans(early=False)),
         ("Pass rate, early stopping", rate_plans(early=True)),
         *((f"Paired, {name}", paired_plans(interval)) for name, interval in PAIRED.items()),
         ("Paired, early stopping", paired_plans(PAIRED["default"], early=True)),
         ("Mean", mean_plans()),
         ("Quantile", quantile_plans()),
-    ):
+    )
+
+
+def plan_table(*kinds):
+    yield "Plan", "Scenarios", "Sizes given", "True chance of a decision", "Slowest plan"
+    for name, results in kinds:
         given, chances, seconds = zip(*results, strict=True)
         spans = f"{min(given):,} to {max(given):,}", f"{min(chances):.1%} to {max(chances):.1%}"
         yield name, len(given), *spans, f"{max(seconds):.2f} s"
@@ -230,6 +357,15 @@ def cost():
     small, large = np.full(20_000, 5), random.integers(1, 100, 2000)
     for name, method, arguments in (
         ("Bounded mean, all scores distinct", bounded_mean, (scores, 0, 0, 1)),
+        ("Dirichlet mean, all scores distinct", dirichlet_mean, (scores, 0, 0, 1)),
+        ("Dirichlet mean, all scores close", dirichlet_mean, (0.5 + scores / 1e4, 0, 0, 1)),
+        (
+            "Stratified rate",
+            stratified_rate,
+            (Stratum(90_000, 8900, 100), Stratum(10_000, 200, 900)),
+        ),
+        ("ROC AUC, binomial order", ordered_auc, by_class),
+        ("AUC difference, binomial order", ordered_auc_difference, (scores, others, positive == 1)),
         ("Quantile", quantile, (scores, 0, 0.95)),
         ("ROC AUC", roc_auc, by_class),
         ("AUC difference", roc_auc_difference, (scores, others, positive == 1)),
@@ -246,7 +382,10 @@ def cost():
 
 
 def main():
-    tables = {table.__name__: table for table in (sizes, stopping, plans, cost)}
+    tables = {
+        table.__name__: table
+        for table in (sizes, means, labels, auc, stopping, plans, efficient_plans, cost)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     for number, row in enumerate(tables[parser.parse_args().table]()):

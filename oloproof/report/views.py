@@ -22,6 +22,7 @@ from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Gate, Metric
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Reason
+from oloproof_projections.gate.history import history_notes
 from oloproof_projections.gate.release import Release, recorded
 from oloproof_projections.run.state import RunState
 
@@ -232,7 +233,7 @@ class RunView(View):
             trust=release.trust,
         )
         self.state = state
-        self.notes += what_judges_see(state)
+        self.notes += what_judges_see(state) + history_notes(release.history, release.policy)
         if self.gate and (left := len(self.policy.comparison_rules)):
             self.notes.append(
                 f"The policy has {left} more rule(s), which `oloproof compare` decides."
@@ -296,6 +297,7 @@ class ComparisonView(View):
             runs=[candidate, baseline],
         )
         self._explainer = Explainer(self.runs, release.trust, comparison.id)
+        self.notes += history_notes(release.history, release.policy)
         if comparison.paired < max(len(candidate.ids), len(baseline.ids)):
             self.notes.append(
                 f"Only shared cases are compared: the candidate has {len(candidate.ids)} and the "

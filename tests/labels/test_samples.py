@@ -63,7 +63,7 @@ def test_labels_fail_a_run_that_a_lenient_judge_passes(project):
     label(project, "--sample", 150, "--correct", people=lambda n: n % 5 < 2)
     assert reasons(project) == ["upper_bound_below_minimum"]
     again = run(project, lambda n: True, 300, rule=RULE | {"min": 0.75})
-    assert (again.metrics[0].method, again.gate.exit_code) == ("ppi_judge_rate@1", 1)
+    assert (again.metrics[0].method, again.gate.exit_code) == ("stratified_judge_rate@1", 1)
     project.call("verify", expect=0)
 
 

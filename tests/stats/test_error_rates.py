@@ -2,7 +2,7 @@
 
 import coverage_audit
 import pytest
-from coverage_audit import PAIRED, TAIL
+from coverage_audit import PAIRED
 from power_audit import mean_cases, paired_chance, stopped_rate, within
 
 from oloproof_projections.stats.estimate import Estimate
@@ -11,7 +11,7 @@ from oloproof_projections.stats.rates import pass_rate
 
 def test_no_exact_method_errs_more_often_than_it_claims():
     rows = list(coverage_audit.audit(quick=True))
-    assert [row for row in rows if row.exact and row.error > TAIL + 1e-12] == []
+    assert [row for row in rows if row.exact and row.error > row.limit + 1e-12] == []
     assert [row for row in rows if row.error > 0.08] == []
     errors = {row.method: row.error for row in rows}
     assert errors["Paired, exact"] > 0.024, "the exact method should use nearly all of its error"

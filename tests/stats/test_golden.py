@@ -12,6 +12,7 @@ from oloproof_projections import display
 from oloproof_projections.stats import clusters, ranking, sample_size
 from oloproof_projections.stats.agreement import judge_agreement
 from oloproof_projections.stats.corrected import corrected_rate
+from oloproof_projections.stats.dirichlet import dirichlet_floor
 from oloproof_projections.stats.exact_score import exact_paired_score
 from oloproof_projections.stats.marks import slice_marks
 from oloproof_projections.stats.means import bounded_mean
@@ -124,7 +125,7 @@ def test_auc_difference_but_with_equal_classes_treated_alike(given, expected):
     assert found == pytest.approx(difference(-new, -old, ~positive), abs=1e-12)
     assert found.value == pytest.approx(expected["estimate"], abs=1e-9)
     # The reference holds the negatives at the whole error; we hold each class at half of it.
-    ours, theirs = (ranking._placements(s[positive], s[~positive]) for s in (new, old))
+    ours, theirs = (ranking.placements(s[positive], s[~positive]) for s in (new, old))
     sampled, held = ours[0] - theirs[0], ours[1] - theirs[1]
     error = 1 - given["confidence"]
     assert (found.value, *ranking._given_held(held, sampled, -1, error)) == near(expected)
@@ -240,3 +241,12 @@ def test_judge_agreement(given, expected):
 @cases("prediction_powered_rate")
 def test_corrected_rate(given, expected):
     assert corrected_rate(**given) == near(expected)
+
+
+@cases("bounded_mean_dirichlet")
+def test_dirichlet_mean(given, expected):
+    values, level = spread(given["value_counts"]), given["confidence"]
+    found = bounded_mean(
+        values, given["missing"], *given["range"], confidence=level, floor=dirichlet_floor
+    )
+    assert found == near(expected, 1e-7)

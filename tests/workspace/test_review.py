@@ -14,6 +14,7 @@ from browser import chromium, needs_browser
 from harness import Project, loopback, posix_only
 from oloproof.store.project import ProjectStore
 from oloproof.workspace.protocol import tickets
+from oloproof.workspace.protocol.api import FORMAT_HEADER
 from oloproof.workspace.review.exhibits import exhibit
 from oloproof.workspace.review.samples import ticket_secret
 from oloproof_events.journal import LabelRecorded
@@ -22,6 +23,7 @@ from oloproof_projections.metrics.measuring import measure
 from provider_mocks import judge_server, probability_judge, rubric_judge, verdict
 from workspace_harness import reasons
 
+TODAY = {FORMAT_HEADER: "2"}
 RUBRIC = "Pass if the reply gives the delivery day of the reference, and promises nothing more."
 RATIONALE = "the judge's own reasoning"
 CONTENT = "When will parcel", "due on Tuesday", "Thanks for waiting", RUBRIC, RATIONALE
@@ -200,8 +202,8 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
 
     ruling = desk.gate(0)
     assert ruling["decisions"][0]["state"] == "PASS"
-    [metric] = desk.owner.post(f"{team.api}/runs/{desk.run}/gate").json()["metrics"]
-    assert (metric["method"], metric["estimate"]) == ("ppi_judge_rate@1", pytest.approx(0.8))
+    [metric] = desk.owner.post(f"{team.api}/runs/{desk.run}/gate", headers=TODAY).json()["metrics"]
+    assert (metric["method"], metric["estimate"]) == ("stratified_judge_rate@1", pytest.approx(0.8))
     with_workspace = [text for _, url, text in traffic if url.startswith(team.served.url)]
     to_reviewers = [text for role, _, text in traffic if role == "reviewer"]
     assert {url.split("/cases/")[0] for _, url, _ in traffic if "/cases/" in url} == {collector}
@@ -381,11 +383,13 @@ def test_a_pulled_sample_corrects_the_interval_at_home_as_it_does_there(desk):
     label_all(desk.reviewer())
     assert "correct its interval here too" in desk.call("labels", "pull", expect=0).out
     desk.call("gate", expect=0)
-    there = desk.owner.post(f"{desk.team.api}/runs/{desk.run}/gate").json()["metrics"][0]
+    there = desk.owner.post(f"{desk.team.api}/runs/{desk.run}/gate", headers=TODAY).json()[
+        "metrics"
+    ][0]
     with ProjectStore.of(desk.project.path) as store:
         state = store.fold(desk.run)
-        [here] = measure(state, 0.95, current_trust(store.journal, state))
-    assert there["method"] == here.method == "ppi_judge_rate@1"
+        [here] = measure(state, state.started.policy, current_trust(store.journal, state))
+    assert there["method"] == here.method == "stratified_judge_rate@1"
     assert there["interval"]["lower"] == here.interval.lower
     desk.call("push", "--gate", expect=0)
 

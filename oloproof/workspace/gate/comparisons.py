@@ -11,6 +11,7 @@ from oloproof.workspace.gate.findings import trust_of
 from oloproof.workspace.storage.workspace import Workspace, no_such_run
 from oloproof_events.policy import NO_POLICY
 from oloproof_events.workspace import ComparisonPushed
+from oloproof_projections.gate.history import current_history
 from oloproof_projections.gate.release import Baseline, decide_release
 
 
@@ -32,7 +33,11 @@ def _compared(space: Workspace, candidate: str, baseline: str, _basis: int) -> C
     in_force = space.summary(candidate).project.in_force
     policy = structs.replace(in_force.policy, rules=(), families=()) if in_force else NO_POLICY
     trust = trust_of(space, ours, in_force)
-    release = decide_release(ours, Baseline(theirs, shared_cases=True), policy, trust)
+    with space.reading() as ledger:
+        history = current_history(ledger.journal, ours)
+    release = decide_release(
+        ours, Baseline(theirs, shared_cases=True), policy, trust, history=history
+    )
     return ComparisonView(release, rules=in_force.policy.rules if in_force else ())
 
 

@@ -11,11 +11,13 @@ from oloproof.errors import ConfigError, VerificationError
 from oloproof.workspace.accounts.runners import signing_problem
 from oloproof.workspace.gate.pins import Pin, pinned, slice_keys
 from oloproof.workspace.storage.workspace import Workspace
+from oloproof_events.history import History
 from oloproof_events.policy import NO_POLICY, ReleasePolicy
 from oloproof_events.results import Decision, Metric
 from oloproof_events.trust import Trust, TrustStatus
 from oloproof_events.vocabulary import State
 from oloproof_events.workspace import PolicySet
+from oloproof_projections.gate.history import current_history, history_notes
 from oloproof_projections.gate.release import Baseline, Release, decide_release
 from oloproof_projections.gate.reservations import (
     Reservations,
@@ -97,11 +99,15 @@ def examine(space: Workspace, state: RunState) -> Finding:
         finding = Finding(policy=in_force.policy, number=number)
         _admit(space, state, in_force, finding)
     if in_force is None or finding.notes:
-        finding.metrics = measure(state, finding.policy.confidence_level, {})
+        finding.metrics = measure(state, finding.policy, {})
         return finding
 
     trust = finding.trust = trust_of(space, state, in_force)
-    release = _release(space, state, in_force, trust, finding)
+    with space.reading() as ledger:
+        history = current_history(ledger.journal, state)
+    release = _release(space, state, in_force, trust, history, finding)
+    finding.policy = release.policy
+    finding.notes += history_notes(history, release.policy)
     unsigned = signing_problem(space, state) if in_force.require_runner else None
     if unsigned:
         finding.notes.append(f"The policy requires a runner, and the run {unsigned}.")
@@ -122,7 +128,7 @@ def examine(space: Workspace, state: RunState) -> Finding:
         finding.differences = [comparison.difference(*place) for place in read]
         finding.rankings = {k: m for k, m in comparison.measured.items() if m.type == "ranking"}
         # Beside a baseline, a release measures only what its rules read.
-        finding.metrics = measure(state, finding.policy.confidence_level, trust)
+        finding.metrics = measure(state, release.policy, trust, history=history)
     else:
         finding.metrics = release.metrics
     return finding
@@ -170,6 +176,7 @@ def _release(
     state: RunState,
     in_force: PolicySet,
     trust: dict[str, Trust],
+    history: History,
     finding: Finding,
 ) -> Release:
     """Against the project's baseline; or without one, and with a note of why it cannot be used."""
@@ -181,11 +188,11 @@ def _release(
             )
             baseline = structs.replace(baseline, run=with_slices_named(baseline.run, keys))
             release = decide_release(
-                with_slices_named(state, keys), baseline, in_force.policy, trust
+                with_slices_named(state, keys), baseline, in_force.policy, trust, history=history
             )
             if not (problem := unreadable_comparison(release, baseline.measured)):
                 return release
         except (ConfigError, VerificationError) as error:
             problem = str(error)
         finding.notes.append(f"The comparison rules cannot be decided. {problem}")
-    return decide_release(state, None, in_force.policy, trust)
+    return decide_release(state, None, in_force.policy, trust, history=history)

@@ -11,8 +11,10 @@ from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric, Result
 from oloproof_events.run import RunId
 from oloproof_events.trust import Trust, Validation
-from oloproof_events.vocabulary import Category, Record
+from oloproof_events.vocabulary import Category, Method, Record
 from oloproof_projections.run.state import RunState
+
+_FORMAT_1_METHODS = list(Method)[: list(Method).index(Method.dirichlet)]
 
 
 class Ruling(Result, frozen=True, kw_only=True):
@@ -37,8 +39,11 @@ class Ruling(Result, frozen=True, kw_only=True):
         """Without the newer fields, which a client of that format would refuse to read."""
         document: dict[str, Any] = to_builtins(self)
         del document["erased"]
+        document["policy"].pop("interval_methods", None)
         for metric in (*document["metrics"], *document["differences"]):
-            del metric["output_exclusions"]
+            del metric["output_exclusions"], metric["n_groups"]
+            if metric["method"] not in _FORMAT_1_METHODS:
+                metric["method"] = None
         return document
 
     def view(self, runs: Sequence[RunState] = (), trust: Mapping[str, Trust] | None = None) -> View:

@@ -34,11 +34,12 @@ MEANINGS: dict[R, Meaning] = {
     ),
     R.unsupported_dependence_structure: Meaning(
         "The cases depend on each other, and no audited method handles that for this metric.",
-        "Keep one case for each group, gate on a pass rate, or decide by hand.",
+        "For a rate or a mean over groups, set `interval_methods: efficient@1`. Otherwise keep one "
+        "case for each group, or decide by hand.",
     ),
     R.approximate_method_not_permitted: Meaning(
         "Grouped cases have only an approximate interval, which the policy does not allow.",
-        "Set `allow_approximate_methods: true` if you accept it.",
+        "Set `interval_methods: efficient@1`, which is exact, or `allow_approximate_methods`.",
     ),
     R.evaluator_retired: Meaning(
         "An evaluator behind this metric was retired.", "Replace it and run again."

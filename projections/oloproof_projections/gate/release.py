@@ -11,7 +11,7 @@ from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.run import CHECKS
 from oloproof_events.trust import Trust
-from oloproof_events.vocabulary import Reason, RunStatus
+from oloproof_events.vocabulary import Action, Reason, RunStatus, State
 from oloproof_projections.gate.decisions import Grounds, decide, gate
 from oloproof_projections.gate.families import correct
 from oloproof_projections.gate.history import after_selection
@@ -68,7 +68,7 @@ def decide_release(
     from oloproof_projections.metrics.measuring import measure
 
     history = history or candidate.history
-    policy = after_selection(policy, history)
+    written, policy = policy, after_selection(policy, history)
     comparison = None
     if baseline:
         from oloproof_projections.metrics.comparison import Comparison
@@ -110,6 +110,14 @@ def decide_release(
     if comparison and policy.comparison_rules:
         decisions |= _decide_comparison(comparison, trust, uncounted)
         partial |= comparison.baseline.partial
+    if history != NO_HISTORY and any(map(_passes_undecided, decisions.values())):
+        # Under such a policy a wider interval would release a system that its FAIL blocks.
+        plain = decide_release(
+            candidate, baseline, written, trust, looking=looking, checks=checks, history=NO_HISTORY
+        )
+        for made in plain.gate.decisions if plain.gate else ():
+            if made.state is State.FAIL and _passes_undecided(decisions[made.rule_id]):
+                decisions[made.rule_id] = made
     in_order = [decisions[rule.id] for rule in policy.rules if rule.id in decisions]
     return Release(
         candidate=candidate,
@@ -120,6 +128,10 @@ def decide_release(
         comparison=comparison,
         history=history,
     )
+
+
+def _passes_undecided(made: Decision) -> bool:
+    return made.state is State.INSUFFICIENT_EVIDENCE and made.release_action is not Action.BLOCK
 
 
 def _grounds(

@@ -22,7 +22,7 @@ def stopping_obstacle(
     """What rules early stopping out: each needs a method that holds only at a size fixed ahead."""
     obstacles = {
         "families": policy.families,
-        "the conditional method": policy.difference_method == Method.paired_conditional,
+        "the conditional method": policy.difference_method == Method.paired_conditional.value,
         "replicates": replicates > 1,
         "grouped cases": grouped,
         "time-ordered cases": time_ordered,

@@ -147,7 +147,8 @@ def _in_proportion(shuffled: list[int], verdicts: bytearray, size: int, seed: in
     strata: dict[int, list[int]] = {}
     for case in shuffled:
         strata.setdefault(verdicts[case], []).append(case)
-    due, random = {}, Random(seed)
+    due: dict[int, float] = {}
+    random = Random(seed)
     for _, members in sorted(strata.items()):
         start = random.random()
         due |= {case: (rank + start) / len(members) for rank, case in enumerate(members)}

@@ -124,7 +124,7 @@ class Comparison:
             raise ConfigError(
                 f"rule '{rule.id}' reads {rule.metric}, which is not compared: {why}.", "metric"
             )
-        conditional = self.policy.difference_method == Method.paired_conditional
+        conditional = self.methods(rule.metric).named is Method.paired_conditional
         pairs = self.pairs[rule.metric]
         if conditional and not pairs.binary and pairs.info.type not in ("quantile", "ranking"):
             raise ConfigError(

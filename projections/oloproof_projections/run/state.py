@@ -120,6 +120,7 @@ class RunState:
         self.model_calls = ModelCalls()
         self.misses: list[tuple[int, str | None]] = []
         self.dependencies_at: list[int] = []
+        self.dependency_states: set[bytes] = set()
         self.cache_entries: list[bytes] | None = [] if index else None
         """If asked for: the key and sequence number of each result that a later run may reuse."""
         self.has_artifacts = False
@@ -199,6 +200,8 @@ class RunState:
                 self.slices.add(event, content.value(event.value))
             case DependencySeen():
                 self.dependencies_at.append(self.length)
+                if event.state and event.reach != "judgment":
+                    self.dependency_states.add(event.state)
             case StageExecuted() if self._working:
                 self._unit(event)
                 self._count_stage(event.stage, hit=event.source is not None)

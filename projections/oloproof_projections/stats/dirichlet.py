@@ -110,7 +110,7 @@ def _by_contour(gaps: Floats, weights: Floats) -> float:
 def _condensed(levels: Floats, weights: Floats, width: float) -> tuple[Floats, Floats]:
     """Two levels for each narrow bin, with the bin's weight and first three moments.
 
-    This moves the bound by less than 1e-10, and makes its cost independent of the number of cases.
+    This hardly moves the bound, and makes its cost independent of the number of cases.
     The zeros stay as they are.
     """
     values, masses = levels[1:], weights[1:]
