@@ -8,7 +8,8 @@ Install them in an environment of their own.
 
 The apps are in `framework_apps/`, and none has a line of Oloproof in it. For each, the tokens must
 equal the server's count, the tool call must be judged, and after a comment is added the rerun must
-make only the check of the served model. `--server` names a llama-server on this computer
+make only the check of the served model. Refused and cut replies must then be replayed as the same
+errors. `--server` names a llama-server on this computer
 (`tools/llama_server.py`), against which the app `llama_server` runs instead.
 """
 
@@ -19,10 +20,11 @@ import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-from model_stand_in import ModelStandIn
+from model_stand_in import Answer, ModelStandIn, usual_answer
 
 APPS = Path(__file__).with_name("framework_apps")
 CASES = 4
@@ -68,6 +70,19 @@ class Trial:
         assert not document["model_calls"]["outside_cases"], document["model_calls"]
         return document
 
+    def errors(self, *options):
+        """The type of each failing case's error, in a run that is expected to have some."""
+        self._command("run", *options)
+        failures = json.loads(self._command("inspect", "--failures", "--json").stdout)["failures"]
+        return [(failure["execution"]["error"] or {}).get("type") for failure in failures]
+
+
+def faulty_answer(prompted):
+    if "order 0" in prompted.text:
+        return Answer(status=400)
+    is_cut = ("order 1" if prompted.awaits_tool else "order 2") in prompted.text
+    return replace(usual_answer(prompted), cut=is_cut)
+
 
 def spent(document):
     lines = document["cost"]["lines"]
@@ -86,6 +101,11 @@ def against_stand_in(app, function):
         server.reset()
         counts = trial.run("# A comment.\n")["model_calls"]
         assert len(server.requests) == 1, f"the rerun made {len(server.requests)} calls: {counts}"
+        server.answer = faulty_answer
+        errors = trial.errors("--no-cache")
+        server.answer = usual_answer
+        assert len(errors) == 3, f"a refusal and two cut replies gave {errors}"
+        assert (again := trial.errors()) == errors, f"{errors} were replayed as {again}"
     return f"{sum(tokens)} tokens; the rerun replayed {counts['replayed']} calls and made 1"
 
 

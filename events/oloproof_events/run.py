@@ -252,6 +252,7 @@ class ModelCalled(Event, frozen=True, kw_only=True):
     model: ModelName | None = None
     served_model: ModelName | None = None
     status: ModelCallStatus = ModelCallStatus.OK
+    http_status: Count | None = None
     started_ms: Amount = 0.0
     """Since the system was called."""
     latency_ms: Amount

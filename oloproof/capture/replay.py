@@ -29,11 +29,14 @@ class ReplayRules(Struct, frozen=True, kw_only=True):
         return self.reads_recordings and self.hosts != "never"
 
     def covers(self, address: "ModelAddress") -> bool:
+        return self.hosts != "never" and (address.is_vendor or self.vouches_for(address))
+
+    def vouches_for(self, address: "ModelAddress") -> bool:
+        """Whether the user has said that this host's models do not change unannounced."""
         if isinstance(self.hosts, str):
-            return self.hosts == "always" or (self.hosts == "auto" and address.is_vendor)
+            return self.hosts == "always"
         host = f"[{address.host}]" if ":" in address.host else address.host
-        named = {name.lower() for name in self.hosts}
-        return address.is_vendor or not named.isdisjoint((host, f"{host}:{address.port}"))
+        return any(name.lower() in (host, f"{host}:{address.port}") for name in self.hosts)
 
 
 class Checker(Protocol):

@@ -84,6 +84,8 @@ class Tape:
         self.reply_ids: dict[str, ModelCall] = {}
         self.skipped: list[Interval] = []
         """When each replayed call began and ended in its recording, unless it was waited out."""
+        self.timers: dict[Any, list[Interval]] = {}
+        """Of those, the ones that were skipped under each timer of the app's event loop."""
         self.checking: list[Interval] = []
         """When the case waited for us: for recordings to be read, or for a served-model check."""
         self._slot, self._started, self._strays_before = setup.slot, started, strays_before
@@ -94,7 +96,7 @@ class Tape:
         return (perf_counter() - self._started) * 1000
 
     def added_ms(self) -> float:
-        return _length(self.skipped) - _length(self.checking)
+        return covered_ms(self.skipped) - covered_ms(self.checking)
 
     def key_for(self, request: bytes) -> bytes:
         """Each call takes the lowest number that no equal request has, and so a draw of its own."""
@@ -136,7 +138,7 @@ class Tape:
         if timed_out:
             self._blame_the_time_limit(limit_ms)
             # Our own waits must not be what makes a case time out.
-            result.repeat |= _length(self.checking) > limit_ms / 10
+            result.repeat |= covered_ms(self.checking) > limit_ms / 10
         elif self.skipped and self.now_ms() + result.added_ms > limit_ms:
             result.timed_out = True
         if result.repeat:
@@ -158,7 +160,7 @@ class Tape:
                 call.reply = structs.replace(call.reply, timeout_s=self.timeout_s)
 
 
-def _length(intervals: list[Interval]) -> float:
+def covered_ms(intervals: list[Interval]) -> float:
     """The time that the intervals cover, counting overlaps once."""
     total = reached = 0.0
     for start, end in sorted(intervals):

@@ -140,6 +140,7 @@ def _event(call: ModelCall, **fields: Any) -> ModelCalled:
         model=_name(call.model),
         served_model=_name(call.parsed.served_model),
         status=call.status,
+        http_status=call.reply.http_status,
         started_ms=call.started_ms,
         latency_ms=call.latency_ms,
         tokens=call.parsed.usage,

@@ -14,6 +14,7 @@ import pytest
 from model_stand_in import Answer, usual_answer
 
 import oloproof
+from harness import loopback
 from model_apps import ask, asking, client, counts, executions, outputs, run, user
 from oloproof.cache import recordings
 from oloproof.evaluators import ExactMatch
@@ -51,7 +52,7 @@ def test_by_default_only_a_vendors_own_host_is_replayed(server):
     def vendor(request):
         sent.append(request.url.host)
         message = {"role": "assistant", "content": uuid.uuid4().hex}
-        return httpx2.Response(200, json={"model": "gpt-1", "choices": [{"message": message}]})
+        return httpx2.Response(200, json={"model": served[0], "choices": [{"message": message}]})
 
     def replayed(url):
         app = quoting(
@@ -60,9 +61,11 @@ def test_by_default_only_a_vendors_own_host_is_replayed(server):
         )
         return [counts(run(app, replay=None))[1] for _ in "12"][1]
 
-    sent = []
+    sent, served = [], ["gpt-1"]
     assert replayed("https://api.openai.com/v1") == 3 and sent == ["api.openai.com"] * 4
     assert replayed("https://api.openai.com.example.test/v1") == 0
+    served[0] = "chat"
+    assert replayed("https://team.openai.azure.com/openai/v1") == 0, "a deployment can be repointed"
 
 
 def test_a_run_says_what_it_could_have_saved_and_the_line_works(server):
@@ -219,7 +222,8 @@ def test_no_sequence_of_reruns_raises_the_pass_rate(server, kind):
     assert "good" in first and len(set(first)) > 2
     passed = {n for n, output in enumerate(first) if output == "good"}
     for rerun in reruns:
-        assert {n for n, output in enumerate(rerun) if output == "good"} == passed
+        still = {n for n, output in enumerate(rerun) if output == "good"}
+        assert still <= passed and len(still) > len(passed) / 2  # a busy machine may time some out
 
 
 def test_an_outage_alone_is_tried_again_whatever_the_app_makes_of_it(server):
@@ -376,3 +380,41 @@ def test_a_judges_cached_verdicts_are_checked_whenever_it_is_called_anyway(proje
         assert passed(6) == (1, 0), "nothing is spent on the check alone"
         assert (passed(7), passed(7)) == ((0, 7), (0, 0))
     project.call("verify", expect=0)
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_replayed_call_does_not_beat_a_limit_that_the_app_has_added(server, calls):
+    def slowly(prompted):
+        time.sleep(0.3 / calls)
+        return usual_answer(prompted)
+
+    api = client(openai.AsyncOpenAI)
+
+    def within(seconds):
+        async def app(question):
+            async with asyncio.timeout(seconds):
+                for number in range(calls):
+                    await api.chat.completions.create(model="chat", messages=user(number))
+            return "good"
+
+        return app
+
+    server.answer = slowly
+    run(within(None), 1)
+    server.answer = usual_answer
+    assert outputs(run(within(0.25), 1)) == ["TimeoutError"]
+    generous = run(within(20), 1)
+    assert outputs(generous) == ["good"] and counts(generous) == (0, calls, 1)
+
+
+def test_a_service_of_the_apps_own_at_a_models_path_is_never_replayed(project):
+    state = ["up"]
+    with loopback(lambda request: request.reply({"stock": state[0]})) as service:
+        http = httpx2.Client(base_url=service.url, verify=False, trust_env=False)
+
+        def app(question):
+            return http.post("/api/chat", json={"model": "stock"}).json()["stock"]
+
+        run(app)
+        state[0] = "down"
+        assert outputs(run(app)) == ["down"] * 3

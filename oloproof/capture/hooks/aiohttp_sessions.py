@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from oloproof.capture import scope
-from oloproof.capture.exchange import ClientRequest, Exchange, send_async
+from oloproof.capture.exchange import ClientRequest, Exchange
+from oloproof.capture.interception import send_async
 
 
 class _WatchedReader:

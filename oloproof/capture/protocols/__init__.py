@@ -25,6 +25,7 @@ _VENDOR_HOSTS = re.compile(
     r"|[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.com"
     r"|api\.(mistral\.ai|groq\.com|deepseek\.com|x\.ai|cohere\.com|cohere\.ai)"
 )
+_DATED = re.compile(r"20\d\d-?\d\d-?\d\d")
 
 
 class OtherEndpoints(WireFormat):
@@ -69,6 +70,13 @@ class ModelAddress(NamedTuple):
     port: int
     is_vendor: bool
     model: str | None
+
+    def echoes(self, requested: str | None, served: str) -> bool:
+        """Whether a reply only repeats a name that is known to move from one model to another."""
+        if served != requested or _DATED.search(served):
+            return False
+        is_alias = self.host.endswith((".azure.com", ".deepseek.com")) or "latest" in served
+        return is_alias and self.wire.protocol is not ModelProtocol.openai_embeddings
 
 
 @lru_cache(maxsize=1024)

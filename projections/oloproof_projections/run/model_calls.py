@@ -67,7 +67,7 @@ class ModelCalls:
         counts.live += event.source is None
         route = self.routes[event.route]
         route.void |= event.voids_route
-        route.answered |= event.status is ModelCallStatus.OK
+        route.answered |= (event.http_status or 300) < 300
         if event.served_model:
             route.served.add(event.served_model)
 
