@@ -20,6 +20,8 @@ def folders_with(name):
 
 
 DEPARTURES = {
+    # Relevance may be a plain list of ids.
+    "config-bad-dataset": {13: {"exit": 0}},
     # Given a policy with only run rules, `compare` decides them, where the case expects a refusal.
     "compare-non-inferiority": {7: {"exit": 0}},
     # A 400 and a fourth 500 are no outage, so a rerun does not draw them again.

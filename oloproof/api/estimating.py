@@ -10,6 +10,7 @@ from msgspec import Struct, structs, to_builtins
 from oloproof.config.pricing import PriceList
 from oloproof.engine.prepare import prepare
 from oloproof.engine.request import RunRequest
+from oloproof.evaluators.base import CallingEvaluator
 from oloproof.store.project import ProjectStore
 from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled
 from oloproof_events.vocabulary import RunStatus
@@ -85,7 +86,7 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
             found.spending.models[model] = _scaled(spent, factor)
     skipped = Counter(at for excluded in suite.excluded.values() for at, _ in excluded)
     for at, judge in enumerate(plan.evaluators):
-        if not judge.needs_validation:
+        if not (judge.needs_validation or (isinstance(judge, CallingEvaluator) and judge.models)):
             continue
         units = (len(suite) - skipped[at]) * settings.replicates
         old, version = before.get((judge.criterion, judge.type_name), (-1, None))

@@ -76,7 +76,8 @@ def _chosen_table(
             )
     tables, refusals = {}, []
     for name in names:
-        if (sheet := book.get_sheet_by_name(name)).end is not None:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=_tells_merges(path))
+        if sheet.end is not None:
             try:
                 tables[name] = _table(path, sheet, source, wanted)
             except MissingColumn as error:
@@ -91,10 +92,14 @@ def _chosen_table(
     return tables.popitem()[1]
 
 
+def _tells_merges(path: Path) -> bool:
+    return path.suffix.lower() != ".ods"
+
+
 def _table(
     path: Path, sheet: CalamineSheet, source: DatasetSource, wanted: WantedColumns
 ) -> FileRows:
-    merged = sheet.merged_cell_ranges if path.suffix.lower() != ".ods" else []
+    merged = sheet.merged_cell_ranges if _tells_merges(path) else []
     head = (HeaderRow(line, line, cells) for line, cells in islice(_lines(sheet, []), HEAD_LINES))
     header, columns = choose_header(path.name, head, *wanted, source.columns)
 

@@ -16,6 +16,7 @@ from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.feed import Feed
 from oloproof.engine.held_verdicts import HeldVerdicts
+from oloproof.engine.misfits import misfit_warnings
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.prepare import Prepared, TrackedSystem
 from oloproof.engine.recording import RunCapture
@@ -210,6 +211,8 @@ class Session:
         if control.error:
             self._writer.seal(RunStatus.RUN_ERROR, control.cause, control.error)
             return
+        for warning in misfit_warnings(self._tasks.misfits[:], state):
+            control.warn(warning)
         pieces: list[Piece] = []
         reasons = Counter(miss.reason for miss in self._tasks.misses[:])
         if unseen := reasons.pop(None, 0):

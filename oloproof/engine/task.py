@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import partial
+from sys import intern
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, json, structs
@@ -91,6 +92,8 @@ class TaskContext(Struct, kw_only=True):
     call_log: "Callable[[], CallLog]"
     """Made when it is first needed, since most of recording is never loaded otherwise."""
     misses: list[Miss] = []
+    misfits: list[tuple[int, str]] = []
+    """For each verdict that failed for its shape: the evaluator's number, and the cause."""
 
 
 class CaseTask(Struct, gc=False):
@@ -224,6 +227,8 @@ class CaseTask(Struct, gc=False):
     def _add_verdict(
         self, evaluator: int, info: EvaluatorInfo, verdict: Verdict, key: bytes | None = None
     ) -> None:
+        if verdict.misfit:
+            self.context.misfits.append((evaluator, intern(verdict.explanation)))
         self.events.append(
             judged(self.case, evaluator, self.replicate, verdict, info.kind, self.pieces, key)
         )

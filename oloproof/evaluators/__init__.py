@@ -15,9 +15,11 @@ from oloproof.evaluators.base import Setup as Setup
 from oloproof.evaluators.base import Unreadable as Unreadable
 from oloproof.evaluators.base import Verdict as Verdict
 from oloproof.evaluators.custom import *
+from oloproof.evaluators.embeddings import *
 from oloproof.evaluators.judges import *
 from oloproof.evaluators.predictive import *
 from oloproof.evaluators.retrieval import *
+from oloproof.evaluators.similarity import *
 from oloproof.evaluators.text import *
 from oloproof_events.vocabulary import Exclusion as Exclusion
 from oloproof_events.vocabulary import ValueKind as ValueKind

@@ -12,7 +12,7 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators.base import PASSED, Evaluator, ExecutedCase, Unreadable, Verdict
 from oloproof.evaluators.retrieval import sole_artifact
 from oloproof.systems.artifacts import Id, Positive
-from oloproof.systems.trajectory import Trajectory, longest_streak, route, tool_calls
+from oloproof.systems.trajectory import Trajectory, arguments_of, longest_streak, route, tool_calls
 from oloproof.values.equality import same_value
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion
@@ -237,7 +237,7 @@ class AgentToolArguments(
         return {tool: sets if isinstance(sets, list) else [sets] for tool, sets in given.items()}
 
     def _fits(self, call: Any, wanted: Arguments) -> bool:
-        given = {} if call["arguments"] is None else call["arguments"]
+        given = {} if call["arguments"] is None else arguments_of(call)
         if self.exact or not isinstance(given, dict):
             return same_value(given, wanted)
         return all(

@@ -57,6 +57,8 @@ class Verdict(Struct, frozen=True, kw_only=True, gc=False):
     """Text, or any JSON, that says why. It is stored as a judge's rationale."""
     probability: float | None = None
     capped: bool = False
+    misfit: bool = False
+    """Whether it failed for its shape, which the explanation says how to allow for."""
     models: tuple[ModelUse, ...] = ()
 
 
@@ -157,6 +159,11 @@ class Evaluator(
     @property
     def asks_about_unseen_steps(self) -> bool:
         """Whether a judge's wording is about an agent's steps, with no `reads` to settle it."""
+        return False
+
+    @property
+    def may_time_out(self) -> bool:
+        """Whether a case may be missing only because this machine was slow."""
         return False
 
     def resolved(self, setup: Setup) -> Self:

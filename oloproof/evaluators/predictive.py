@@ -17,8 +17,9 @@ from oloproof.evaluators.base import (
     Unreadable,
     Verdict,
 )
+from oloproof.evaluators.comparing import output_at
 from oloproof.evaluators.spelling import is_near_miss
-from oloproof.evaluators.text import BOOLEAN_FOR_NUMBER, output_at
+from oloproof.evaluators.text import BOOLEAN_FOR_NUMBER
 from oloproof.values.equality import same_value
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case

@@ -1,10 +1,12 @@
 """A row's relevance labels, and where a retrieval put what they name."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Any
 
-from msgspec import Meta, Struct, ValidationError, convert
+from msgspec import Struct, ValidationError, convert
 
+from oloproof.datasets.cells import EXACT_FLOATS
 from oloproof.errors import ConfigError
 from oloproof.systems.artifacts import Id
 
@@ -12,18 +14,36 @@ from oloproof.systems.artifacts import Id
 class RelevanceLabel(Struct, frozen=True, forbid_unknown_fields=True):
     doc_id: Id
     chunk_id: Id | None = None
-    grade: Annotated[float, Meta(ge=0)] = 1
+    grade: float = 1
+    """Only a grade above 0 is relevant. TREC gives spam a negative one."""
 
 
 def labels(expected: Any) -> list[RelevanceLabel]:
-    """Every label in `expected.relevant`, those of grade 0 too."""
+    """Every label in `expected.relevant`, those that are not relevant too."""
     given = expected.get("relevant") if isinstance(expected, dict) else None
+    if given is None:
+        return []
+    with suppress(ValidationError):
+        return convert(given, list[RelevanceLabel])
     try:
-        return [] if given is None else convert(given, list[RelevanceLabel])
+        spelt_out = list(map(_spelt_out, given)) if isinstance(given, list) else given
+        return convert(spelt_out, list[RelevanceLabel])
     except ValidationError as error:
         raise ConfigError(
-            f'expected.relevant is malformed: {error}. Write it as [{{"doc_id": "a"}}].'
+            f'expected.relevant is malformed: {error}. Write it as ["a", "b"], or as '
+            '[{"doc_id": "a", "grade": 2}].'
         ) from None
+
+
+def _spelt_out(label: Any) -> dict[str, Any]:
+    """A bare id is a document's, and a whole number stands for its digits."""
+    fields = dict(label) if isinstance(label, dict) else {"doc_id": label}
+    for key in fields.keys() & {"doc_id", "chunk_id"}:
+        number = fields[key]
+        is_exact = type(number) is float and number.is_integer() and abs(number) < EXACT_FLOATS
+        if type(number) is int or is_exact:
+            fields[key] = str(int(number))
+    return fields
 
 
 def first_relevant(

@@ -1,52 +1,37 @@
-"""Deterministic checks on an output, or one field of it."""
+"""Pass/fail checks on the answer in an output."""
 
 import re
-from collections.abc import Iterator
-from decimal import Context, Decimal, localcontext
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, structs
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import (
-    FAILED,
-    PASSED,
-    Evaluator,
-    ExecutedCase,
-    Setup,
-    Unreadable,
-    Verdict,
+from oloproof.evaluators.base import FAILED, PASSED, ExecutedCase, Setup, Unreadable, Verdict
+from oloproof.evaluators.comparing import (
+    Match,
+    OutputCheck,
+    ReferenceCheck,
+    as_text,
+    kind_of,
+    output_at,
 )
+from oloproof.evaluators.extraction import json_in, timed_search
+from oloproof.evaluators.normalizing import canonical, with_texts
 from oloproof.evaluators.schemas import with_implied_types
-from oloproof.values.equality import same_value
-from oloproof.values.json import NotJson, from_json
-from oloproof.values.paths import ABSENT, lookup
+from oloproof.values.equality import same_value, value_key
+from oloproof.values.json import from_json, shown
+from oloproof.values.paths import ABSENT
 from oloproof_events.case import Case
-from oloproof_events.vocabulary import Exclusion
+from oloproof_events.vocabulary import Exclusion, ValueKind
 
-__all__ = ["Contains", "ExactMatch", "JsonSchema", "NumericMatch", "Regex", "output_at"]
+if TYPE_CHECKING:
+    from oloproof.evaluators.numbers import WrittenNumber
 
-REGEX_TIMEOUT_S = 2.0
+__all__ = ["Contains", "ExactMatch", "JsonSchema", "Length", "NumericMatch", "Regex", "output_at"]
+
 BOOLEAN_FOR_NUMBER = "true and false are not the numbers 1 and 0"
-_ARITHMETIC = Context(prec=50)
-_FLOAT_ERROR = Decimal("1.000000001")
-"""Widens a tolerance, so that 0.1 + 0.2 as a float is within 0.1 of 0.2."""
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text", type(None): "null"}
-
-
-def as_text(value: Any) -> str:
-    """Python's `str`, but "" for null, and with nested strings keeping their real characters:
-    `repr` would turn a line break before a number into `\\n1`, and hide it from a pattern."""
-    return value if isinstance(value, str) else "" if value is None else _nested(value)
-
-
-def _nested(item: Any) -> str:
-    if isinstance(item, dict):
-        return "{" + ", ".join(f"{_nested(k)}: {_nested(v)}" for k, v in item.items()) + "}"
-    if isinstance(item, list):
-        return "[" + ", ".join(map(_nested, item)) + "]"
-    return f"'{item}'" if isinstance(item, str) else str(item)
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -58,131 +43,210 @@ def _texts_in(value: Any) -> Iterator[str]:
         yield as_text(value)
 
 
-def output_at(output: Any, path: str | None) -> Any:
-    """The value at a dotted path. If there is none, `Unreadable` leaves the case missing."""
-    value = lookup(output, path)
-    if value is ABSENT:
-        if isinstance(output, dict):
-            instead = f"its keys are: {', '.join(list(output)[:20]) or 'none'}"
-        else:
-            instead = f"it is {_JSON_NAMES.get(type(output), 'a number or a boolean')}"
-        raise Unreadable(f"the output has no field {path}; {instead}")
-    return value
+def _kind_fix(answer: Any, reference: Any) -> str:
+    kinds = {kind_of(answer), kind_of(reference)}
+    if isinstance(answer, dict | list):
+        return "point `field` at the part to compare"
+    if isinstance(reference, dict | list):
+        return "add `extract: json`, or point `expected_field` at the part to compare"
+    if kinds == {"text", "a number"}:
+        return "use numeric_match, or declare the column's type in the dataset block"
+    return "declare the column's type in the dataset block, or convert the output"
 
 
-class FieldCheck(Evaluator, frozen=True, kw_only=True, dict=True):
-    field: str | None = None
-
-
-class AgainstExpected(FieldCheck, frozen=True, kw_only=True, dict=True):
-    expected_field: str | None = None
-
-    @property
-    def expected_paths(self) -> tuple[str, ...]:
-        path = self.field if self.expected_field is None else self.expected_field
-        return (path,) if path else ()
-
-    def reference(self, expected: Any) -> Any:
-        """At `expected_field`; else at `field` if `expected` is an object; else all of it."""
-        if expected is None:
-            return ABSENT
-        if self.expected_field is not None:
-            return lookup(expected, self.expected_field)
-        return lookup(expected, self.field) if isinstance(expected, dict) else expected
-
-    def exclusion(self, row: Case) -> Exclusion | None:
-        return Exclusion.no_expected if self.reference(row.expected) is ABSENT else None
-
-
-class ExactMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="exact_match"):
+class ExactMatch(ReferenceCheck, frozen=True, kw_only=True, dict=True, tag="exact_match"):
     """Equal in kind and in value: 1921 is 1921.0, but neither "1" nor true is 1."""
 
     strip: bool = True
     casefold: bool = False
 
     REVISION: ClassVar[int] = 2
+    MATCHES: ClassVar[tuple[Match, ...]] = ("any", "all", "set")
+
+    @cached_property
+    def compares_as_given(self) -> bool:
+        """Whether it holds the whole of a field to one expected value, as for a class label."""
+        return not (self.extract or self.expected_extract or self.match) and self.value is None
+
+    @cached_property
+    def _as_numbers(self) -> "NumericMatch | None":
+        """A number taken from a sentence has no kind of its own, so 18 equals "18.0"."""
+        if "last_number" not in (self.extract, self.expected_extract) or self.match == "set":
+            return None
+        shared = {name: getattr(self, name) for name in ReferenceCheck.__struct_fields__}
+        return NumericMatch(**shared)
 
     def normalised(self, value: Any) -> Any:
-        if isinstance(value, str):
-            value = value.strip() if self.strip else value
-            return value.casefold() if self.casefold else value
-        return value
+        if not isinstance(value, str):
+            return with_texts(value, self.normalizer)
+        if self.casefold:
+            value = canonical(value).casefold()
+        if self.normalize or not value.isascii():
+            value = self.normalizer(value)
+        return value.strip() if self.strip else value
+
+    def exclusion(self, row: Case) -> Exclusion | None:
+        if self.compares_as_given:
+            return Exclusion.no_expected if self.reference(row.expected) is ABSENT else None
+        if self._as_numbers:
+            return self._as_numbers.exclusion(row)
+        reference = self.reference(row.expected)
+        lacking = reference is ABSENT or (self.match and reference is None)
+        is_empty = reference == [] and self.match in ("any", "all")
+        return Exclusion.no_expected if lacking or is_empty else None
 
     def judge(self, case: ExecutedCase) -> Verdict:
-        ours, theirs = output_at(case.output, self.field), self.reference(case.expected)
-        if ours != theirs:
-            return PASSED if self.normalised(ours) == self.normalised(theirs) else FAILED
-        if type(ours) is str or same_value(ours, theirs):
+        if not self.compares_as_given:
+            return self._as_numbers.judge(case) if self._as_numbers else super().judge(case)
+        answer, reference = output_at(case.output, self.field), self.reference(case.expected)
+        if type(answer) is str and type(reference) is str:
+            is_equal = answer == reference or self.normalised(answer) == self.normalised(reference)
+            return PASSED if is_equal else FAILED
+        return self._against_one(answer, reference)
+
+    def check(self, answer: Any, expected: Any) -> Verdict:
+        reference = self.reference(expected)
+        if not self.match:
+            return self._against_one(answer, reference)
+        references = reference if isinstance(reference, list) else [reference]
+        if self.match == "set" and answer is None:
+            return FAILED
+        if self.match == "set" and not isinstance(answer, list):
+            raise Unreadable(
+                f"`match: set` needs a list, but the output is {kind_of(answer)}; point `field` "
+                "at the list, or add `extract: json`"
+            )
+        wants_whole = self.match != "set" and any(isinstance(each, list) for each in references)
+        answers = answer if isinstance(answer, list) and not wants_whole else [answer]
+        given, wanted = (
+            {value_key(self.normalised(each)) for each in values}
+            for values in (answers, references)
+        )
+        holds = {"any": bool(given & wanted), "all": given >= wanted, "set": given == wanted}
+        if holds[self.match]:
             return PASSED
-        return Verdict(passed=False, explanation=BOOLEAN_FOR_NUMBER)
+        shares_a_kind = set(map(kind_of, answers)) & set(map(kind_of, references))
+        if shares_a_kind or not (answers and references):
+            return FAILED
+        return self._other_kind(answers[0], references[0])
+
+    def _against_one(self, answer: Any, reference: Any) -> Verdict:
+        if same_value(answer, reference):
+            return PASSED
+        if answer == reference:
+            return Verdict(passed=False, explanation=BOOLEAN_FOR_NUMBER)
+        if type(answer) is type(reference) or kind_of(answer) == kind_of(reference):
+            is_equal = same_value(self.normalised(answer), self.normalised(reference))
+            return PASSED if is_equal else FAILED
+        if isinstance(reference, list) and answer is not None:
+            raise ConfigError(
+                f"the expected value of '{self.criterion}' is a list, but an output is "
+                f"{kind_of(answer)}. Add `match: any` if any one of them will do. To compare two "
+                "lists, point `field` at the output's list, or add `extract: json`."
+            )
+        return (
+            FAILED if answer is None or reference is None else self._other_kind(answer, reference)
+        )
+
+    def _other_kind(self, answer: Any, reference: Any) -> Verdict:
+        return self.misfit(
+            f"the output is {kind_of(answer)}, but the expected value is {kind_of(reference)}; "
+            + _kind_fix(answer, reference)
+        )
 
 
-class Contains(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="contains"):
+class Contains(ReferenceCheck, frozen=True, kw_only=True, dict=True, tag="contains"):
     """The expected text occurs in one of the output's values.
 
     An empty one, which anything holds, is excluded."""
 
     REVISION: ClassVar[int] = 2
 
-    def exclusion(self, row: Case) -> Exclusion | None:
-        wanted = self.reference(row.expected)
-        if isinstance(wanted, list | dict):
-            raise ConfigError(
-                f"'{self.criterion}' looks for one text, but the expected value is "
-                f"{_JSON_NAMES[type(wanted)]}. Point `expected_field` at a text."
-            )
-        return Exclusion.no_expected if wanted is ABSENT or wanted in (None, "") else None
+    def references(self, expected: Any) -> list[Any]:
+        return [each for each in super().references(expected) if self.normalizer(as_text(each))]
 
-    def judge(self, case: ExecutedCase) -> Verdict:
-        output, wanted = output_at(case.output, self.field), self.reference(case.expected)
+    def check(self, answer: Any, expected: Any) -> Verdict:
+        texts = list(map(self.normalizer, _texts_in(answer)))
+        occurring = (self._occurs(wanted, texts) for wanted in self.references(expected))
+        return PASSED if (all if self.match == "all" else any)(occurring) else FAILED
+
+    def _occurs(self, wanted: Any, texts: list[str]) -> bool:
         if type(wanted) is float and wanted.is_integer():
             # 12.0 is 12, but must not be found inside 120 or 12.5.
             whole = re.compile(rf"(?<![\d.]){int(wanted)}(\.0+)?(?!\.?\d)")
-            return PASSED if any(map(whole.search, _texts_in(output))) else FAILED
-        wanted = as_text(wanted)
-        if isinstance(output, str):
-            return PASSED if wanted in output else FAILED
-        return PASSED if any(wanted in text for text in _texts_in(output)) else FAILED
+            return any(map(whole.search, texts))
+        wanted = self.normalizer(as_text(wanted))
+        return any(wanted in text for text in texts)
 
 
-def _number(value: Any) -> Decimal | None:
-    """A number, or text that is one as JSON writes it, with every digit kept."""
-    try:
-        parsed = from_json(value.encode()) if isinstance(value, str) else value
-        return Decimal(str(value)) if type(parsed) in (int, float) else None
-    except (NotJson, ArithmeticError):
-        return None
+class NumericMatch(ReferenceCheck, frozen=True, kw_only=True, dict=True, tag="numeric_match"):
+    """Within either tolerance of the expected number. An output that is no number fails.
 
-
-class NumericMatch(AgainstExpected, frozen=True, kw_only=True, dict=True, tag="numeric_match"):
-    """Within either tolerance of the expected number. An output that is no number fails."""
+    One that passes on one reading and fails on another, as 50% does against 50, is missing.
+    """
 
     tolerance: Annotated[float, Meta(ge=0)] = 0.0
     relative_tolerance: Annotated[float, Meta(ge=0)] = 0.0
+    decimal_mark: Literal["point", "comma"] = "point"
+    percent: Literal["points", "fraction"] | None = None
+    """Whether 50% is 50 or 0.5, where the other side has no such sign."""
 
     REVISION: ClassVar[int] = 2
 
+    @cached_property
+    def _numbers(self) -> Any:
+        """Imported when used, as its patterns take some milliseconds to compile."""
+        from oloproof.evaluators import numbers
+
+        return numbers
+
+    def _expected_numbers(self, expected: Any) -> list["WrittenNumber"]:
+        wanted = []
+        for reference in self.references(expected):
+            if (number := self._numbers.read_number(reference, self.decimal_mark)) is None:
+                raise ConfigError(
+                    f"'{self.criterion}' needs a number to compare with, like 1234.5. To take it "
+                    "from a sentence, add `expected_extract: last_number`."
+                )
+            wanted.append(number)
+        return wanted
+
     def exclusion(self, row: Case) -> Exclusion | None:
-        wanted = self.reference(row.expected)
-        if wanted is ABSENT or wanted is None:
-            return Exclusion.no_expected
-        if _number(wanted) is None:
-            raise ConfigError(f"'{self.criterion}' needs a number to compare with, like 1234.5.")
-        return None
+        return None if self._expected_numbers(row.expected) else Exclusion.no_expected
 
-    def judge(self, case: ExecutedCase) -> Verdict:
-        ours = _number(output_at(case.output, self.field))
-        theirs = _number(self.reference(case.expected))
-        if ours is None or theirs is None:
-            return FAILED
-        if ours == theirs:
-            return PASSED
-        with localcontext(_ARITHMETIC):
-            allowed = max(Decimal(self.tolerance), Decimal(self.relative_tolerance) * abs(theirs))
-            return PASSED if allowed and abs(ours - theirs) <= allowed * _FLOAT_ERROR else FAILED
+    def answer(self, output: Any) -> Any:
+        """A number is not written out and read back, which would apply `decimal_mark` to it."""
+        if self.extract == "last_number":
+            value = output_at(output, self.field)
+            if type(value) in (int, float):
+                return value
+        return super().answer(output)
+
+    def _extracted(self, written: Any) -> Any:
+        return written if type(written) in (int, float) else super()._extracted(written)
+
+    def check(self, answer: Any, expected: Any) -> Verdict:
+        given = self._numbers.read_number(answer, self.decimal_mark)
+        if given is None:
+            is_text = isinstance(answer, str)
+            fix = "add `extract: last_number`" if is_text else "point `field` at the number"
+            return FAILED if self.extract else self.misfit(f"the output is not a number; {fix}")
+        outcomes = [
+            self._numbers.agreement(
+                given, wanted, self.percent, self.tolerance, self.relative_tolerance
+            )
+            for wanted in self._expected_numbers(expected)
+        ]
+        decisive = self.match != "all"
+        if decisive not in outcomes and None in outcomes:
+            raise Unreadable(
+                f"{shown(answer)} is right on one reading and wrong on another; for a percentage "
+                "set `percent` to points or fraction, and otherwise ask for plain digits"
+            )
+        return PASSED if (any if decisive else all)(outcomes) else FAILED
 
 
-class Regex(FieldCheck, frozen=True, kw_only=True, dict=True, tag="regex"):
+class Regex(OutputCheck, frozen=True, kw_only=True, dict=True, tag="regex"):
     """Python's `re.search`, with a time limit past which the case is missing.
 
     In an object or a list it searches each value. `no_match` guards against leaks, so it also
@@ -195,41 +259,72 @@ class Regex(FieldCheck, frozen=True, kw_only=True, dict=True, tag="regex"):
     REVISION: ClassVar[int] = 2
 
     @cached_property
-    def _compiled(self) -> Any:
-        import regex
+    def _search(self) -> Callable[[str], Any]:
+        return timed_search(canonical(self.pattern), "pattern")
 
-        try:
-            re.compile(self.pattern)  # the syntax is Python's, of which `regex` is a superset
-            return regex.compile(self.pattern)
-        except (re.error, regex.error, OverflowError, RecursionError) as error:
-            raise ConfigError(f"the pattern is not valid: {error}.", "pattern") from None
+    @property
+    def may_time_out(self) -> bool:
+        return True
 
     def resolved(self, setup: Setup) -> Self:
         ready = super().resolved(setup)
-        _ = ready._compiled
+        _ = ready._search
         return ready
 
     def _occurs_in(self, text: str) -> bool:
-        try:
-            # By position, which is twice as quick: no range, keep the GIL, no partial match.
-            return bool(self._compiled.search(text, None, None, False, False, REGEX_TIMEOUT_S))
-        except TimeoutError:
-            raise Unreadable(
-                f"the pattern took over {REGEX_TIMEOUT_S:g} s; remove its nested repetition"
-            ) from None
+        normalised = self.normalizer(text)
+        # A pattern that guards against combining marks must still see them.
+        also_as_given = self.pass_if == "no_match" and normalised != text
+        return bool(self._search(normalised) or (also_as_given and self._search(text)))
 
-    def judge(self, case: ExecutedCase) -> Verdict:
-        value, wanted = output_at(case.output, self.field), self.pass_if == "match"
-        if isinstance(value, dict | list):
-            occurs = any(map(self._occurs_in, _texts_in(value))) or (
-                not wanted and self._occurs_in(as_text(value))
+    def check(self, answer: Any, expected: Any) -> Verdict:
+        wanted = self.pass_if == "match"
+        if isinstance(answer, dict | list):
+            occurs = any(map(self._occurs_in, _texts_in(answer))) or (
+                not wanted and self._occurs_in(as_text(answer))
             )
         else:
-            occurs = self._occurs_in(as_text(value))
+            occurs = self._occurs_in(as_text(answer))
         return PASSED if occurs == wanted else FAILED
 
 
-class JsonSchema(FieldCheck, frozen=True, kw_only=True, dict=True, tag="json_schema"):
+class Length(OutputCheck, frozen=True, kw_only=True, dict=True, tag="length"):
+    """Passes from `min` to `max`. With neither, the length is a score that has no bounds."""
+
+    unit: Literal["characters", "words", "lines", "items"] = "characters"
+    min: Annotated[int, Meta(ge=0)] | None = None
+    max: Annotated[int, Meta(ge=0)] | None = None
+
+    REFUSED: ClassVar[dict[str, str]] = {"pass_at": "Give a length its `min` or its `max`."}
+
+    def __post_init__(self) -> None:
+        if self.max is not None and (self.min or 0) > self.max:
+            raise ConfigError("`min` is above `max`, so nothing could pass.", "min")
+
+    @property
+    def value_kind(self) -> ValueKind:
+        return ValueKind.score if self.min is None and self.max is None else ValueKind.binary
+
+    def _length(self, answer: Any) -> int:
+        if self.unit == "items":
+            if not isinstance(answer, list):
+                raise Unreadable(f"the output is {kind_of(answer)}; point `field` at a list")
+            return len(answer)
+        text = self.normalizer(self.text_of(answer))
+        if self.unit == "characters":
+            return len(text)
+        return len(text.split() if self.unit == "words" else text.splitlines())
+
+    def check(self, answer: Any, expected: Any) -> Verdict:
+        length = self._length(answer)
+        if self.value_kind is ValueKind.score:
+            return Verdict(score=length)
+        if (self.min or 0) <= length and (self.max is None or length <= self.max):
+            return PASSED
+        return Verdict(passed=False, explanation=f"it has {length} {self.unit}")
+
+
+class JsonSchema(OutputCheck, frozen=True, kw_only=True, dict=True, tag="json_schema"):
     """Valid under draft 2020-12. `format` is not checked, and no `$ref` is ever fetched."""
 
     schema: dict[str, Any] | str
@@ -267,10 +362,21 @@ class JsonSchema(FieldCheck, frozen=True, kw_only=True, dict=True, tag="json_sch
         _ = ready._validators
         return ready
 
-    def judge(self, case: ExecutedCase) -> Verdict:
-        value = output_at(case.output, self.field)
+    def _fault(self, value: Any) -> str | None:
         for validator in self._validators:
             if not validator.is_valid(value):
-                error = next(iter(validator.iter_errors(value)))
-                return Verdict(passed=False, explanation=error.message[:500])
-        return PASSED
+                return str(next(iter(validator.iter_errors(value))).message[:500])
+        return None
+
+    def check(self, answer: Any, expected: Any) -> Verdict:
+        if not self.normalize and self._fault(answer) is None:
+            return PASSED
+        if (fault := self._fault(with_texts(answer, self.normalizer))) is None:
+            return PASSED
+        if (
+            not self.extract
+            and isinstance(answer, str)
+            and isinstance(json_in(answer), dict | list)
+        ):
+            return self.misfit("the output is JSON written as text; add `extract: json`")
+        return Verdict(passed=False, explanation=fault)

@@ -179,7 +179,7 @@ def class_reports(cases: Cases) -> list[ClassReport]:
     """
     declared = shown_as(list[dict[str, Any]], cases.state.declaration.get("evaluators"), [])
     checks = [shown_as(ExactMatch, d, None) for d in declared if d.get("type") == "exact_match"]
-    tallies = [_MatchTally(check) for check in checks if check]
+    tallies = [_MatchTally(check) for check in checks if check and check.compares_as_given]
     for expected in expected_values(cases) if tallies else ():
         if not (tallies := [tally for tally in tallies if tally.expect(expected)]):
             break

@@ -116,8 +116,8 @@ class VerdictCheck:
         if (event.case, event.replicate) != self._unit:
             return False
         evaluator = self._checks[event.evaluator]
-        if self._case is None or (event.error and evaluator.type_name == "regex"):
-            return True  # a pattern's time-out depends on the machine
+        if self._case is None or (event.error and evaluator.may_time_out):
+            return True
         self.count += 1
         verdict = evaluator.verdict(self._case)
         if verdict.passed is not None:

@@ -1,5 +1,6 @@
 """When two JSON values are the same."""
 
+from collections.abc import Hashable
 from typing import Any
 
 
@@ -15,3 +16,12 @@ def _same_kinds(one: Any, other: Any) -> bool:
     if isinstance(one, list | tuple):
         return all(map(_same_kinds, one, other))
     return (type(one) is bool) == (type(other) is bool)
+
+
+def value_key(value: Any) -> Hashable:
+    """Stands for a value in a set: two keys are equal just when `same_value` holds."""
+    if isinstance(value, dict):
+        return frozenset((key, value_key(child)) for key, child in value.items())
+    if isinstance(value, list):
+        return tuple(map(value_key, value))
+    return (bool, value) if type(value) is bool else value

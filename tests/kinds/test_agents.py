@@ -67,8 +67,8 @@ TABLE = [
     (
         AgentToolArguments(),
         {"arguments": {"pay": {"sum": 5}}},
-        [[FIVE], ["a", NOTED]],
-        [[], [SIX, CUT], [FIVE, SIX], ["pay"], [["pay", '{"sum": 5}']]],
+        [[FIVE], ["a", NOTED], [["pay", '{"sum": 5}']]],
+        [[], [SIX, CUT], [FIVE, SIX], ["pay"], [["pay", '{"sum": 5']]],
         [[FIVE, CUT], [CUT]],
     ),
     (

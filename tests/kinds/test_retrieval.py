@@ -76,8 +76,8 @@ def test_huge_grades_do_not_overflow(project):
 @pytest.mark.parametrize(
     ("check", "relevant", "words"),
     [
-        (HitRate(), ["a"], "expected.relevant is malformed"),
-        (HitRate(), [{"doc_id": 7}], "expected.relevant is malformed"),
+        (HitRate(), "a", "expected.relevant is malformed"),
+        (HitRate(), [{"doc_id": 7.5}], "expected.relevant is malformed"),
         (HitRate(relevance_unit="chunk"), passages("a"), "needs a chunk_id"),
         (HitRate(0), passages("a"), "k"),
     ],
