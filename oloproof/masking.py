@@ -243,3 +243,15 @@ def without_secrets(settings: Any, name: str = "") -> Any:
     if type(settings) in (str, int) and is_credential(name, str(settings)):
         return MASK
     return masked(settings) if isinstance(settings, str) else settings
+
+
+def in_ci() -> bool:
+    """Whether what is printed goes to a CI log, which is often public."""
+    with_ci = _environment().get(b"CI") or _environment().get("CI") or ""
+    return os.fsdecode(with_ci).lower() not in ("", "0", "false")
+
+
+def quotable(words: str) -> str:
+    """A server's or a program's own words, for a message that is printed. They may quote a
+    case, so in CI they are left out."""
+    return "" if in_ci() else words

@@ -41,7 +41,7 @@ class Options(TypedDict, total=False):
     slices: Sequence[str]
     min_slice_support: int
     replicates: int
-    concurrency: Mapping[str, int] | ConcurrencyConfig
+    concurrency: Literal["auto"] | Mapping[str, int | Literal["auto"]] | ConcurrencyConfig
     metrics: Sequence[Mapping[str, Any]]
     predictive: Mapping[str, Any]
     pricing: Literal["published"] | Sequence[Mapping[str, Any] | Literal["published"]]

@@ -10,6 +10,7 @@ from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import PredictiveSettings
 from oloproof.evaluators.registry import BuiltInEvaluator, ExtensibleEvaluator, installed_plug_ins
+from oloproof.network.ramp import Auto
 from oloproof.settings.loading import Settings, find_settings, read_settings
 from oloproof.settings.section import Positive, Section
 from oloproof.systems.settings import SystemSettings
@@ -18,13 +19,14 @@ from oloproof_events.run import MAX_REPLICATES, Measure, OnError, Statistic
 from oloproof_events.vocabulary import Category
 
 InFlight = Annotated[int, Meta(ge=1, le=1024)]
+_SYSTEM_CALLS, _JUDGE_CALLS = 8, 4
 
 
 class ConcurrencyConfig(Section, frozen=True, kw_only=True):
     """How many calls may be in flight: to the system, and to each judge's endpoint."""
 
-    system: InFlight = 8
-    judge: InFlight = 4
+    system: InFlight | Literal["auto"] = _SYSTEM_CALLS
+    judge: InFlight | Literal["auto"] = _JUDGE_CALLS
 
 
 class Budget(Section, frozen=True, kw_only=True):
@@ -90,7 +92,7 @@ class SuiteSettings(Section, frozen=True, kw_only=True):
     min_slice_support: Positive = 30
     replicates: Annotated[int, Meta(ge=1, le=MAX_REPLICATES)] = 1
     predictive: PredictiveSettings | None = None
-    concurrency: ConcurrencyConfig = ConcurrencyConfig()
+    concurrency: ConcurrencyConfig | Literal["auto"] = ConcurrencyConfig()
     pricing: Pricing = ()
     budget: Budget | None = None
     validations: tuple[Name, ...] = ()
@@ -99,6 +101,23 @@ class SuiteSettings(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         refuse_repeats([p.model for p in self.pricing if isinstance(p, Price)], "priced", "pricing")
         refuse_repeats(list(self.slices), "listed", "slices")
+
+    def _limit(self, part: str, start: int) -> int | Auto:
+        limit = getattr(self.concurrency, part, "auto")
+        return limit if isinstance(limit, int) else Auto(start)
+
+    @property
+    def judge_concurrency(self) -> int | Auto:
+        return self._limit("judge", _JUDGE_CALLS)
+
+    @property
+    def system_concurrency(self) -> int | Auto:
+        """Looking for a server's limit slows some of its answers, so a timed suite does not."""
+        limit = self._limit("system", _SYSTEM_CALLS)
+        timed = any(
+            isinstance(m, QuantileMetric) and m.source.endswith("_ms") for m in self.metrics
+        )
+        return limit.start if timed and isinstance(limit, Auto) else limit
 
 
 class ProjectConfig(SuiteSettings, frozen=True, kw_only=True):

@@ -62,7 +62,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             adopt_validations(store, prepared.plan, request.root)
         if request.processes or request.cluster:
             _place(request, prepared.systems[0], control, stack)
-        services = Services(settings.concurrency.judge, control.warn, request.network)
+        services = Services(settings.judge_concurrency, control.warn, request.network, request.root)
         stack.callback(lambda: [close() for close in services.on_close])
         meter = Meter(settings.budget, prepared.prices, control)
         context = RunContext(
@@ -74,7 +74,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             meter=meter,
             capture=RunCapture(request, store, prepared, meter, strays),
             evaluators=open_evaluators(prepared, services),
-            judge_threads=services.workers,
+            judge_threads=services.threads_wanted,
         )
         for tracked in prepared.systems:
             register_settings(tracked.system.declaration)

@@ -1,5 +1,6 @@
 """One live run. The thread that drives it is its only writer, and its watchdog."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -25,9 +26,11 @@ from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.task import OpenEvaluator, TaskContext
 from oloproof.engine.workers import Unit, Workers
 from oloproof.evaluators.base import CallingEvaluator, Services
+from oloproof.network.ramp import Auto, InFlight
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.writer import Batch, RunWriter, run_lock
+from oloproof.systems.base import System
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.run import (
     CHECKS,
@@ -58,7 +61,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     capture: RunCapture
     evaluators: list[OpenEvaluator]
     """Those that make calls."""
-    judge_threads: int
+    judge_threads: Callable[[], int]
 
 
 def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluator]:
@@ -68,6 +71,17 @@ def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluato
         for number, (evaluator, info) in enumerate(described)
         if isinstance(evaluator, CallingEvaluator)
     ]
+
+
+def _in_flight(
+    system: System, setting: InFlight
+) -> tuple[Callable[[], int], threading.Semaphore | None]:
+    """How many threads the system can use, and the seats that hold it to that, if it needs any."""
+    limit = system.concurrency or setting
+    if isinstance(limit, Auto) and (threads := system.find_limit(limit)):
+        return threads, None
+    fixed = limit.start if isinstance(limit, Auto) else limit
+    return lambda: fixed, threading.Semaphore(fixed)
 
 
 class Session:
@@ -89,8 +103,7 @@ class Session:
             resumed.adopt(started, prepared.suite, tracked.tracker)
         system.open(control.warn)
         context.stack.callback(system.close)
-        in_flight = system.concurrency or plan.settings.concurrency.system
-        self._threads = in_flight + context.judge_threads
+        self._system_threads, seats = _in_flight(system, plan.settings.system_concurrency)
         described = enumerate(zip(plan.evaluators, started.evaluators, strict=True))
         outbox = Outbox()
         self._tasks = tasks = TaskContext(
@@ -110,7 +123,7 @@ class Session:
             meter=context.meter,
             key=store.key,
             cache=self._cache if started.uses_cache else None,
-            seats=threading.Semaphore(in_flight) if context.judge_threads else None,
+            seats=seats if context.judge_threads() else None,
         )
         context.stack.callback(tasks.outbox.close)
         unused = "a signed run uses no cache" if context.signer else "the cache was not to be used"
@@ -179,7 +192,7 @@ class Session:
     def _work(self, take: Callable[[], Unit | None], units: int) -> None:
         control, outbox = self._run.control, self._tasks.outbox
         workers = Workers(take, self._run.meter.admit, control, outbox.wake)
-        workers.start(min(self._threads, units))
+        workers.start(self._threads(units))
         give_up = None
         while workers.busy or not outbox.empty:
             with outbox.taken(_TICK_S) as batches:
@@ -187,6 +200,7 @@ class Session:
                     self._writer.append([self._dependencies(), *batches])
             self._write_strays()
             workers.watch()
+            workers.grow(self._threads(units))
             control.verdicts_held = len(self._tasks.held)
             control.progress(self.state)
             if control.interrupted:
@@ -194,12 +208,22 @@ class Session:
                 if monotonic() > give_up:
                     break
 
+    def _threads(self, units: int) -> int:
+        return min(self._system_threads() + self._run.judge_threads(), units)
+
     def _write_strays(self) -> None:
         if batches := self._run.capture.strays(self._tasks.system, self._tasks.outbox):
             self._writer.append(batches)
 
     def stop_early(self) -> None:
         self._writer.append([([StoppedEarly(self.state.executed)], [])])
+
+    def _void_outputs(self) -> None:
+        """Make them depend on a state that never recurs, so that no run reuses or resumes them."""
+        pieces: list[Piece] = []
+        name = keep_value(Category.system_config, "the order of the system's answers", pieces)
+        never = DependencySeen(kind="file", name=name, state=self._tasks.key.digest(os.urandom(16)))
+        self._writer.append([([never], pieces)])
 
     def finish(self) -> None:
         """Decide and seal. A run stopped by an error is sealed undecided."""

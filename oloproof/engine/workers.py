@@ -59,13 +59,20 @@ class Workers:
         self._take, self._admit, self._control, self._on_idle = take, admit, control, on_idle
         self._claims: dict[object, Claim] = {}
         self._pid = os.getpid()
+        self._started = 0
 
     @property
     def busy(self) -> bool:
         return bool(self._claims)
 
     def start(self, count: int) -> None:
-        for _ in range(count):
+        self._started = 0
+        self.grow(count)
+
+    def grow(self, count: int) -> None:
+        """Add threads until `count` have been started."""
+        while self._started < count:
+            self._started += 1
             self._spawn(object(), None, None)
 
     def _spawn(self, seat: object, work: Work | None, error: Exception | None) -> None:

@@ -14,6 +14,7 @@ from oloproof.calls import Failure, Steps
 from oloproof.errors import ConfigError, OloproofError
 from oloproof.evaluators.versions.settings import counted_settings
 from oloproof.network.access import LOCAL, Network
+from oloproof.network.ramp import InFlight
 from oloproof.settings.section import Section
 from oloproof.systems.base import Execution
 from oloproof.values.json import NotJson, shown, to_json
@@ -278,14 +279,20 @@ def _at_revision(identity: dict[str, Any], revision: int) -> dict[str, Any]:
 class Services(Struct):
     """What the calling evaluators of one run share."""
 
-    judge_concurrency: int
+    judge_concurrency: InFlight
     warn: Callable[[str], None]
     network: Network = LOCAL
+    root: Path = Path()
     shared: dict[Any, Any] = {}
     """Whatever they want one of for the run, such as an endpoint, by a key of their choosing."""
     on_close: list[Callable[[], None]] = []
     workers: int = 0
     """Threads that they need besides the system's. Each adds what it may keep waiting."""
+    thread_needs: list[Callable[[], int]] = []
+    """The same, for those whose need changes during the run."""
+
+    def threads_wanted(self) -> int:
+        return self.workers + sum(need() for need in self.thread_needs)
 
 
 class CallingEvaluator(Evaluator, frozen=True, kw_only=True, dict=True):

@@ -1,7 +1,8 @@
-"""One question and one answer, over OpenAI's chat completions or Anthropic's messages."""
+"""One question and one answer, whatever the protocol. Each protocol has a module beside this."""
 
 import re
-from collections.abc import Mapping
+from enum import Enum, auto
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct, structs
@@ -9,16 +10,14 @@ from msgspec import Struct, structs
 from oloproof.calls import Steps
 from oloproof.errors import OloproofError
 from oloproof.models.endpoint import Endpoint, ModelAccess, Tally
+from oloproof.models.messages import Message, Tool, is_strict, texts_of
 from oloproof.models.truncation import was_truncated
 from oloproof.network.http import HttpError, Reply
 from oloproof.outages import NO_CREDIT
 from oloproof.values.paths import lookup
 
-ANTHROPIC_MAX_TOKENS = 8192
-"""That API needs a cap, and thinking counts against it."""
-
-_MOST_LOGPROBS, _FEWER_LOGPROBS = 20, 5
-_SHORT_ANSWER_TOKENS = 16
+MOST_LOGPROBS, _FEWER_LOGPROBS = 20, 5
+SHORT_ANSWER_TOKENS = 16
 """The lowest cap that OpenAI's reasoning models accept."""
 
 _STATUS_OF_ERROR = {"rate_limit": 429, "overloaded": 529, "insufficient_quota": 402}
@@ -44,45 +43,101 @@ class PromptTruncated(OloproofError):
 
 
 class Question(Struct, frozen=True, kw_only=True):
-    prompt: str
+    prompt: str = ""
+    messages: list[Message] = []
+    """A conversation, in place of `prompt`."""
     temperature: float | None = None
     max_tokens: int | None = None
     schema: dict[str, Any] | None = None
     """The shape to hold the answer to, where the server can."""
+    tools: list[Tool] = []
     logprobs: bool = False
     """Ask for the odds of the first token, and for no more of the answer."""
+    verbatim: bool = False
+    """The request is what is being tested. So no default is added to it, nothing that the server
+    refuses is dropped, and a refusal or a cut-off answer is returned like any other."""
+
+    @property
+    def conversation(self) -> list[Message]:
+        return self.messages or [{"role": "user", "content": self.prompt}]
+
+    @property
+    def text(self) -> str:
+        return self.prompt or "\n".join(chain.from_iterable(map(texts_of, self.messages)))
+
+    @property
+    def steady_temperature(self) -> float | None:
+        """For the protocols whose models take 0, which makes a judge's verdicts repeat."""
+        return self.temperature if self.verbatim else self.temperature or 0
 
 
-class Completion(Struct, frozen=True):
+class Stop(Enum):
+    finished = auto()
+    refused = auto()
+    filtered = auto()
+    capped = auto()
+    called_tool = auto()
+    broken = auto()
+
+
+class Completion(Struct, frozen=True, kw_only=True):
     text: str
-    first_token: Any
+    stop: Stop = Stop.finished
+    stop_name: str = ""
+    """The provider's word for why it stopped."""
+    first_token: Any = None
     """The `top_logprobs` of the first token, as they came."""
-    sent: dict[str, Any] | None
+    served_model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    body: Any = None
+    """The whole reply."""
+    sent: dict[str, Any] | None = None
     """The request's parameters, if the server made us change them."""
 
 
-def _tokens(usage: Any, name: str) -> int | None:
+def _overlaid(fields: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    """Objects are merged at every depth, and a null removes its field."""
+    merged = dict(fields)
+    for name, value in extra.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
+            merged[name] = _overlaid(merged[name], value)
+        else:
+            merged[name] = value
+    return merged
+
+
+def token_count(usage: Any, name: str) -> int | None:
     count = lookup(usage, name)
     return count if type(count) is int and 0 <= count < 2**40 else None
 
 
-def _named(value: Any) -> str | None:
+def text_of(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
 class Chat(Endpoint):
-    PATH: str
-    ADAPTABLE: tuple[str, ...]
+    ADAPTABLE: tuple[str, ...] = ("temperature",)
+    DEFAULT_MAX_TOKENS: int | None = None
 
     def __init__(self, access: ModelAccess) -> None:
         super().__init__(access)
-        self._url = self.url(self.PATH)
+        self.chat_url = self.url(self.path())
+
+    def path(self) -> str:
+        raise NotImplementedError
+
+    def conversation(self, messages: list[Message]) -> dict[str, Any]:
+        """The fields of a request that name the model and hold the messages."""
+        raise NotImplementedError
 
     def parameters(self, question: Question, refused: frozenset[str]) -> dict[str, Any]:
         raise NotImplementedError
 
-    def read(self, body: Any, question: Question, tally: Tally) -> tuple[str, Any]:
-        """The text and the first token's odds. The tokens are tallied before anything may fail."""
+    def read(self, body: Any) -> Completion:
+        """Raises an `HttpError` for a reply of another protocol."""
         raise NotImplementedError
 
     def with_true_status(self, reply: Reply) -> Reply:
@@ -119,16 +174,16 @@ class Chat(Endpoint):
         """A parameter that the server refuses is changed for the rest of the run."""
         limits, refused = self.limits, frozenset[str]()
         sent: dict[str, Any] = {}
+        conversation = self.conversation(question.conversation)
 
         def body() -> dict[str, Any]:
             nonlocal sent, refused
             refused = limits.refused
             sent = self.parameters(question, refused)
-            message = {"role": "user", "content": question.prompt}
-            return {"model": self.access.model, "messages": [message], **sent}
+            return _overlaid(conversation | sent, self.access.parameters)
 
         while True:
-            reply = yield from self.exchange(self._url, body, tally)
+            reply = yield from self.exchange(self.chat_url, body, tally)
             if reply.status not in (400, 403, 422):
                 break
             name = self._refused_parameter(reply, sent, refused, question)
@@ -137,16 +192,40 @@ class Chat(Endpoint):
             limits.refused |= {name}
             limits.warn(f"The {self.role} {self.name} refuses {_ADAPTATIONS[name]}.")
         reply.check()
-        text, first_token = self.read(reply.json(), question, tally)
+        answer = self.read(whole := reply.json())
+        served = answer.served_model or self.access.model
+        tally.answered(served, answer.input_tokens, answer.output_tokens)
+        self._check_whole_prompt(question, answer.input_tokens, whole)
+        self._check_finished(question, answer)
         adapted = refused and sent != self.parameters(question, frozenset())
-        return Completion(text, first_token, sent if adapted else None)
+        return structs.replace(answer, body=whole, sent=sent if adapted else None)
+
+    def _check_finished(self, question: Question, answer: Completion) -> None:
+        whose, stop = f"the {self.role}'s reply", answer.stop
+        if stop is Stop.broken or (stop is Stop.called_tool and not question.verbatim):
+            raise CutOff(
+                f"the {self.role} stopped without finishing its reply ({answer.stop_name[:60]})"
+            )
+        if question.verbatim:
+            return
+        if stop is Stop.refused:
+            raise Refused(f"{whose} is a refusal: {answer.text[:300]}".removesuffix(": "))
+        if stop is Stop.filtered:
+            raise Refused(f"{whose} is a refusal by the provider's content filter")
+        if stop is Stop.capped and not question.logprobs:
+            most = question.max_tokens or self.DEFAULT_MAX_TOKENS
+            cap = f"max_tokens ({most})" if most else "the server's own cap on tokens"
+            raise CutOff(
+                f"{whose} was cut off at {cap}, which a model's thinking counts against. Set a "
+                "higher `max_tokens`."
+            )
 
     def _refused_parameter(
         self, reply: Reply, sent: dict[str, Any], refused: frozenset[str], question: Question
     ) -> str | None:
         """The adaptation that this error calls for, of those that the request had not yet made."""
         try:
-            param = _named(lookup(reply.json(), "error.param"))
+            param = text_of(lookup(reply.json(), "error.param"))
         except HttpError:
             return None
         blamed = param or reply.text
@@ -157,19 +236,22 @@ class Chat(Endpoint):
                 return "top_logprobs"
         for name in self.ADAPTABLE:
             # An error may quote the case, and the case may speak of the temperature.
-            quoted = not param and name in question.prompt and self.limits.has_answered
+            quoted = not param and name in question.text and self.limits.has_answered
             # A cap may also be refused for its size, which another name would not mend.
             renamed = b"max_completion_tokens" in reply.body or b"unsupported_p" in reply.body
             mends = name not in refused and (name != "max_tokens" or renamed)
-            if name in sent and name in blamed and mends and not quoted:
+            ours = name not in self.access.parameters and (
+                name == "max_tokens" or not question.verbatim
+            )
+            if name in sent and name in blamed and mends and ours and not quoted:
                 return name
         if question.logprobs and _CAP.search(blamed) and "one_token" not in refused:
             return "one_token"
         return None
 
-    def check_whole_prompt(self, question: Question, read_tokens: int | None, body: Any) -> None:
+    def _check_whole_prompt(self, question: Question, read_tokens: int | None, body: Any) -> None:
         is_ollama = body.get("system_fingerprint") == "fp_ollama"
-        if read_tokens and was_truncated(question.prompt, read_tokens, is_ollama=is_ollama):
+        if read_tokens and was_truncated(question.text, read_tokens, is_ollama=is_ollama):
             fault = (
                 f"The {self.role} {self.name} cut a prompt to {read_tokens:,} tokens, so its "
                 "answer is not used. Give the server a longer context (for Ollama, set "
@@ -178,13 +260,6 @@ class Chat(Endpoint):
             self.limits.warn(fault)
             raise PromptTruncated(fault)
 
-    def capped(self, max_tokens: int | None) -> CutOff:
-        cap = f"max_tokens ({max_tokens})" if max_tokens else "the server's own cap on tokens"
-        return CutOff(
-            f"the {self.role}'s reply was cut off at {cap}, which a model's thinking counts "
-            "against. Set a higher `max_tokens`."
-        )
-
 
 _ADAPTATIONS = {
     "temperature": "`temperature`, so it is left out and the model's own applies",
@@ -192,89 +267,17 @@ _ADAPTATIONS = {
     "response_format": "`response_format`, so it is left out",
     "logprobs": "`logprobs`, so it is asked again with reasoning turned off",
     "top_logprobs": "`top_logprobs: 20`, so it is asked for fewer",
-    "one_token": f"a cap of one token, so it is allowed {_SHORT_ANSWER_TOKENS}",
+    "one_token": f"a cap of one token, so it is allowed {SHORT_ANSWER_TOKENS}",
 }
 
 
-class OpenAiChat(Chat):
-    PATH = "chat/completions"
-    ADAPTABLE = ("temperature", "max_tokens", "response_format", "logprobs")
-
-    def parameters(self, question: Question, refused: frozenset[str]) -> dict[str, Any]:
-        sent: dict[str, Any] = {}
-        if "temperature" not in refused:
-            sent["temperature"] = question.temperature or 0
-        shortest = _SHORT_ANSWER_TOKENS if "one_token" in refused else 1
-        if cap := shortest if question.logprobs else question.max_tokens:
-            sent["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = cap
-        if question.logprobs:
-            count = self.limits.top_logprobs if "top_logprobs" in refused else _MOST_LOGPROBS
-            sent |= {"logprobs": True, "top_logprobs": count}
-            if "logprobs" in refused:
-                sent["reasoning_effort"] = "none"
-        if question.schema and "response_format" not in refused:
-            shape = {"name": "verdict", "strict": True, "schema": question.schema}
-            sent["response_format"] = {"type": "json_schema", "json_schema": shape}
-        return sent
-
-    def read(self, body: Any, question: Question, tally: Tally) -> tuple[str, Any]:
-        choice, usage = lookup(body, "choices.0"), lookup(body, "usage")
-        if not isinstance(choice, dict):
-            said = _named(lookup(body, "error.message")) or "it has no `choices`"
-            raise HttpError(f"the reply is not a chat completion: {said[:300]}")
-        read, written, total = (
-            _tokens(usage, f"{n}_tokens") for n in ("prompt", "completion", "total")
-        )
-        if read is not None and total is not None and total > read:
-            written = max(written or 0, total - read)  # Gemini counts thinking only in the total
-        tally.answered(_named(body.get("model")) or self.access.model, read, written)
-        self.check_whole_prompt(question, read, body)
-        stop = choice.get("finish_reason")
-        if refusal := _named(lookup(choice, "message.refusal")):
-            raise Refused(f"the {self.role}'s reply is a refusal: {refusal[:300]}")
-        if stop == "content_filter":
-            raise Refused(f"the {self.role}'s reply is a refusal by the provider's content filter")
-        if stop == "length" and not question.logprobs:
-            raise self.capped(question.max_tokens)
-        if stop in ("tool_calls", "function_call", "error", "abort"):
-            raise CutOff(f"the {self.role} stopped without finishing its reply ({stop})")
-        content = lookup(choice, "message.content")
-        text = _text_blocks(content) if isinstance(content, list) else _named(content) or ""
-        return text, lookup(choice, "logprobs.content.0.top_logprobs")
+def text_blocks(blocks: Any, kind: str = "text", field: str = "text") -> str:
+    """The text of the blocks of one type."""
+    chosen = [b for b in blocks if lookup(b, "type") == kind] if isinstance(blocks, list) else []
+    return "".join(text_of(lookup(block, field)) or "" for block in chosen)
 
 
-class AnthropicChat(Chat):
-    PATH = "messages"
-    ADAPTABLE = ("temperature",)
-
-    def headers(self) -> Mapping[str, str]:
-        return {"x-api-key": self.access.key or "", "anthropic-version": "2023-06-01"}
-
-    def parameters(self, question: Question, refused: frozenset[str]) -> dict[str, Any]:
-        sent: dict[str, Any] = {"max_tokens": question.max_tokens or ANTHROPIC_MAX_TOKENS}
-        if question.temperature is not None and "temperature" not in refused:
-            sent["temperature"] = question.temperature
-        return sent
-
-    def read(self, body: Any, question: Question, tally: Tally) -> tuple[str, Any]:
-        content, usage = lookup(body, "content"), lookup(body, "usage")
-        if not isinstance(content, list):
-            raise HttpError("the reply is not a message: it has no `content`")
-        fresh = _tokens(usage, "input_tokens")
-        cached = (_tokens(usage, f"cache_{how}_input_tokens") or 0 for how in ("creation", "read"))
-        read = None if fresh is None else fresh + sum(cached)
-        served = _named(body.get("model")) or self.access.model
-        tally.answered(served, read, _tokens(usage, "output_tokens"))
-        self.check_whole_prompt(question, read, body)
-        stop = body.get("stop_reason")
-        if stop == "refusal":
-            raise Refused(f"the {self.role}'s reply is a refusal")
-        if stop == "max_tokens":
-            raise self.capped(question.max_tokens or ANTHROPIC_MAX_TOKENS)
-        if stop not in (None, "end_turn", "stop_sequence"):
-            raise CutOff(f"the {self.role} stopped without finishing its reply ({str(stop)[:60]})")
-        return _text_blocks(content), None
-
-
-def _text_blocks(blocks: list[Any]) -> str:
-    return "".join(_named(lookup(b, "text")) or "" for b in blocks if lookup(b, "type") == "text")
+def named_schema(question: Question) -> dict[str, Any]:
+    """As both of OpenAI's protocols take it."""
+    name = "answer" if question.verbatim else "verdict"
+    return {"name": name, "strict": is_strict(question.schema), "schema": question.schema}

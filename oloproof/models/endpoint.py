@@ -1,7 +1,7 @@
 """One model on one server: its key, its limits, and which of its errors stop a run."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from time import monotonic
 from typing import Any
@@ -9,11 +9,15 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, json
 
-from oloproof.calls import MAX_RETRY_AFTER_S, Call, CallTimeout, Steps, Wait, retry_wait
+from oloproof.calls import ATTEMPTS, MAX_RETRY_AFTER_S, Call, CallTimeout, Steps, Wait, retry_wait
 from oloproof.errors import ConfigError, TransientError
+from oloproof.masking import quotable
+from oloproof.models.keys import Key
 from oloproof.network.access import Network
+from oloproof.network.headers import Header
 from oloproof.network.http import Connections, HttpError, Reply, Unreachable
-from oloproof.network.throttle import shared_throttle
+from oloproof.network.ramp import InFlight, most_in_flight
+from oloproof.network.throttle import Throttle, shared_throttle
 from oloproof.outages import BAD_KEY
 from oloproof_events.run import ModelUse, Usage
 
@@ -49,8 +53,10 @@ def _sum(first: int | None, second: int | None) -> int | None:
 class Limits:
     """What a run has learnt of one model on one server, shared by all that ask it."""
 
-    def __init__(self, concurrency: int, warn: Callable[[str], None]) -> None:
-        self.seats = threading.Semaphore(concurrency)
+    def __init__(self, concurrency: InFlight, warn: Callable[[str], None]) -> None:
+        self.concurrency = concurrency
+        self.seats = threading.Semaphore(most_in_flight(concurrency))
+        self.throttle: Throttle | None = None
         self.warn = warn
         self.closed_until = 0.0
         """The end of a pause that is too long to wait for."""
@@ -61,6 +67,12 @@ class Limits:
         self.top_logprobs = 0
         """The most that it gives, once it has refused more."""
 
+    def threads_wanted(self) -> int:
+        """How many threads its requests can keep busy just now."""
+        if isinstance(self.concurrency, int):
+            return self.concurrency
+        return self.throttle.threads_wanted if self.throttle else 0
+
 
 class ModelAccess(Struct, frozen=True, kw_only=True):
     """How one judge or system reaches its model."""
@@ -69,11 +81,16 @@ class ModelAccess(Struct, frozen=True, kw_only=True):
     """What messages call the model, such as "judge"."""
     base_url: str
     model: str
-    key: str | None
-    key_variable: str
+    key: Key
+    headers: dict[str, Header]
+    parameters: dict[str, Any]
     timeout_s: float
     limits: Limits
     network: Network
+
+
+def _rejects_key(reply: Reply) -> bool:
+    return reply.status == 401 or (reply.status == 400 and bool(BAD_KEY.search(reply.text)))
 
 
 class Endpoint:
@@ -81,19 +98,24 @@ class Endpoint:
 
     def __init__(self, access: ModelAccess) -> None:
         self.access, self.limits = access, access.limits
-        secrets = [access.key] if access.key else []
+        secrets = [secret for header in access.headers.values() for secret in header.credentials]
+        self._headers = {name.lower(): header.value for name, header in access.headers.items()}
         self._connections = Connections(
-            access.base_url, self.headers(), access.timeout_s, secrets, access.network
+            access.base_url, {}, access.timeout_s, [access.key.value, *secrets], access.network
         )
         self.name = f"{access.model} at {self._connections.address}"
         self.role = access.role
         held = ExitStack()
         held.callback(self._connections.close)
         self._throttle = held.enter_context(shared_throttle(self.name))
+        self.limits.throttle = self._throttle
+        if not isinstance(self.limits.concurrency, int):
+            self._throttle.find_limit(self.limits.concurrency)
         self.close = held.close
 
-    def headers(self) -> Mapping[str, str]:
-        return {"authorization": f"Bearer {self.access.key}"} if self.access.key else {}
+    def headers(self, key: str) -> dict[str, str]:
+        """The protocol's own, which the user's `headers` override."""
+        return {"authorization": f"Bearer {key}"} if key else {}
 
     def url(self, path: str) -> str:
         parts = urlsplit(self.access.base_url)
@@ -104,12 +126,11 @@ class Endpoint:
 
         Some gateways answer 403 to one text that they dislike, so it counts only at the start.
         """
-        rejected = reply.status == 401 or (reply.status == 400 and BAD_KEY.search(reply.text))
-        if rejected or (reply.status == 403 and not self.limits.has_answered):
-            variable = self.access.key_variable
-            if self.access.key:
-                return f"rejected the key in {variable}. Set a valid one"
-            return f"wants a key. Set {variable}"
+        if _rejects_key(reply) or (reply.status == 403 and not self.limits.has_answered):
+            key = self.access.key
+            if key.value:
+                return f"rejected the key in {key.source}. Set a valid one"
+            return f"wants a key. Set {key.source}"
         return None
 
     def exchange(self, url: str, body: Callable[[], Any] | None, tally: Tally) -> Steps[Reply]:
@@ -118,10 +139,13 @@ class Endpoint:
         The body is made at the last moment, so that it reflects what was learnt while waiting.
         """
 
+        sent_key = ""
+
         def request() -> Call:
-            call = self._connections.call(
-                "POST" if body else "GET", url, json.encode(body()) if body else None
-            )
+            nonlocal sent_key
+            sent_key, data = self.access.key.value, json.encode(body()) if body else None
+            headers = self.headers(sent_key) | self._headers
+            call = self._connections.call("POST" if body else "GET", url, data, headers)
             tally.attempts += body is not None
             return Call(self._send, (call,), call.timeout_s, metered=body is not None)
 
@@ -132,10 +156,21 @@ class Endpoint:
                     raise TransientError(f"not asked, as {self.name} wants a pause of {left:.0f} s")
                 attempts += 1
                 try:
-                    return self._checked((yield from self._throttle.send(request, limits.warn)))
+                    reply = yield from self._throttle.send(request, limits.warn)
+                    if attempts < ATTEMPTS and self._renewed_key(reply, sent_key):
+                        continue
+                    return self._checked(reply)
                 except (TransientError, CallTimeout) as error:
                     wait = self._after(error, attempts)
                 yield wait
+
+    def _renewed_key(self, reply: Reply, sent_key: str) -> bool:
+        """Some services answer an expired token with 403."""
+        key = self.access.key
+        renewed = (_rejects_key(reply) or reply.status == 403) and key.renew(sent_key)
+        if renewed:
+            self._connections.hide([key.value])
+        return renewed
 
     def _send(self, call: Call) -> Reply:
         return self.with_true_status(call.function(*call.args))
@@ -150,7 +185,7 @@ class Endpoint:
         elif fault := self.setup_fault(reply):
             raise ConfigError(
                 f"The {self.role} {self.name} {fault}, and run again: finished work is kept. "
-                f"It said {reply.complaint}"
+                f"It said {quotable(reply.complaint) or f'HTTP {reply.status}.'}"
             )
         elif reply.status in (408, 429) or reply.status >= 500:
             reply.check()

@@ -14,6 +14,9 @@ class Network:
     def check(self, url: str) -> None:
         """Raise a `ConfigError` for an address that must not be called."""
 
+    def check_command(self, setting: str) -> None:
+        """Raise a `ConfigError` if the program that this setting names must not be started."""
+
     def variables(self, url: str) -> Mapping[str, str]:
         """What `${NAME}` and `api_key_env` stand for in a request to this address."""
         return os.environ

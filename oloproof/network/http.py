@@ -121,6 +121,8 @@ class Reply(Struct):
     headers: Mapping[str, str]
     body: bytes
     secrets: list[str]
+    arrivals: list[tuple[int, float]] = []
+    """After each read: how long the body was, and the time by `monotonic`."""
 
     @property
     def text(self) -> str:
@@ -192,12 +194,9 @@ class Connections:
         network.check(url)
         self._proxy = ProxyChoice(url, use_proxies=network.uses_proxies)
         parts = urlsplit(url)
-        credentials = [secret for secret in (*secrets, *_url_credentials(url)) if secret]
-        for credential in credentials:
-            register_credential(credential)
         in_query = [value for _, value in parse_qsl(parts.query) if len(value) >= 8]
-        forms = {form for secret in (*credentials, *in_query) for form in spellings(secret)}
-        self._secrets = sorted(forms, key=len, reverse=True)
+        self._secrets = [form for value in in_query for form in spellings(value)]
+        self.hide([*secrets, *_url_credentials(url)])
         self.address = printable_url(url)
         proxy = self._proxy.proxy_variable
         self.through = f" through the proxy in {proxy}" if proxy else ""
@@ -216,11 +215,27 @@ class Connections:
             ) from None
         self._idle: list[httpx.Client] = []
 
-    def call(self, method: str, url: str, body: bytes | None = None) -> Call:
-        """Its result is a `Reply` of any status. The time-out covers the whole exchange."""
-        return Call(self._send, (method, url, body), self._timeout_s)
+    def hide(self, credentials: Iterable[str]) -> None:
+        """Keep these out of errors, and out of all that is stored."""
+        forms = set(self._secrets)
+        for credential in filter(None, credentials):
+            register_credential(credential)
+            forms |= spellings(credential)
+        self._secrets = sorted(forms, key=len, reverse=True)
 
-    def _send(self, method: str, url: str, body: bytes | None) -> Reply:
+    def call(
+        self,
+        method: str,
+        url: str,
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Call:
+        """Its result is a `Reply` of any status. The time-out covers the whole exchange."""
+        return Call(self._send, (method, url, body, headers), self._timeout_s)
+
+    def _send(
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str] | None
+    ) -> Reply:
         import httpx
         from socksio import SOCKSError
 
@@ -235,10 +250,11 @@ class Connections:
                 trust_env=False,
             )
         try:
-            with client.stream(method, url, content=body) as response:
-                data = bytearray()
+            with client.stream(method, url, content=body, headers=headers) as response:
+                data, arrivals = bytearray(), []
                 for chunk in response.iter_bytes():
                     data += chunk
+                    arrivals.append((len(data), monotonic()))
                     if len(data) > MAX_BYTES:
                         raise HttpError(f"the reply is past the limit of {MAX_BYTES >> 20} MB")
                     if monotonic() > deadline:
@@ -261,7 +277,7 @@ class Connections:
         finally:
             client.cookies.clear()  # cases are independent
             self._idle.append(client)
-        return Reply(response.status_code, response.headers, bytes(data), self._secrets)
+        return Reply(response.status_code, response.headers, bytes(data), self._secrets, arrivals)
 
     def close(self) -> None:
         while self._idle:

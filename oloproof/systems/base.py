@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from oloproof.calls import Failure, Steps
 from oloproof.capture.replay import ReplayHosts
+from oloproof.network.ramp import Auto
 from oloproof_events.run import Stage, SystemKind, Usage
 from oloproof_events.vocabulary import CallStatus
 
@@ -92,6 +93,14 @@ class System:
 
     def open(self, warn: Callable[[str], None]) -> None:
         """Make ready for a run."""
+
+    def find_limit(self, auto: Auto) -> Callable[[], int] | None:
+        """Once open: look for the most calls that it can take, and say how many threads to give it.
+
+        None keeps the starting number. That is so wherever an overload would go unseen, and could
+        change an output or cost a case.
+        """
+        return None
 
     def close(self) -> None:
         """Release what the run held."""

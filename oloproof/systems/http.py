@@ -1,18 +1,18 @@
 """A system behind an HTTP endpoint."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import json, to_builtins
 
 from oloproof.calls import Call, Steps, Wait
 from oloproof.errors import ConfigError, within
-from oloproof.masking import MASK, is_credential, looks_random, masked
+from oloproof.masking import masked
 from oloproof.network.access import LOCAL, Network
+from oloproof.network.headers import resolve_header
 from oloproof.network.http import (
     Connections,
     HttpError,
@@ -22,6 +22,7 @@ from oloproof.network.http import (
     printable_url,
     without_url_credentials,
 )
+from oloproof.network.ramp import Auto
 from oloproof.network.throttle import shared_throttle
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
@@ -29,68 +30,6 @@ from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.recorder import CaseRecorder
 from oloproof.systems.settings import HttpSettings, SystemSettings
 from oloproof.values.paths import ABSENT, lookup
-
-VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_NAMED_PART = re.compile(r"\s*([\w.-]+)=(?=[^=])")
-_SESSION = re.compile(r"(sess(ion)?([_-]?id)?|\bsid)$", re.IGNORECASE)
-SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
-
-
-class _Header(NamedTuple):
-    value: str
-    credentials: list[str]
-    identity: str
-    """The value without its credentials, so that rotating one keeps the cache."""
-
-
-def _resolve(name: str, template: str, environment: Mapping[str, str]) -> _Header:
-    if "${" in VARIABLE.sub("", template) or not _HEADER_NAME.fullmatch(name):
-        raise ConfigError("write a header as `Authorization: Bearer ${TOKEN}`.", "headers", name)
-    for variable in VARIABLE.findall(template):
-        if not environment.get(variable):
-            raise ConfigError(
-                f"{variable} is unset or empty. Set it, and run again.", "headers", name
-            )
-    value = VARIABLE.sub(lambda match: environment[match[1]], template)
-    if not (value.isascii() and value.isprintable()):
-        raise ConfigError(
-            f"the header {name} holds a line break or a character that is not ASCII. Remove it.",
-            "headers",
-            name,
-        )
-    credentials: list[str] = []
-    parts = [_identity(name, part, environment, credentials) for part in template.split(";")]
-    return _Header(value.strip(), credentials, ";".join(parts))
-
-
-def _identity(
-    header: str, part: str, environment: Mapping[str, str], credentials: list[str]
-) -> str:
-    """One part of a header, filled in except for its credentials, which are added to the list.
-
-    A part such as a cookie's `variant=b` goes by its own name, since it may select behaviour.
-    A session, or a random value under an unknown name, may be a credential or select behaviour.
-    It is masked in outputs, and yet stays in the part.
-    """
-    named = _NAMED_PART.match(part)
-    name = named[1] if named else header
-    is_session = bool(_SESSION.search(name))
-
-    def filled(match: re.Match[str]) -> str:
-        value = environment[match[1]]
-        certain = is_credential(name, value) or is_credential(match[1], value)
-        if certain or is_session or looks_random(value):
-            credentials.append(value)
-        return match[0] if certain else value
-
-    if VARIABLE.search(part):
-        return VARIABLE.sub(filled, part)
-    literal = part[named.end() :] if named else part.strip().rpartition(" ")[2]
-    certain = bool(literal) and is_credential(name, literal)
-    if certain or (literal and is_session):
-        credentials.append(literal)
-    return part.replace(literal, MASK) if certain else part
 
 
 def _received(body: Any) -> str:
@@ -118,7 +57,9 @@ class HttpSystem(System):
                 checked_kind(k, "artifacts", k): v for k, v in http.artifacts.items()
             }
             environment = network.variables(http.url)
-            resolved = {name: _resolve(name, v, environment) for name, v in http.headers.items()}
+            resolved = {
+                name: resolve_header(name, v, environment) for name, v in http.headers.items()
+            }
         self._headers = {name: header.value for name, header in resolved.items()}
         self._secrets = [secret for header in resolved.values() for secret in header.credentials]
         self.records = frozenset(self._artifacts)
@@ -143,6 +84,10 @@ class HttpSystem(System):
         self._held = ExitStack()
         self._held.callback(self._connections.close)
         self._throttle = self._held.enter_context(shared_throttle(self._connections.address))
+
+    def find_limit(self, auto: Auto) -> Callable[[], int]:
+        self._throttle.find_limit(auto)
+        return lambda: self._throttle.threads_wanted
 
     def close(self) -> None:
         self._held.close()

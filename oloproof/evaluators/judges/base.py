@@ -25,7 +25,7 @@ from oloproof.evaluators.judges.reads import (
     parts,
     parts_present,
 )
-from oloproof.models.settings import ChatProvider, ModelSettings
+from oloproof.models.settings import ChatProvider, Command, ModelSettings
 from oloproof.settings.section import Seconds
 from oloproof_events.policy import Name
 
@@ -40,6 +40,9 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
     model: Name
     base_url: str | None = None
     api_key_env: str | None = None
+    api_key_command: Command | None = None
+    headers: dict[str, str] = {}
+    parameters: dict[str, Any] = {}
     timeout_s: Seconds = 60
     reads: tuple[str, ...] | None = None
 
@@ -58,6 +61,9 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
             model=self.model,
             base_url=self.base_url,
             api_key_env=self.api_key_env,
+            api_key_command=self.api_key_command,
+            headers=self.headers,
+            parameters=self.parameters,
             timeout_s=self.timeout_s,
         )
 
@@ -104,7 +110,10 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
     def declaration(self) -> dict[str, Any]:
         from oloproof.network.http import printable_url
 
-        return super().declaration() | {"base_url": printable_url(self.address)}
+        shared = ("api_key_command", "headers", "parameters")
+        declared = {k: v for k, v in super().declaration().items() if k not in shared}
+        shown = self.model_settings.request_declaration()
+        return declared | {"base_url": printable_url(self.address), **shown}
 
     def identity(self) -> dict[str, Any]:
         """A query may choose the model, so its values count, though they are never stored."""
@@ -121,10 +130,13 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
 
         settings = self.model_settings
         if settings.endpoint not in services.shared:
-            services.shared[settings.endpoint] = Limits(services.judge_concurrency, services.warn)
-            services.workers += services.judge_concurrency
+            limits = Limits(services.judge_concurrency, services.warn)
+            services.shared[settings.endpoint] = limits
+            services.thread_needs.append(limits.threads_wanted)
         limits = services.shared[settings.endpoint]
-        return settings.access(services.network, limits, role="judge", name=self.criterion)
+        return settings.access(
+            services.network, limits, services.root, role="judge", name=self.criterion
+        )
 
 
 def tallied(

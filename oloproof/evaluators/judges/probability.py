@@ -61,6 +61,12 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
                 "Anthropic's API gives no token probabilities. Use a rubric_judge with it.",
                 "provider",
             )
+        if self.provider in ("openai_responses", "gemini"):
+            raise ConfigError(
+                "token probabilities are read from chat completions. Use `openai` or "
+                "`openai_compatible`, or a rubric_judge.",
+                "provider",
+            )
         if not self.question.strip():
             raise ConfigError("the question is blank. Say what the judge is to answer.", "question")
         for form, names in _FORM_FIELDS.items():

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from msgspec import json
 
+from oloproof.masking import in_ci
 from oloproof.report.text import printable, shortened
 
 _ASCII = str.maketrans(
@@ -40,7 +41,7 @@ class Terminal:
         wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
         self._colour = wanted and stream.isatty()
         self._closed = False
-        self.is_public = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        self.is_public = in_ci()
         """Whether this is a CI log, where results are shown without their content."""
 
     def _write(self, text: str) -> None:

@@ -11,10 +11,11 @@ from oloproof.evaluators import Cascade, CustomEvaluator, Evaluator, JsonSchema
 from oloproof.evaluators.judges.base import ModelJudge
 from oloproof.evaluators.judges.text import TextJudge
 from oloproof.evaluators.registry import PlugInEntry
-from oloproof.masking import SHORTEST_CREDENTIAL
+from oloproof.masking import SHORTEST_CREDENTIAL, without_secrets
+from oloproof.models.settings import ModelSettings
+from oloproof.network.headers import SECRET_HEADER, VARIABLE
 from oloproof.network.http import check_url
 from oloproof.settings.loading import convert_settings
-from oloproof.systems.http import SECRET_HEADER, VARIABLE
 from oloproof.workspace.protocol.hosts import host_of
 from oloproof.workspace.protocol.jobs import SUITE
 from oloproof_events.vocabulary import Category
@@ -43,14 +44,36 @@ def _evaluators(config: ProjectConfig) -> Iterator[tuple[FieldPath, Evaluator]]:
             yield ("evaluators", at, "then"), evaluator.then
 
 
-def destinations(config: ProjectConfig) -> Iterator[Destination]:
-    if http := config.system.http:
-        named = (name for value in http.headers.values() for name in VARIABLE.findall(value))
-        yield Destination(http.url, ("system", "http", "url"), tuple(named))
+def _variables(headers: dict[str, str]) -> tuple[str, ...]:
+    return tuple(name for value in headers.values() for name in VARIABLE.findall(value))
+
+
+def _model_destination(model: ModelSettings, field: FieldPath) -> Destination:
+    key, named = (model.key_variable,), _variables(model.headers)
+    if model.needs_key or model.api_key_env:
+        return Destination(model.address, field, key + named)
+    return Destination(model.address, field, named, key)
+
+
+def _models(config: ProjectConfig) -> Iterator[tuple[FieldPath, ModelSettings]]:
     for field, judge in _evaluators(config):
         if isinstance(judge, ModelJudge):
-            key, needed = (judge.key_variable,), judge.needs_key or judge.api_key_env
-            yield Destination(judge.address, field, *((key, ()) if needed else ((), key)))
+            yield field, judge.model_settings
+
+
+def starts_a_program(setting: str, *field: str | int) -> ConfigError:
+    return ConfigError(
+        f"a job starts no program, so it cannot have `{setting}`. Remove it, or run the suite "
+        "yourself with `oloproof run --push`.",
+        *field,
+    )
+
+
+def destinations(config: ProjectConfig) -> Iterator[Destination]:
+    if http := config.system.http:
+        yield Destination(http.url, ("system", "http", "url"), _variables(http.headers))
+    for field, model in _models(config):
+        yield _model_destination(model, field)
 
 
 def refuse_python(config: ProjectConfig) -> None:
@@ -62,6 +85,9 @@ def refuse_python(config: ProjectConfig) -> None:
             "run it yourself with `oloproof run --push`.",
             "system",
         )
+    for field, model in _models(config):
+        if model.api_key_command:
+            raise starts_a_program("api_key_command", *field)
     for field, evaluator in _evaluators(config):
         if isinstance(evaluator, CustomEvaluator | PlugInEntry):
             raise ConfigError(
@@ -108,12 +134,19 @@ def refuse_unsafe_requests(config: ProjectConfig) -> None:
             parts = urlsplit(place.url)
             if "@" in parts.netloc or any(_is_secret(*pair) for pair in parse_qsl(parts.query)):
                 raise ConfigError(written_out)
-    for name, value in config.system.http.headers.items() if config.system.http else ():
-        with within("system", "http", "headers", name):
-            if name.lower() == "host":
-                raise ConfigError("a job sets no Host header, which could reach another site.")
-            if _is_secret(name, value):
-                raise ConfigError(written_out)
+    headers = [(field, model.headers) for field, model in _models(config)]
+    if http := config.system.http:
+        headers.append((("system", "http"), http.headers))
+    for field, given in headers:
+        for name, value in given.items():
+            with within(*field, "headers", name):
+                if name.lower() == "host":
+                    raise ConfigError("a job sets no Host header, which could reach another site.")
+                if _is_secret(name, value):
+                    raise ConfigError(written_out)
+    for field, model in _models(config):
+        if without_secrets(model.parameters) != model.parameters:
+            raise ConfigError(written_out, *field, "parameters")
 
 
 def read_declaration(declared: dict[str, Any]) -> ProjectConfig:

@@ -57,6 +57,9 @@ class Fence(Network):
     def check(self, url: str) -> None:
         declarations.check_allowed([host_of(url)], self._hosts)
 
+    def check_command(self, setting: str) -> None:
+        raise declarations.starts_a_program(setting)
+
     def variables(self, url: str) -> Mapping[str, str]:
         return self._secrets.by_host.get(host_of(url), {})
 
