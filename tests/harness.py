@@ -90,7 +90,11 @@ class Project:
             rows = [{"id": f"c{n}", "input": n, "expected": n} for n in range(rows)]
         self.write("app.py", app)
         self.write("cases.jsonl", rows)
-        target = {} if {"http", "rag"} & set(system or ()) else {"callable": "app:answer"}
+        target = (
+            {}
+            if {"http", "rag", "prompt", "command", "recorded"} & set(system or ())
+            else {"callable": "app:answer"}
+        )
         self.write(
             "oloproof.yaml",
             {

@@ -35,10 +35,16 @@ ModelName = Annotated[str, Meta(max_length=300)]
 OnError = Literal["missing", "fail"]
 Stage = Literal["retrieve", "generate"]
 Measure = Literal[
-    "latency_ms", "input_tokens", "output_tokens", "cost_usd", "agent_steps", "agent_tool_calls"
+    "latency_ms",
+    "first_token_ms",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "agent_steps",
+    "agent_tool_calls",
 ]
 Statistic = Literal["roc_auc", "average_precision"]
-SystemKind = Literal["callable", "http", "rag", "imported"]
+SystemKind = Literal["callable", "http", "rag", "imported", "prompt", "command", "recorded"]
 ProjectPart = Literal["system", "dataset", "evaluators"]
 
 
@@ -321,6 +327,8 @@ class CaseExecuted(Event, frozen=True):
     """Local checks judged the true output. What is stored has a credential masked."""
     spent: Usage | None = None
     """If set, what it spent besides its `ModelCalled` events and reused stages. Else `usage`."""
+    first_token_ms: Amount | None = None
+    """For a streamed reply: how much of the latency passed before the first piece of the output."""
 
 
 class CaseJudged(Event, frozen=True):

@@ -78,7 +78,10 @@ def _changed_parts(state: RunState, file: Path, key: ProjectKey) -> list[str]:
         words.append(f"the evaluators or metrics in {file.name}")
     if config.replicates != started.replicates:
         words.append(f"`replicates` in {file.name}")
-    if not same["dataset"] and not _same_cases(state, config, root, key):
+    # Recorded outputs are no part of the cases' fingerprints.
+    if not same["dataset"] and (
+        config.system.recorded or not _same_cases(state, config, root, key)
+    ):
         words.append("the dataset")
     return words
 
@@ -102,8 +105,9 @@ def _same_as_declared(
 
 
 def _request_changed(state: RunState, config: ProjectConfig, root: Path, key: ProjectKey) -> bool:
-    """Whether variables now fill an HTTP system's headers otherwise. Unset ones say nothing."""
-    if not (config.system.http and config.system.http.headers and state.started.written):
+    """Whether variables or a template file now make another request. Unset ones say nothing."""
+    http = config.system.http
+    if not ((config.system.prompt or (http and http.headers)) and state.started.written):
         return False
     from oloproof.engine.started import system_identity
     from oloproof.systems.building import from_settings

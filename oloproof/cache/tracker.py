@@ -13,11 +13,13 @@ from oloproof.cache.dependencies import ACTS, Dependency, Kind, standing
 from oloproof.cache.hooks import first_seen, listening, unheard
 from oloproof.cache.packages import NATIVE_CLIENTS
 from oloproof.cache.places import LIBRARIES, SITE, package_of
+from oloproof.cache.project_files import walk
 from oloproof.cache.record import UsageRecord, source_files
 from oloproof.cache.sources import reachable, read_module
 from oloproof.cache.watcher import Watcher
 from oloproof.systems.base import System
 from oloproof_events.run import OnlyFor
+from oloproof_events.keys import DIGEST_BYTES
 
 _OUR_NATIVE_PACKAGES = frozenset({"apsw", "jsonschema_rs", "_cffi_backend"})
 _REMEMBERED = frozenset(Kind) - {Kind.data, Kind.scanned_variable, Kind.rewrite}
@@ -85,7 +87,11 @@ class Tracker:
             record.use_declared(self.name_of(file))
         if system.starts_process:
             watcher.use_process()
-        if system.runs_here:
+            # A child's imports cannot be watched, and Python files do not count as data.
+            for entry in walk(record.root):
+                if entry.name.endswith(".py"):
+                    record.use(Kind.file, self.name_of(entry.path))
+        if system.runs_here or system.starts_process:
             self.at_load = [d for d in standing(record.seen) if d.state and d.kind not in ACTS]
         for old in _earlier_uses.get((record.root, system.name), ()):
             record.use(old.kind, old.name, old.reach)
@@ -156,6 +162,10 @@ class Tracker:
             declared = set(map(self.name_of, self._system.code_paths))
             return [d if d.name in declared else d._replace(reach=OnlyFor.judgment) for d in new]
         return new
+
+    def void(self, name: str) -> None:
+        """Note a state that never recurs, so that no later run reuses or resumes these outputs."""
+        self.record.note(Dependency(Kind.file, name, os.urandom(DIGEST_BYTES)))
 
     def finish(self) -> None:
         """After the last call."""

@@ -128,6 +128,17 @@ class Plan:
         for index, entry in enumerate(self.settings.metrics):
             if isinstance(entry, QuantileMetric) and entry.source.startswith("agent_"):
                 need(TRAJECTORY, f"'{entry.id}'", "metrics", index)
+            timed = isinstance(entry, QuantileMetric) and entry.source.endswith("_ms")
+            if isinstance(entry, QuantileMetric) and timed and entry.source not in system.timings:
+                raise ConfigError(
+                    f"a `{system.kind}` system has no {entry.source}. Remove the metric.",
+                    "metrics",
+                    index,
+                )
+        if system.reads_outputs and self.settings.replicates > 1:
+            raise ConfigError(
+                "a recorded output is one draw, and cannot be repeated. Remove it.", "replicates"
+            )
 
     def check_row(self, row: Case) -> None:
         """Refuse a row that misspells a key which an evaluator reads."""

@@ -65,8 +65,10 @@ def prepare(
             prices = checked_prices(plan, warn)
             for tracked in () if request.rejudges else systems:
                 plan.check_system(tracked.system)
-            dataset = read_dataset(request.dataset, request.root, warn)
-            suite = Suite(dataset, plan, key, folder, warn)
+            with_outputs = any(tracked.system.reads_outputs for tracked in systems)
+            dataset = read_dataset(request.dataset, request.root, warn, with_outputs=with_outputs)
+            checks = [one.system.check_case for one in systems if one.system.checks_cases]
+            suite = Suite(dataset, plan, key, folder, warn, checks)
             stack.enter_context(closing(suite.rows))
             definitions = plan.definitions(suite.rows, key, journal)
         request.policy.check_rules(definitions.check_rule, compares=False)

@@ -1,6 +1,5 @@
 """One live run. The thread that drives it is its only writer, and its watchdog."""
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -218,17 +217,13 @@ class Session:
     def stop_early(self) -> None:
         self._writer.append([([StoppedEarly(self.state.executed)], [])])
 
-    def _void_outputs(self) -> None:
-        """Make them depend on a state that never recurs, so that no run reuses or resumes them."""
-        pieces: list[Piece] = []
-        name = keep_value(Category.system_config, "the order of the system's answers", pieces)
-        never = DependencySeen(kind="file", name=name, state=self._tasks.key.digest(os.urandom(16)))
-        self._writer.append([([never], pieces)])
-
     def finish(self) -> None:
         """Decide and seal. A run stopped by an error is sealed undecided."""
         control, journal, state = self._run.control, self._run.store.journal, self.state
         self._write_strays()
+        if fault := self._tasks.system.finish():
+            control.stop(StopCause.misconfigured, fault)
+            self._tracker.void("the order of the system's answers")
         self._tracker.finish()
         if (left := self._dependencies())[0]:
             self._writer.append([left])

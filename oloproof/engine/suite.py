@@ -1,7 +1,7 @@
 """A dataset, read to its end and checked before any case runs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import json
@@ -14,6 +14,7 @@ from oloproof.engine.slicing import SliceNumbers
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator
 from oloproof.store.writer import Batch
+from oloproof_events.case import Case
 from oloproof_events.chain import BLOCK_BYTES
 from oloproof_events.content import Piece, keep
 from oloproof_events.keys import DIGEST_BYTES, ProjectKey
@@ -34,6 +35,7 @@ class Suite:
         key: ProjectKey,
         folder: Path,
         warn: Callable[[str], None],
+        checks: Sequence[Callable[[Case], None]] = (),
     ) -> None:
         self.rows = Spool(folder)
         self.ids: list[str] = []
@@ -44,7 +46,7 @@ class Suite:
         """Cases whose input is that of an earlier case, in another group if there are groups."""
         self._groups: list[int] = []
         self._values: dict[int, Values] = {}
-        self._plan = plan
+        self._plan, self._checks = plan, checks
         self._has_outputs = dataset.with_outputs
         self._read(dataset, key, warn)
 
@@ -78,6 +80,8 @@ class Suite:
         for case, (line, row) in enumerate(dataset):
             try:
                 check_row(row)
+                for check_case in self._checks:
+                    check_case(row)
                 if excluded := [(at, reason) for at, check in choosy if (reason := check(row))]:
                     self.excluded[case] = tuple(excluded)
                 if slicers:

@@ -115,6 +115,9 @@ class CaseTask(Struct, gc=False):
     def input(self) -> Any:
         return decode_case(self.row).input
 
+    def recorded_output(self) -> Any:
+        return decode_case(self.row).output
+
     def tape_setup(self, stage: Stage | None) -> "TapeSetup":
         context = self.context
         given = context.suite.input_digest(self.case) + f"{self.replicate} {stage}".encode()

@@ -107,10 +107,10 @@ class Endpoint:
         self.role = access.role
         held = ExitStack()
         held.callback(self._connections.close)
-        self._throttle = held.enter_context(shared_throttle(self.name))
-        self.limits.throttle = self._throttle
+        self.throttle = held.enter_context(shared_throttle(self.name))
+        self.limits.throttle = self.throttle
         if not isinstance(self.limits.concurrency, int):
-            self._throttle.find_limit(self.limits.concurrency)
+            self.throttle.find_limit(self.limits.concurrency)
         self.close = held.close
 
     def headers(self, key: str) -> dict[str, str]:
@@ -156,7 +156,7 @@ class Endpoint:
                     raise TransientError(f"not asked, as {self.name} wants a pause of {left:.0f} s")
                 attempts += 1
                 try:
-                    reply = yield from self._throttle.send(request, limits.warn)
+                    reply = yield from self.throttle.send(request, limits.warn)
                     if attempts < ATTEMPTS and self._renewed_key(reply, sent_key):
                         continue
                     return self._checked(reply)

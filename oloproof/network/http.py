@@ -123,6 +123,7 @@ class Reply(Struct):
     secrets: list[str]
     arrivals: list[tuple[int, float]] = []
     """After each read: how long the body was, and the time by `monotonic`."""
+    ended: float = 0.0
 
     @property
     def text(self) -> str:
@@ -277,7 +278,14 @@ class Connections:
         finally:
             client.cookies.clear()  # cases are independent
             self._idle.append(client)
-        return Reply(response.status_code, response.headers, bytes(data), self._secrets, arrivals)
+        return Reply(
+            response.status_code,
+            response.headers,
+            bytes(data),
+            self._secrets,
+            arrivals,
+            monotonic(),
+        )
 
     def close(self) -> None:
         while self._idle:

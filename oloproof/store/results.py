@@ -31,7 +31,7 @@ def executed(
     event = CaseExecuted(
         case,
         replicate,
-        execution.latency_ms,
+        execution.latency_ms if execution.timed else None,
         None if error else keep(Category.raw_outputs, data, pieces),
         key,
         execution.status,
@@ -41,6 +41,8 @@ def executed(
     )
     if data is not execution.data or execution.masked:
         event = structs.replace(event, masked=True)
+    if execution.first_token_ms is not None:
+        event = structs.replace(event, first_token_ms=execution.first_token_ms)
     if execution.spent:
         event = structs.replace(event, spent=execution.spent)
     if error or not execution.artifacts:

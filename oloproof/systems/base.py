@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from oloproof.calls import Failure, Steps
 from oloproof.capture.replay import ReplayHosts
+from oloproof.errors import ConfigError
 from oloproof.network.ramp import Auto
-from oloproof_events.run import Stage, SystemKind, Usage
+from oloproof_events.case import Case
+from oloproof_events.run import Measure, Stage, SystemKind, Usage
 from oloproof_events.vocabulary import CallStatus
 
 if TYPE_CHECKING:
@@ -35,6 +37,9 @@ class Execution(Struct, gc=False):
     """It was read back from the store, where a credential in it had been masked."""
     tape: "TapeResult | None" = None
     """Its model calls, if it made any."""
+    first_token_ms: float | None = None
+    timed: bool = True
+    """False if no call was made, so there is no latency."""
     spent: Usage | None = None
     """What it spent besides its model calls, where that is not simply its `usage`."""
 
@@ -46,6 +51,9 @@ class Task(Protocol):
 
     def input(self) -> Any:
         """A fresh copy, which the system may change."""
+
+    def recorded_output(self) -> Any:
+        """The row's own output, or `UNSET`."""
 
     def tape_setup(self, stage: Stage | None) -> "TapeSetup":
         """Asked for only once the system calls a model."""
@@ -63,8 +71,14 @@ class System:
     """Its name in the log. Code asks for a capability below, and never for the kind."""
     runs_here: ClassVar[bool] = True
     """Its code runs in our process, so what it uses can be watched."""
-    starts_process: ClassVar[bool] = False
+    starts_process: bool = False
     """It is a child process, which may read any file and variable."""
+    checks_cases = False
+    """Whether `check_case` has anything to do."""
+    reads_outputs: ClassVar[bool] = False
+    """The dataset is read with its `output` column."""
+    timings: frozenset[Measure] = frozenset({"latency_ms"})
+    """The times that a metric can read."""
     stages: tuple[Stage, ...] = ()
     """The calls that make up a case, if there are several. Each is cached on its own."""
     artifacts_setting: ClassVar[str] = "records"
@@ -91,6 +105,9 @@ class System:
     concurrency: int | None = None
     """How many calls may be in flight, where that is not the project's to say."""
 
+    def check_case(self, case: Case) -> None:
+        """Given each case before any call. A `ConfigError` refuses one that it could not run."""
+
     def open(self, warn: Callable[[str], None]) -> None:
         """Make ready for a run."""
 
@@ -100,6 +117,10 @@ class System:
         None keeps the starting number. That is so wherever an overload would go unseen, and could
         change an output or cost a case.
         """
+        return None
+
+    def finish(self) -> ConfigError | None:
+        """After its last call: a fault, if one shows that none of its outputs can be trusted."""
         return None
 
     def close(self) -> None:

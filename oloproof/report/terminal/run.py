@@ -59,7 +59,7 @@ def _show_cache(out: Terminal, view: RunView) -> None:
         out.prose(f"{cache.succeeded_on_retry} case(s) succeeded only on a later try.", 2)
     if state.started.resumes:
         out.prose(f"It resumes {state.started.resumes.run}.", 2)
-    elif cache.execution_hits and state.started.system.kind == "http":
+    elif cache.execution_hits and state.started.system.kind in ("http", "prompt"):
         out.prose(
             f"Reuse rests on the declared version, {state.started.system.version}: the server was "
             "not asked. Change it when the server changes, or use --no-cache.",

@@ -20,7 +20,8 @@ from oloproof.evaluators.judges.base import ModelJudge
 from oloproof.masking import MASK, without_secrets
 from oloproof.network.access import Network
 from oloproof.settings.loading import Settings
-from oloproof.systems.http import HttpSystem
+from oloproof.systems.base import System
+from oloproof.systems.building import from_settings, self_contained
 from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.client.uploading import allowed, chunked
 from oloproof.workspace.protocol import declarations
@@ -39,6 +40,11 @@ class _Rehearsal(Network):
         return dict.fromkeys(self._names, MASK)
 
 
+def _with_portable_system(config: ProjectConfig, root: Path) -> ProjectConfig:
+    with within("system"):
+        return structs.replace(config, system=self_contained(config.system, root))
+
+
 @contextmanager
 def prepared_job(
     project: Settings[ProjectConfig], policy: Policy, warn: Callable[[str], None]
@@ -47,12 +53,12 @@ def prepared_job(
     config = project.value
     with project.locating():
         declarations.refuse_python(config)
-        declarations.refuse_unsafe_requests(config)
+        sent = _with_portable_system(config, project.path.parent)
+        declarations.refuse_unsafe_requests(sent)
 
-    def system() -> HttpSystem:
-        assert config.system.http
+    def system() -> System:
         with within("system"):
-            return HttpSystem(config.system, config.system.http, _Rehearsal(config))
+            return from_settings(config.system, project.path.parent, _Rehearsal(sent))
 
     request = structs.replace(RunRequest.of(project, policy), systems=[system])
     no_key = ProjectKey("")  # the worker has the project's key, and makes the digests and ids
@@ -89,7 +95,8 @@ def _check_workers(connection: Connection, config: ProjectConfig) -> None:
 def submit(
     connection: Connection, project: Settings[ProjectConfig], policy: Policy, prepared: Prepared
 ) -> Job:
-    config, plan, suite = project.value, prepared.plan, prepared.suite
+    config = _with_portable_system(project.value, project.path.parent)
+    plan, suite = prepared.plan, prepared.suite
     egress = tuple(allowed(connection, config.project, config.egress))
     declarations.check_egress(plan, egress, "Its owner's --max-egress does not allow that.")
     _check_workers(connection, config)

@@ -11,7 +11,7 @@ from oloproof.evaluators import Cascade, CustomEvaluator, Evaluator, JsonSchema
 from oloproof.evaluators.judges.base import ModelJudge
 from oloproof.evaluators.judges.text import TextJudge
 from oloproof.evaluators.registry import PlugInEntry
-from oloproof.masking import SHORTEST_CREDENTIAL, without_secrets
+from oloproof.masking import SHORTEST_CREDENTIAL, is_credential
 from oloproof.models.settings import ModelSettings
 from oloproof.network.headers import SECRET_HEADER, VARIABLE
 from oloproof.network.http import check_url
@@ -56,6 +56,10 @@ def _model_destination(model: ModelSettings, field: FieldPath) -> Destination:
 
 
 def _models(config: ProjectConfig) -> Iterator[tuple[FieldPath, ModelSettings]]:
+    if prompt := config.system.prompt:
+        with within("system", "prompt"):
+            model = prompt.model_settings()
+        yield ("system", "prompt"), model
     for field, judge in _evaluators(config):
         if isinstance(judge, ModelJudge):
             yield field, judge.model_settings
@@ -79,16 +83,21 @@ def destinations(config: ProjectConfig) -> Iterator[Destination]:
 def refuse_python(config: ProjectConfig) -> None:
     """It imports nothing, so it comes before anything else is done with a declaration."""
     system = config.system
-    if system.callable or system.rag or not system.http:
+    if system.command:
+        raise starts_a_program("command", "system", "command")
+    if system.http and system.http.start:
+        raise starts_a_program("http.start", "system", "http", "start")
+    if system.prompt and system.prompt.api_key_command:
+        raise starts_a_program("api_key_command", "system", "prompt", "api_key_command")
+    if system.callable or system.rag or not (system.http or system.prompt or system.recorded):
         raise ConfigError(
-            "a job runs no Python, so its system is an `http` one. Serve the system over HTTP, or "
-            "run it yourself with `oloproof run --push`.",
+            "a job runs no Python, so its system is `http`, `prompt` or `recorded`. Serve the "
+            "system over HTTP, or run it yourself with `oloproof run --push`.",
             "system",
         )
-    for field, model in _models(config):
-        if model.api_key_command:
-            raise starts_a_program("api_key_command", *field)
     for field, evaluator in _evaluators(config):
+        if isinstance(evaluator, ModelJudge) and evaluator.api_key_command:
+            raise starts_a_program("api_key_command", *field, "api_key_command")
         if isinstance(evaluator, CustomEvaluator | PlugInEntry):
             raise ConfigError(
                 "a job runs no Python, so it has no custom evaluator or plug-in. Use built-in "
@@ -98,7 +107,11 @@ def refuse_python(config: ProjectConfig) -> None:
 
 
 def _refuse_files(config: ProjectConfig) -> None:
+    prompt = config.system.prompt
     named = {
+        "template_file": prompt and prompt.template_file is not None,
+        "tools": prompt and isinstance(prompt.tools, str),
+        "response_schema": prompt and isinstance(prompt.response_schema, str),
         "dataset": config.dataset != SUITE,
         "code_paths": config.system.code_paths,
         "validations": config.validations,
@@ -119,6 +132,15 @@ def _refuse_files(config: ProjectConfig) -> None:
 def _is_secret(name: str, value: str) -> bool:
     written_out = len(value) >= SHORTEST_CREDENTIAL and not VARIABLE.search(value)
     return written_out and bool(SECRET_HEADER.search(name))
+
+
+def _holds_secret(value: Any, name: str = "") -> bool:
+    """A template holds none itself, whatever its name."""
+    if isinstance(value, dict):
+        return any(_holds_secret(child, str(key)) for key, child in value.items())
+    if isinstance(value, list | tuple):
+        return any(_holds_secret(child, name) for child in value)
+    return isinstance(value, str) and "{{" not in value and is_credential(name, value)
 
 
 def refuse_unsafe_requests(config: ProjectConfig) -> None:
@@ -145,8 +167,12 @@ def refuse_unsafe_requests(config: ProjectConfig) -> None:
                 if _is_secret(name, value):
                     raise ConfigError(written_out)
     for field, model in _models(config):
-        if without_secrets(model.parameters) != model.parameters:
+        if _holds_secret(model.parameters):
             raise ConfigError(written_out, *field, "parameters")
+    filled_in = {"params": config.system.params, "http": http and http.body}
+    for name, values in filled_in.items():
+        if _holds_secret(values):
+            raise ConfigError(written_out, "system", name)
 
 
 def read_declaration(declared: dict[str, Any]) -> ProjectConfig:

@@ -19,7 +19,7 @@ from oloproof.store import project as stores
 from oloproof.store import signing
 from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
-from oloproof.systems.http import HttpSystem
+from oloproof.systems.building import from_settings
 from oloproof.workspace.client.connection import Connection, Declined, Unanswered
 from oloproof.workspace.protocol import declarations
 from oloproof.workspace.protocol.hosts import host_of
@@ -149,8 +149,7 @@ def _request(
     job, submitted, folder = held.lease.job, held.lease.submission, store.folder
     declarations.check_allowed(declarations.hosts_called(config), hosts)
     declarations.check_egress(Plan(config, folder), config.egress, "List them in `egress`.")
-    fence, http, parent = Fence(hosts, held.secrets()), config.system.http, None
-    assert http
+    fence, parent = Fence(hosts, held.secrets()), None
     for run in job.runs if held.lease.inherits else ():
         parent, _ = import_run(store, Evidence.bundled(held.download(run, folder)))
     return RunRequest(
@@ -158,7 +157,7 @@ def _request(
         root=folder,
         settings=config,
         dataset=held.download(SUITE, folder),
-        systems=[lambda: HttpSystem(config.system, http, fence)],
+        systems=[lambda: from_settings(config.system, folder, fence)],
         policy=Policy(submitted.policy, "the policy" if submitted.policy.rules else None),
         repeats_sampled=submitted.repeats_sampled,
         uses_cache=False,

@@ -35,7 +35,7 @@ def counted(state: RunState, info: MetricInfo, seen: Observations, scope: str) -
     """The metric's counts and scale, with nothing estimated yet."""
     values, bounds = seen.seen, state.definitions.range(info)
     unit: Unit = "value" if info.type in ("mean", "quantile") else "rate"
-    if info.source and info.source not in ("latency_ms", "cost_usd"):
+    if info.source and info.source not in ("latency_ms", "first_token_ms", "cost_usd"):
         unit = "count"
     return Metric(
         metric=info.id,

@@ -355,6 +355,8 @@ class RunState:
         self.judgments_owed += len(self.verdicts) - self._inapplicable.get(event.case, 0)
         if event.latency_ms is not None:
             self._latency[unit] = event.latency_ms
+        if event.first_token_ms is not None:
+            self._measure("first_token_ms")[unit] = event.first_token_ms
         if event.retried:
             self.cache.succeeded_on_retry += 1
         if event.slices and not event.replicate:
