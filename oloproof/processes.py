@@ -1,6 +1,7 @@
 """Programs that a project names: started with no shell, and ended with all that they started."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from oloproof.masking import masked, quotable
 _KEPT_BYTES = 8000
 _SHOWN_CHARACTERS = 2000
 _LAST_WORDS_S = 0.5
+_NAMES_ERROR = re.compile(r"[\w.]*(error|exception|panic|fatal)\b", re.IGNORECASE)
 
 
 def program_path(command: Sequence[str], folder: Path) -> str:
@@ -83,7 +85,11 @@ class Child:
         """A sentence with the end of its log, or nothing. It is for a program that has ended."""
         self._reader.join(_LAST_WORDS_S)
         text = masked(self._log.decode(errors="replace")).strip()[-_SHOWN_CHARACTERS:]
-        return f" It wrote:\n{text}" if text else ""
+        if not (lines := text.splitlines()):
+            return ""
+        # A summary shows only the start of a message, and a stack trace buries its cause.
+        cause = next(filter(_NAMES_ERROR.match, reversed(lines)), lines[-1])
+        return f" It wrote: {cause.strip()}" + (f"\n{text}" if len(lines) > 1 else "")
 
     def exit_code(self, patience_s: float) -> int | None:
         with suppress(subprocess.TimeoutExpired):

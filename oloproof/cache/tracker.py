@@ -18,8 +18,8 @@ from oloproof.cache.record import UsageRecord, source_files
 from oloproof.cache.sources import reachable, read_module
 from oloproof.cache.watcher import Watcher
 from oloproof.systems.base import System
-from oloproof_events.run import OnlyFor
 from oloproof_events.keys import DIGEST_BYTES
+from oloproof_events.run import OnlyFor
 
 _OUR_NATIVE_PACKAGES = frozenset({"apsw", "jsonschema_rs", "_cffi_backend"})
 _REMEMBERED = frozenset(Kind) - {Kind.data, Kind.scanned_variable, Kind.rewrite}
