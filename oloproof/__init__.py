@@ -12,11 +12,15 @@ if TYPE_CHECKING:
     from oloproof.api.evaluating import (
         aevaluate,
         aevaluate_comparison,
+        asweep,
         evaluate,
         evaluate_comparison,
+        sweep,
     )
     from oloproof.api.results import ComparisonEvaluationResult, EvaluationResult, assert_gate
     from oloproof.api.rules import IntervalThresholdRule, ObservedCountRule
+    from oloproof.api.stored import clear_baseline, get_baseline, list_runs, set_baseline
+    from oloproof.api.sweep_results import SweepResult
     from oloproof.config.project import ConcurrencyConfig
     from oloproof.datasets.reading import DatasetSource
     from oloproof.errors import (
@@ -71,16 +75,23 @@ __all__ = [
     "Rule",
     "StageTimings",
     "StoreError",
+    "SweepResult",
     "TransientError",
     "VerificationError",
     "__version__",
     "aevaluate",
     "aevaluate_comparison",
     "assert_gate",
+    "asweep",
+    "clear_baseline",
     "current_case",
     "evaluate",
     "evaluate_comparison",
+    "get_baseline",
+    "list_runs",
     "rag_system",
+    "set_baseline",
+    "sweep",
     "system",
 ]
 
@@ -96,6 +107,8 @@ _LIGHTEST_FIRST = (
     "oloproof.api.rules",
     "oloproof.api.results",
     "oloproof.api.evaluating",
+    "oloproof.api.stored",
+    "oloproof.api.sweep_results",
 )
 
 

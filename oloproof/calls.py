@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from oloproof.errors import OloproofError, TransientError
 from oloproof.masking import masked
@@ -17,6 +17,8 @@ from oloproof.outages import is_outage
 
 ATTEMPTS = 4
 MAX_RETRY_AFTER_S = 120
+TRACE = "_oloproof_trace"
+"""The attribute in which an error from another process carries its place and traceback."""
 
 T = TypeVar("T")
 E = TypeVar("E", bound=BaseException)
@@ -54,6 +56,8 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     message: str
     outage: bool = False
     """The service was not to be had, so a rerun tries again. Any other failure stands."""
+    place: str | None = None
+    traceback: str | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
@@ -63,6 +67,14 @@ class Failure(Struct, frozen=True, omit_defaults=True):
             message = "(its message cannot be printed)"
         message = masked(message[:20_000])[:10_000].encode(errors="backslashreplace").decode()
         return cls(type(error).__name__, message, is_outage(error))
+
+    @classmethod
+    def traced(cls, error: BaseException) -> "Failure":
+        """With where in the user's code it was raised, if it came from there."""
+        from oloproof.tracebacks import trace
+
+        place, traceback = vars(error).get(TRACE) or trace(error)
+        return structs.replace(cls.of(error), place=place, traceback=traceback)
 
 
 EARLIER_FAILURE = Failure(

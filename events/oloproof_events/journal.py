@@ -6,7 +6,7 @@ from oloproof_events.content import Ref
 from oloproof_events.event import Event
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
-from oloproof_events.run import Count, Origin, RunId
+from oloproof_events.run import Count, Origin, RunId, Variant
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Action, Category, Record, RunStatus
 from oloproof_events.workspace import Act, WorkspaceEvent
@@ -30,6 +30,19 @@ class RunOpened(Event, frozen=True, kw_only=True):
     """It was made elsewhere, so the cache never reuses its work."""
     rejudges: RunId | None = None
     """It only judged this run's outputs again, so it is never `latest`."""
+    name: str | None = None
+    params: bytes | None = None
+    """The keyed digest of the system's parameters."""
+    variant: Variant | None = None
+    identity: bytes | None = None
+    """A variant's `SystemInfo.identity`."""
+    part: bool = False
+    aside: bool = False
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it can be the `latest` that a gate, a baseline or a push takes."""
+        return not (self.rejudges or self.variant or self.part)
 
 
 class RunClosed(Event, frozen=True, kw_only=True):
@@ -41,6 +54,20 @@ class RunClosed(Event, frozen=True, kw_only=True):
     status: RunStatus
     release_action: Action | None = None
     exit_code: int | None = None
+    headline: Metric | None = None
+    """For listing runs without reading them, as is `cost_usd`. Nothing is decided by either."""
+    cost_usd: float | None = None
+    cost_is_floor: bool = False
+    files: bytes | None = None
+    """For a variant, the digest of the states of the files that it used."""
+
+
+class BaselineNamed(Event, frozen=True, kw_only=True):
+    """From now on the project's runs are compared with this one, or with none."""
+
+    at: datetime
+    project: str
+    run: Origin | None
 
 
 class ContentWithheld(Event, frozen=True):
@@ -78,6 +105,8 @@ class ComparisonRecorded(Event, frozen=True, kw_only=True):
     differences: tuple[Metric, ...]
     """Those of the whole suite; slices are measured again when asked for."""
     gate: Gate | None = None
+    named_baseline: bool = False
+    """It was against the project's baseline, so its gate is the candidate's release gate."""
 
 
 class SampleDrawn(Event, frozen=True, kw_only=True):
@@ -185,6 +214,7 @@ class EvaluatorRetired(Event, frozen=True, kw_only=True):
 JournalEvent = (
     RunOpened
     | RunClosed
+    | BaselineNamed
     | ContentWithheld
     | ContentErased
     | GateRecorded

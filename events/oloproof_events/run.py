@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from oloproof_events.content import Ref
 from oloproof_events.event import Event
-from oloproof_events.history import History
+from oloproof_events.history import MAX_VARIANTS, History
 from oloproof_events.model_calls import ModelCallStatus, ModelProtocol, TokenUsage
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Decision, Metric, MetricType
@@ -87,6 +87,8 @@ class SystemInfo(Record, frozen=True, kw_only=True):
     kind: SystemKind
     identity: bytes
     """The keyed digest of all that was declared about it."""
+    params: bytes | None = None
+    """The keyed digest of its parameters, if it has any."""
 
     @property
     def is_staged(self) -> bool:
@@ -139,6 +141,21 @@ class Stopping(Record, frozen=True):
 
     seed: int
     batch_size: int
+
+
+class Variant(Record, frozen=True, kw_only=True):
+    """A run's place in a sweep. A resumed sweep has a newer run in each place."""
+
+    sweep: RunId
+    """The sweep's id, which is that of its first run."""
+    number: Count
+    of: Annotated[int, Meta(ge=1, le=MAX_VARIANTS)]
+    by: str
+    """The metric that ranks the variants."""
+    lower_is_better: bool = False
+    seed: int = 0
+    """Of the order in which every variant takes the cases."""
+    races: bool = False
 
 
 class Origin(Record, frozen=True):
@@ -204,6 +221,12 @@ class RunStarted(Event, frozen=True, kw_only=True):
     """It was imported from a file that may lack cases, and nothing said how many there are."""
     rejudges: Origin | None = None
     """Set when it called no system, and only judged this run's outputs under other evaluators."""
+    name: str | None = None
+    variant: Variant | None = None
+    part: bool = False
+    """Its cases were picked from a suite, so it decides nothing."""
+    aside: bool = False
+    """Only parts reuse what it drew. Otherwise one could redraw the failures and keep the rest."""
 
 
 class SliceListed(Event, frozen=True, kw_only=True):

@@ -60,6 +60,12 @@ class StopCause(StrEnum):
     killed = auto()
     misconfigured = auto()
     fault = auto()
+    failing = auto()
+    """Its first calls all failed in one way."""
+    shared_loop = auto()
+    """The system shares an event loop between threads."""
+    beaten = auto()
+    """It was dropped from a race."""
 
 
 class CallStatus(StrEnum):

@@ -1,22 +1,26 @@
-"""Making a baseline fit to compare with: another system's run, judged by the same evaluators."""
+"""Naming a baseline, and making one fit to compare with: another system's run, judged alike."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import structs, to_builtins
 
+from oloproof.api.deciding import checked
 from oloproof.cache.changes import is_same_system
 from oloproof.config.policy import Policy
-from oloproof.config.project import read_project
+from oloproof.config.project import SuiteSettings, read_project
 from oloproof.datasets.spool import decode_case
 from oloproof.errors import ConfigError
-from oloproof.settings.loading import find_settings
 from oloproof.store.project import ProjectStore
+from oloproof.store.writer import now
 from oloproof_events.case import Case
+from oloproof_events.journal import BaselineNamed
 from oloproof_events.policy import ReleasePolicy
-from oloproof_events.run import CaseListed, EvaluatorInfo, RunStarted
+from oloproof_events.run import CaseListed, EvaluatorInfo, Origin, RunStarted
 from oloproof_events.vocabulary import Category, RunStatus
+from oloproof_projections.gate.release import refuse_part
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import RunState
 
@@ -29,6 +33,26 @@ _FINISHED = (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
 _LOOKS_BACK = 50
 
 
+def name_baseline(store: ProjectStore, name: str) -> RunState:
+    """Make a run the baseline of its project."""
+    state = checked(store, name)
+    refuse_part(state.started)
+    if not state.sealed or state.partial or state.stopped_early:
+        raise ConfigError(
+            f"{state.run} did not run every case, so it cannot be the baseline. Name one that did."
+        )
+    origin = Origin(state.run, state.head)
+    store.record(BaselineNamed(at=now(), project=state.started.project, run=origin))
+    return state
+
+
+def clear_baseline(store: ProjectStore, project: str | None = None) -> bool:
+    """Whether there was one."""
+    if named := store.journal.baseline(project):
+        store.record(BaselineNamed(at=now(), project=named.project, run=None))
+    return named is not None
+
+
 def refuse_own_system(store: ProjectStore, candidate: RunState, baseline: RunState) -> None:
     """After a second `run`, `latest~1` is the candidate's own system, which hides a regression."""
     if candidate.run == baseline.run or not is_same_system(store, candidate, baseline):
@@ -38,7 +62,7 @@ def refuse_own_system(store: ProjectStore, candidate: RunState, baseline: RunSta
         for run, entry in reversed(store.journal.runs.items())
         if entry.opened.project == candidate.started.project
         and entry.closed
-        and not entry.opened.rejudges
+        and entry.opened.is_ordinary
     ]
     others = (
         run
@@ -92,15 +116,13 @@ def already_judged(
     return None
 
 
-def can_judge_again(
-    store: ProjectStore, candidate: RunState, baseline: RunState, file: Path
-) -> bool:
-    """Whether the baseline's rows and outputs are all here, and a project file has evaluators."""
+def can_judge_again(store: ProjectStore, candidate: RunState, baseline: RunState) -> bool:
+    """Whether the baseline's rows and outputs are all here."""
     away = store.journal.evidence(baseline.run).absences
     absent = {*away.withheld, *(c for erasure in away.erasures for c in erasure.categories)}
     needed = _ANSWERS | _ARTIFACTS if baseline.has_artifacts else _ANSWERS
     return (
-        bool(baseline.sealed and find_settings(file))
+        bool(baseline.sealed)
         and all(run.started.system.was_called for run in (candidate, baseline))
         and baseline.started.key_id == store.key.id
         and not absent & needed
@@ -127,8 +149,10 @@ def judge_again(
     wanted: Sequence[EvaluatorInfo],
     file: Path,
     control: "Control",
+    given: SuiteSettings | None = None,
 ) -> RunState | None:
-    """A new run that holds the baseline's stored outputs, judged by the project's evaluators.
+    """A new run that holds the baseline's stored outputs, judged by the `given` evaluators or else
+    by the project's.
 
     It calls no system. None if the project no longer has the evaluators that the candidate had.
     """
@@ -137,13 +161,14 @@ def judge_again(
     from oloproof.engine.running import run
     from oloproof.systems.stored import StoredSystem
 
-    project, started = read_project(file), baseline.started
-    config, root = project.value, file.parent
+    project = None if given else read_project(file)
+    config, started, root = project.value if project else given, baseline.started, file.parent
+    assert config
     shared = {e.version for e in started.evaluators} & {
         e.version for e in candidate.started.evaluators
     }
     versions = shared | {info.version for info in wanted}
-    with project.locating():
+    with project.locating() if project else nullcontext():
         plan = Plan(config, root)
         described = plan.definitions(_CaseRows(store, baseline), store.key).evaluators
     kept = [

@@ -1,7 +1,6 @@
 """Deciding stored runs: `gate` and `compare`. Neither acts on evidence that fails its check."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import json, structs
 
@@ -19,9 +18,6 @@ from oloproof_projections.gate.release import Baseline, Release, decide_release
 from oloproof_projections.journal.fold import runs_back
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
-
-if TYPE_CHECKING:
-    pass
 
 
 def checked(store: ProjectStore, name: str) -> RunState:
@@ -87,6 +83,8 @@ def compare(
     baseline: Baseline,
     policy: Policy,
     blocked_by: Sequence[Reason] = (),
+    *,
+    named_baseline: bool = False,
 ) -> Release:
     """Decide every rule of the policy: the candidate's own, and those that compare."""
     if candidate.run == baseline.run.run:
@@ -105,6 +103,7 @@ def compare(
             shared_cases=baseline.shared_cases,
             differences=tuple(release.comparison.differences(slices=False)),
             gate=release.gate,
+            named_baseline=named_baseline,
         )
     )
     return release

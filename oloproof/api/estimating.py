@@ -61,7 +61,9 @@ class _PastSpending:
 def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], None]) -> CostEstimate:
     """Calls nothing. A judge with no history is given one call a case, of unknown size."""
     settings = request.settings
-    with prepare(structs.replace(request, systems=()), store.key, store.folder, warn) as prepared:
+    with prepare(
+        structs.replace(request, systems=()), store.key, store.folder, warn, store.journal
+    ) as prepared:
         plan, suite = prepared.plan, prepared.suite
     declared = [evaluator.declaration() for evaluator in plan.evaluators]
     found = CostEstimate(

@@ -1,4 +1,4 @@
-"""`evaluate` and `evaluate_comparison`, blocking and async."""
+"""`evaluate`, `evaluate_comparison` and `sweep`, blocking and async."""
 
 import signal
 import threading
@@ -6,17 +6,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack
 
-from oloproof.api import deciding
+from msgspec import structs
+
+from oloproof.api import baselines, deciding, viewing
+from oloproof.api.listeners import announce
 from oloproof.api.results import ComparisonEvaluationResult, ComparisonResult, EvaluationResult
 from oloproof.config.location import project_file
 from oloproof.config.policy import Policy
 from oloproof.config.project import ConcurrencyConfig, SuiteSettings
+from oloproof.config.variants import Params, Variants, check_varied_names, listed_variants
 from oloproof.datasets.reading import DatasetSource, repeats_sampled
 from oloproof.datasets.source import file_source
 from oloproof.engine.control import Control
-from oloproof.engine.request import RunRequest
+from oloproof.engine.parts import Part
+from oloproof.engine.request import RunRequest, Sweep
 from oloproof.engine.running import run
 from oloproof.errors import ConfigError
 from oloproof.evaluators import Evaluator
@@ -25,11 +30,16 @@ from oloproof.settings.loading import convert_settings
 from oloproof.store.project import ProjectStore
 from oloproof.systems.building import from_object
 from oloproof.systems.settings import SystemSettings
+from oloproof.values.json import NotJson, to_json
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.vocabulary import StopCause
 from oloproof_projections.gate.release import Baseline
 
+if TYPE_CHECKING:
+    from oloproof.api.sweep_results import SweepResult
+
 T = TypeVar("T")
+VariantsLike = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]]
 Data = str | PathLike[str] | DatasetSource | Iterable[Mapping[str, Any]]
 PolicyLike = str | PathLike[str] | ReleasePolicy | Mapping[str, Any]
 Evaluators = Iterable[Evaluator | Mapping[str, Any]]
@@ -56,6 +66,44 @@ class Options(TypedDict, total=False):
     cache: bool | Literal["version"]
     """True replays model calls and reuses judges' verdicts, and False draws everything again.
     "version" also reuses whole outputs, on your word that `version` changes with the system."""
+    params: Mapping[str, Any]
+    """Laid over those that the system declares."""
+    name: str
+    """A name to list the run by."""
+
+
+class RunOptions(Options, total=False):
+    """What one run also takes. Any of the first four makes it a part, which decides nothing."""
+
+    cases: Sequence[str]
+    failed: bool
+    """The cases that failed in the project's last whole run."""
+    where: Mapping[str, Any]
+    """Such as {"metadata.topic": "billing"}. A list allows any of its values."""
+    sample: int
+    baseline: str | bool
+    """The run that comparison rules are decided against. By default the project's, if any."""
+    shared_cases: bool
+
+
+def _json_values(name: str, value: Any) -> Any:
+    try:
+        return to_json(value, name)[1]
+    except NotJson as error:
+        raise ConfigError(f"{error}. Give a name for it, and look that up in the system.") from None
+
+
+def _part(given: dict[str, Any]) -> Part | None:
+    """Takes its options out of `given`."""
+    picks = {name: given.pop(name) for name in Part.__struct_fields__ if name in given}
+    if not (picks.keys() - {"failed"} or picks.get("failed")):
+        return None
+    if "cases" in picks:
+        picks["cases"] = convert_settings(picks["cases"], list[str])
+        if not picks["cases"]:
+            raise ConfigError("`cases` is empty. List the ids of those to run.")
+    where = convert_settings(picks.pop("where", {}), dict[str, Any])
+    return Part(where={k: v if isinstance(v, list) else [v] for k, v in where.items()}, **picks)
 
 
 def _request(
@@ -63,7 +111,8 @@ def _request(
     dataset: Data,
     evaluators: Evaluators,
     policy: PolicyLike | None,
-    options: Options,
+    options: Mapping[str, Any],
+    variants: Sequence[Params] = ({},),
 ) -> RunRequest:
     root = project_file().parent
     given = {name: value for name, value in options.items() if value is not None}
@@ -72,6 +121,10 @@ def _request(
     project, cache = str(given.pop("project", root.name)), given.pop("cache", True)
     if cache not in (True, False, "version"):
         raise ConfigError(f'`cache` is True, False or "version", not {cache!r}.')
+    params = convert_settings(_json_values("params", given.pop("params", {})), Params)
+    name, part = given.pop("name", None), _part(given)
+    if part and len(systems) * len(variants) > 1:
+        raise ConfigError("Only `evaluate` runs a part of the suite. Give the cases as `dataset`.")
     sampled = given.pop("repeats", None) == "sampled" or repeats_sampled(dataset)
     if not isinstance(evaluators, Iterable) or isinstance(evaluators, Mapping | str):
         raise ConfigError("`evaluators` is a list, as in evaluators=[ExactMatch(...)].")
@@ -93,28 +146,100 @@ def _request(
             if isinstance(policy, str | PathLike)
             else Policy.given(policy)
         )
-    if policy is not None or len(systems) > 1:
-        chosen.require(compares=len(systems) > 1)
+    if len(systems) > 1:
+        chosen.require(compares=True)
     return RunRequest(
         project=project,
         root=root,
         settings=settings,
         dataset=dataset,
         systems=[
-            partial(from_object, system, root, trusts_version=cache == "version")
+            partial(
+                from_object, system, root, trusts_version=cache == "version", params=params | varied
+            )
             for system in systems
+            for varied in variants
         ],
         policy=chosen,
+        name=name,
+        part=part,
         repeats_sampled=bool(sampled),
         replay=replay,
         uses_cache=bool(cache),
     )
 
 
-def _single(request: RunRequest, control: Control) -> EvaluationResult:
+def _one_run(
+    system: Any,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike | None,
+    options: dict[str, Any],
+) -> tuple[Callable[[RunRequest, Control], EvaluationResult], RunRequest]:
+    baseline, shared_cases = options.pop("baseline", None), options.pop("shared_cases", False)
+    work = partial(_single, baseline=baseline, shared_cases=bool(shared_cases))
+    return work, _request([system], dataset, evaluators, policy, options)
+
+
+def _single(
+    request: RunRequest, control: Control, baseline: str | bool | None, shared_cases: bool
+) -> EvaluationResult:
+    policy = request.policy
     with ProjectStore.of(request.root, create=True) as store:
-        [state] = run(request, store, control)
-        return EvaluationResult(state, store.folder)
+        against = None
+        if isinstance(baseline, str) and not request.part:
+            against = store.journal.resolve(baseline)
+        elif baseline is not False and policy.value.comparison_rules and not request.part:
+            against = store.journal.baseline_run(request.project)
+        if policy.name and not against and not request.part:
+            policy.require(compares=False)
+        [state] = run(structs.replace(request, has_baseline=bool(against)), store, control)
+        result = EvaluationResult(state, store.folder)
+        if against and not state.partial:
+            again = partial(baselines.judge_again, store, control=control, given=request.settings)
+            view = viewing.release_view(
+                store,
+                state,
+                against,
+                project_file(),
+                policy,
+                shared_cases=shared_cases,
+                judge_again=again,
+            )
+            result._compare_with(view)
+        elif against and result.gate and not result.gate.exit_code:
+            result.gate = None  # its comparison rules are undecided
+        return result
+
+
+def _swept(request: RunRequest, control: Control, resume: str | None) -> "SweepResult":
+    from oloproof.api import sweeping
+    from oloproof.api.sweep_results import SweepResult
+
+    assert request.sweep
+    with ProjectStore.of(request.root, create=True) as store:
+        if resume:
+            stopped = sweeping.stopped_variants(store, resume)
+            resumed = sweeping.resumed_sweep(list(request.sweep.variants), stopped)
+            request = structs.replace(request, sweep=resumed)
+        return SweepResult(run(request, store, control), store.folder)
+
+
+def _sweep_request(
+    system: Any,
+    variants: VariantsLike,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike | None,
+    by: str | None,
+    race: bool,
+    options: Options,
+) -> RunRequest:
+    written: Variants = convert_settings(_json_values("variants", variants), Variants)  # type: ignore[arg-type]
+    listed = listed_variants(written, has_budget=bool(options.get("budget")))
+    check_varied_names(listed, options.get("params") or ())
+    request = _request([system], dataset, evaluators, policy, options, listed)
+    return structs.replace(request, sweep=Sweep(listed, by, race))
 
 
 def _paired(request: RunRequest, control: Control) -> ComparisonEvaluationResult:
@@ -134,6 +259,7 @@ def _paired(request: RunRequest, control: Control) -> ComparisonEvaluationResult
 def _blocking(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
     control = Control()
     result = work(request, control)
+    announce(result)
     if control.signal:
         signal.raise_signal(control.signal)  # the run is sealed; now it is the program's turn
     return result
@@ -155,13 +281,15 @@ async def _awaited(work: Callable[[RunRequest, Control], T], request: RunRequest
             return work(request, control)
 
     try:
-        return await anyio.to_thread.run_sync(guarded, abandon_on_cancel=True)
+        result = await anyio.to_thread.run_sync(guarded, abandon_on_cancel=True)
     except anyio.get_cancelled_exc_class():
         control.stop(StopCause.interrupted)
         with anyio.CancelScope(shield=True):
             while running.locked():
                 await anyio.sleep(0.01)
         raise
+    announce(result)
+    return result
 
 
 def evaluate(
@@ -170,13 +298,13 @@ def evaluate(
     dataset: Data,
     evaluators: Evaluators,
     policy: PolicyLike | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[RunOptions],
 ) -> EvaluationResult:
     """Run `system` on each case, judge it and, given a `policy`, decide the release.
 
     It also works inside a running event loop, which it blocks until it is done.
     """
-    return _blocking(_single, _request([system], dataset, evaluators, policy, options))
+    return _blocking(*_one_run(system, dataset, evaluators, policy, {**options}))
 
 
 async def aevaluate(
@@ -185,10 +313,10 @@ async def aevaluate(
     dataset: Data,
     evaluators: Evaluators,
     policy: PolicyLike | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[RunOptions],
 ) -> EvaluationResult:
     """`evaluate`, without blocking the event loop."""
-    return await _awaited(_single, _request([system], dataset, evaluators, policy, options))
+    return await _awaited(*_one_run(system, dataset, evaluators, policy, {**options}))
 
 
 def evaluate_comparison(
@@ -217,3 +345,41 @@ async def aevaluate_comparison(
     """`evaluate_comparison`, without blocking the event loop."""
     systems = [candidate_system, baseline_system]
     return await _awaited(_paired, _request(systems, dataset, evaluators, policy, options))
+
+
+def sweep(
+    *,
+    system: Any,
+    variants: VariantsLike,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike | None = None,
+    by: str | None = None,
+    race: bool = False,
+    resume: str | None = None,
+    **options: Unpack[Options],
+) -> "SweepResult":
+    """Run `system` with each variant's parameters, and rank them. It releases nothing.
+
+    `variants` is a mapping of lists, for every combination, or a list of mappings. `resume` names
+    a stopped sweep to finish, by one of its runs or as "latest".
+    """
+    request = _sweep_request(system, variants, dataset, evaluators, policy, by, race, options)
+    return _blocking(partial(_swept, resume=resume), request)
+
+
+async def asweep(
+    *,
+    system: Any,
+    variants: VariantsLike,
+    dataset: Data,
+    evaluators: Evaluators,
+    policy: PolicyLike | None = None,
+    by: str | None = None,
+    race: bool = False,
+    resume: str | None = None,
+    **options: Unpack[Options],
+) -> "SweepResult":
+    """`sweep`, without blocking the event loop."""
+    request = _sweep_request(system, variants, dataset, evaluators, policy, by, race, options)
+    return await _awaited(partial(_swept, resume=resume), request)

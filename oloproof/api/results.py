@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from io import StringIO
 from os import PathLike
 from pathlib import Path
@@ -19,7 +19,8 @@ from oloproof.report.classifiers import (
     predictive_tables,
 )
 from oloproof.report.terminal import Terminal
-from oloproof.report.terminal.comparison import show_comparison
+from oloproof.report.terminal.comparison import show_comparison, show_release
+from oloproof.report.terminal.debugging import is_stopped_by_error, show_part, show_stop
 from oloproof.report.terminal.run import show_run
 from oloproof.report.views import ComparisonView, RunView, View
 from oloproof.settings.loading import convert_settings
@@ -45,6 +46,7 @@ class Run:
     def __init__(self, view: RunView, folder: Path) -> None:
         state = view.state
         self.id, self.head = state.run, state.head.hex()
+        self.name, self.params, self.is_part = state.started.name, state.params, state.started.part
         self.status, self.completeness = state.status, state.completeness
         self.slice_metrics = tuple(view.slices)
         self.cache_counts, self.model_call_counts = state.cache, state.model_calls.counts
@@ -113,12 +115,31 @@ class EvaluationResult(_Decided):
     def __init__(self, state: RunState, folder: Path) -> None:
         self._view = view = RunView(state)
         self._folder = folder
-        self._show = lambda out: show_run(out, view)
+        self._show = partial(self._show_run, view)
         self.run = Run(view, folder)
+        self.comparison: ComparisonResult | None = None
+        """With the baseline, if there is one. `gate` then holds the comparison rules too."""
         self.metrics: tuple[Metric, ...] = tuple(view.overall)
         self.gate = view.gate
         self.system, self.evaluators = state.started.system, state.started.evaluators
         self.suite = SuiteInfo(len(state.ids), state.ids)
+
+    def _show_run(self, view: RunView, out: Terminal) -> None:
+        state = view.state
+        if not state.started.part:
+            show_run(out, view)
+        if state.started.part or is_stopped_by_error(state):
+            with self.run._cases() as cases:
+                if state.started.part:
+                    show_part(out, view, cases)
+                else:
+                    show_stop(out, cases)
+
+    def _compare_with(self, view: ComparisonView) -> None:
+        own = RunView(self.run._state)
+        self.comparison = ComparisonResult(view, self._folder)
+        self._view, self.gate = view, view.gate
+        self._show = lambda out: show_release(out, own, view)
 
     def cases(self) -> list[CaseView]:
         """In the dataset's order, one for each replicate."""
@@ -142,7 +163,7 @@ class EvaluationResult(_Decided):
 
     def metric_records(self) -> list[dict[str, Any]]:
         """A flat dict for each metric and slice."""
-        return list(map(_metric_record, self._view.measured))
+        return list(map(_metric_record, RunView(self.run._state).measured))
 
     def to_bundle(self, path: str | PathLike[str], *, include: Iterable[str] = ()) -> Path:
         """Export the run, with the content of only the categories in `include`."""
@@ -212,6 +233,8 @@ def _metric_record(metric: Metric) -> dict[str, Any]:
 def assert_gate(result: EvaluationResult | ComparisonEvaluationResult) -> None:
     """Fail a test, with the decision table, unless the release is allowed."""
     __tracebackhide__ = True
+    if isinstance(result, EvaluationResult) and result.run.is_part:
+        raise AssertionError("Nothing was decided: this is a part of the suite. Run all of it.")
     if result.gate is None:
         raise AssertionError("Nothing was decided: pass a `policy` that has a rule for this.")
     if result.gate.release_action is Action.BLOCK:

@@ -10,6 +10,7 @@ from oloproof.cache.changes import changed_since
 from oloproof.cache.dependencies import Kind
 from oloproof.cache.places import project_path
 from oloproof.config.digests import declared_evaluators, project_digests
+from oloproof.config.overrides import NO_OVERRIDES, Overrides
 from oloproof.config.project import ProjectConfig, read_project
 from oloproof.datasets.ids import identified
 from oloproof.datasets.reading import read_dataset
@@ -21,12 +22,15 @@ from oloproof_events.run import ProjectPart
 from oloproof_projections.run.state import RunState
 
 IMPORTED_PROJECT = "imported"
+_DATASET = "the dataset"
 
 
 class Change(NamedTuple):
     what: str
     """For people to read. It may name a file, so it is content."""
     is_variable: bool = False
+    is_override: bool = False
+    """The project is as it was, but the run was made with `--set` or `--dataset`."""
 
 
 def project_names(file: Path) -> set[str] | None:
@@ -43,8 +47,13 @@ def made_from(state: RunState, file: Path) -> Path:
     return own if own.is_file() else file
 
 
-def changes(store: ProjectStore, state: RunState, file: Path) -> list[Change]:
-    """What differs between the run and the project at `file`. None of the user's code is run."""
+def changes(
+    store: ProjectStore, state: RunState, file: Path, overrides: Overrides = NO_OVERRIDES
+) -> list[Change]:
+    """What differs between the run and the project at `file`, as `overrides` change it.
+
+    None of the user's code is run.
+    """
     started, made_here = state.started, not store.journal.runs[state.run].opened.imported
     if not started.system.was_called:
         return []
@@ -53,7 +62,7 @@ def changes(store: ProjectStore, state: RunState, file: Path) -> list[Change]:
     changed: list[Change] = []
     if (started.written or state.declaration.get("system_block")) and find_settings(file):
         try:
-            changed += map(Change, _changed_parts(state, file, store.key))
+            changed += _project_changes(state, file, store.key, overrides)
         except ConfigError:
             changed.append(Change(f"{file.name} or a file that it names, which cannot be read"))
     if made_here:
@@ -64,8 +73,27 @@ def changes(store: ProjectStore, state: RunState, file: Path) -> list[Change]:
     return list(dict.fromkeys(changed))
 
 
-def _changed_parts(state: RunState, file: Path, key: ProjectKey) -> list[str]:
-    config, root, started = read_project(file).value, file.parent, state.started
+def _project_changes(
+    state: RunState, file: Path, key: ProjectKey, overrides: Overrides
+) -> list[Change]:
+    config, own = read_project(file).value, Overrides.of_run(state)
+    parts = _changed_parts(state, overrides.applied_to(config), file, key)
+    if not (parts and own):
+        return list(map(Change, parts))
+    edited = _changed_parts(state, own.applied_to(config), file, key)
+    how = {_DATASET: "the dataset (the run had another --dataset)"}
+    return [
+        Change(part)
+        if part in edited
+        else Change(how.get(part, "`params` (the run had others)"), is_override=True)
+        for part in parts
+    ]
+
+
+def _changed_parts(
+    state: RunState, config: ProjectConfig, file: Path, key: ProjectKey
+) -> list[str]:
+    root, started = file.parent, state.started
     if config.project != started.project:
         return [f"`project` in {file.name}"]
     now = project_digests(config, root, key)
@@ -82,7 +110,7 @@ def _changed_parts(state: RunState, file: Path, key: ProjectKey) -> list[str]:
     if not same["dataset"] and (
         config.system.recorded or not _same_cases(state, config, root, key)
     ):
-        words.append("the dataset")
+        words.append(_DATASET)
     return words
 
 

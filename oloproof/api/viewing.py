@@ -3,14 +3,19 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec import structs
+
 from oloproof.api import baselines, deciding, staleness
+from oloproof.config.overrides import NO_OVERRIDES, Overrides
 from oloproof.config.policy import Policy
+from oloproof.errors import ConfigError
 from oloproof.report.views import ComparisonView, RunView
 from oloproof.store.project import ProjectStore
 from oloproof_events.journal import ComparisonRecorded
 from oloproof_events.results import Gate
 from oloproof_events.run import EvaluatorInfo
-from oloproof_projections.gate.release import Baseline, decide_release
+from oloproof_events.vocabulary import Reason
+from oloproof_projections.gate.release import Baseline, decide_release, refuse_part
 from oloproof_projections.journal.fold import runs_back
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
@@ -19,10 +24,16 @@ JudgeAgain = Callable[[RunState, RunState, list[EvaluatorInfo], Path], RunState 
 """Given a candidate, a baseline and evaluators, a run of the baseline's outputs under those."""
 
 
-def run_view(store: ProjectStore, name: str, file: Path, policy: Policy | None) -> RunView:
+def run_view(
+    store: ProjectStore,
+    name: str,
+    file: Path,
+    policy: Policy | None,
+    overrides: Overrides = NO_OVERRIDES,
+) -> RunView:
     """A run under `policy`, or else under its own. `file` is the project file."""
     state = deciding.checked(store, name)
-    changes = staleness.changes(store, state, file)
+    changes = staleness.changes(store, state, file, overrides)
     blocked_by = deciding.blocking(name, changes)
     trust, own = current_trust(store.journal, state), state.started.policy
     concluded = state.gate or (state.sealed and not own.run_rules)
@@ -55,17 +66,60 @@ def comparison_view(
     if runs_back(candidate) or runs_back(baseline):
         baselines.refuse_own_system(store, ours, theirs)
     file = staleness.made_from(ours, file)  # the two runs may each have a project file
-    changes, judged = staleness.changes(store, ours, file), None
+    # Two runs often differ by a parameter or a variable that was set for the one command alone.
+    changes = [change for change in staleness.changes(store, ours, file) if not change.is_override]
+    blocked_by = deciding.blocking(candidate, [c for c in changes if not c.is_variable])
+    against = Baseline(theirs, criteria, shared_cases)
+    view = _compared(store, ours, against, file, policy, blocked_by, judge_again, named=False)
+    view.stale = [change.what for change in changes]
+    return view
+
+
+def release_view(
+    store: ProjectStore,
+    state: RunState,
+    baseline: str,
+    file: Path,
+    policy: Policy,
+    *,
+    blocked_by: Sequence[Reason] = (),
+    shared_cases: bool = False,
+    judge_again: JudgeAgain | None = None,
+) -> ComparisonView:
+    """Every rule of the policy as one gate, against the project's baseline."""
+    against = Baseline(deciding.checked(store, baseline), (), shared_cases)
+    try:
+        return _compared(store, state, against, file, policy, blocked_by, judge_again, named=True)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{state.run} cannot be compared with the project's baseline, so nothing was decided. "
+            f"{error} `oloproof baseline set {state.run[-8:]}` makes it the new baseline."
+        ) from None
+
+
+def _compared(
+    store: ProjectStore,
+    ours: RunState,
+    against: Baseline,
+    file: Path,
+    policy: Policy,
+    blocked_by: Sequence[Reason],
+    judge_again: JudgeAgain | None,
+    *,
+    named: bool,
+) -> ComparisonView:
+    theirs, criteria, judged = against.run, against.criteria, None
+    refuse_part(ours.started)
+    refuse_part(theirs.started)
     if wanted := baselines.worth_judging_again(ours, theirs, policy.value, criteria):
         if run := baselines.already_judged(store, theirs, wanted):
             judged = deciding.checked(store, run)
-        elif judge_again and baselines.can_judge_again(store, ours, theirs, file):
+        elif judge_again and baselines.can_judge_again(store, ours, theirs):
             judged = judge_again(ours, theirs, wanted, file)
-    # Two runs often differ by a variable that was set for the one command alone.
-    blocked_by = deciding.blocking(candidate, [c for c in changes if not c.is_variable])
-    against = Baseline(judged or theirs, criteria, shared_cases)
-    view = ComparisonView(deciding.compare(store, ours, against, policy, blocked_by))
-    view.stale = [change.what for change in changes]
+    against = structs.replace(against, run=judged or theirs)
+    view = ComparisonView(
+        deciding.compare(store, ours, against, policy, blocked_by, named_baseline=named)
+    )
     if judged:
         view.notes.append(
             f"The baseline is {theirs.run}. Its stored outputs were judged again, as {judged.run}, "
@@ -87,7 +141,11 @@ def recorded_comparison_view(
     if view.gate and event.gate and view.gate.decisions != event.gate.decisions:
         view.notes.append(_decided_again("comparison", event.gate))
     file = staleness.made_from(view.runs[0], file)
-    view.stale = [change.what for change in staleness.changes(store, view.runs[0], file)]
+    view.stale = [
+        change.what
+        for change in staleness.changes(store, view.runs[0], file)
+        if not change.is_override
+    ]
     return view
 
 

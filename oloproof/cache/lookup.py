@@ -201,6 +201,8 @@ class Cache:
         entry = self._store.journal.runs.get(run)
         if not entry or not entry.closed or entry.opened.imported:
             return "it was not made by a finished run here"
+        if entry.opened.aside and not self._started.part:
+            return "it was drawn for a part of the suite, which a whole run never reuses"
         try:
             # The index is quick but unchecked, so it may only rule a run out.
             if use is not Use.model_verdict and (

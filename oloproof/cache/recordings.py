@@ -34,6 +34,7 @@ class _RecordedRun(Struct, frozen=True):
     id: str
     is_fresh: bool
     """It drew each of its cases afresh."""
+    aside: bool
 
 
 class Recordings:
@@ -41,9 +42,14 @@ class Recordings:
     `prefers_passes` is false if some rule is helped by failures."""
 
     def __init__(
-        self, store: ProjectStore, suite: Callable[[], Iterable[bytes]], *, prefers_passes: bool
+        self,
+        store: ProjectStore,
+        suite: Callable[[], Iterable[bytes]],
+        *,
+        prefers_passes: bool,
+        for_part: bool = False,
     ) -> None:
-        self._suite = suite
+        self._suite, self._for_part = suite, for_part
         self._left_out: dict[str, set[bytes]] = {}
         self._replaced: dict[tuple[str, str], bool] = {}
         self._store, self._prefers_passes = store, prefers_passes
@@ -98,16 +104,18 @@ class Recordings:
         return event, content
 
     def _standing(self, newest_first: Sequence[tuple[int, int]]) -> list[Source]:
+        """A part is shown what the whole runs got, before what other parts drew."""
         sources: list[Source] = []
+        of_parts: list[Source] = []
         fresh_runs: list[str] = []
         for stream, seq in newest_first:
             if stream not in self._runs:
                 self._runs[stream] = self._described(self._store.stream_name(stream))
             run = self._runs[stream]
             if run and not any(self._replaces(fresh, run.id) for fresh in fresh_runs):
-                sources.append(Source(run.id, seq))
+                (of_parts if run.aside else sources).append(Source(run.id, seq))
                 fresh_runs += [run.id] * run.is_fresh
-        return sources[::-1]
+        return sources[::-1] + of_parts[::-1]
 
     def _replaces(self, fresh: str, earlier: str) -> bool:
         """Not if the fresh run left out cases that the earlier one had and that are being run now,
@@ -129,6 +137,8 @@ class Recordings:
         entry = self._store.journal.runs.get(run)
         if not entry or not entry.closed or entry.opened.imported:
             return None
+        if entry.opened.aside and not self._for_part:
+            return None
         if not timedelta(days=-1) < now() - entry.opened.at < LIFETIME:
             return None
         try:
@@ -137,7 +147,7 @@ class Recordings:
             return None
         is_whole = entry.closed.status in (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
         uncached = isinstance(started, RunStarted) and not started.uses_cache
-        return _RecordedRun(run, is_whole and uncached)
+        return _RecordedRun(run, is_whole and uncached, entry.opened.aside)
 
     def _state(self, run: str) -> RunState | None:
         """Folding a run checks its whole chain."""

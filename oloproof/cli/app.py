@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from oloproof.cli.shell import MISTAKE, Fault, guarded, out
+from oloproof.cli.shell import MISTAKE, Fault, command_line, guarded, out
 from oloproof.version import VERSION
 
 COMMANDS = {
     "Start": ("init", "schema"),
-    "Run and decide": ("run", "gate", "compare", "plan"),
+    "Run and decide": ("run", "sweep", "gate", "compare", "baseline", "plan"),
     "Read": ("runs", "inspect", "report", "scores"),
     "The log": ("resume", "replay", "log", "verify", "export", "import", "rebuild", "erase", "key"),
     "Judges": ("review", "labels", "evaluators"),
@@ -66,6 +66,7 @@ def build(only: str | None = None) -> typer.Typer:
 
 def execute(arguments: list[str]) -> int:
     Fault.exit_code = MISTAKE
+    command_line[:] = arguments
     gc.set_threshold(50_000)  # importing and folding make many objects, and next to no cycles
     try:
         build(next(iter(arguments), None))(arguments, prog_name="oloproof")

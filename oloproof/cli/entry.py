@@ -2,7 +2,7 @@
 
 import sys
 
-RUNS_USER_CODE = ("run", "resume")
+RUNS_USER_CODE = ("run", "sweep", "resume")
 
 unsupervised_arguments: list[str] = []
 """The command line, if this process is the command and has no supervisor."""

@@ -20,5 +20,5 @@ def named_evidence(name: str, config: Path | None) -> Iterator[tuple["Evidence",
     if Path(name).is_file() or Path(name).suffix:
         yield Evidence.bundled(Path(name)), None
     else:
-        with store_of(config) as store:
+        with store_of(config, any_latest=True) as store:
             yield store.evidence(name), store.journal

@@ -1,12 +1,14 @@
 """How a run is going: a bar on a terminal, and now and then a plain line anywhere else."""
 
+from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
 from oloproof.cli.shell import UNFINISHED, Fault, err, out
 from oloproof.engine.call_board import CallBoard
 from oloproof.engine.control import Control, cases_done
-from oloproof.report.cost import costs, dollars
+from oloproof.report.cost import dollars
+from oloproof.store.costs import costs
 from oloproof_events.chain import Block
 from oloproof_projections.run.state import ERRORED, TIMED_OUT, UNREADABLE, RunState
 
@@ -38,18 +40,27 @@ class ProgressDisplay(Control):
         if self._stream_events:
             out().json_lines(block.lines)
 
-    def _status(self, state: RunState, elapsed: float) -> str:
-        done = cases_done(state, self.verdicts_held)
+    def _counts(self, states: Sequence[RunState]) -> tuple[int, int]:
+        """The calls that are done, and those that there will be."""
+        done = sum(cases_done(state, self.verdicts_held) for state in states)
+        return done, sum(s.executed if s.run in self.halted else s.units for s in states)
+
+    def _status(self, states: Sequence[RunState], elapsed: float) -> str:
+        done, total = self._counts(states)
         rate = done / elapsed
         pace, unit = (rate * 60, "min") if 0 < rate < 1 else (rate, "s")
-        parts = [f"{done:,}/{state.units:,}", f"{pace:,.{0 if pace >= 10 else 1}f}/{unit}"]
+        parts = [f"{done:,}/{total:,}", f"{pace:,.{0 if pace >= 10 else 1}f}/{unit}"]
         if rate:
-            parts.append(f"{_clock((state.units - done) / rate)} left")
-        parts.append(f"{state.calls.count(ERRORED) + state.calls.count(TIMED_OUT):,} errors")
-        if unjudged := sum(column.codes.count(UNREADABLE) for column in state.verdicts):
+            parts.append(f"{_clock((total - done) / rate)} left")
+        errors = sum(s.calls.count(ERRORED) + s.calls.count(TIMED_OUT) for s in states)
+        parts.append(f"{errors:,} errors")
+        if unjudged := sum(column.codes.count(UNREADABLE) for s in states for column in s.verdicts):
             parts.append(f"{unjudged:,} not judged")
-        if (spent := costs(state)).usd is not None:
-            parts.append(dollars(spent.usd, floor=spent.is_floor))
+        spent = list(map(costs, states))
+        if known := [one.usd for one in spent if one.usd is not None]:
+            parts.append(dollars(sum(known), floor=any(one.is_floor for one in spent)))
+        if self.halted:
+            parts.append(f"{len(states) - len(self.halted)} of {len(states)} variants left")
         return " · ".join(parts)
 
     def progress(self, state: RunState) -> None:
@@ -58,15 +69,15 @@ class ProgressDisplay(Control):
             self._start, self._due = now, now + (_QUIET_S if self._on_terminal else _LINE_EVERY_S)
         if now < self._due:
             return None
-        status = self._status(state, now - self._start)
+        states = self.variants or [state]
+        status = self._status(states, now - self._start)
         self._due = now + (_BAR_EVERY_S if self._on_terminal else _LINE_EVERY_S)
         if not self._on_terminal:
             return err().line(status)
+        done, total = self._counts(states)
         if self._bar is None:
-            self._bar = _open_bar(state.units)
-        self._bar.update(
-            0, completed=cases_done(state, self.verdicts_held), description=status, refresh=True
-        )
+            self._bar = _open_bar(total)
+        self._bar.update(0, completed=done, total=total, description=status, refresh=True)
         return None
 
     def close(self) -> None:

@@ -27,13 +27,17 @@ PolicyFile = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RunName = Annotated[
     str,
-    typer.Argument(metavar="RUN", help="An id, a unique start or end of one, latest or latest~N."),
+    typer.Argument(
+        metavar="RUN", help="An id, a unique start or end of one, latest, latest~N or baseline."
+    ),
 ]
 
 Command = Callable[..., int | None]
 
 MISTAKE, UNFINISHED = 2, 5
 _results: list[TextIO] = []
+command_line: list[str] = []
+"""The arguments of the command that is running. `sys.argv` is cleared for the app's sake."""
 
 
 class Fault:
@@ -63,7 +67,10 @@ def root_of(config: Path | None) -> Path:
     return project_file(config).parent
 
 
-def store_of(config: Path | None, *, create: bool = False) -> "ProjectStore":
+def store_of(
+    config: Path | None, *, create: bool = False, any_latest: bool = False
+) -> "ProjectStore":
+    """With `any_latest`, `latest` may be a part of a suite or a sweep's variant."""
     from oloproof.store.project import ProjectStore
 
     def own_projects() -> set[str] | None:
@@ -72,7 +79,7 @@ def store_of(config: Path | None, *, create: bool = False) -> "ProjectStore":
         return project_names(project_file(config))
 
     store = ProjectStore.of(root_of(config), create=create)
-    store.journal.own_projects = own_projects
+    store.journal.own_projects, store.journal.latest_is_any = own_projects, any_latest
     return store
 
 

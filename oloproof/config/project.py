@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from oloproof.config.pricing import Price, Pricing
+from oloproof.config.variants import Variants
 from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import PredictiveSettings
@@ -129,6 +130,8 @@ class ProjectConfig(SuiteSettings, frozen=True, kw_only=True):
     system: SystemSettings
     evaluators: Annotated[tuple[BuiltInEvaluator, ...], Meta(min_length=1)]
     egress: tuple[Category, ...] = ()
+    variants: Variants | None = None
+    """The `params` that `sweep` tries: every combination of a mapping of lists, or a list."""
 
     REFUSED: ClassVar[dict[str, str]] = {
         "export_key": "`export_key` is not supported. Remove it; OLOPROOF_PROJECT_KEY shares a key."

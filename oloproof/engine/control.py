@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -41,6 +41,10 @@ class Control:
         self.interrupted = False
         self.verdicts_held = 0
         """Cached verdicts that wait only for the check of their judge's model."""
+        self.variants: Sequence[RunState] = ()
+        """The runs of a sweep, whose progress is shown as one."""
+        self.halted: set[str] = set()
+        """Those of them that take no more cases."""
         self.ended = False
         """The run takes no more results."""
         self._warned: set[str] = set()

@@ -1,21 +1,23 @@
 """All that is loaded and checked before the first call: for a run, an estimate or a job."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import combinations, permutations
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from oloproof.cache.dependencies import Kind
 from oloproof.cache.tracker import Tracker
 from oloproof.config.plan import Plan
 from oloproof.config.pricing import PriceList
+from oloproof.config.variants import varied_names
 from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.engine.budget import checked_prices
+from oloproof.engine.parts import last_whole_run
 from oloproof.engine.request import RunRequest
 from oloproof.engine.suite import Suite
-from oloproof.errors import within
+from oloproof.errors import ConfigError, nearest, within
 from oloproof.evaluators.custom import CustomEvaluator
 from oloproof.systems.base import System
 from oloproof.systems.loading import load, source_file
@@ -59,7 +61,8 @@ def prepare(
             stack.enter_context(tracker.watching())
         with request.locating():
             systems = _load_systems(request, trackers)
-            _keep_apart([tracked.system for tracked in systems], warn)
+            _check_params(request, [tracked.system for tracked in systems])
+            _keep_apart([tracked.system for tracked in systems], request, warn)
             _load_evaluators(request, trackers)
             plan = Plan(request.settings, request.root)
             prices = checked_prices(plan, warn)
@@ -69,17 +72,57 @@ def prepare(
             dataset = read_dataset(request.dataset, request.root, warn, with_outputs=with_outputs)
             checks = [one.system.check_case for one in systems if one.system.checks_cases]
             suite = Suite(dataset, plan, key, folder, warn, checks)
-            stack.enter_context(closing(suite.rows))
+            stack.callback(lambda: suite.rows.close())
             definitions = plan.definitions(suite.rows, key, journal)
         request.policy.check_rules(definitions.check_rule, compares=False)
-        if len(systems) > 1:
+        if request.compares or request.has_baseline:
             request.policy.check_rules(definitions.check_rule, compares=True)
+        if request.part:
+            params = params_digest(systems[0].system, key) if systems else None
+            asked = journal if request.part.failed else None
+            last = last_whole_run(asked, request.project, params) if asked else None
+            suite.keep(request.part.pick(suite, last), folder)
         yield Prepared(systems, plan, suite, definitions, prices)
 
 
 def _dataset_files(request: RunRequest) -> list[Path]:
     path = request.dataset.path if isinstance(request.dataset, DatasetSource) else request.dataset
     return [request.root / path] if isinstance(path, str | Path) else []
+
+
+def params_digest(system: System, key: ProjectKey) -> bytes | None:
+    params = system.declaration.get("params")
+    return key.digest(json.encode(params, order="sorted")) if params else None
+
+
+def _known_params(request: RunRequest, systems: Sequence[System]) -> set[str] | None:
+    """The names that may be given, or None for any. Only some variants' templates may read one."""
+    project = request.written.value if request.written else None
+    named = {*project.system.params, *varied_names(project.variants)} if project else set()
+    read = [system.known_params for system in systems]
+    if None in read:  # the code may read any, so go by what the project and the code declare
+        declared = {name for system in systems for name in system.declaration.get("params", ())}
+        return (named | (declared - request.overrides.params.keys())) or None
+    known = {name for names in read for name in names or ()}
+    others_may_read = project and project.variants and not (request.sweep or systems[0].runs_here)
+    return known | named if others_may_read else known
+
+
+def _check_params(request: RunRequest, systems: Sequence[System]) -> None:
+    """A parameter that nothing reads would make two systems look different that are not."""
+    given = [name for system in systems for name in system.declaration.get("params", ())]
+    known = _known_params(request, systems) if given and not request.rejudges else None
+    if known is None or (name := next((n for n in given if n not in known), None)) is None:
+        return
+    takes = "A function takes one as a keyword argument, and a template as {{ params.NAME }}."
+    if known:
+        takes = f"Its parameters are: {', '.join(sorted(known))}."
+    problem = f"system has no parameter `{name}`.{nearest(name, known)} {takes}"
+    if request.sweep and any(name in variant for variant in request.sweep.variants):
+        raise ConfigError(f"the {problem}", "variants", name)
+    if name in request.overrides.params:
+        raise ConfigError(f"The {problem}")
+    raise ConfigError(f"the {problem}", "system", "params", name)
 
 
 def _load_systems(request: RunRequest, trackers: Sequence[Tracker]) -> list[TrackedSystem]:
@@ -90,10 +133,18 @@ def _load_systems(request: RunRequest, trackers: Sequence[Tracker]) -> list[Trac
     return systems
 
 
-def _keep_apart(systems: Sequence[System], warn: Callable[[str], None]) -> None:
+def _keep_apart(
+    systems: Sequence[System], request: RunRequest, warn: Callable[[str], None]
+) -> None:
     """Two systems that the cache cannot tell apart would be handed each other's answers."""
     for one, other in combinations(systems, 2):
         alike = (one.declaration, one.unstored) == (other.declaration, other.unstored)
+        if alike and request.sweep:
+            raise ConfigError(
+                "two variants come to the same `params`, once the defaults are filled in. "
+                "Remove one.",
+                "variants",
+            )
         if alike and not (one.not_reusable and other.not_reusable):
             one.not_reusable = other.not_reusable = "the two systems are declared alike"
             warn(

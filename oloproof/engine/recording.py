@@ -57,6 +57,7 @@ class RunCapture:
             self._store,
             lambda: (bytes(suite.fingerprint(case)) for case in range(len(suite))),
             prefers_passes=all(rule.max is None for rule in rules),
+            for_part=bool(self._request.part),
         )
         replay = ReplayRules(
             hosts=system.replay,

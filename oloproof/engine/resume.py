@@ -34,6 +34,8 @@ def resumable(store: ProjectStore, name: str) -> RunState:
     state = store.fold(name)
     if not state.sealed:
         raise ConfigError(f"{state.run} is still running.")
+    if state.started.part:
+        raise ConfigError(f"{state.run} is a part of a suite. Run that part again instead.")
     if not state.partial:
         raise ConfigError(
             f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."

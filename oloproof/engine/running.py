@@ -2,6 +2,7 @@
 
 import secrets
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from oloproof.engine.recording import RunCapture
 from oloproof.engine.request import RunRequest
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.session import RunContext, Session, open_evaluators
+from oloproof.engine.shared_verdicts import SharedVerdicts
 from oloproof.engine.started import run_started
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Services
@@ -25,7 +27,7 @@ from oloproof.store.validations import adopt_validations
 from oloproof.systems.callable import PythonSystem
 from oloproof.version import VERSION
 from oloproof_events.policy import ReleasePolicy
-from oloproof_events.run import Stopping
+from oloproof_events.run import Stopping, Variant
 from oloproof_events.vocabulary import StopCause
 from oloproof_projections.gate.history import current_history
 from oloproof_projections.gate.release import Baseline, decide_release
@@ -45,12 +47,12 @@ _EVEN_LOOKS = 100
 def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunState]:
     """A sealed run for each system. An error that stops a run is raised once it is sealed."""
     signer = None if request.rejudges else Signer.from_environment()
-    earlier = request.resumes or request.rejudges
-    resumed = ResumedWork(store, earlier) if earlier else None
+    earlier = map(request.earlier, range(len(request.systems)))
+    resumed = [ResumedWork(store, state) if state else None for state in earlier]
     if signer:
         request = structs.replace(request, uses_cache=False)
-        if resumed and not request.same_job:
-            resumed.require_signed_by(signer.key)
+        for work in () if request.same_job else filter(None, resumed):
+            work.require_signed_by(signer.key)
     settings = request.settings
     strays: deque[ModelCall] = deque()
     with ExitStack() as stack:
@@ -60,11 +62,18 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
         )
         with request.locating():
             adopt_validations(store, prepared.plan, request.root)
+        variants: Sequence[Variant | None] = [None] * len(prepared.systems)
+        if request.sweep:
+            from oloproof.engine import sweeping
+
+            variants = sweeping.planned_variants(request, prepared)
         if request.processes or request.cluster:
-            _place(request, prepared.systems[0], control, stack)
+            _place(request, prepared.systems, control, stack)
         services = Services(settings.judge_concurrency, control.warn, request.network, request.root)
         stack.callback(lambda: [close() for close in services.on_close])
         meter = Meter(settings.budget, prepared.prices, control)
+        judged = any(info.judge for info in prepared.definitions.evaluators)
+        shares_verdicts = judged and request.sweep and request.uses_cache
         context = RunContext(
             store=store,
             prepared=prepared,
@@ -75,6 +84,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             capture=RunCapture(request, store, prepared, meter, strays),
             evaluators=open_evaluators(prepared, services),
             judge_threads=services.threads_wanted,
+            shared_verdicts=SharedVerdicts(store) if shares_verdicts else None,
         )
         for tracked in prepared.systems:
             register_settings(tracked.system.declaration)
@@ -83,16 +93,23 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
         stopping = _stopping(request, prepared, control)
         sessions = [
             Session(
-                context, one, *run_started(request, prepared, one, store.key, stopping), resumed
+                context,
+                prepared.systems[number],
+                *run_started(request, prepared, number, store.key, stopping, variant),
+                resumed[number],
             )
-            for one in prepared.systems
+            for number, variant in enumerate(variants)
         ]
         with control.catching_signals():
             try:
-                for session in reversed(sessions):  # the candidate is the latest run
-                    session.start()
+                # The candidate is the latest run. A sweep has all of its runs, or none.
+                with store.transaction():
+                    for session in sessions if request.sweep else reversed(sessions):
+                        session.start()
                 if request.rejudges:
                     _repeat(sessions[0], request.rejudges)
+                elif request.sweep:
+                    sweeping.run_variants(sessions, request, control)
                 else:
                     _advance(sessions, context, stopping, request.policy.value)
             finally:
@@ -105,12 +122,14 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
     return [session.state for session in sessions]
 
 
-def _place(request: RunRequest, tracked: TrackedSystem, control: Control, stack: ExitStack) -> None:
-    """Send the system's calls to other processes."""
+def _place(
+    request: RunRequest, systems: list[TrackedSystem], control: Control, stack: ExitStack
+) -> None:
+    """Send the calls to other processes, which the variants of a sweep share."""
     from oloproof.engine.remote import placement
     from oloproof.engine.remote.messages import LoadRequest
 
-    system = tracked.system
+    system = systems[0].system
     if request.processes and request.cluster:
         raise ConfigError("Choose one of --processes and --cluster.")
     if not isinstance(system, PythonSystem):
@@ -127,18 +146,23 @@ def _place(request: RunRequest, tracked: TrackedSystem, control: Control, stack:
     else:
         place = placement.Processes(order, request.processes or 1)
     stack.callback(place.close)
-    system.concurrency = place.concurrency
-    system.elsewhere = placement.Placement(
-        place, system.timeout_s, tracked.tracker, control.warn, bool(request.cluster)
-    ).call
+    for tracked in systems:
+        assert isinstance(tracked.system, PythonSystem)
+        tracked.system.concurrency = place.concurrency
+        tracked.system.elsewhere = placement.Placement(
+            place, system.timeout_s, tracked.tracker, control.warn, bool(request.cluster)
+        ).call
 
 
 def _stopping(request: RunRequest, prepared: Prepared, control: Control) -> Stopping | None:
     policy = request.policy.value
     if earlier := request.resumes or request.rejudges:
         return earlier.started.stopping
-    paired = len(request.systems) > 1
-    if not policy.early_stopping or not (policy.run_rules or paired):
+    decides = (policy.run_rules or request.compares) and not (request.sweep or request.part)
+    if not (policy.early_stopping and decides):
+        return None
+    if request.has_baseline:
+        control.warn("The run is compared with the project's baseline, so every case runs.")
         return None
     if obstacle := stopping_obstacle(
         policy,
@@ -183,6 +207,8 @@ def _advance(
         )
         for session in sessions:
             session.advance(order[done : done + size])
+            if session.halted:
+                context.control.stop(session.halted)
         done += size
         if done < total and not context.control.cause and _settled(sessions, context.store, policy):
             for session in sessions:

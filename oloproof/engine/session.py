@@ -14,6 +14,7 @@ from oloproof.cache.lookup import Cache
 from oloproof.cache.policy import Miss
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
+from oloproof.engine.failures import FailureWatch
 from oloproof.engine.feed import Feed
 from oloproof.engine.held_verdicts import HeldVerdicts
 from oloproof.engine.misfits import misfit_warnings
@@ -21,8 +22,9 @@ from oloproof.engine.outbox import Outbox
 from oloproof.engine.prepare import Prepared, TrackedSystem
 from oloproof.engine.recording import RunCapture
 from oloproof.engine.resume import ResumedWork
+from oloproof.engine.shared_verdicts import SharedVerdicts
 from oloproof.engine.slicing import SliceNumbers
-from oloproof.engine.task import OpenEvaluator, TaskContext
+from oloproof.engine.task import CaseTask, OpenEvaluator, TaskContext
 from oloproof.engine.workers import Unit, Workers
 from oloproof.evaluators.base import CallingEvaluator, Services
 from oloproof.network.ramp import Auto, InFlight
@@ -61,6 +63,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     evaluators: list[OpenEvaluator]
     """Those that make calls."""
     judge_threads: Callable[[], int]
+    shared_verdicts: SharedVerdicts | None
 
 
 def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluator]:
@@ -104,7 +107,7 @@ class Session:
         context.stack.callback(system.close)
         self._system_threads, seats = _in_flight(system, plan.settings.system_concurrency)
         described = enumerate(zip(plan.evaluators, started.evaluators, strict=True))
-        outbox = Outbox()
+        outbox, shared = Outbox(), context.shared_verdicts
         self._tasks = tasks = TaskContext(
             system=system,
             suite=prepared.suite,
@@ -122,12 +125,17 @@ class Session:
             meter=context.meter,
             key=store.key,
             cache=self._cache if started.uses_cache else None,
+            failures=FailureWatch(off=resumed is not None),
+            shared_verdict=partial(shared.find, asking=started.run) if shared else None,
             seats=seats if context.judge_threads() else None,
         )
         context.stack.callback(tasks.outbox.close)
         unused = "a signed run uses no cache" if context.signer else "the cache was not to be used"
         why_not = system.not_reusable if started.uses_cache else unused
         self._feed = Feed(tasks, started.replicates, self._scope(), resumed, Miss(why_not))
+        self._turned_away: list[None] = []
+        self.halted: StopCause | None = None
+        """Why this run alone takes no more cases."""
         self._writer = RunWriter.new(store, started.run)
         self._writer.on_block = control.written
         self._writer.sign = context.signer.sign if context.signer else None
@@ -135,6 +143,12 @@ class Session:
     @property
     def state(self) -> RunState:
         return self._writer.state
+
+    def _take(self) -> CaseTask | None:
+        if self._tasks.failures.cause:
+            self._turned_away.append(None)
+            return None
+        return self._feed.take()
 
     def _scope(self) -> bytes | None:
         system, tracker = self._tasks.system, self._tracker
@@ -173,10 +187,12 @@ class Session:
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
         for tracked in self._run.prepared.systems:
-            tracked.tracker.pause(tracked.tracker is not self._tracker)
+            # Variants share their modules, and so whatever one of them has read and kept.
+            shares = self._started.variant and self._tasks.system.runs_here
+            tracked.tracker.pause(tracked.tracker is not self._tracker and not shares)
         self._write_strays()
         self._feed.offer(cases)
-        self._work(self._feed.take, len(cases) * self._started.replicates)
+        self._work(self._take, len(cases) * self._started.replicates)
         standing, stale = self._tasks.held.release()
         # After a stop, some may be of cases whose results were never written.
         written = (
@@ -187,19 +203,25 @@ class Session:
         if stale:
             self._work(partial(next, iter(stale), None), len(stale))
         self._run.capture.share(self.state)
+        if shared := self._run.shared_verdicts:
+            shared.offer(self.state)
+        if self.state.partial:
+            self.halted = self._tasks.failures.cause
 
     def _work(self, take: Callable[[], Unit | None], units: int) -> None:
         control, outbox = self._run.control, self._tasks.outbox
-        workers = Workers(take, self._run.meter.admit, control, outbox.wake)
-        workers.start(self._threads(units))
+        number = self._started.variant.number if self._started.variant else 0
+        workers = Workers(take, self._run.meter.admit, control, outbox.wake, number)
+        workers.grow(self.threads(units))
         give_up = None
-        while workers.busy or not outbox.empty:
+        while workers.busy or not outbox.empty or self._recall(workers):
+            self._recall(workers)
             with outbox.taken(_TICK_S) as batches:
                 if batches:
                     self._writer.append([self._dependencies(), *batches])
             self._write_strays()
             workers.watch()
-            workers.grow(self._threads(units))
+            workers.grow(self.threads(units))
             control.verdicts_held = len(self._tasks.held)
             control.progress(self.state)
             if control.interrupted:
@@ -207,8 +229,15 @@ class Session:
                 if monotonic() > give_up:
                     break
 
-    def _threads(self, units: int) -> int:
+    def threads(self, units: int) -> int:
         return min(self._system_threads() + self._run.judge_threads(), units)
+
+    def _recall(self, workers: Workers) -> bool:
+        """Those that stopped for the first failures go on if a call then succeeded after all."""
+        count = 0 if self._tasks.failures.cause else len(self._turned_away)
+        del self._turned_away[:count]
+        workers.add(count)
+        return count > 0
 
     def _write_strays(self) -> None:
         if batches := self._run.capture.strays(self._tasks.system, self._tasks.outbox):
@@ -249,7 +278,8 @@ class Session:
             ),
         ]
         if state.partial:
-            self._writer.seal(RunStatus.CANCELLED, control.cause or StopCause.fault, last=last)
+            cause = self.halted or control.cause or StopCause.fault
+            self._writer.seal(RunStatus.CANCELLED, cause, last=last)
         else:
             early = state.stopped_early
             self._writer.seal(RunStatus.DECIDED_EARLY if early else RunStatus.DECIDED, last=last)

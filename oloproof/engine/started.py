@@ -1,9 +1,9 @@
 """The first event of a run: all that it was asked to do."""
 
-from msgspec import json, structs
+from msgspec import json, structs, to_builtins
 
 from oloproof.config.digests import project_digests
-from oloproof.engine.prepare import Prepared, TrackedSystem
+from oloproof.engine.prepare import Prepared, params_digest
 from oloproof.engine.provenance import git_position
 from oloproof.engine.request import RunRequest
 from oloproof.masking import without_secrets
@@ -12,7 +12,7 @@ from oloproof.systems.base import System
 from oloproof.version import VERSION
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
-from oloproof_events.run import CHECKS, Origin, RunStarted, Stopping, SystemInfo
+from oloproof_events.run import CHECKS, Origin, RunStarted, Stopping, SystemInfo, Variant
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.state import RunState
 
@@ -29,10 +29,12 @@ def system_identity(project: str, system: System, code_paths: list[str], key: Pr
 def run_started(
     request: RunRequest,
     prepared: Prepared,
-    tracked: TrackedSystem,
+    number: int,
     key: ProjectKey,
     stopping: Stopping | None,
+    variant: Variant | None,
 ) -> tuple[RunStarted, list[Piece]]:
+    tracked, overrides = prepared.systems[number], request.overrides_of(number)
     settings, policy, system = request.settings, request.policy.value, tracked.system
     written = request.written
     code_paths = [tracked.tracker.name_of(path) for path in system.code_paths]
@@ -43,10 +45,13 @@ def run_started(
         "pricing": list(prepared.prices.listed.values()),
         "project_file": written and written.path.name,
     }
+    if overrides:
+        declaration["overrides"] = without_secrets(to_builtins(overrides))
     pieces: list[Piece] = []
+    is_first = variant and not variant.number and not (request.sweep and request.sweep.resumes)
     commit, branch = request.position or git_position(request.root)
     started = RunStarted(
-        run=new_run_id(),
+        run=variant.sweep if variant and is_first else new_run_id(),
         at=now(),
         project=request.project,
         engine=VERSION,
@@ -56,10 +61,11 @@ def run_started(
             version=system.version,
             kind=system.kind,
             identity=system_identity(request.project, system, code_paths, key),
+            params=params_digest(system, key),
         ),
         evaluators=tuple(prepared.definitions.evaluators),
         metrics=tuple(prepared.definitions.metrics.values()),
-        policy=structs.replace(policy, rules=policy.run_rules, families=()),
+        policy=structs.replace(policy, rules=() if request.part else policy.run_rules, families=()),
         cases=len(prepared.suite),
         declaration=keep_value(Category.system_config, declaration, pieces),
         replicates=settings.replicates,
@@ -67,13 +73,20 @@ def run_started(
         min_slice_support=settings.min_slice_support,
         time_ordered=prepared.suite.time_ordered,
         stopping=stopping,
-        resumes=_origin(request.resumes),
+        resumes=None if request.rejudges else _origin(request.earlier(number)),
         uses_cache=request.uses_cache,
         commit=commit,
         branch=branch,
         checks=CHECKS,
         copies=0 if request.repeats_sampled else prepared.suite.copies,
-        written=project_digests(written.value, request.root, key) if written else {},
+        written=project_digests(overrides.applied_to(written.value), request.root, key)
+        if written
+        else {},
+        name=request.name,
+        variant=variant,
+        part=bool(request.part),
+        # Fresh draws on a file of just the failures would be a part by another name.
+        aside=bool(request.part or (overrides.dataset and not request.uses_cache)),
     )
     if original := request.rejudges:
         started = structs.replace(

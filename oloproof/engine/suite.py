@@ -64,6 +64,20 @@ class Suite:
     def grouped(self) -> bool:
         return bool(self._groups)
 
+    def keep(self, cases: Sequence[int], folder: Path) -> None:
+        """Drop every other case. Each keeps its cache key, which may depend on earlier rows."""
+        rows = Spool(folder)
+        for case in cases:
+            rows.add(self.rows.data(case))
+        self.rows.close()
+        self._fingerprints = bytearray().join(map(self.fingerprint, cases))
+        self._inputs = bytearray().join(map(self.input_digest, cases))
+        self.rows, self.ids, self.copies = rows, [self.ids[case] for case in cases], 0
+        self._groups = [self._groups[case] for case in cases if self._groups]
+        places = list(enumerate(cases))
+        self.excluded = {new: self.excluded[old] for new, old in places if old in self.excluded}
+        self._values = {new: self._values[old] for new, old in places if self._values}
+
     def _read(self, dataset: Dataset, key: ProjectKey, warn: Callable[[str], None]) -> None:
         choosy = [
             (at, evaluator.exclusion)

@@ -13,6 +13,7 @@ from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, Use, reuse_of
 from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps
 from oloproof.datasets.spool import decode_case
 from oloproof.engine.budget import Meter
+from oloproof.engine.failures import FailureWatch
 from oloproof.engine.held_verdicts import HeldVerdict, HeldVerdicts
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.slicing import SliceNumbers
@@ -91,6 +92,9 @@ class TaskContext(Struct, kw_only=True):
     replicates: int
     call_log: "Callable[[], CallLog]"
     """Made when it is first needed, since most of recording is never loaded otherwise."""
+    failures: FailureWatch
+    shared_verdict: Callable[[bytes], Hit | None] | None = None
+    """What a judge has said, under this key, in the run of another variant."""
     misses: list[Miss] = []
     misfits: list[tuple[int, str]] = []
     """For each verdict that failed for its shape: the evaluator's number, and the cause."""
@@ -240,8 +244,10 @@ class CaseTask(Struct, gc=False):
         """Add the execution and the deterministic verdicts on it. A failed call has none."""
         context, events = self.context, self.events
         if execution.error:
+            context.failures.failed(execution.error, fresh=event.source is None)
             events.append(event)
             return None
+        context.failures.all_alike = False
         row = decode_case(self.row)
         case = ExecutedCase(row, execution, execution.output, row.expected)
         if context.slices.by_case:
@@ -281,6 +287,9 @@ class CaseTask(Struct, gc=False):
                 use = Use.model_verdict if evaluator.models else Use.custom_verdict
                 hit = context.cache.find(key, use) if context.cache else None
                 if isinstance(hit, Hit) and self._take_cached(caller, shown, key, hit):
+                    continue
+                shared = context.shared_verdict if evaluator.models else None
+                if shared and self._reuse_verdict(number, shared(key)):
                     continue
             yield from self._ask(caller, shown, key)
 

@@ -38,14 +38,14 @@ class _Abandoned(Exception):
     """The watchdog has handed this thread's work to another."""
 
 
-def _key(unit: Unit, call: Call) -> int:
+def _key(system: int, unit: Unit, call: Call) -> int:
     """A number that stands for this call in any process that runs the same suite."""
     first = call.args[0] if call.args else None
     if isinstance(first, CaseRecorder):
         name: str = first.stage or ""
     else:
         name = getattr(call.function, "__qualname__", type(call.function).__qualname__)
-    return hash((unit.case, unit.replicate, crc32(name.encode())))
+    return hash((system, unit.case, unit.replicate, crc32(name.encode())))
 
 
 class Workers:
@@ -55,7 +55,10 @@ class Workers:
         admit: Callable[[], bool],
         control: Control,
         on_idle: Callable[[], None],
+        system: int = 0,
     ) -> None:
+        """`system` tells the calls of a sweep's variants apart."""
+        self._system = system
         self._take, self._admit, self._control, self._on_idle = take, admit, control, on_idle
         self._claims: dict[object, Claim] = {}
         self._pid = os.getpid()
@@ -65,15 +68,14 @@ class Workers:
     def busy(self) -> bool:
         return bool(self._claims)
 
-    def start(self, count: int) -> None:
-        self._started = 0
-        self.grow(count)
+    def add(self, count: int) -> None:
+        for _ in range(count):
+            self._spawn(object(), None, None)
 
     def grow(self, count: int) -> None:
         """Add threads until `count` have been started."""
-        while self._started < count:
-            self._started += 1
-            self._spawn(object(), None, None)
+        self.add(count - self._started)
+        self._started = max(count, self._started)
 
     def _spawn(self, seat: object, work: Work | None, error: Exception | None) -> None:
         claim = self._claims[seat] = []
@@ -140,7 +142,7 @@ class Workers:
         result: Any = None
         error = None
         deadline = monotonic() + call.timeout_s
-        if slot and not slot.post(_key(work[0], call), deadline):
+        if slot and not slot.post(_key(self._system, work[0], call), deadline):
             return None, CallTimeout(call.timeout_s)
         claim.append((work, call.timeout_s, deadline))
         try:

@@ -12,8 +12,6 @@ from oloproof_projections.run.state import RunState
 if TYPE_CHECKING:
     from oloproof_projections.metrics.comparison import Comparison
 
-_LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
-
 
 class Changes(Struct, frozen=True):
     fixed: list[str]
@@ -21,15 +19,7 @@ class Changes(Struct, frozen=True):
 
 
 def lower_is_better(metric: str, rules: Sequence[Rule], run: RunState) -> bool:
-    """As the metric's comparison rules say, or else its run rules, or else its evaluator."""
-    own = [rule for rule in (*rules, *run.started.policy.rules) if rule.metric == metric]
-    for rule in own:
-        if rule.compares and (rule.direction or rule.kind != "equivalence"):
-            return rule.direction == "max"
-    if limits := [rule for rule in own if not rule.compares]:
-        return all(rule.max is not None for rule in limits)
-    evaluators = run.definitions.behind(run.definitions.metrics[metric])
-    return any(evaluator.type in _LOSSES for evaluator in evaluators)
+    return run.definitions.lower_is_better(metric, [*rules, *run.started.policy.rules])
 
 
 def changed_cases(comparison: "Comparison", falling: set[str]) -> dict[str, Changes]:

@@ -1,10 +1,12 @@
 """The JSON documents of a run and a comparison."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from oloproof.report.changes import Changes
-from oloproof.report.cost import Costs
 from oloproof.report.rows import Explanation
+from oloproof.store.costs import Costs
 from oloproof_events.results import Gate, Metric
 from oloproof_events.vocabulary import Completeness, RunStatus
 from oloproof_projections.run.model_calls import ModelCallCounts
@@ -31,6 +33,10 @@ class RunDocument(Struct, frozen=True, kw_only=True):
     project: str
     system: str
     system_version: str | None
+    name: str | None
+    params: dict[str, Any] | None
+    """None where content is not shown."""
+    part: bool
     cases: int
     events: int
     head: str

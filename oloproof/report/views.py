@@ -13,11 +13,11 @@ from msgspec import structs
 from oloproof.report import numbers
 from oloproof.report.changes import Changes, changed_cases, lower_is_better, with_counts_swapped
 from oloproof.report.conclusion import Conclusion, conclude, gravity, marked_stale, undecided
-from oloproof.report.cost import Costs, costs
 from oloproof.report.documents import ComparisonDocument, MissCount, RunDocument
 from oloproof.report.judges import what_judges_see
 from oloproof.report.rows import Explanation, MetricTable, RuleRow
 from oloproof.report.wording import Explainer, run_notes, staleness
+from oloproof.store.costs import Costs, costs
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Gate, Metric
 from oloproof_events.trust import Trust
@@ -259,6 +259,9 @@ class RunView(View):
             project=started.project,
             system=started.system.name,
             system_version=started.system.version,
+            name=started.name,
+            params=state.params if self.with_content else None,
+            part=started.part,
             cases=started.cases,
             events=state.length,
             head=state.head.hex(),

@@ -22,6 +22,9 @@ _STOP_CAUSES = {
     StopCause.killed: "Its process was killed",
     StopCause.misconfigured: "A mistake in its set-up stopped it",
     StopCause.fault: "An internal fault stopped it",
+    StopCause.failing: "Its first calls all failed in the same way, so it stopped",
+    StopCause.shared_loop: "The system shares an event loop between threads, so it stopped",
+    StopCause.beaten: "Another variant was clearly better, so it was dropped from the race",
 }
 
 
@@ -139,12 +142,17 @@ def staleness(changed: Sequence[str], *, with_content: bool) -> str:
     return f"STALE: {what} changed since this run, so these results are for the project as it was."
 
 
+def _can_resume(state: RunState) -> bool:
+    beaten = state.sealed and state.sealed.cause is StopCause.beaten
+    return state.started.system.was_called and not (beaten or state.started.part)
+
+
 def run_notes(state: RunState) -> list[str]:
     """What happened to the run, as opposed to what it found."""
     notes, short = [], short_id(state)
     if state.sealed and state.sealed.cause:
         owed = f", with {state.judgments_owed} judgment(s) owed" * (state.judgments_owed > 0)
-        rest = f" `oloproof resume {short}` runs the rest." * state.started.system.was_called
+        rest = f" `oloproof resume {short}` runs the rest." * _can_resume(state)
         notes.append(
             f"{_STOP_CAUSES[state.sealed.cause]} after {state.executed} of {state.units} "
             f"calls{owed}.{rest}"

@@ -44,16 +44,19 @@ class Items(list[Any]):
 
 def read_yaml(path: Path, megabytes: int = MAX_MEGABYTES) -> Any:
     """The file's one document, made of `YamlMapping`, `Items`, `Bare` and `str`."""
-    text = read_text(path, megabytes)
+    return parse_yaml(read_text(path, megabytes), path.name, megabytes)
+
+
+def parse_yaml(text: str, name: str, megabytes: int = MAX_MEGABYTES) -> Any:
     try:
-        return _Composer(text, path.name, megabytes).document()
+        return _Composer(text, name, megabytes).document()
     except yaml.MarkedYAMLError as error:
-        raise ConfigError(_syntax_message(error, text, path.name)) from None
+        raise ConfigError(_syntax_message(error, text, name)) from None
     except yaml.reader.ReaderError as error:
         character = chr(error.character) if isinstance(error.character, int) else error.character
         line = text.count("\n", 0, max(text.find(character), 0)) + 1
         raise ConfigError(
-            f"{path.name}:{line}: YAML does not allow the character {shown(character)}. Remove it."
+            f"{name}:{line}: YAML does not allow the character {shown(character)}. Remove it."
         ) from None
 
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from oloproof.calls import Failure
+from oloproof.store.costs import costs
 from oloproof_events.chain import BLOCK_BYTES, Block, Chain
 from oloproof_events.content import FreshContent, Piece, keep_value
 from oloproof_events.history import NO_HISTORY, History
@@ -29,6 +30,7 @@ from oloproof_events.storage.store import Store
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Category, RunStatus, StopCause, ValueKind
 from oloproof_projections.gate.release import decide_release
+from oloproof_projections.journal.sweeps import files_digest
 from oloproof_projections.run.cache_entries import cache_entries
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.state import RunState
@@ -80,10 +82,18 @@ def opened(started: RunStarted, *, imported: bool = False) -> RunOpened:
         cases=started.cases,
         imported=imported,
         rejudges=started.rejudges.run if started.rejudges else None,
+        name=started.name,
+        params=started.system.params,
+        variant=started.variant,
+        identity=started.system.identity if started.variant else None,
+        part=started.part,
+        aside=started.aside,
     )
 
 
 def closed(state: RunState) -> RunClosed:
+    variant, spent = state.started.variant, costs(state)
+    shown = variant.by if variant else state.definitions.headline(state.started.policy.rules)
     return RunClosed(
         run=state.run,
         head=state.head,
@@ -91,6 +101,10 @@ def closed(state: RunState) -> RunClosed:
         status=state.status,
         release_action=state.gate.release_action if state.gate else None,
         exit_code=state.gate.exit_code if state.gate else None,
+        headline=next((metric for metric in state.metrics if metric.metric == shown), None),
+        cost_usd=spent.usd,
+        cost_is_floor=spent.usd is not None and spent.is_floor,
+        files=files_digest(state) if variant else None,
     )
 
 

@@ -54,7 +54,7 @@ def attempt(
 def failed(error: BaseException, latency_ms: float, attempts: int = 1) -> Execution:
     status = CallStatus.TIMEOUT if isinstance(error, CallTimeout) else CallStatus.ERROR
     return Execution(
-        latency_ms=latency_ms, attempts=attempts, status=status, error=Failure.of(error)
+        latency_ms=latency_ms, attempts=attempts, status=status, error=Failure.traced(error)
     )
 
 

@@ -52,7 +52,9 @@ def _without_python(settings: SystemSettings, root: Path, network: Network) -> S
     return RecordedSystem(settings)
 
 
-def from_object(target: Any, root: Path, *, trusts_version: bool) -> System:
+def from_object(
+    target: Any, root: Path, *, trusts_version: bool, params: dict[str, Any] | None = None
+) -> System:
     """It was loaded before we could watch, so only the caller can vouch for what it read then.
 
     A mapping is a `system:` block, which needs no `name`.
@@ -60,8 +62,10 @@ def from_object(target: Any, root: Path, *, trusts_version: bool) -> System:
     if isinstance(target, Mapping):
         with within("system"):
             name = next((kind for kind in KINDS if kind in target), "system")
-            return from_settings(convert_settings({"name": name, **target}, SystemSettings), root)
+            block = convert_settings({"name": name, **target}, SystemSettings)
+            return from_settings(block.with_params(params or {}), root)
     settings = getattr(target, DECLARED, None) or SystemSettings(name=name_of(target))
+    settings = settings.with_params(params or {})
     system = (
         StagedSystem(settings, _instance(target), root, imported=True)
         if settings.rag

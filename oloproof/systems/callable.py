@@ -7,6 +7,8 @@ from inspect import isfunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from msgspec import json
+
 from oloproof.calls import Call, Steps
 from oloproof.capture.hooks import can_see_calls
 from oloproof.errors import ConfigError, TransientError
@@ -16,6 +18,7 @@ from oloproof.systems.artifacts import RETRIEVAL, checked_kind
 from oloproof.systems.attempts import attempt, failed
 from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.loading import loaded_code, matched_files, source_file, takes
+from oloproof.systems.params import Keywords, known_params
 from oloproof.systems.recorder import CaseRecorder, recording
 from oloproof.systems.settings import DECLARED, SystemSettings
 from oloproof_events.run import Stage
@@ -39,6 +42,7 @@ def system(
     name: str | None = None,
     version: str | None = None,
     config: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
     timeout_s: float | None = None,
     records: Iterable[str] | None = None,
     replay: str | Sequence[str] | None = None,
@@ -88,16 +92,32 @@ class PythonSystem(System):
             "version": self.version,
             "config": self.settings.config,
         }
-        if self.settings.params:
-            self.declaration["params"] = self.settings.params
+        declared = getattr(target, DECLARED, settings)
+        self.params = declared.params | settings.params
+        self._keywords: dict[Stage | None, Keywords] = {}
+        if self.params:
+            self.declaration["params"] = self.params
         if imported and not self.version:
             self.not_reusable = "no version declared"
 
+    def accept(self, stage: Stage | None, function: Any, arguments: int, words: str) -> bool:
+        """Whether the function can be called with so many arguments and the `params` it names."""
+        keywords = self._keywords[stage] = Keywords.of(function, arguments)
+        keywords.require(self.params, name_of(function), words)
+        self.known_params = known_params(self._keywords.values(), self.params)
+        return callable(function) and takes(function, arguments, keywords.among(self.params))
+
     def call(self, recorder: CaseRecorder, args: tuple[Any, ...]) -> Call:
         """A call of the function, or of the method for the recorder's stage."""
+        if self.params:  # a copy, since the function may change a list or a mapping in them
+            recorder.params = json.decode(json.encode(self.params))
         if self.elsewhere:
             return self.elsewhere(recorder, args)
         function = getattr(self._target, recorder.stage) if recorder.stage else self._target
+        if self.params:
+            function = partial(
+                function, **self._keywords[recorder.stage].among({**recorder.params})
+            )
         return Call(recording, (recorder, function, args), self.timeout_s)
 
     def invoke(
@@ -136,7 +156,7 @@ class CallableSystem(PythonSystem):
 
     def __init__(self, settings: SystemSettings, function: Any, root: Path, imported: bool) -> None:
         super().__init__(settings, function, root, imported)
-        if not callable(function) or not takes(function, 1):
+        if not self.accept(None, function, 1, "one argument, the case's input"):
             raise ConfigError(
                 f"{name_of(function)} must be callable with one argument, the case's input.",
                 "callable",

@@ -67,9 +67,9 @@ def source_file(thing: object) -> Path | None:
     return Path(file).absolute() if isinstance(file, str) and os.path.isfile(file) else None
 
 
-def takes(function: Callable[..., Any], arguments: int) -> bool:
+def takes(function: Callable[..., Any], arguments: int, keywords: Iterable[str] = ()) -> bool:
     try:
-        signature(function).bind(*[None] * arguments)
+        signature(function).bind(*[None] * arguments, **dict.fromkeys(keywords))
     except TypeError:
         return False
     except ValueError:

@@ -42,6 +42,7 @@ def rag_system(
     index_version: str | None = None,
     version: str | None = None,
     config: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
     citations_path: str = "citations",
     replay: str | Sequence[str] = "auto",
 ) -> Callable[[C], C]:
@@ -60,6 +61,7 @@ def rag_system(
             "name": name,
             "version": version,
             "config": config,
+            "params": params or {},
             "rag": rag,
             "replay": replay,
         }
@@ -96,7 +98,13 @@ class StagedSystem(PythonSystem):
             )
         needed = {"retrieve": 2, "generate": 2} | ({"count_tokens": 1} if rag.token_budget else {})
         for name, arguments in needed.items():
-            if not callable(method := getattr(target, name, None)) or not takes(method, arguments):
+            method = getattr(target, name, None)
+            stage = next((stage for stage in _STAGES if stage == name), None)
+            if not callable(method) or not (
+                self.accept(stage, method, arguments, "two arguments")
+                if stage
+                else takes(method, arguments)
+            ):
                 raise ConfigError(
                     f"{name_of(target)} needs a method {name} that takes {arguments} argument(s).",
                     "rag",

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from hashlib import sha256
 from time import perf_counter
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import ValidationError, convert, json, structs
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from oloproof.capture.tape import Tape, TapeMemory, TapeResult, TapeSetup
 
 _opening = threading.Lock()
+_NO_PARAMS: Mapping[str, Any] = MappingProxyType({})
 
 
 class ArtifactRef(NamedTuple):
@@ -53,6 +55,7 @@ class CaseRecorder(CallScope):
         "_tape",
         "artifacts",
         "memory",
+        "params",
         "queued_s",
         "replicate",
         "spent",
@@ -75,6 +78,8 @@ class CaseRecorder(CallScope):
         self._tape: Tape | None = None
         self._began: tuple[float, int] | None = None
         self.replicate = replicate
+        self.params: Mapping[str, Any] = _NO_PARAMS
+        """The system's `params`."""
         self.stage = stage
         self.queued_s = 0.0
         """Time spent on the way to another process, which is no part of the latency."""

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from oloproof.capture.replay import ReplayHosts
 from oloproof.errors import ConfigError
@@ -125,3 +125,9 @@ class SystemSettings(Section, frozen=True, kw_only=True):
         """The declaration of a system: what every kind has, and its `own`."""
         params = {"params": self.params} if self.params else {}
         return {"name": self.name, "version": self.version, "config": self.config, **params, **own}
+
+    def with_params(self, params: dict[str, Any]) -> "SystemSettings":
+        """These settings, with `params` laid over their own."""
+        changed = structs.replace(self, params=self.params | params)
+        vars(changed).update(vars(self))  # which fields were written out
+        return changed

@@ -4,7 +4,7 @@ import pytest
 
 from oloproof import current_case, evaluate, system
 from oloproof.errors import ConfigError
-from oloproof.report.cost import costs
+from oloproof.store.costs import costs
 from oloproof.store.project import ProjectStore
 from provider_mocks import Fault, Said, judge_server, probability_judge, rubric_judge, verdict
 

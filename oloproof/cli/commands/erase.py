@@ -28,7 +28,7 @@ def command(
 
     if not (runs or case or category):
         raise ConfigError("Say what to erase: a run, --case ID or --category NAME.")
-    with store_of(config) as store:
+    with store_of(config, any_latest=True) as store:
         erasing = Eraser(store, runs or (), case or (), category or ())
         if not erasing.counts:
             erasing.carry_out()

@@ -23,7 +23,7 @@ def command(
     """Write a run to a file that verifies and replays anywhere."""
     from oloproof.store import transfer
 
-    with store_of(config) as store:
+    with store_of(config, any_latest=True) as store:
         header = transfer.export(store.evidence(run), output, include or ())
     out().prose(f"Exported {header.run} to {output}: {header.length} events")
     out().line(f"Head: {header.head.hex()}")

@@ -32,7 +32,7 @@ def command(
     from oloproof_projections.run.cases import Cases, failed_units
 
     out().is_public = False  # this command is how one asks for content, in CI too
-    with store_of(config) as store:
+    with store_of(config, any_latest=True) as store:
         state = store.fold(run)
         cases = Cases(store, state)
         if as_json:

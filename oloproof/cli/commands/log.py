@@ -26,7 +26,7 @@ def command(
     from oloproof.report.terminal.events import event_line
     from oloproof_events.chain import Chain
 
-    with store_of(config) as store:
+    with store_of(config, any_latest=True) as store:
         chain = Chain(store.journal.resolve(run))
         while True:
             closed = store.journal.runs[chain.name].closed

@@ -32,7 +32,7 @@ def _opened(names: list[str], config: Path | None) -> Iterator[tuple["ProjectSto
 
     bundles = [Path(n) for n in names if _is_bundle(n)]
     if not bundles:
-        with store_of(config) as store:
+        with store_of(config, any_latest=True) as store:
             yield store, names
         return
     if len(bundles) < len(names):

@@ -1,14 +1,26 @@
 """`oloproof resume`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
 
 from oloproof.cli.output import Junit, Output, Summary
-from oloproof.cli.shell import AsJson, Config, RunName, err
+from oloproof.cli.running import (
+    Cluster,
+    NoBaseline,
+    Processes,
+    Push,
+    SharedCases,
+    carry_out,
+    carry_out_sweep,
+)
+from oloproof.cli.shell import AsJson, Config, RunName, err, store_of
 from oloproof.config.location import project_file
+from oloproof.errors import ConfigError
 
 if TYPE_CHECKING:
-    pass
-from oloproof.cli.running import Cluster, Processes, Push, carry_out
+    from oloproof.store.project import ProjectStore
+    from oloproof_events.journal import RunOpened
 
 
 def command(
@@ -17,35 +29,78 @@ def command(
     processes: Processes = None,
     cluster: Cluster = None,
     push: Push = False,
+    shared_cases: SharedCases = False,
+    no_baseline: NoBaseline = False,
     as_json: AsJson = False,
     summary: Summary = None,
     junit: Junit = None,
 ) -> int:
-    """Finish a stopped run, under its own policy, calling only what is still owed."""
+    """Finish a stopped run or sweep, under its own policy, calling only what is still owed."""
+    from oloproof.cli.comparing import Against
+    from oloproof.config.overrides import Overrides
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
     from oloproof.engine.request import RunRequest
     from oloproof.engine.resume import resumable
-    from oloproof.store.project import ProjectStore
 
     output, project = Output(as_json, summary, junit), read_project(project_file(config))
-    with ProjectStore.of(project.path.parent) as store:
-        parent = resumable(store, run)
-        policy, uses_cache = Policy(parent.started.policy), parent.started.uses_cache
-        if (
-            Policy.chosen(None, project.path.parent, compares=False).value.run_rules
-            != policy.value.rules
-        ):
+    with store_of(config, any_latest=True) as store:
+        opened = _stopped(store, run)
+        options: dict[str, Any] = {}
+        if opened.variant:
+            from oloproof.api import sweeping
+
+            if push or summary or junit:
+                raise ConfigError(
+                    "A sweep releases nothing, so it takes no --push, --summary or --junit."
+                )
+            stopped = sweeping.stopped_variants(store, opened.run)
+            options["sweep"] = sweeping.resumed_sweep(sweeping.project_variants(project), stopped)
+            parent = stopped[0]
+        else:
+            options["resumes"] = parent = resumable(store, opened.run)
+        started, written = parent.started, Policy.chosen(None, project.path.parent, compares=False)
+        if written.value.run_rules != started.policy.rules:
             err().prose(
                 "oloproof: The run keeps its own rules, which are not those now in release.yaml. "
                 "`oloproof gate` decides by the file."
             )
+        overrides = Overrides.of_run(parent)
+        if opened.variant:
+            overrides = overrides.without(options["sweep"].variants[0])
         request = RunRequest.of(
             project,
-            policy,
-            uses_cache=uses_cache,
-            resumes=parent,
+            Policy(started.policy),
+            overrides=overrides,
+            name=started.name,
+            uses_cache=started.uses_cache,
             processes=processes,
             cluster=cluster,
+            **options,
         )
-        return carry_out(request, store, project.value, output, push)
+        if opened.variant:
+            return carry_out_sweep(request, store, as_json)
+        # A run records only its run rules, so the comparison rules are those of the file.
+        rules = (*started.policy.rules, *written.value.comparison_rules)
+        whole = Policy(
+            structs.replace(started.policy, rules=rules, families=written.value.families)
+        )
+        against = (
+            None if push or no_baseline else Against.of(store, request.project, whole, shared_cases)
+        )
+        return carry_out(request, store, project, output, push=push, against=against)
+
+
+def _stopped(store: "ProjectStore", name: str) -> "RunOpened":
+    """`latest` passes over the parts that were run to find out what had gone wrong."""
+    from oloproof_projections.journal.fold import runs_back
+
+    journal = store.journal
+    opened = journal.runs[journal.resolve(name)].opened
+    if opened.part and runs_back(name) == 0:
+        earlier = (entry.opened for entry in reversed(journal.runs.values()))
+        return next(
+            (o for o in earlier if o.project == opened.project and not (o.part or o.rejudges)),
+            opened,
+        )
+    return opened

@@ -1,63 +1,57 @@
 """`oloproof runs`."""
 
-from typing import Annotated, Any
+from datetime import datetime
+from itertools import islice
+from typing import Annotated
 
 import typer
 
 from oloproof.cli.shell import AsJson, Config, out, root_of, store_of
+from oloproof_events.vocabulary import Action
 
 
 def command(
     config: Config = None,
     limit: Annotated[int, typer.Option(min=0, help="How many to list; 0 is all.")] = 20,
+    name: Annotated[
+        str | None, typer.Option(help="Those with this in their name, or their system's.")
+    ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Those with this parameter.")
+    ] = None,
+    gate: Annotated[
+        Action | None, typer.Option(case_sensitive=False, help="Those with this gate.")
+    ] = None,
+    sweep: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Those of this run's sweep, or of `latest`.")
+    ] = None,
+    since: Annotated[
+        datetime | None, typer.Option(metavar="DATE", help="Those started on or after this.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the runs, newest first."""
+    """List the runs, newest first, with what each was and scored."""
+    from oloproof.api.listing import RunFilter, listed_runs
+    from oloproof.cli.run_table import as_shown, show_runs
+    from oloproof.settings.assignments import read_assignments
     from oloproof.store.project import has_store
+    from oloproof_projections.journal.sweeps import resolve_sweep
 
-    entries = []
+    params, rows, stored = read_assignments(param or (), "--param"), [], 0
     if has_store(root_of(config)):
         with store_of(config) as store:
-            entries = list(reversed(store.journal.runs.values()))
-    rows: list[dict[str, Any]] = [
-        {
-            "run_id": entry.opened.run,
-            "started": entry.opened.at,
-            "project": entry.opened.project,
-            "system": entry.opened.system,
-            "system_version": entry.opened.version,
-            "cases": entry.opened.cases,
-            "imported": entry.opened.imported,
-            "rejudges": entry.opened.rejudges,
-            "status": entry.closed.status if entry.closed else "RUNNING",
-            "release_action": entry.closed and entry.closed.release_action,
-            "exit_code": entry.closed and entry.closed.exit_code,
-            "head": entry.closed and entry.closed.head.hex(),
-        }
-        for entry in entries[: limit or None]
-    ]
+            of_sweep = resolve_sweep(store.journal, sweep) if sweep else None
+            wanted = RunFilter(name=name, params=params, gate=gate, sweep=of_sweep, since=since)
+            rows = list(islice(listed_runs(store, wanted), limit + 1 if limit else None))
+            stored = len(store.journal.runs)
+    shown = rows[: limit or None]
     if as_json:
-        return out().json(rows)
+        return out().json(list(map(as_shown, shown)))
     if not rows:
-        return out().line("No run yet. Make one with `oloproof run`.")
-    out().table(
-        ["Run", "Started", "System", "Cases", "Status", "Gate"],
-        [
-            [
-                row["run_id"],
-                f"{row['started'].astimezone():%Y-%m-%d %H:%M}",
-                f"{row['system']} {row['system_version'] or ''}".strip()
-                + " (imported)" * row["imported"]
-                + (f" ({row['rejudges'][-8:]} judged again)" if row["rejudges"] else ""),
-                str(row["cases"]),
-                row["status"],
-                f"{row['release_action']} (exit {row['exit_code']})"
-                if row["release_action"]
-                else "",
-            ]
-            for row in rows
-        ],
-    )
-    if len(rows) < len(entries):
-        out().line(f"And {len(entries) - len(rows)} older; --limit 0 lists all.")
+        none = "No run yet. Make one with `oloproof run`."
+        return out().line(f"None of the {stored} run(s) fits." if stored else none)
+    show_runs(shown)
+    if len(shown) < len(rows):
+        more = f"{stored - len(shown)} older" if wanted == RunFilter() else "more"
+        out().line(f"And {more}; --limit 0 lists all.")
     return None

@@ -87,7 +87,7 @@ def _audits(
             signing.require_signer(audit.state, audit.signed_by, keys)
         yield audit
     else:
-        with store_of(config) as store:
+        with store_of(config, any_latest=True) as store:
             yield from verifying.verify_store(store)
 
 
@@ -125,7 +125,7 @@ def _validations(target: str | None, config: Path | None) -> list[str]:
             ensure_supervised()
         with project.locating():
             plan = Plan(structs.replace(project.value, evaluators=own), root)
-        with store_of(config) if has_store(root) else nullcontext() as store:
+        with store_of(config, any_latest=True) if has_store(root) else nullcontext() as store:
             return list(validations.project_validations(plan, root, store, partial=partial))
     except validations.BadValidationFile as error:
         raise VerificationError("validations", None, str(error)) from None

@@ -99,6 +99,7 @@ class _HostedCall:
 
     def run(self) -> CallResult:
         answer = CallResult()
+        self._system.params = self._ask.params
         try:
             result = _call(self._system.call(self._recorder, self._ask.args))
             if hasattr(result, "__await__"):
@@ -107,7 +108,7 @@ class _HostedCall:
                 result = wait_for(result, float("inf"), Control())
             answer.data = to_json(result)[0]
         except BaseException as error:
-            answer.failure = Failure.of(error)
+            answer.failure = Failure.traced(error)
             if isinstance(error, TransientError):
                 answer.retryable, answer.retry_after = error.retryable, error.retry_after
         for timer in self._timers:

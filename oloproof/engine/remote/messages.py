@@ -37,6 +37,8 @@ class CallRequest(Struct, frozen=True):
     stage: Stage | None
     args: tuple[Any, ...]
     replay: ReplayKit
+    params: dict[str, Any] = {}
+    """Those of the variant being called, since the variants of a sweep share the processes."""
 
 
 class CallResult(Struct, kw_only=True):

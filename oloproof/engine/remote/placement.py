@@ -15,7 +15,7 @@ from msgspec import json
 from oloproof.cache.dependencies import ACTS, Dependency, Kind
 from oloproof.cache.hooks import unheard
 from oloproof.cache.tracker import Tracker
-from oloproof.calls import Call, CallTimeout
+from oloproof.calls import TRACE, Call, CallTimeout
 from oloproof.capture import scope
 from oloproof.engine.remote.host import Host
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest, ReplayKit
@@ -118,9 +118,11 @@ class Placement:
             raise CallTimeout(self._timeout_s)
         if failure := answer.failure:
             namesake = type(failure.type, (TransientError,), {"outage": failure.outage})
-            raise namesake(
+            raised = namesake(
                 failure.message, retryable=answer.retryable, retry_after=answer.retry_after
             )
+            vars(raised)[TRACE] = failure.place, failure.traceback
+            raise raised
         return json.decode(answer.data)
 
     def _ask_with_recordings(
@@ -145,7 +147,9 @@ class Placement:
                 served=dict(setup.served.known),
                 memory=recorder.memory,
             )
-            reply = self._place.ask(CallRequest(recorder.replicate, recorder.stage, args, kit))
+            reply = self._place.ask(
+                CallRequest(recorder.replicate, recorder.stage, args, kit, {**recorder.params})
+            )
             setup.served.known |= reply[0].served
             self._routes_met |= routes
         return reply

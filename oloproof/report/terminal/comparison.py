@@ -4,7 +4,8 @@ from oloproof.report import numbers
 from oloproof.report.conclusion import gate_line
 from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.gate import explanation, show_blocks, show_slices, show_staleness
-from oloproof.report.views import ComparisonView
+from oloproof.report.terminal.run import headline, show_figures
+from oloproof.report.views import ComparisonView, RunView
 
 
 def _show_decisions(out: Terminal, view: ComparisonView) -> None:
@@ -42,3 +43,11 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
         out.prose(f"{name} declares no comparison rule, so the differences decide nothing.")
     show_staleness(out, view)
     out.line(gate_line(view.gate) if view.gate else "Nothing was decided: there is no policy.")
+
+
+def show_release(out: Terminal, run: RunView, view: ComparisonView) -> None:
+    """A run's own figures, and then the one gate that it has against the project's baseline."""
+    run = run.without_content() if out.is_public else run
+    out.line(headline(run.state))
+    show_figures(out, run, remarks=False)
+    show_comparison(out, view)

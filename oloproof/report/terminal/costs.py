@@ -1,7 +1,8 @@
 """What a run spent, for the terminal."""
 
-from oloproof.report.cost import COST_HEADER, Costs, cost_notes, cost_rows
+from oloproof.report.cost import COST_HEADER, cost_notes, cost_rows
 from oloproof.report.terminal import Terminal
+from oloproof.store.costs import Costs
 
 
 def show_costs(out: Terminal, spent: Costs, *, notes: bool = True) -> None:

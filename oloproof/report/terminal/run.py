@@ -23,14 +23,21 @@ def show_run(out: Terminal, view: RunView) -> None:
         show_decisions(out, view)
     else:
         show_staleness(out, view)
-        if state.sealed and state.status is not RunStatus.RUN_ERROR:
+        if state.started.part:
+            out.prose("It ran a part of the suite, and a part decides nothing.")
+        elif state.sealed and state.status is not RunStatus.RUN_ERROR:
             remedy = "Add one to release.yaml" if called else "Name one with --policy"
             out.prose(f"Nothing was decided: the policy has no rule for a run. {remedy}.")
+    show_figures(out, view)
+
+
+def show_figures(out: Terminal, view: RunView, *, remarks: bool = True) -> None:
+    state, called = view.state, view.state.started.system.was_called
     for table in view.tables:
         header = ["Metric", "Estimate", f"{view.confidence} interval", "Cases"]
         out.table(header, list(map(metric_cells, table.overall)))
         show_slices(out, view, table)
-    for remark in view.remarks:
+    for remark in view.remarks if remarks else ():
         out.prose(remark)
     show_costs(out, view.costs[0])
     if called:

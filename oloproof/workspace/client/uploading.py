@@ -8,6 +8,7 @@ from oloproof.workspace.protocol.gate import ProjectSettings, Ruling
 from oloproof.workspace.protocol.runs import Offer, Push, Upload
 from oloproof_events.journal import SampleDrawn
 from oloproof_events.vocabulary import Category
+from oloproof_projections.gate.release import refuse_part
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.redaction import redacted, redacted_header
 
@@ -53,6 +54,7 @@ def _upload(
 def push_run(
     connection: Connection, store: ProjectStore, run: str, include: Collection[Category]
 ) -> Ruling:
+    refuse_part(store.journal.runs[run].opened)
     project, evidence = store.journal.runs[run].opened.project, store.evidence(run)
     drawn = store.journal.of_type(SampleDrawn)
     corrected = tuple(sorted({s.criterion for s in drawn if s.corrects and s.run == run}))

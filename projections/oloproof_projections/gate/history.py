@@ -6,6 +6,7 @@ from oloproof_events.history import History
 from oloproof_events.policy import ReleasePolicy
 from oloproof_projections.gate.looks import earlier_looks
 from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.sweeps import variants_tried
 from oloproof_projections.run.state import RunState
 
 
@@ -14,7 +15,8 @@ def current_history(journal: Journal, state: RunState, *, looks: bool = True) ->
 
     A run that is stopping early needs no `looks` counted, since its method holds at any look.
     """
-    history = state.history
+    variants = max(state.history.variants, variants_tried(journal, state))
+    history = structs.replace(state.history, variants=variants)
     return structs.replace(history, looks=earlier_looks(journal, state)) if looks else history
 
 

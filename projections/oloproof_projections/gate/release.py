@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from oloproof_events.errors import within
+from oloproof_events.errors import ConfigError, within
 from oloproof_events.history import NO_HISTORY, History
+from oloproof_events.journal import RunOpened
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Metric
-from oloproof_events.run import CHECKS
+from oloproof_events.run import CHECKS, RunStarted
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Action, Reason, RunStatus, State
 from oloproof_projections.gate.decisions import Grounds, decide, gate
@@ -47,6 +48,14 @@ class Release(Struct, frozen=True, kw_only=True):
     history: History = NO_HISTORY
 
 
+def refuse_part(run: RunStarted | RunOpened) -> None:
+    if run.part:
+        raise ConfigError(
+            f"{run.run} ran only a part of its suite, so it cannot stand for a release. Make a "
+            "whole run with `oloproof run`."
+        )
+
+
 def decide_release(
     candidate: RunState,
     baseline: Baseline | None,
@@ -67,6 +76,10 @@ def decide_release(
     """
     from oloproof_projections.metrics.measuring import measure
 
+    if policy.rules or baseline:
+        refuse_part(candidate.started)
+    if baseline:
+        refuse_part(baseline.run.started)
     history = history or candidate.history
     written, policy = policy, after_selection(policy, history)
     comparison = None

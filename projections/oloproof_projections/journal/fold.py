@@ -11,6 +11,7 @@ from oloproof_events.content import Content
 from oloproof_events.errors import ConfigError, VerificationError
 from oloproof_events.event import refs
 from oloproof_events.journal import (
+    BaselineNamed,
     ComparisonRecorded,
     ContentErased,
     ContentWithheld,
@@ -25,6 +26,7 @@ from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Absences, Evidence
 
 E = TypeVar("E")
+BASELINE = "baseline"
 READER: EventReader[JournalEvent] = EventReader(JournalEvent)
 
 
@@ -39,6 +41,8 @@ class RunEntry(Struct):
     closed: RunClosed | None = None
     withheld: tuple[Category, ...] = ()
     signatures: tuple[Signature, ...] = ()
+    against_baseline: ComparisonRecorded | None = None
+    """Its latest comparison with the project's baseline."""
 
 
 class Journal:
@@ -49,12 +53,18 @@ class Journal:
         self.store = store
         self.own_projects: Callable[[], Container[str] | None] = lambda: None
         """Whose runs `latest` counts, where several projects share the store. None is anyone's."""
+        self.latest_is_any = False
+        """Whether `latest` counts parts and variants too, as it does where runs are only read."""
+        self.share_cases: dict[tuple[str, str], bool] = {}
+        """What `sweeps` has found out about pairs of runs."""
         self._start_over()
         self._catch_up()
 
     def _start_over(self) -> None:
         self._runs: dict[str, RunEntry] = {}
         self._erasures: dict[str, list[Erasure]] = {}
+        self._sweeps: dict[str, list[RunEntry]] = {}
+        self._baselines: dict[str, BaselineNamed] = {}
         self._events: list[JournalEvent] = []
         self._content = Content()
         self._chain = Chain(self.store.journal_name)
@@ -64,6 +74,21 @@ class Journal:
     def runs(self) -> dict[str, RunEntry]:
         """Oldest first."""
         return self._catch_up()._runs
+
+    @property
+    def sweeps(self) -> dict[str, list[RunEntry]]:
+        """Each sweep's runs, in the order in which they came into the store."""
+        return dict(self._catch_up()._sweeps)
+
+    def baseline(self, project: str | None = None) -> BaselineNamed | None:
+        """What named the baseline of `project`, or else of the project that `latest` is of."""
+        named = [event for event in self._catch_up()._baselines.values() if event.run]
+        projects = [project] if project else self._own_projects()
+        return next((e for e in reversed(named) if projects is None or e.project in projects), None)
+
+    def baseline_run(self, project: str | None = None) -> str | None:
+        named = self.baseline(project)
+        return named.run.run if named and named.run else None
 
     @property
     def erasures(self) -> dict[str, list[Erasure]]:
@@ -113,6 +138,11 @@ class Journal:
                 self._runs[event.run].withheld = event.categories
             case RunSigned() if event.run in self._runs:
                 self._runs[event.run].signatures += (event.signature,)
+            case BaselineNamed():
+                self._baselines.pop(event.project, None)
+                self._baselines[event.project] = event
+            case ComparisonRecorded(named_baseline=True) if event.candidate.run in self._runs:
+                self._runs[event.candidate.run].against_baseline = event
             case ContentErased():
                 self._erasures.setdefault(event.stream, []).append(event.erasure)
                 if event.stream == self._chain.name:
@@ -125,11 +155,14 @@ class Journal:
         later: list[tuple[str, RunEntry]] = []
         while event.imported and self._runs:
             last = self._runs[next(reversed(self._runs))].opened
-            if last.at <= event.at and (later or last.imported):
+            passed_latest = any(entry.opened.is_ordinary for _, entry in later)
+            if last.at <= event.at and (passed_latest or last.imported):
                 break
             later.append(self._runs.popitem())
         self._runs[event.run] = RunEntry(event)
         self._runs.update(reversed(later))
+        if event.variant:
+            self._sweeps.setdefault(event.variant.sweep, []).append(self._runs[event.run])
 
     def _forget(self, erasure: Erasure) -> None:
         """Drop from memory what has been erased from the journal on disk."""
@@ -157,22 +190,21 @@ class Journal:
         return (event for event in self.events if isinstance(event, kind))
 
     def resolve(self, name: str) -> str:
-        """The id of the run that an id, a unique start or end of one, or `latest[~N]` names."""
+        """The id of the run that an id, a unique start or end of one, `latest[~N]` or `baseline`
+        names."""
         runs = self.runs
         if name in runs:
             return name
         if not runs:
             raise ConfigError(f"{self.store.path} holds no run yet. Make one with `oloproof run`.")
         if (back := runs_back(name)) is not None:
-            made = [run for run, entry in runs.items() if not entry.opened.rejudges]
-            shared = len({entry.opened.project for entry in runs.values()}) > 1
-            projects = self.own_projects() if shared else None
-            own = [run for run in made if projects is None or runs[run].opened.project in projects]
-            if back >= len(own):
-                others = f", and {len(made) - len(own)} of other projects" * (own != made)
-                held = f"{len(own)} run(s) of this project{others}"
-                raise ConfigError(f"There is no {name}: the store holds {held}.")
-            return own[-1 - back]
+            return self._latest(name, back)
+        if name == BASELINE:
+            if not (baseline := self.baseline_run()):
+                raise ConfigError(
+                    "The project has no baseline. Name one with `oloproof baseline set RUN`."
+                )
+            return baseline
         part = name.upper().removeprefix("RUN_")
         found = [run for run in runs if run[4:].startswith(part) or run.endswith(part)]
         if len(found) == 1 and part:
@@ -180,6 +212,27 @@ class Journal:
         if found:
             raise ConfigError(f"'{name}' fits {len(found)} runs. Give more of the id.")
         raise ConfigError(f"No run is called '{name}'. `oloproof runs` lists them.")
+
+    def _own_projects(self) -> Container[str] | None:
+        shared = len({entry.opened.project for entry in self.runs.values()}) > 1
+        return self.own_projects() if shared else None
+
+    def _latest(self, name: str, back: int) -> str:
+        made = [entry.opened for entry in self.runs.values() if not entry.opened.rejudges]
+        projects = self._own_projects()
+        own = [run for run in made if projects is None or run.project in projects]
+        counted = [run for run in own if self.latest_is_any or run.is_ordinary]
+        if back < len(counted):
+            return counted[-1 - back].run
+        held = f"{len(counted)} run(s) of this project"
+        if len(own) < len(made):
+            held += f", and {len(made) - len(own)} of other projects"
+        if len(counted) < len(own):
+            held += (
+                ". A part of a suite and a sweep's variant do not count here: make a whole run "
+                "with `oloproof run`"
+            )
+        raise ConfigError(f"There is no {name}: the store holds {held}.")
 
     def comparison(self, name: str) -> ComparisonRecorded | None:
         """The comparison whose id starts with `name`, with or without its `sha256:`."""

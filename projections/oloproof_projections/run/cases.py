@@ -36,6 +36,9 @@ _BAD_VERDICTS = (FAILED, UNREADABLE, UNJUDGED)
 class Error(Struct, frozen=True):
     type: str
     message: str
+    place: str | None = None
+    """The file and line in the user's own code that raised it, or that called what did."""
+    traceback: str | None = None
 
 
 class ExecutionView(Struct, frozen=True):

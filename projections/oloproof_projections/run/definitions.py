@@ -15,6 +15,7 @@ OWN_METRIC: dict[ValueKind, MetricType] = {
     ValueKind.score: "mean",
     ValueKind.ranking: "ranking",
 }
+_LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
 
 
 class Definitions:
@@ -32,6 +33,22 @@ class Definitions:
         if metric.type == "quantile":
             return None
         return self.behind(metric)[0].range if metric.type == "mean" else (0.0, 1.0)
+
+    def headline(self, rules: Sequence[Rule]) -> str | None:
+        """The one metric to show or rank by: that of the first rule, or else the first."""
+        names = [*(rule.metric for rule in rules), *self.metrics]
+        return next((name for name in names if name in self.metrics), None)
+
+    def lower_is_better(self, metric: str, rules: Sequence[Rule]) -> bool:
+        """As the metric's comparison rules say, or else its run rules, or else what it measures."""
+        own = [rule for rule in rules if rule.metric == metric]
+        for rule in own:
+            if rule.compares and (rule.direction or rule.kind != "equivalence"):
+                return rule.direction == "max"
+        if limits := [rule for rule in own if not rule.compares]:
+            return all(rule.max is not None for rule in limits)
+        info = self.metrics[metric]
+        return bool(info.source) or any(one.type in _LOSSES for one in self.behind(info))
 
     def problem(self, policy: ReleasePolicy) -> str | None:
         """What makes these definitions, as read from a log, impossible to measure or decide."""

@@ -89,6 +89,13 @@ class Verdicts:
         self.capped = 0
 
 
+def declared_params(declaration: Any) -> dict[str, Any]:
+    match declaration:
+        case {"system": {"params": dict(params)}}:
+            return params
+    return {}
+
+
 def stopping_order(ids: Sequence[str], seed: int) -> list[int]:
     """The seeded order of an early-stopping run. It does not depend on the dataset's order."""
     return sorted(range(len(ids)), key=lambda case: sha256(f"{seed}:{ids[case]}".encode()).digest())
@@ -121,6 +128,8 @@ class RunState:
         self.misses: list[tuple[int, str | None]] = []
         self.dependencies_at: list[int] = []
         self.dependency_states: set[bytes] = set()
+        self.file_states: set[bytes] = set()
+        """Of the files that the system used."""
         self.cache_entries: list[bytes] | None = [] if index else None
         """If asked for: the key and sequence number of each result that a later run may reuse."""
         self.has_artifacts = False
@@ -155,7 +164,12 @@ class RunState:
 
     @property
     def completeness(self) -> Completeness:
-        return Completeness.PARTIAL if self.partial else Completeness.COMPLETE
+        return Completeness.PARTIAL if self.partial or self.started.part else Completeness.COMPLETE
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The system's parameters; empty if they are withheld or erased."""
+        return declared_params(self.declaration)
 
     def fingerprint(self, case: int) -> bytes:
         return bytes(self.fingerprints[case * DIGEST_BYTES : (case + 1) * DIGEST_BYTES])
@@ -202,6 +216,8 @@ class RunState:
                 self.dependencies_at.append(self.length)
                 if event.state and event.reach != "judgment":
                     self.dependency_states.add(event.state)
+                if event.kind == "file" and event.state and event.reach != "judgment":
+                    self.file_states.add(event.state)
             case StageExecuted() if self._working:
                 self._unit(event)
                 self._count_stage(event.stage, hit=event.source is not None)

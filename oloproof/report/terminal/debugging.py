@@ -1,0 +1,100 @@
+"""What a part of a suite found, and the error that stopped a run, for the terminal."""
+
+from oloproof.engine.failures import shares_loop
+from oloproof.report import numbers
+from oloproof.report.cases import CaseSheet
+from oloproof.report.terminal import Terminal
+from oloproof.report.terminal.costs import show_costs
+from oloproof.report.text import one_line, shortened
+from oloproof.report.views import RunView
+from oloproof_events.vocabulary import StopCause
+from oloproof_projections.run.cases import Cases, Error, errored_units, failed_units
+from oloproof_projections.run.state import RunState
+
+_CASES_SHOWN, _ERRORS_READ = 50, 200
+_LOOP_REMEDY = (
+    "Calls run in several threads at once, and an event loop or an async client belongs to one. "
+    "Make the function `async def` and await the client, so that every call runs on one loop. Or "
+    "create the loop and the client inside each call."
+)
+
+
+def show_traceback(out: Terminal, error: Error) -> None:
+    for line in (error.traceback or "").splitlines():
+        out.line(f"    {line}")
+
+
+def _headline(error: Error) -> str:
+    place = f" (at {error.place})" if error.place else ""
+    return f"{error.type}: {shortened(error.message, 300)}{place}"
+
+
+def is_stopped_by_error(state: RunState) -> bool:
+    cause = state.sealed.cause if state.sealed else None
+    return cause in (StopCause.failing, StopCause.shared_loop) and bool(errored_units(state))
+
+
+def show_stop(out: Terminal, cases: Cases) -> bool:
+    """Whether an error of the system stopped the run. Errors are content, so CI gets none."""
+    if not is_stopped_by_error(cases.state):
+        return False
+    executions = (cases.unit(u).execution for u in errored_units(cases.state)[:_ERRORS_READ])
+    errors = [execution.error for execution in executions if execution and execution.error]
+    errors = [error for error in errors if shares_loop(error.message, error.traceback)] or errors
+    if errors and not out.is_public:
+        out.prose(f"Error: {_headline(errors[0])}")
+        show_traceback(out, errors[0])
+    if errors and shares_loop(errors[0].message, errors[0].traceback):
+        out.prose(_LOOP_REMEDY)
+    return True
+
+
+def _show_case(out: Terminal, sheet: CaseSheet, traced: set[str | None]) -> None:
+    case = sheet.case
+    error = case.execution.error if case.execution else None
+    outcome = "did not run" if not case.execution else "failed" if case.failed else "ok"
+    out.line(f"{sheet.title}: {outcome}")
+    if out.is_public or not case.execution:
+        return
+    out.line(f"  input: {one_line(case.scenario.input)}")
+    if error:
+        out.line(f"  {_headline(error)}")
+        if error.traceback not in traced:
+            traced.add(error.traceback)
+            show_traceback(out, error)
+        return
+    out.line(f"  output: {one_line(sheet.output, 1000)}")
+    if case.failed and "expected" in sheet.given:
+        out.line(f"  expected: {one_line(sheet.given['expected'])}")
+    for row in sheet.judgments:
+        out.line(f"  {row.words}")
+
+
+def show_part(out: Terminal, view: RunView, cases: Cases) -> None:
+    """Its cases, those that failed first, and no gate."""
+    state = cases.state
+    failed = [unit for unit in failed_units(state) if state.calls[unit]]
+    units = [*dict.fromkeys([*failed, *(unit for unit, ran in enumerate(state.calls) if ran)])]
+    traced: set[str | None] = set()
+    for unit in units[:_CASES_SHOWN]:
+        _show_case(out, CaseSheet.of_unit(cases, unit), traced)
+    if len(units) > _CASES_SHOWN:
+        out.line(f"And {len(units) - _CASES_SHOWN:,} more; `oloproof inspect` shows them.")
+    out.line()
+    for metric in view.overall:
+        out.prose(
+            f"{metric.metric}: {numbers.estimate(metric)} · {numbers.counts(metric, brief=True)}"
+        )
+    if state.partial:
+        for remark in view.remarks:
+            out.prose(remark)
+        if state.sealed and state.sealed.cause is StopCause.shared_loop:
+            out.prose(_LOOP_REMEDY)
+    show_costs(out, view.costs[0])
+    if reused := state.cache.execution_hits:
+        out.prose(f"{reused:,} result(s) are from the cache; --no-cache calls the system again.")
+    width = state.started.replicates
+    out.prose(
+        f"Run {state.run} is a part of the suite: {len({unit // width for unit in failed}):,} of "
+        f"its {len(state.ids):,} case(s) failed. A part decides nothing."
+    )
