@@ -30,6 +30,8 @@ class RunOpened(Event, frozen=True, kw_only=True):
     """It was made elsewhere, so the cache never reuses its work."""
     rejudges: RunId | None = None
     """It only judged this run's outputs again, so it is never `latest`."""
+    against: RunId | None = None
+    """The baseline, if it is a preference run."""
     name: str | None = None
     params: bytes | None = None
     """The keyed digest of the system's parameters."""
@@ -136,10 +138,16 @@ class LabelRecorded(Event, frozen=True, kw_only=True):
     case_id: str
     replicate: Count = 0
     by: str
-    passed: bool
+    passed: bool | None = None
     blind: bool
     """It was given in a sample, without the verdict in view. No other label measures anything."""
     note: Ref | None = None
+    grade: int | None = None
+    """In place of `passed`, where the criterion has a `Scale`."""
+
+    @property
+    def value(self) -> int:
+        return bool(self.passed) if self.grade is None else self.grade
 
 
 class LabelWithdrawn(Event, frozen=True, kw_only=True):

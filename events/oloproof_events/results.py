@@ -5,7 +5,7 @@ from typing import Literal
 from oloproof_events.vocabulary import Action, Exclusion, Method, Reason, Record, State
 
 MetricType = Literal[
-    "pass_rate", "mean", "quantile", "ranking", "every_replicate", "every_criterion"
+    "pass_rate", "mean", "quantile", "ranking", "every_replicate", "every_criterion", "preference"
 ]
 Unit = Literal["rate", "value", "count"]
 

@@ -12,7 +12,7 @@ from oloproof_events.history import MAX_VARIANTS, History
 from oloproof_events.model_calls import ModelCallStatus, ModelProtocol, TokenUsage
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Decision, Metric, MetricType
-from oloproof_events.trust import Trust
+from oloproof_events.trust import PREFERENCE, Scale, Trust
 from oloproof_events.vocabulary import (
     Action,
     CallStatus,
@@ -115,6 +115,12 @@ class EvaluatorInfo(Record, frozen=True, kw_only=True):
     """The versions that earlier releases gave this same evaluator. Their validations still hold."""
     reads: Annotated[tuple[str, ...], Meta(max_length=64)] = ()
     """The parts of a case that a judge was shown besides those that its type implies."""
+    scale: Scale | None = None
+    """Set for a judge whose score is a grade that people can give too."""
+
+    @property
+    def is_pairwise(self) -> bool:
+        return self.scale == PREFERENCE
 
     @property
     def versions(self) -> tuple[str, ...]:
@@ -221,6 +227,8 @@ class RunStarted(Event, frozen=True, kw_only=True):
     """It was imported from a file that may lack cases, and nothing said how many there are."""
     rejudges: Origin | None = None
     """Set when it called no system, and only judged this run's outputs under other evaluators."""
+    against: Origin | None = None
+    """Set for a preference run, which judged the outputs of `rejudges` against this baseline's."""
     name: str | None = None
     variant: Variant | None = None
     part: bool = False
@@ -354,6 +362,20 @@ class CaseExecuted(Event, frozen=True):
     """For a streamed reply: how much of the latency passed before the first piece of the output."""
 
 
+class BaselineAnswered(Event, frozen=True, kw_only=True):
+    """In a preference run, the answer that the candidate's is held against. It names the same
+    content as the baseline does, so that erasing either erases both."""
+
+    case: Count
+    replicate: Count = 0
+    output: Ref | None = None
+    artifacts: Ref | None = None
+    span_names: Ref | None = None
+
+
+Side = Literal[-1, 0, 1]
+
+
 class CaseJudged(Event, frozen=True):
     """Exactly one of `passed`, `score`, `ranked`, `excluded` and `error` is set."""
 
@@ -374,6 +396,9 @@ class CaseJudged(Event, frozen=True):
     models: tuple[ModelUse, ...] = ()
     key: bytes | None = None
     source: Source | None = None
+    orders: tuple[Side, Side] | None = None
+    """A pairwise judge's preference with the candidate shown first, and with it shown second.
+    None beside a score means that the two answers were the same, and it was not asked."""
 
 
 class StoppedEarly(Event, frozen=True):
@@ -448,6 +473,7 @@ RunEvent = (
     | DependencySeen
     | ModelCalled
     | Work
+    | BaselineAnswered
     | StoppedEarly
     | ScoresTallied
     | CacheMissed

@@ -95,6 +95,7 @@ class Exclusion(StrEnum):
     not_a_positive_case = auto()
     not_predicted_positive = auto()
     stopped_early = auto()
+    no_baseline = auto()
 
 
 class Method(StrEnum):

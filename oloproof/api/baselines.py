@@ -87,7 +87,7 @@ def judged_otherwise(candidate: RunState, baseline: RunState) -> list[EvaluatorI
     return [
         info
         for info in candidate.started.evaluators
-        if theirs.get(info.criterion, info.version) != info.version
+        if theirs.get(info.criterion, info.version) != info.version and not info.is_pairwise
     ]
 
 
@@ -108,7 +108,7 @@ def already_judged(
     pages = Pages(store, keep=1)
     for run, entry in reversed(store.journal.runs.items()):
         finished = entry.closed and entry.closed.status in _FINISHED
-        if finished and entry.opened.rejudges == baseline.run:
+        if finished and entry.opened.rejudges == baseline.run and not entry.opened.against:
             started = pages.event(run, 1)[0]
             assert isinstance(started, RunStarted)
             if {e.version for e in wanted} <= {e.version for e in started.evaluators}:
@@ -116,20 +116,20 @@ def already_judged(
     return None
 
 
-def can_judge_again(store: ProjectStore, candidate: RunState, baseline: RunState) -> bool:
-    """Whether the baseline's rows and outputs are all here."""
-    away = store.journal.evidence(baseline.run).absences
+def has_answers(store: ProjectStore, state: RunState) -> bool:
+    """Whether a run's rows and outputs are all here, to be judged again."""
+    away = store.journal.evidence(state.run).absences
     absent = {*away.withheld, *(c for erasure in away.erasures for c in erasure.categories)}
-    needed = _ANSWERS | _ARTIFACTS if baseline.has_artifacts else _ANSWERS
-    return (
-        bool(baseline.sealed)
-        and all(run.started.system.was_called for run in (candidate, baseline))
-        and baseline.started.key_id == store.key.id
-        and not absent & needed
-    )
+    needed = _ANSWERS | _ARTIFACTS if state.has_artifacts else _ANSWERS
+    made_here = state.started.system.was_called and state.started.key_id == store.key.id
+    return bool(state.sealed and made_here and not absent & needed)
 
 
-class _CaseRows:
+def can_judge_again(store: ProjectStore, candidate: RunState, baseline: RunState) -> bool:
+    return candidate.started.system.was_called and has_answers(store, baseline)
+
+
+class CaseRows:
     """A stored run's cases, which can be read again and again."""
 
     def __init__(self, store: ProjectStore, state: RunState) -> None:
@@ -170,7 +170,7 @@ def judge_again(
     versions = shared | {info.version for info in wanted}
     with project.locating() if project else nullcontext():
         plan = Plan(config, root)
-        described = plan.definitions(_CaseRows(store, baseline), store.key).evaluators
+        described = plan.definitions(CaseRows(store, baseline), store.key).evaluators
     kept = [
         (one, info)
         for one, info in zip(config.evaluators, described, strict=True)
@@ -196,7 +196,7 @@ def judge_again(
         project=started.project,
         root=root,
         settings=settings,
-        dataset=map(to_builtins, _CaseRows(store, baseline)),
+        dataset=map(to_builtins, CaseRows(store, baseline)),
         systems=[lambda: StoredSystem(started.system, declaration)],
         policy=Policy(),
         rejudges=baseline,

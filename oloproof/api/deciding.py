@@ -1,6 +1,7 @@
 """Deciding stored runs: `gate` and `compare`. Neither acts on evidence that fails its check."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec import json, structs
 
@@ -16,6 +17,11 @@ from oloproof_projections.audit import check_conclusions
 from oloproof_projections.gate.history import after_selection, current_history
 from oloproof_projections.gate.release import Baseline, Release, decide_release
 from oloproof_projections.journal.fold import runs_back
+from oloproof_projections.journal.preferences import (
+    preference_runs,
+    preference_trust,
+    stored_preferences,
+)
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
 
@@ -43,6 +49,16 @@ def _copies(store: ProjectStore, state: RunState) -> int:
     return copies
 
 
+def preferences(
+    store: ProjectStore, candidate: RunState, baseline: RunState
+) -> dict[str, RunState]:
+    """By criterion, the stored preference run that speaks for these two."""
+    if not any(info.is_pairwise for info in candidate.started.evaluators):
+        return {}
+    runs = preference_runs(store.journal, candidate.origin.run, baseline.origin.run)
+    return stored_preferences([checked(store, run) for run in runs], candidate, baseline)
+
+
 def _decide(
     store: ProjectStore,
     candidate: RunState,
@@ -52,6 +68,10 @@ def _decide(
 ) -> Release:
     trust = current_trust(store.journal, candidate)
     history = current_history(store.journal, candidate)
+    if baseline:
+        judged = preferences(store, candidate, baseline.run)
+        trust |= preference_trust(judged, partial(current_trust, store.journal))
+        baseline = structs.replace(baseline, preferences=judged)
     baseline = baseline and _despite_erasure(store, candidate, baseline, policy)
     with policy.locating():
         return decide_release(

@@ -90,6 +90,8 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
     for at, judge in enumerate(plan.evaluators):
         if not (judge.needs_validation or (isinstance(judge, CallingEvaluator) and judge.models)):
             continue
+        if at in plan.idle:
+            continue
         units = (len(suite) - skipped[at]) * settings.replicates
         old, version = before.get((judge.criterion, judge.type_name), (-1, None))
         stages = {s: spent for (e, s), spent in sample.spending.judges.items() if e == old}
@@ -106,7 +108,8 @@ def _basis(store: ProjectStore, project: str) -> str | None:
     """The newest finished run of the project; failing that, the newest that was stopped."""
     for statuses in ((RunStatus.DECIDED, RunStatus.DECIDED_EARLY), (RunStatus.CANCELLED,)):
         for run, entry in reversed(store.journal.runs.items()):
-            if entry.opened.project == project and entry.closed and entry.closed.status in statuses:
+            own = entry.opened.project == project and not entry.opened.against
+            if own and entry.closed and entry.closed.status in statuses:
                 return run
     return None
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack
 
 from msgspec import structs
 
-from oloproof.api import baselines, deciding, viewing
+from oloproof.api import deciding, preferring, viewing
 from oloproof.api.listeners import announce
 from oloproof.api.results import ComparisonEvaluationResult, ComparisonResult, EvaluationResult
 from oloproof.config.location import project_file
@@ -196,7 +196,7 @@ def _single(
         [state] = run(structs.replace(request, has_baseline=bool(against)), store, control)
         result = EvaluationResult(state, store.folder)
         if against and not state.partial:
-            again = partial(baselines.judge_again, store, control=control, given=request.settings)
+            again = partial(preferring.judge_stored, store, control=control, given=request.settings)
             view = viewing.release_view(
                 store,
                 state,
@@ -245,6 +245,17 @@ def _sweep_request(
 def _paired(request: RunRequest, control: Control) -> ComparisonEvaluationResult:
     with ProjectStore.of(request.root, create=True) as store:
         candidate, baseline = run(request, store, control)
+        if any(info.is_pairwise for info in candidate.started.evaluators):
+            control.reopen()
+            preferring.prefer(
+                store,
+                candidate,
+                baseline,
+                project_file(),
+                control,
+                given=request.settings,
+                uses_cache=request.uses_cache,
+            )
         view = ComparisonView(
             deciding.compare(store, candidate, Baseline(baseline), request.policy)
         )

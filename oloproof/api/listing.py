@@ -36,6 +36,7 @@ class ListedRun(Struct, frozen=True, kw_only=True):
     is_baseline: bool
     imported: bool
     rejudges: str | None
+    against: str | None
     status: RunStatus
     headline: Metric | None
     """The metric of its first rule, or the one that its sweep ranks by."""
@@ -103,6 +104,7 @@ def listed_run(
         is_baseline=store.journal.baseline_run(opened.project) == opened.run,
         imported=opened.imported,
         rejudges=opened.rejudges,
+        against=opened.against,
         status=end.status if end else RunStatus.RUNNING,
         headline=end.headline if end else None,
         release_action=action,

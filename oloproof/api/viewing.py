@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from oloproof.api import baselines, deciding, staleness
+from oloproof.api import baselines, deciding, preferring, staleness
 from oloproof.config.overrides import NO_OVERRIDES, Overrides
 from oloproof.config.policy import Policy
 from oloproof.errors import ConfigError
@@ -21,7 +21,8 @@ from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
 
 JudgeAgain = Callable[[RunState, RunState, list[EvaluatorInfo], Path], RunState | None]
-"""Given a candidate, a baseline and evaluators, a run of the baseline's outputs under those."""
+"""Given a candidate, a baseline and evaluators, a run of the baseline's outputs under those.
+Given pairwise judges, it is a preference run."""
 
 
 def run_view(
@@ -116,6 +117,8 @@ def _compared(
             judged = deciding.checked(store, run)
         elif judge_again and baselines.can_judge_again(store, ours, theirs):
             judged = judge_again(ours, theirs, wanted, file)
+    if judge_again and (pairwise := preferring.judges_owed(store, ours, against, policy)):
+        judge_again(ours, theirs, pairwise, file)
     against = structs.replace(against, run=judged or theirs)
     view = ComparisonView(
         deciding.compare(store, ours, against, policy, blocked_by, named_baseline=named)

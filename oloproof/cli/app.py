@@ -15,7 +15,7 @@ COMMANDS = {
     "Run and decide": ("run", "sweep", "gate", "compare", "baseline", "plan"),
     "Read": ("runs", "inspect", "report", "scores"),
     "The log": ("resume", "replay", "log", "verify", "export", "import", "rebuild", "erase", "key"),
-    "Judges": ("review", "labels", "evaluators"),
+    "Judges": ("prefer", "review", "labels", "evaluators"),
     "Workspace": (
         "login",
         "logout",

@@ -68,8 +68,11 @@ def judge_again(
     wanted: list[EvaluatorInfo],
     file: Path,
 ) -> RunState | None:
-    """The baseline under the candidate's evaluators. It asks before it calls a model."""
-    from oloproof.api import baselines
+    """The baseline under the candidate's evaluators, or the pairs under its pairwise judges.
+
+    It asks before it calls a model.
+    """
+    from oloproof.api import preferring
     from oloproof.cli.progress import ProgressDisplay
     from oloproof.cli.supervisor import ensure_supervised
 
@@ -82,7 +85,12 @@ def judge_again(
             f"The baseline had another version of {', '.join(judges)}. Judging its outputs again "
             f"takes up to {baseline.executed * len(judges):,} model calls."
         )
+        if wanted[0].is_pairwise:
+            question = (
+                f"Judging each pair in both orders, for {', '.join(judges)}, takes up to "
+                f"{preferring.most_calls(candidate, len(judges)):,} model calls."
+            )
         if not (sys.stdin.isatty() and typer.confirm(f"{question} Go on?", err=True)):
             raise ConfigError(f"{question} Add --yes to allow that.")
     with closing(ProgressDisplay(stream_events=False)) as progress:
-        return baselines.judge_again(store, candidate, baseline, wanted, file, progress)
+        return preferring.judge_stored(store, candidate, baseline, wanted, file, progress)

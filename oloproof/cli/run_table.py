@@ -22,7 +22,8 @@ def _system(row: ListedRun) -> str:
         "part": row.part,
         f"sweep {(row.sweep or '')[-8:]}": row.sweep,
         "imported": row.imported,
-        f"{(row.rejudges or '')[-8:]} judged again": row.rejudges,
+        f"{(row.rejudges or '')[-8:]} judged again": row.rejudges and not row.against,
+        f"{(row.rejudges or '')[-8:]} against {(row.against or '')[-8:]}": row.against,
     }
     said = ", ".join(words for words, applies in notes.items() if applies)
     return f"{row.system} {row.system_version or ''}".strip() + f" ({said})" * bool(said)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import json
+from msgspec import json, structs
 
 from oloproof.config.project import (
     AnyMetric,
@@ -25,6 +25,7 @@ from oloproof_events.case import Case
 from oloproof_events.journal import VersionCarriedOver
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import EvaluatorInfo, MetricInfo
+from oloproof_events.trust import PREFERENCE
 from oloproof_events.vocabulary import ValueKind
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.artifacts import TRAJECTORY
@@ -77,7 +78,8 @@ def earlier_versions(evaluator: Evaluator, key: ProjectKey, journal: Journal | N
 class Plan:
     """The evaluators and slices of a run, ready for use. Its errors name fields of the settings."""
 
-    def __init__(self, settings: SuiteSettings, root: Path) -> None:
+    def __init__(self, settings: SuiteSettings, root: Path, *, paired: bool = False) -> None:
+        """With `paired`, it is of a preference run, which has a baseline's answers too."""
         self.settings = settings
         setup = Setup(root, settings.predictive)
         self.evaluators: list[Evaluator] = []
@@ -86,6 +88,12 @@ class Plan:
                 evaluator = load_plug_in(evaluator, ("evaluators", index))
             with within("evaluators", index):
                 self.evaluators.append(evaluator.resolved(setup))
+        self.idle = {
+            index
+            for index, evaluator in enumerate(self.evaluators)
+            if evaluator.grading == PREFERENCE and not paired
+        }
+        """The pairwise judges of an ordinary run, which records them and never calls them."""
         paths = (path for evaluator in self.evaluators for path in evaluator.expected_paths)
         self._expected_paths = tuple(dict.fromkeys(paths))
         refuse_repeats([e.criterion for e in self.evaluators], "used as a criterion", "evaluators")
@@ -156,6 +164,8 @@ class Plan:
         kinds = {evaluator.criterion: evaluator.kind for evaluator in evaluators}
         replaced = {m.criterion for m in self.settings.metrics if isinstance(m, RankingMetric)}
         metrics = [own_metric(e) for e in evaluators if e.criterion not in replaced]
+        idle = {evaluators[index].criterion for index in self.idle}
+        metrics = [structs.replace(m, type="preference") if m.id in idle else m for m in metrics]
         for index, entry in enumerate(self.settings.metrics):
             with within("metrics", index):
                 if any(metric.id == entry.id for metric in metrics):
@@ -193,6 +203,7 @@ def _described(
         revision=evaluator.REVISION,
         earlier=tuple(earlier_versions(evaluator, key, journal)),
         reads=evaluator.also_shown,
+        scale=evaluator.grading,
     )
 
 

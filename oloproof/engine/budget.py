@@ -48,7 +48,9 @@ class Meter:
         self._budget, self._control = budget, control
         self._prices = prices.listed
         self._lock = threading.Lock()
-        self._calls, self._tokens, self._usd = control.board.spent if control.board else (0, 0, 0.0)
+        self._calls, self._tokens, self._usd = (
+            control.board.spent if control.board else control.spent
+        )
         self._uncounted: str | None = None
         self._unpriced: str | None = None
         self.counts_calls = bool(budget and budget.model_calls)
@@ -68,8 +70,9 @@ class Meter:
 
     def _share(self) -> None:
         """A process that replaces this one, if it freezes, gets no second budget."""
+        self._control.spent = self._calls, self._tokens, self._usd
         if board := self._control.board:
-            board.spent = self._calls, self._tokens, self._usd
+            board.spent = self._control.spent
 
     def _objection(self, budget: Budget) -> str | None:
         for name, spent, limit in (

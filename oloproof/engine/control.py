@@ -47,7 +47,15 @@ class Control:
         """Those of them that take no more cases."""
         self.ended = False
         """The run takes no more results."""
+        self.spent = 0, 0, 0.0
+        """The calls, tokens and dollars so far, which count against a further run's budget too."""
         self._warned: set[str] = set()
+
+    def reopen(self) -> None:
+        """Make ready for a further run. What stopped the last one early also stops that."""
+        self.ended = False
+        if self.cause is StopCause.fault and not (self.error or self.signal):
+            self.cause, self.interrupted = None, False
 
     def stop(self, cause: StopCause, error: BaseException | None = None) -> None:
         """Start no more calls. Safe in a signal handler, and from any thread."""

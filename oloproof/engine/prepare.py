@@ -64,7 +64,7 @@ def prepare(
             _check_params(request, [tracked.system for tracked in systems])
             _keep_apart([tracked.system for tracked in systems], request, warn)
             _load_evaluators(request, trackers)
-            plan = Plan(request.settings, request.root)
+            plan = Plan(request.settings, request.root, paired=bool(request.against))
             prices = checked_prices(plan, warn)
             for tracked in () if request.rejudges else systems:
                 plan.check_system(tracked.system)

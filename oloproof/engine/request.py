@@ -61,6 +61,8 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     resumes: RunState | None = None
     rejudges: RunState | None = None
     """A run whose outputs are judged again, in place of calling a system."""
+    against: RunState | None = None
+    """Beside `rejudges`, a baseline whose outputs pairwise judges hold that run's against."""
     same_job: bool = False
     """What it resumes is an earlier lease of its own job, which nobody need have signed."""
     network: Network = LOCAL

@@ -40,6 +40,10 @@ def resumable(store: ProjectStore, name: str) -> RunState:
         raise ConfigError(
             f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."
         )
+    if state.started.against:
+        raise ConfigError(
+            f"{state.run} only judged pairs. `oloproof prefer` again judges the rest."
+        )
     if store.journal.runs[state.run].opened.imported or not state.started.system.was_called:
         raise ConfigError(f"{state.run} was made elsewhere. Resume it there, or run again here.")
     return state

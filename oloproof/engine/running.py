@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from oloproof.capture.scope import capturing
+from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.prepare import Prepared, TrackedSystem, prepare
@@ -46,7 +47,7 @@ _EVEN_LOOKS = 100
 
 def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunState]:
     """A sealed run for each system. An error that stops a run is raised once it is sealed."""
-    signer = None if request.rejudges else Signer.from_environment()
+    signer = None if request.rejudges and not request.against else Signer.from_environment()
     earlier = map(request.earlier, range(len(request.systems)))
     resumed = [ResumedWork(store, state) if state else None for state in earlier]
     if signer:
@@ -85,6 +86,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             evaluators=open_evaluators(prepared, services),
             judge_threads=services.threads_wanted,
             shared_verdicts=SharedVerdicts(store) if shares_verdicts else None,
+            baseline=BaselineAnswers(store, request.against) if request.against else None,
         )
         for tracked in prepared.systems:
             register_settings(tracked.system.declaration)

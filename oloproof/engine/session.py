@@ -12,6 +12,7 @@ from msgspec import Struct, json
 from oloproof.cache.dependencies import Kind, as_event
 from oloproof.cache.lookup import Cache
 from oloproof.cache.policy import Miss
+from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.failures import FailureWatch
@@ -64,6 +65,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     """Those that make calls."""
     judge_threads: Callable[[], int]
     shared_verdicts: SharedVerdicts | None
+    baseline: BaselineAnswers | None = None
 
 
 def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluator]:
@@ -71,7 +73,7 @@ def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluato
     return [
         OpenEvaluator(number, evaluator, info, evaluator.open(services))
         for number, (evaluator, info) in enumerate(described)
-        if isinstance(evaluator, CallingEvaluator)
+        if isinstance(evaluator, CallingEvaluator) and number not in prepared.plan.idle
     ]
 
 
@@ -117,6 +119,7 @@ class Session:
                 if not isinstance(evaluator, CallingEvaluator)
             ],
             callers=context.evaluators,
+            baseline=context.baseline,
             slices=SliceNumbers(plan.settings.slices, plan.dimensions, store.key),
             outbox=outbox,
             held=HeldVerdicts(),

@@ -92,6 +92,7 @@ def run_started(
         started = structs.replace(
             started,
             rejudges=_origin(original),
+            against=_origin(request.against),
             system=original.started.system,
             commit=original.started.commit,
             branch=original.started.branch,

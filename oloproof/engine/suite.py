@@ -79,11 +79,12 @@ class Suite:
         self._values = {new: self._values[old] for new, old in places if self._values}
 
     def _read(self, dataset: Dataset, key: ProjectKey, warn: Callable[[str], None]) -> None:
-        choosy = [
+        choosy: list[tuple[int, Callable[[Case], Exclusion | None]]] = [
             (at, evaluator.exclusion)
             for at, evaluator in enumerate(self._plan.evaluators)
             if type(evaluator).exclusion is not Evaluator.exclusion
         ]
+        choosy += [(index, lambda _: Exclusion.no_baseline) for index in sorted(self._plan.idle)]
         slicers = [(at, d.of_row) for at, d in enumerate(self._plan.dimensions) if d.of_row]
         check_row = self._plan.check_row
         groups: dict[str, int] = {}

@@ -12,6 +12,7 @@ from oloproof.cache.lookup import Cache, Hit
 from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, Use, reuse_of
 from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps
 from oloproof.datasets.spool import decode_case
+from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.failures import FailureWatch
 from oloproof.engine.held_verdicts import HeldVerdict, HeldVerdicts
@@ -33,6 +34,7 @@ from oloproof_events.content import FreshContent, Piece
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import (
     CHECKS,
+    BaselineAnswered,
     CaseExecuted,
     CaseJudged,
     EvaluatorInfo,
@@ -98,6 +100,8 @@ class TaskContext(Struct, kw_only=True):
     misses: list[Miss] = []
     misfits: list[tuple[int, str]] = []
     """For each verdict that failed for its shape: the evaluator's number, and the cause."""
+    baseline: BaselineAnswers | None = None
+    """Set in a preference run."""
 
 
 class CaseTask(Struct, gc=False):
@@ -165,6 +169,8 @@ class CaseTask(Struct, gc=False):
             )
             if reuse is Reuse.repeat:
                 case = self._repeat(stored, stored.event)
+                if case and context.baseline:
+                    case = self._paired(case, context.baseline)
                 if case and context.callers:
                     yield from self._consult(case, case)
                 return self._save(costly=False)
@@ -222,6 +228,27 @@ class CaseTask(Struct, gc=False):
             self.verdicts = context.cache.verdicts(hit, context.suite.fingerprint(self.case))
         event = self._reuse(hit, stored, slices=())
         return self._check(event, restored(event, hit.content))
+
+    def _paired(self, case: ExecutedCase, baseline: BaselineAnswers) -> ExecutedCase | None:
+        """The case with the baseline's answer. If there is none, its verdicts are added here."""
+        hit = baseline.of(self.context.suite.fingerprint(self.case), self.replicate)
+        if isinstance(hit, Verdict):
+            for caller in self.context.callers:
+                self._add_verdict(caller.number, caller.info, hit)
+            return None
+        answer = hit.event
+        assert isinstance(answer, CaseExecuted)
+        self.pieces += hit.pieces
+        self.events.append(
+            BaselineAnswered(
+                case=self.case,
+                replicate=self.replicate,
+                output=answer.output,
+                artifacts=answer.artifacts,
+                span_names=answer.span_names,
+            )
+        )
+        return structs.replace(case, baseline=restored(answer, hit.content))
 
     def _reuse_verdict(self, evaluator: int, hit: Hit | Miss | None) -> bool:
         if not (isinstance(hit, Hit) and isinstance(hit.event, CaseJudged)):

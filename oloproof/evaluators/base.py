@@ -19,7 +19,8 @@ from oloproof.settings.section import Section
 from oloproof.systems.base import Execution
 from oloproof.values.json import NotJson, shown, to_json
 from oloproof_events.case import Case
-from oloproof_events.run import ModelUse, OnError
+from oloproof_events.run import ModelUse, OnError, Side
+from oloproof_events.trust import Scale
 from oloproof_events.vocabulary import Exclusion, ValueKind
 
 _ROUNDING = 1e-6
@@ -33,6 +34,8 @@ class ExecutedCase(Struct, gc=False):
     execution: Execution
     output: Any
     expected: Any
+    baseline: Execution | None = None
+    """For a pairwise judge: the answer that this one is held against."""
 
     def artifacts(self, kind: str) -> list[Any]:
         """The payloads of one kind, in the order recorded. The version may be left off."""
@@ -61,6 +64,8 @@ class Verdict(Struct, frozen=True, kw_only=True, gc=False):
     misfit: bool = False
     """Whether it failed for its shape, which the explanation says how to allow for."""
     models: tuple[ModelUse, ...] = ()
+    orders: tuple[Side, Side] | None = None
+    """A pairwise judge's preference with the candidate shown first, and with it shown second."""
 
 
 PASSED, FAILED = Verdict(passed=True), Verdict(passed=False)
@@ -141,6 +146,11 @@ class Evaluator(
     @property
     def value_range(self) -> tuple[float, float] | None:
         """The bounds of a score, without which its mean has no interval."""
+        return (self.grading.low, self.grading.high) if self.grading else None
+
+    @property
+    def grading(self) -> Scale | None:
+        """The scale of a judge whose score is a grade that people can give too."""
         return None
 
     @property

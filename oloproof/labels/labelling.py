@@ -23,8 +23,8 @@ class Label(NamedTuple):
     criterion: str
     place: ExecutionKey
     by: str
-    passed: bool | None
-    """None is a skip, which is recorded only for the sake of its note."""
+    value: int | None
+    """True, False or a grade. None is a skip, which is recorded only for the sake of its note."""
     blind: bool
     note: str = ""
 
@@ -70,7 +70,10 @@ def draw_sample(
 def chosen_units(
     answers: Executions, state: RunState, evaluator: int, case_ids: Sequence[str], failures: bool
 ) -> list[int]:
-    """The named cases and, with `failures`, those that the evaluator failed or could not judge."""
+    """The named cases and, with `failures`, those that the evaluator failed or could not judge.
+
+    On a scale, a case in the lower half has failed.
+    """
     labellable, codes = set(frame(answers, state, evaluator)), state.verdicts[evaluator].codes
     units: list[int] = []
     for case_id in case_ids:
@@ -80,7 +83,12 @@ def chosen_units(
             raise ConfigError(f"The case '{case_id}' has no output for this criterion to label.")
         units += (unit for unit in replicates if unit in labellable)
     if failures:
-        units += sorted(unit for unit in labellable if codes[unit] in (FAILED, UNREADABLE))
+        scale, scores = state.started.evaluators[evaluator].scale, state.verdicts[evaluator].scores
+        units += sorted(
+            unit
+            for unit in labellable
+            if codes[unit] in (FAILED, UNREADABLE) or (scale and scores[unit] < scale.middle)
+        )
     return list(dict.fromkeys(units))
 
 
@@ -89,12 +97,12 @@ def unrecorded(journal: Journal, labels: Sequence[Label]) -> list[Label]:
     known = {name: Labels(journal, name) for name in {label.criterion for label in labels}}
 
     def is_new(label: Label) -> bool:
-        if label.passed is None:
+        if label.value is None:
             skips = known[label.criterion].skips.get(label.place, ())
             own = [skip for skip in skips if person(skip.by) == person(label.by)]
             return not own or journal.content.value(own[-1].note, label.note) != label.note
         old = known[label.criterion].latest(label.place, label.by, blind=label.blind)
-        if old is None or old.passed != label.passed:
+        if old is None or old.value != label.value:
             return True
         # A note that was erased does not come back with the sheet that it came from.
         note: str = journal.content.value(old.note, label.note) if old.note else ""
@@ -107,7 +115,7 @@ def record_labels(journal: Journal, labels: Iterable[Label]) -> None:
     """All or none. The caller has checked that each blind one is of a drawn unit."""
     pieces: list[Piece] = []
     events: list[LabelRecorded | CaseSkipped] = []
-    for criterion, (run, case_id, replicate), by, passed, blind, text in labels:
+    for criterion, (run, case_id, replicate), by, value, blind, text in labels:
         note = keep_value(Category.label_notes, text, pieces) if text else None
         about: dict[str, Any] = {
             "at": now(),
@@ -117,8 +125,9 @@ def record_labels(journal: Journal, labels: Iterable[Label]) -> None:
             "replicate": replicate,
             "by": checked_name(by),
         }
-        if passed is not None:
-            events.append(LabelRecorded(**about, passed=passed, blind=blind, note=note))
+        if value is not None:
+            about["passed" if isinstance(value, bool) else "grade"] = value
+            events.append(LabelRecorded(**about, blind=blind, note=note))
         elif note:
             events.append(CaseSkipped(**about, note=note))
     if events:

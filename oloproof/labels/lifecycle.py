@@ -12,6 +12,7 @@ from oloproof_projections.journal.evaluator_versions import Version
 from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.judges.agreement import JudgeAgreement
+from oloproof_projections.judges.later_labels import with_later_labels
 from oloproof_projections.judges.trust import clears_bars, doubt, trust_in
 
 
@@ -34,10 +35,10 @@ class Trial:
         _check_in_service(self._journal, version)
         if not version.info.judge:
             raise ConfigError(f"{version.name} is no model judge, so it needs no validation.")
-        if version.info.kind is not ValueKind.binary:
+        if version.info.kind is not ValueKind.binary and not version.info.scale:
             raise ConfigError(
                 f"{version.name} gives a score, and only pass/fail verdicts can be validated. Make "
-                "it pass/fail, or set `require_validated_evaluators: false`."
+                "it pass/fail or a rating_judge, or set `require_validated_evaluators: false`."
             )
         self.version, self.policy = version, policy
         self.labelled = JudgeAgreement(answers, version)
@@ -54,10 +55,13 @@ class Trial:
 
     @property
     def in_doubt(self) -> bool:
-        """Whether the validations on record still keep the judge from deciding its run."""
-        served = self.labelled.state.verdicts[self.labelled.evaluator].served_models
+        """Whether the validations on record, and the labels since, keep the judge from deciding."""
+        state, info = self.labelled.state, self.version.info
+        trust = with_later_labels(
+            self._journal, state, info, trust_in(self._journal, *info.versions)
+        )
         return bool(
-            doubt(trust_in(self._journal, *self.version.info.versions), served, self.policy)
+            doubt(trust, state.verdicts[self.labelled.evaluator].served_models, self.policy)
         )
 
     def validate(self, by: str, reason: str | None = None) -> None:

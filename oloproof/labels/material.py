@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.judges.reads import kind_read, parts_present
+from oloproof.evaluators.judges.reads import Artifacts, kind_read, parts_present
+from oloproof.labels.choices import candidate_is_first
 from oloproof_events.vocabulary import Category
 from oloproof_projections.journal.evaluator_versions import declared_settings
 from oloproof_projections.run.cases import Cases, shown_as
@@ -17,25 +18,37 @@ class Material(NamedTuple):
     unit: int
     input: Any
     expected: Any
-    output: Any
+    outputs: dict[str, Any]
+    """Under `output`; or, for a pair, under `output_A` and `output_B`, in its hidden order."""
     sources: dict[str, list[Any]]
     """The passages and citations that the system recorded, and what the judge's `reads` adds."""
 
 
+def _listed(reads: Iterable[str], metadata: Any, recorded: Artifacts) -> dict[str, list[Any]]:
+    return {name: [value] for name, value in parts_present([*reads], metadata, recorded).items()}
+
+
 def materials(cases: Cases, evaluator: int, units: Iterable[int]) -> Iterator[Material]:
-    """Of each unit whose output is neither withheld nor erased."""
-    reads = cases.state.started.evaluators[evaluator].reads
+    """Of each unit whose outputs are neither withheld nor erased."""
+    info = cases.state.started.evaluators[evaluator]
     for unit in units:
         case = cases.unit(unit)
-        if case.execution and Category.raw_outputs not in case.absent:
-            recorded = case.execution.artifacts
+        if not case.execution or Category.raw_outputs in case.absent:
+            continue
+        row, output, recorded = case.scenario, case.execution.output, case.execution.artifacts
+        if not info.is_pairwise:
             sources = {kind: recorded[kind] for kind in recorded if kind.split("/")[0] in _SOURCES}
-            beyond = [name for name in reads if kind_read(name) not in sources]
-            added = parts_present(beyond, case.scenario.metadata, recorded)
-            sources |= {name: [value] for name, value in added.items()}
-            yield Material(
-                unit, case.scenario.input, case.scenario.expected, case.execution.output, sources
-            )
+            beyond = (name for name in info.reads if kind_read(name) not in sources)
+            sources |= _listed(beyond, row.metadata, recorded)
+            yield Material(unit, row.input, row.expected, {"output": output}, sources)
+        elif baseline := cases.baseline_answer(unit):
+            pair = [(output, recorded), baseline]
+            pair = pair if candidate_is_first(cases.state, unit) else pair[::-1]
+            outputs, sources = {}, _listed(info.reads, row.metadata, {})
+            for letter, (answer, own) in zip("AB", pair, strict=True):
+                outputs[f"output_{letter}"] = answer
+                sources |= {f"{k}_{letter}": v for k, v in _listed(info.reads, None, own).items()}
+            yield Material(unit, row.input, row.expected, outputs, sources)
 
 
 def require_outputs(cases: Cases, evaluator: int, units: Iterable[int]) -> None:
@@ -48,6 +61,8 @@ def require_outputs(cases: Cases, evaluator: int, units: Iterable[int]) -> None:
 
 def _answers(settings: dict[str, Any]) -> str:
     """A question with several answers means nothing without them, and which of them pass."""
+    if levels := shown_as(dict[str, str], settings.get("scale"), {}):
+        return "".join(f"\n{level}: {meaning}" for level, meaning in levels.items())
     listed = shown_as(dict[str, str | None], settings.get("options") or settings.get("levels"), {})
     names, least = list(listed), settings.get("pass_at_least")
     passing = shown_as(list[str], settings.get("pass_options"), [])

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.datasets.cells import parse_boolean, parse_number
+from oloproof.datasets.cells import parse_number
 from oloproof.datasets.json_rows import read_json_rows
 from oloproof.datasets.tables import read_table, write_table
 from oloproof.errors import ConfigError
+from oloproof.labels.choices import ANSWER_COLUMNS, Choices
 from oloproof.labels.labelling import Label, checked_name
 from oloproof.labels.material import materials
 from oloproof.values.json import shown
@@ -19,14 +20,15 @@ from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.labels import ExecutionKey, Labels, person, place_of
 from oloproof_projections.journal.samples import labelled_evaluator
 from oloproof_projections.run.cases import Cases
-from oloproof_projections.run.state import FAILED, PASSED, RunState
+from oloproof_projections.run.state import RunState
 
 COLUMNS = (
     *("scenario_id", "input", "expected", "output", "passed", "labelled_by", "note", "run_id"),
     *("criterion", "purpose", "sample_seed", "sample_requested_size", "sample_index"),
     *("execution_id", "judge_passed"),
 )
-_REQUIRED = ("scenario_id", "passed", "run_id", "criterion", "purpose")
+_READ = (*COLUMNS, "rating", "better")
+_REQUIRED = ("scenario_id", "run_id", "criterion", "purpose")
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _CELL = 32_000
@@ -41,11 +43,11 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _CELL else f"{text[:_CELL]}… (cut: `oloproof inspect` shows all)"
 
 
-def _stored(answers: Executions, known: Labels, label: Label) -> list[tuple[bool | None, str]]:
+def _stored(answers: Executions, known: Labels, label: Label) -> list[tuple[int | None, str]]:
     """Each verdict and note that the store has for the label's case."""
     text = answers.journal.content.value
     return [
-        *((old.passed, text(old.note, "")) for old in known.given.get(label.place, ())),
+        *((old.value, text(old.note, "")) for old in known.given.get(label.place, ())),
         *((None, text(old.note, "")) for old in known.skips.get(label.place, ())),
     ]
 
@@ -72,7 +74,7 @@ def check_destination(answers: Executions, path: Path) -> None:
     try:
         labels = read_sheet(answers, path, by="anybody")
         known = {name: Labels(answers.journal, name) for name in {x.criterion for x in labels}}
-        spare = all((x.passed, x.note) in _stored(answers, known[x.criterion], x) for x in labels)
+        spare = all((x.value, x.note) in _stored(answers, known[x.criterion], x) for x in labels)
     except ConfigError:
         spare = False
     if not spare:
@@ -92,16 +94,20 @@ def write_sheet(
 ) -> int:
     """Blind if it is of a `sample`. Returns the number of rows: a unit with no output has none."""
     as_json, by_unit = path.suffix.lower() in _JSON_SUFFIXES, {}
+    choices = Choices(state, evaluator)
+    renamed = {
+        "output": ["output_A", "output_B"] if choices.is_pair else ["output"],
+        "passed": [choices.column],
+        "judge_passed": [f"judge_{choices.column}"],
+    }
+    columns = [name for column in COLUMNS for name in renamed.get(column, [column])]
     # In the log's order, so that each of its blocks is read once.
     for material in materials(Cases(answers.journal.store, state), evaluator, sorted(units)):
         _, case_id, replicate = place_of(state, material.unit)
-        verdict = {PASSED: True, FAILED: False}.get(state.verdicts[evaluator].codes[material.unit])
-        row: dict[str, object] = dict.fromkeys(COLUMNS)
+        verdict = None if sample else choices.verdict(material.unit)
+        row: dict[str, object] = dict.fromkeys(columns)
         row.update(
             scenario_id=case_id,
-            input=_cell(material.input),
-            expected=_cell(material.expected),
-            output=_cell(material.output),
             run_id=state.run,
             criterion=state.started.evaluators[evaluator].criterion,
             purpose="measurement" if sample else "review",
@@ -109,29 +115,31 @@ def write_sheet(
             sample_requested_size=sample and sample.size,
             sample_index=replicate,
             execution_id=answers.execution_id(state.run, material.unit),
-            judge_passed=None if sample else verdict,
         )
+        if verdict is not None:
+            said = choices.word(verdict, material.unit) if choices.is_pair else verdict
+            row[f"judge_{choices.column}"] = said
+        content = {"input": material.input, "expected": material.expected, **material.outputs}
         if material.sources:
-            row["sources"] = material.sources if as_json else _cell(material.sources)
-        if as_json:
-            row.update(input=material.input, expected=material.expected, output=material.output)
+            content["sources"] = material.sources
+        row.update(content if as_json else {name: _cell(v) for name, v in content.items()})
         by_unit[material.unit] = row
     rows = [by_unit[unit] for unit in units if unit in by_unit]
     if as_json:
         path.write_bytes(json.Encoder().encode_lines(rows))
     else:
-        write_table(path, [*COLUMNS, *["sources"] * any("sources" in row for row in rows)], rows)
+        write_table(path, [*columns, *["sources"] * any("sources" in row for row in rows)], rows)
     return len(rows)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     if path.suffix.lower() not in _JSON_SUFFIXES:
-        yield from read_table(path, COLUMNS, _REQUIRED, unescape=True)
+        yield from read_table(path, _READ, _REQUIRED, unescape=True)
         return
     for line, row in read_json_rows(path):
         if not isinstance(row, dict):
             raise ConfigError(f"{path.name}:{line}: this is {shown(row)}. Write one object a line.")
-        yield line, {c: "" if row[c] is None else str(row[c]) for c in COLUMNS if c in row}
+        yield line, {c: "" if row[c] is None else str(row[c]) for c in _READ if c in row}
 
 
 def read_sheet(answers: Executions, path: Path, by: str | None = None) -> list[Label]:
@@ -139,7 +147,7 @@ def read_sheet(answers: Executions, path: Path, by: str | None = None) -> list[L
     reading, labels, faults = _Reading(answers, by), [], []
     for line, row in _rows(path):
         try:
-            if row.get("passed", "").strip() or row.get("note", "").strip():
+            if any(row.get(name, "").strip() for name in (*ANSWER_COLUMNS, "note")):
                 labels.append(reading.label(line, row))
         except ValueError as error:
             faults.append(f"{path.name}:{line}: {error}")
@@ -167,6 +175,18 @@ def _whole(row: dict[str, str], name: str) -> int:
     return int(number)
 
 
+def _answer(row: dict[str, str], choices: Choices, unit: int) -> int | None:
+    name, wanted = choices.column, choices.wanted
+    if any(row.get(c, "").strip() for c in ANSWER_COLUMNS if c != name):
+        raise ValueError(f"this criterion takes {wanted}, in a column named {name}.")
+    try:
+        return choices.value(row[name], unit) if row.get(name, "").strip() else None
+    except ValueError:
+        raise ValueError(
+            f"{name} is {shown(row[name])}. Write {wanted}, or leave it empty."
+        ) from None
+
+
 class _Reading:
     """Holds rows to the runs and samples that they name."""
 
@@ -180,19 +200,13 @@ class _Reading:
         self._lines: dict[tuple[str, ExecutionKey, str], int] = {}
 
     def label(self, line: int, row: dict[str, str]) -> Label:
-        try:
-            passed = parse_boolean(row["passed"]) if row.get("passed", "").strip() else None
-        except ValueError:
-            raise ValueError(
-                f"passed is {shown(row['passed'])}. Write pass or fail, or leave it empty."
-            ) from None
         run, criterion = _needed(row, "run_id"), _needed(row, "criterion")
         if run not in self._answers.journal.runs:
             raise ValueError(
                 f"this store has no run {shown(run)}. Import the sheet where it was exported."
             )
         state = self._answers.state(run)
-        labelled_evaluator(state, criterion)
+        choices = Choices(state, labelled_evaluator(state, criterion))
         unit, purpose = self._unit(state, row), _needed(row, "purpose").lower()
         if purpose not in ("measurement", "review"):
             raise ValueError(f"purpose is {shown(purpose)}, but must be measurement or review.")
@@ -208,7 +222,8 @@ class _Reading:
                 )
             if (first := self._lines.setdefault((criterion, place, person(by)), line)) != line:
                 raise ValueError(f"line {first} has this person's label of the case. Keep one.")
-        return Label(criterion, place, checked_name(by), passed, blind, row.get("note", "").strip())
+        value = _answer(row, choices, unit)
+        return Label(criterion, place, checked_name(by), value, blind, row.get("note", "").strip())
 
     def _unit(self, state: RunState, row: dict[str, str]) -> int:
         answers, run = self._answers, state.run

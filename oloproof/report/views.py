@@ -14,7 +14,7 @@ from oloproof.report import numbers
 from oloproof.report.changes import Changes, changed_cases, lower_is_better, with_counts_swapped
 from oloproof.report.conclusion import Conclusion, conclude, gravity, marked_stale, undecided
 from oloproof.report.documents import ComparisonDocument, MissCount, RunDocument
-from oloproof.report.judges import what_judges_see
+from oloproof.report.judges import judge_notes, pair_notes
 from oloproof.report.rows import Explanation, MetricTable, RuleRow
 from oloproof.report.wording import Explainer, run_notes, staleness
 from oloproof.store.costs import Costs, costs
@@ -233,7 +233,7 @@ class RunView(View):
             trust=release.trust,
         )
         self.state = state
-        self.notes += what_judges_see(state) + history_notes(release.history, release.policy)
+        self.notes += judge_notes(state) + history_notes(release.history, release.policy)
         if self.gate and (left := len(self.policy.comparison_rules)):
             self.notes.append(
                 f"The policy has {left} more rule(s), which `oloproof compare` decides."
@@ -299,8 +299,8 @@ class ComparisonView(View):
             title=f"Comparison of {candidate.run} against {baseline.run}",
             runs=[candidate, baseline],
         )
-        self._explainer = Explainer(self.runs, release.trust, comparison.id)
         self.notes += history_notes(release.history, release.policy)
+        self._explainer = Explainer(self.runs, release.trust, comparison.id, comparison.preferences)
         if comparison.paired < max(len(candidate.ids), len(baseline.ids)):
             self.notes.append(
                 f"Only shared cases are compared: the candidate has {len(candidate.ids)} and the "
@@ -309,6 +309,9 @@ class ComparisonView(View):
             )
         if uncompared := numbers.some(comparison.uncompared):
             self.notes.append(f"Not measured alike by both runs, so not compared: {uncompared}")
+        for name, judged in comparison.preferences.items():
+            self.notes += pair_notes(judged, name)
+            self.notes.append(f"The verdicts of {name} on each pair are in {judged.run}.")
         self.changes = changed_cases(comparison, falling)
         self.advice = {
             row.rule.id: line

@@ -39,6 +39,8 @@ class Explainer(Struct, frozen=True):
     """The candidate first."""
     trust: Mapping[str, Trust]
     comparison_id: str | None = None
+    preferences: Mapping[str, RunState] = {}
+    """By criterion, the run that holds a pairwise judge's verdicts."""
 
     def of_rule(self, rule: Rule, decision: Decision, metric: Metric) -> Explanation:
         codes = decision.reasons
@@ -73,7 +75,9 @@ class Explainer(Struct, frozen=True):
             return MEANINGS[code].next_step()
         run = self.runs[0]
         if code is Reason.partial_run:
-            run = next((one for one in self.runs if one.partial), run)
+            run = next((r for r in (*self.runs, *self.preferences.values()) if r.partial), run)
+            if run.started.against:
+                return "Judge the other pairs by comparing the two runs again."
             if not run.started.system.was_called:
                 return "Finish it in its own tool, and import it again."
         decided = self.comparison_id[7:19] if compares and self.comparison_id else short_id(run)
@@ -96,10 +100,18 @@ class Explainer(Struct, frozen=True):
         return ""
 
     def _bias(self, rule: Rule) -> str:
-        bias = measured_bias(self.runs[0], rule.metric, self.trust)
+        run = self.preferences.get(rule.metric, self.runs[0])
+        bias = measured_bias(run, rule.metric, self.trust)
+        if bias.lean > 0:
+            return (
+                f" It leans {bias.lean * 100:.1f} points to the candidate, and "
+                f"{percent(bias.sensitivity)} of people's preference shows in its verdicts."
+            )
         if rule.compares:
             return f" Only {percent(bias.sensitivity)} of a true difference shows in its verdicts."
         size, way = (bias.lenient, "above") if rule.max is None else (bias.harsh, "below")
+        if run.definitions.metrics[rule.metric].type == "mean":
+            return f" The judge's mean rating is {size:.2f} {way} people's." if size else ""
         return f" The judge's pass rate is {size * 100:.1f} points {way} people's." if size else ""
 
     def _is_judged(self, name: str) -> bool:
@@ -153,6 +165,7 @@ def run_notes(state: RunState) -> list[str]:
     if state.sealed and state.sealed.cause:
         owed = f", with {state.judgments_owed} judgment(s) owed" * (state.judgments_owed > 0)
         rest = f" `oloproof resume {short}` runs the rest." * _can_resume(state)
+        rest = " `oloproof prefer` again judges the rest." if state.started.against else rest
         notes.append(
             f"{_STOP_CAUSES[state.sealed.cause]} after {state.executed} of {state.units} "
             f"calls{owed}.{rest}"

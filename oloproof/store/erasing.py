@@ -14,6 +14,7 @@ from oloproof_events.event import Event, refs
 from oloproof_events.journal import ContentErased, Erasure
 from oloproof_events.run import (
     CacheMissed,
+    CaseJudged,
     CaseListed,
     DependencyKind,
     DependencySeen,
@@ -76,6 +77,9 @@ class Eraser:
             self._choose(run)
         for unknown in sorted(self._cases - self._found):
             raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
+        for run, entry in store.journal.runs.items():
+            if entry.opened.against and run not in self._runs:
+                self._choose_pairs(run, {entry.opened.against, entry.opened.rejudges})
         for run in store.journal.runs if self._words else ():
             self._choose_names(run)
         for event in store.journal.events:
@@ -129,6 +133,24 @@ class Eraser:
                 if case in chosen:
                     for number in getattr(event, "slices", ()):
                         self._add(slices[number])
+
+    def _choose_pairs(self, run: str, compared: set[str | None]) -> None:
+        """A pairwise judge's reasons quote both answers, so they go with either run's, as does
+        the preference run's own copy of the row."""
+        if self._runs.isdisjoint(compared):
+            return
+        ids: list[str] = []
+        for _, events in self._blocks(run):
+            for event in events:
+                if isinstance(event, CaseListed):
+                    ids.append(event.id)
+                    case_id = event.id
+                elif isinstance(event, CaseJudged):
+                    case_id = ids[event.case]
+                else:
+                    continue
+                if not self._cases or case_id in self._cases:
+                    self._add(event)
 
     def _choose_names(self, run: str) -> None:
         """The name of a file that the system looked for may come from a case. Runs that reuse the

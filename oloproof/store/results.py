@@ -137,4 +137,5 @@ def judged(
         verdict.capped,
         verdict.models,
         key,
+        orders=verdict.orders,
     )

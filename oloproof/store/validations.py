@@ -65,13 +65,19 @@ class ValidationFile(Result, frozen=True, kw_only=True):
 
 def follows_from_counts(validation: Validation) -> bool:
     from oloproof_projections.audit import agree
-    from oloproof_projections.judges.validation import measured
+    from oloproof_projections.judges.validation import observations, validation_of
 
-    labels = [count.people_passed + count.people_failed for count in validation.counts]
-    total = sum(n * count.cases for n, count in zip(labels, validation.counts, strict=True))
-    if not all(labels) or total > MAX_LABELS:
+    sizes = [(c.people_passed + c.people_failed, c.cases) for c in validation.counts]
+    sizes += [(len(c.people), c.cases) for c in validation.grades]
+    if sum(max(labels, 1) * cases for labels, cases in sizes) > MAX_LABELS:
         return False
-    again = measured(validation.counts, validation.served_models)
+    scale = validation.scale
+    levels = range(scale.low, scale.high + 1) if scale and scale.width > 0 else ()
+    if not {grade for c in validation.grades for grade in (c.judge, *c.people)} <= {None, *levels}:
+        return False
+    if scale and (validation.counts or not levels):
+        return False
+    again = validation_of(observations(validation), scale, validation.served_models)
     return agree(to_builtins(again), to_builtins(validation))
 
 

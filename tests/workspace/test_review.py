@@ -138,7 +138,9 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
         cookie = {"name": "oloproof", "value": team.cookie(name, role), "url": team.served.url}
         context.add_cookies([cookie])
         page = context.new_page()
-        page.add_init_script("window.setTimeout = (act) => { window.poll = act; }")
+        page.add_init_script(
+            "window.setTimeout = (act, ms) => { if (ms < 1000) act(); else window.poll = act; }"
+        )
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("dialog", lambda dialog: problems.append(dialog.message))
@@ -185,20 +187,22 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
         assert ann.inner_text("#given") != first
         press(ann, "u")
         assert ann.inner_text("#given") == first
-        sees(ann, "0 of 18 done", "you had skipped this case")
+        sees(ann, "0 of 18 done", "you had answered Skip")
 
         for at in range(18):
             page = (ann, bob)[at % 2]
             if at == 17:
                 sees(ann, "Another reviewer has the last case")
                 assert reasons(desk.gate(3)) == ["evaluator_not_validated"]
-            shown[page] = press(page, right_key(shown[page]))
+                page.keyboard.press(right_key(shown[page]))
+                page.click("#confirm")
+            shown[page] = press(page, None if at == 17 else right_key(shown[page]))
         sees(bob, "The sample is closed", "18 of 18")
         ann.evaluate("poll()")
         sees(ann, "The sample is closed", "You answered 9")
         owner.reload()
         sees(owner, "9 by ann", "9 by bob", "Agreement", "100")
-    assert problems == []
+    assert [problem for problem in problems if "409" not in problem] == []
 
     ruling = desk.gate(0)
     assert ruling["decisions"][0]["state"] == "PASS"
@@ -460,5 +464,5 @@ def test_a_note_outlasts_a_failed_save_and_a_reload(desk, team):
         page.wait_for_selector("#undo:enabled")
         page.reload()
         page.click("#undo")
-        page.wait_for_selector("text=Undone")
+        page.wait_for_selector("#said:has-text('Undone')")
         assert page.input_value("#note") == "unsure of the day"

@@ -29,7 +29,7 @@ def command(
     ] = None,
     shared_cases: SharedCases = False,
     yes: Annotated[
-        bool, typer.Option("--yes", help="If a judge has changed, let it judge the baseline again.")
+        bool, typer.Option("--yes", help="Let a changed judge, or a pairwise one, make its calls.")
     ] = False,
     as_json: AsJson = False,
     summary: Summary = None,

@@ -32,6 +32,7 @@ def _version(store: "ProjectStore", name: str, run: str | None) -> "Version":
 
 
 def _described(answers: "Executions", version: "Version") -> dict[str, Any]:
+    from oloproof_projections.judges.later_labels import with_later_labels
     from oloproof_projections.judges.trust import covering, trust_in
 
     info = version.info
@@ -39,6 +40,7 @@ def _described(answers: "Executions", version: "Version") -> dict[str, Any]:
     status: str = trust.status
     if trust.validation:
         state = answers.state(version.runs[0])
+        trust = with_later_labels(answers.journal, state, info, trust)
         served = state.verdicts[state.definitions.index[info.criterion]].served_models
         status = status if covering(trust, served) else "RECALIBRATION_REQUIRED"
     elif not info.judge and trust.status is not TrustStatus.RETIRED:

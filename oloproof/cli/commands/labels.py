@@ -65,7 +65,7 @@ def export(
         out().prose(f"{len(units) - rows} more have had their output erased.")
     if done:
         out().prose(f"{done} of them have a label already; a row left empty keeps it.")
-    out().prose("Write pass or fail under `passed`, then:")
+    out().prose(f"Write {subject.choices.wanted} under `{subject.choices.column}`, then:")
     out().line(f"  oloproof labels import {quote(str(path))} --by NAME")
 
 
@@ -86,16 +86,17 @@ def import_(
         answers = Executions(store.journal)
         labels = read_sheet(answers, file, by)
         if not labels:
-            raise ConfigError(f"{file.name} has no label. Write pass or fail under `passed`.")
+            raise ConfigError(
+                f"{file.name} has no label. Fill in its column `passed`, `rating` or `better`."
+            )
         new = unrecorded(store.journal, labels)
         record_labels(store.journal, new)
-        answered, known = Counter(label.passed for label in new), len(labels) - len(new)
+        answered, known = Counter(label.value for label in new), len(labels) - len(new)
+        graded = any(type(label.value) is int for label in labels)
+        counts = "" if graded else f": {answered[True]} pass, {answered[False]} fail"
         notes = f" Kept {answered[None]} note(s) from rows with no label." * bool(answered[None])
         already = f" {known} more were in the store already." if known else ""
-        out().prose(
-            f"Imported {answered[True] + answered[False]} label(s): {answered[True]} pass, "
-            f"{answered[False]} fail.{notes}{already}"
-        )
+        out().prose(f"Imported {len(new) - answered[None]} label(s){counts}.{notes}{already}")
         for run, criterion in sorted({(x.place[0], x.criterion) for x in labels if x.blind}):
             given, state = Labels(store.journal, criterion), answers.state(run)
             if sample := given.correcting(run):

@@ -49,6 +49,7 @@ def command(
     """Send a run to the workspace, with only the content that `egress` lists."""
     from oloproof.workspace.protocol.gate import Ruling
     from oloproof.workspace.protocol.runs import Pair
+    from oloproof_projections.journal.preferences import preference_runs
 
     output, settings = Output(as_json, summary, junit), project_settings(config)
     egress = settings.egress if settings else ()
@@ -57,11 +58,12 @@ def command(
     with store_of(config) as store:
         pair = store.journal.comparison(target)
         runs = [pair.baseline.run, pair.candidate.run] if pair else [store.journal.resolve(target)]
+        judged = preference_runs(store.journal, runs[-1])
         if dry_run:
-            _preview(runs, egress, as_json)
+            _preview([*judged, *runs], egress, as_json)
             return 0
         with connect() as connection:
-            for run in runs:
+            for run in (*judged, *runs):
                 ruling = send(connection, store, run, egress)
             if pair:
                 ruling = connection.inside(

@@ -4,11 +4,11 @@ from oloproof.labels.lifecycle import Trial
 from oloproof.labels.needs import figure_rows, validation_advice
 from oloproof.report.terminal import Terminal
 from oloproof_events.trust import Validation
-from oloproof_projections.judges.validation import CONFIDENCE
+from oloproof_projections.judges.validation import CONFIDENCE, observations
 
 STILL_VALIDATED = (
-    "These labels do not clear the bars, but the earlier validation stands. If they show that the "
-    "judge is poor, `oloproof evaluators retire` stops it from deciding."
+    "These labels alone do not clear the bars. Together with those behind the judge's earlier "
+    "validation they do, so it stays validated."
 )
 
 
@@ -22,6 +22,11 @@ def show_trial(out: Terminal, trial: Trial) -> None:
             f"{labelled.left_out} more labelled case(s) do not count: this judge, as now served, "
             "has not judged the answer that was labelled."
         )
+    if labelled.skipped:
+        out.prose(
+            f"{len(labelled.skipped)} drawn case(s) were skipped or left blank. They count against "
+            "the judge until someone labels them."
+        )
     if validation:
         header = ["Against people", "Estimate", f"{CONFIDENCE:.0%} interval", "Bar"]
         out.table(header, figure_rows(validation, trial.policy))
@@ -34,7 +39,11 @@ def show_trial(out: Terminal, trial: Trial) -> None:
 def _counts(validation: Validation | None) -> str:
     if validation is None:
         return "no blind label is on a case that it judged."
-    missing = sum(count.cases for count in validation.counts if count.judge_passed is None)
+    cases = [(verdict, n) for (verdict, said), n in observations(validation).items() if said]
+    missing = sum(n for verdict, n in cases if verdict is None)
     kappa = "undefined" if validation.kappa is None else f"{validation.kappa:.2f}"
-    unjudged = f", {missing} of them with no verdict" if missing else ""
-    return f"{validation.cases} labelled case(s){unjudged}; kappa {kappa}."
+    return (
+        f"{sum(n for _, n in cases)} labelled case(s)"
+        + f", {missing} of them with no verdict" * bool(missing)
+        + ("." if validation.scale else f"; kappa {kappa}.")
+    )

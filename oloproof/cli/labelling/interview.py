@@ -26,9 +26,7 @@ from oloproof_projections.journal.samples import frame
 
 FIRST_DRAW, FURTHER_DRAW = 20, 10
 _LONGEST = 20_000
-_ANSWERS = {
-    key: word for word in ("pass", "fail", "skip", "undo", "quit") for key in (word, word[0])
-}
+_COMMANDS = {key: word for word in ("skip", "undo", "quit") for key in (word, word[0])}
 
 
 def _show(name: str, value: Any, indent: int = 0) -> None:
@@ -45,6 +43,10 @@ def _show(name: str, value: Any, indent: int = 0) -> None:
             out().prose(words, indent + 2 + min(len(line) - len(words), 20))
         else:
             out().line()
+
+
+def _lowered(title: str) -> str:
+    return title.lower() if title.isalpha() else title
 
 
 class Interview:
@@ -77,8 +79,8 @@ class Interview:
                     withdraw_label(subject.journal, criterion, place, self._by)
                 continue
             place = place_of(subject.state, material.unit)
-            passed = None if answer == "skip" else answer == "pass"
-            label = Label(criterion, place, self._by, passed, self._blind, note)
+            value = None if answer == "skip" else subject.choices.value(answer, material.unit)
+            label = Label(criterion, place, self._by, value, self._blind, note)
             record_labels(subject.journal, [label])
             answered.append(answer != "skip")
         out().line()
@@ -93,10 +95,13 @@ class Interview:
             _show("expected", material.expected)
         for kind, payloads in material.sources.items():
             _show(kind, payloads)
-        _show("output", material.output)
+        for name, output in material.outputs.items():
+            _show(name, output)
         if not self._blind:
             judgment = subject.cases.unit(material.unit).judgments.get(subject.info.criterion)
             out().prose(f"verdict: {verdict_words(judgment) if judgment else 'none'}")
+            if subject.choices.is_pair:
+                out().prose(f"The candidate is {subject.choices.word(1, material.unit)}.")
             _, case_id, replicate = place_of(subject.state, material.unit)
             for note in case_notes(subject.journal, subject.state.run):
                 if note[:3] == (case_id, replicate, subject.info.criterion):
@@ -104,12 +109,15 @@ class Interview:
 
     def _answer(self, *, can_undo: bool) -> tuple[str, str]:
         """The end of the input is a quit."""
-        keys = "p pass, f fail, s skip (a note may follow), " + "u undo, " * can_undo + "q quit"
+        choices = self._subject.choices.listed
+        answers = _COMMANDS | {key: c.word for c in choices for key in (c.word, c.key) if key}
+        named = [c.word if c.word == c.title else f"{c.key} {_lowered(c.title)}" for c in choices]
+        keys = ", ".join([*named, "s skip (a note may follow)", *["u undo"] * can_undo, "q quit"])
         while True:
             out().prose(f"{self._subject.info.criterion}? {keys}")
             typed = sys.stdin.readline() or "quit"
             word, _, note = typed.encode(errors="replace").decode().strip().partition(" ")
-            answer = _ANSWERS.get(word.lower())
+            answer = answers.get(word.lower())
             if answer and (can_undo or answer != "undo"):
                 return answer, note.strip()
 
@@ -142,7 +150,8 @@ def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
     """From an unvalidated judge to a decided gate."""
     state, trial = subject.state, subject.trial()
     check_conclusions(state)
-    subject.policy.check_rules(state.definitions.check_rule, compares=False)
+    if not state.started.against:
+        subject.policy.check_rules(state.definitions.check_rule, compares=False)
     if not (trial.cleared and trial.in_doubt):
         if units := frame(subject.answers, state, subject.evaluator):
             require_outputs(subject.cases, subject.evaluator, units)
@@ -162,7 +171,10 @@ def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
         out().prose("The judge is not validated. `oloproof review` again goes on from here.")
     else:
         out().prose(advice.STILL_VALIDATED)
-    if subject.policy.value.run_rules:
+    if state.started.against and state.started.rejudges:
+        out().line("To decide the comparison:")
+        out().line(f"  oloproof compare {state.started.rejudges.run} {state.started.against.run}")
+    elif subject.policy.value.run_rules:
         out().line()
         release = deciding.gate(store, state, subject.policy)
         show_run(out(), RunView(state, release))

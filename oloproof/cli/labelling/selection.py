@@ -7,6 +7,7 @@ from msgspec import Struct
 from oloproof.cli.labelling.options import deciding_policy
 from oloproof.cli.shell import out
 from oloproof.errors import ConfigError
+from oloproof.labels.choices import Choices
 from oloproof.labels.labelling import chosen_units, draw_sample
 from oloproof.labels.lifecycle import Trial
 from oloproof.labels.material import require_outputs
@@ -18,7 +19,7 @@ from oloproof_events.trust import TrustStatus
 from oloproof_projections.journal.evaluator_versions import find_version
 from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.labels import Labels
-from oloproof_projections.journal.samples import frame, labelled_evaluator
+from oloproof_projections.journal.samples import frame, labelled_evaluator, labelled_run
 from oloproof_projections.judges.trust import trust_in
 from oloproof_projections.run.cases import Cases
 
@@ -61,10 +62,14 @@ class LabelTarget:
         config: Path | None,
     ) -> None:
         self.journal, self.state = store.journal, store.fold(run)
+        if (labelled := labelled_run(self.journal, self.state, criterion)) != self.state.run:
+            paired = (e.criterion for e in self.state.started.evaluators if e.is_pairwise)
+            self.state, criterion = store.fold(labelled), criterion or next(paired)
         self.answers = Executions(store.journal, self.state)
         self.cases = Cases(store, self.state)
         self.evaluator = labelled_evaluator(self.state, criterion)
         self.info = self.state.started.evaluators[self.evaluator]
+        self.choices = Choices(self.state, self.evaluator)
         self.policy = deciding_policy(policy, config)
         self.plan = LabelPlan(self.answers, self.state, self.evaluator, self.policy.value)
 

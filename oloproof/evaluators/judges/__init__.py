@@ -2,7 +2,9 @@
 
 from oloproof.evaluators.judges.cascade import Cascade
 from oloproof.evaluators.judges.classifier import ModelClassifier
+from oloproof.evaluators.judges.pairwise import PairwiseJudge
 from oloproof.evaluators.judges.probability import Calibration, ProbabilityJudge
+from oloproof.evaluators.judges.rating import RatingJudge
 from oloproof.evaluators.judges.text import CitationSupportJudge, GroundednessJudge, RubricJudge
 
 __all__ = [
@@ -11,6 +13,8 @@ __all__ = [
     "CitationSupportJudge",
     "GroundednessJudge",
     "ModelClassifier",
+    "PairwiseJudge",
     "ProbabilityJudge",
+    "RatingJudge",
     "RubricJudge",
 ]

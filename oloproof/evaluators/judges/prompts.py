@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -49,12 +49,66 @@ REMINDER = """
 An earlier reply to this could not be read. Write exactly one JSON object, quote no other, and \
 put no text around it."""
 
-VERDICT_SCHEMA = {
-    "type": "object",
-    "properties": {"rationale": {"type": "string"}, "pass": {"type": "boolean"}},
-    "required": ["rationale", "pass"],
-    "additionalProperties": False,
-}
+RATING_TASK = (
+    "You are rating the output of an AI system. The system was given `input` and produced "
+    "`output`. `expected` is a reference answer, or null if there is none."
+)
+RATING = f"""{{task}}
+
+What to rate, and the scale. A whole number between two described levels is a level too:
+{{rubric}}
+
+{_DATA}
+
+{{material}}
+
+Where on the scale does the output lie? Reply with one JSON object and nothing else. It has two \
+keys: "rationale", your reason in a sentence or two, and then "rating", a whole number on \
+the scale."""
+
+PAIRWISE_TASK = (
+    "You are comparing two AI systems. Both were given `input`; one produced `A` and the other "
+    "`B`. `expected` is a reference answer, or null if there is none. Their order means nothing, "
+    "and neither is better merely for being longer."
+)
+PAIRWISE = f"""{{task}}
+
+What makes one better:
+{{rubric}}
+
+{_DATA}
+
+{{material}}
+
+Which is better? Reply with one JSON object and nothing else. It has two keys: "rationale", your \
+reason in a sentence or two, and then "better", which is "A", "B" or "tie"."""
+
+
+class ReplyForm(NamedTuple):
+    """The key of a reply that holds the verdict, and the values that it may have."""
+
+    key: str
+    values: tuple[Any, ...]
+    wanted: str
+    """The values, in words."""
+
+    def allows(self, value: Any) -> bool:
+        return type(value) is type(self.values[0]) and value in self.values
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        kind = {bool: "boolean", int: "integer", str: "string"}[type(self.values[0])]
+        verdict = {"type": kind} if kind == "boolean" else {"type": kind, "enum": list(self.values)}
+        return {
+            "type": "object",
+            "properties": {"rationale": {"type": "string"}, self.key: verdict},
+            "required": ["rationale", self.key],
+            "additionalProperties": False,
+        }
+
+
+PASS_FAIL = ReplyForm("pass", (True, False), "true or false")
+BETTER = ReplyForm("better", ("A", "B", "tie"), '"A", "B" or "tie"')
 
 PROBABILITY = f"""You are answering a question about the output of an AI system. The system was \
 given `input` and produced `output`. `expected` is a reference answer, or null if there is none.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from oloproof.evaluators.base import Unreadable
+from oloproof.evaluators.judges.prompts import PASS_FAIL, ReplyForm
 from oloproof.masking import without_credentials
 from oloproof.models.chat import Refused
 
@@ -15,7 +16,6 @@ _MAX_FALSE_STARTS = 200
 _OPENS_THOUGHT = re.compile(r"<think(?:ing)?>|\[THINK\]")
 _CLOSES_THOUGHT = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _OBJECT = re.compile(r'\{\s*"')
-_CLAIM = re.compile(r"""\bpass["']?\s*:\s*["']?(true|false)""", re.IGNORECASE)
 _APOLOGY = re.compile(
     r"\s*(sorry|i(.m| am) (sorry|unable|not able)|i apologi|i (can.?t|cannot|won.t|must decline))",
     re.IGNORECASE,
@@ -27,48 +27,56 @@ _Pairs = tuple[tuple[str, Any], ...]
 _decoder = json.JSONDecoder(strict=False, object_pairs_hook=tuple)
 
 
-def read_verdict(reply: str, material: str) -> tuple[bool, str | None]:
+def read_verdict(reply: str, material: str, form: ReplyForm = PASS_FAIL) -> tuple[Any, str | None]:
     """The verdict and its rationale. `material` is the text under test, as the judge saw it.
 
-    Fences and prose may surround the object. Only a top-level `pass` that is a JSON boolean
-    counts, and nothing else in the reply may say the opposite. Where the material itself holds
-    that verdict, the object must stand alone, or it might be a quotation.
+    Fences and prose may surround the object. Only the form's key counts, at the top level and with
+    one of its values, and nothing else in the reply may say otherwise. Where the material itself
+    holds that verdict, the object must stand alone, or it might be a quotation.
     """
     if len(reply) > MAX_CHARACTERS:
         raise Unreadable(f"is longer than the limit of {MAX_CHARACTERS:,} characters")
     text = reply.strip() if _is_wholly_json(reply) else _without_thought(reply, material).strip()
     objects, prose = _split(text)
-    verdicts = [dict(pairs) for pairs in objects if isinstance(dict(pairs).get("pass"), bool)]
+    verdicts = [dict(pairs) for pairs in objects if form.allows(dict(pairs).get(form.key))]
     if not verdicts:
         if _APOLOGY.match(text):
             raise Refused(f"the judge's reply is a refusal: {without_credentials(text)[:300]}")
         raise Unreadable(
-            'holds no JSON object whose "pass" is true or false' if text else "is empty"
+            f'holds no JSON object whose "{form.key}" is {form.wanted}' if text else "is empty"
         )
     verdict = verdicts[0]
-    word = str(verdict["pass"]).lower()
-    if {claim.lower() for claim in _CLAIM.findall(prose)} - {word} or any(
-        value is not verdict["pass"] for value in _passes(objects)
+    said = verdict[form.key]
+    word = str(said).lower()
+    if _claims(form, prose) - {word} or any(
+        value != said or not form.allows(value) for value in _values_of(form.key, objects)
     ):
         raise Unreadable("holds verdicts that contradict each other")
     if not _FENCE.fullmatch(prose):
-        if word in {claim.lower() for claim in _CLAIM.findall(_ESCAPES.sub("", material))}:
+        if word in _claims(form, _ESCAPES.sub("", material)):
             raise Unreadable("may only quote a verdict from the text under test")
         if _APOLOGY.match(text):
             raise Unreadable("declines, and then gives a verdict")
     rationale = verdict.get("rationale", verdict.get("reason"))
     if not isinstance(rationale, str):
-        return verdict["pass"], None
-    return verdict["pass"], rationale.encode(errors="backslashreplace").decode()
+        return said, None
+    return said, rationale.encode(errors="backslashreplace").decode()
 
 
-def _passes(objects: list[_Pairs]) -> Iterator[Any]:
-    """The value of every `pass` key, in any letter case and at any depth."""
+def _claims(form: ReplyForm, text: str) -> set[str]:
+    """The verdicts that a text states, well formed or not."""
+    words = "|".join(map(str, form.values))
+    claim = rf"""\b{form.key}["']?\s*:\s*["']?({words})(?![^\W_])"""
+    return {word.lower() for word in re.findall(claim, text, re.IGNORECASE)}
+
+
+def _values_of(name: str, objects: list[_Pairs]) -> Iterator[Any]:
+    """The value of every key of this name, in any letter case and at any depth."""
     pending: list[Any] = list(objects)
     while pending:
         value = pending.pop()
         if isinstance(value, tuple):
-            yield from (inner for key, inner in value if key.strip().lower() == "pass")
+            yield from (inner for key, inner in value if key.strip().lower() == name)
             pending += (inner for _, inner in value)
         elif isinstance(value, list):
             pending += value

@@ -29,13 +29,16 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
     max_tokens: Positive | None = None
 
     TASK: ClassVar[str]
+    PROMPT: ClassVar[str] = prompts.VERDICT
+    SUBJECT: ClassVar[str] = "what passes"
+    """What the rubric must say."""
     DEFAULT_RUBRIC: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         if self.rubric_text is not None and self.rubric_file is not None:
             raise ConfigError("give `rubric_text` or `rubric_file`, not both.", "rubric_file")
         if self.rubric_text is None and self.rubric_file is None and not self.DEFAULT_RUBRIC:
-            raise ConfigError("say what passes, in `rubric_text` or in a `rubric_file`.")
+            raise ConfigError(f"say {self.SUBJECT}, in `rubric_text` or in a `rubric_file`.")
 
     def resolved(self, setup: Setup) -> Self:
         """Line ends and outer blanks are dropped, so a checkout on Windows has the same judge."""
@@ -44,27 +47,36 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
             if self.rubric_file is not None:
                 rubric = read_text(setup.root / self.rubric_file, 1)
             if not rubric or rubric.isspace():
-                raise ConfigError("the rubric is blank. Say what an output must do to pass.")
+                raise ConfigError(f"the rubric is blank. Say {self.SUBJECT}.")
         rubric = rubric.replace("\r\n", "\n").strip()
         return structs.replace(super().resolved(setup), rubric_text=rubric, rubric_file=None)
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"prompt": [self.TASK, prompts.VERDICT, prompts.REMINDER]}
+        return super().identity() | {"prompt": [self.TASK, self.PROMPT, prompts.REMINDER]}
 
     @property
     def wording(self) -> str:
         return self.rubric_text or ""
 
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
-        """An unreadable reply gets one more try, with a reminder and a schema."""
+        passed, why = yield from self.consult(chat, self.shown(case), prompts.PASS_FAIL, tally)
+        return Verdict(passed=passed, explanation=why)
+
+    def consult(
+        self, chat: "Chat", shown: dict[str, Any], form: prompts.ReplyForm, tally: "Tally"
+    ) -> Steps[tuple[Any, Any]]:
+        """The model's verdict and its explanation.
+
+        An unreadable reply gets one more try, with a reminder and a schema.
+        """
         from oloproof.evaluators.judges.replies import read_verdict
         from oloproof.models.chat import Question
 
-        material = prompts.fenced(self.shown(case))
-        prompt = prompts.VERDICT.format(
-            task=self.TASK + self.parts_note, rubric=self.rubric_text, material=material
+        material = prompts.fenced(shown)
+        prompt = self.PROMPT.format(
+            task=self.TASK + self.parts_note, rubric=self.wording, material=material
         )
-        for reminder, schema in (("", None), (prompts.REMINDER, prompts.VERDICT_SCHEMA)):
+        for reminder, schema in (("", None), (prompts.REMINDER, form.schema)):
             question = Question(
                 prompt=without_credentials(prompt) + reminder,
                 temperature=self.temperature,
@@ -73,14 +85,14 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
             )
             answer = yield from chat.ask(question, tally)
             try:
-                passed, rationale = read_verdict(answer.text, material)
+                verdict, rationale = read_verdict(answer.text, material, form)
             except Unreadable as error:
                 said = without_credentials(answer.text)[:_KEPT_CHARACTERS]
                 fault = f"asked twice, the judge's reply {error}: {said}"
                 continue
             rationale = rationale and without_credentials(rationale)
             why = {"rationale": rationale, "sent": answer.sent} if answer.sent else rationale
-            return Verdict(passed=passed, explanation=why)
+            return verdict, why
         raise Unreadable(fault.removesuffix(": "))
 
 

@@ -31,7 +31,8 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
         out.prose(f"{row.subject}: {row.estimate} {row.interval} · {row.counts}")
     show_slices(out, view, differences)
     for name, changes in view.changes.items():
-        for verb, ids in (("Fixed", changes.fixed), ("Broken", changes.broken)):
+        verbs = ("Won", "Lost") if name in comparison.preferences else ("Fixed", "Broken")
+        for verb, ids in zip(verbs, (changes.fixed, changes.broken), strict=True):
             if ids:
                 out.prose(f"{verb} in {name} ({len(ids)}): {numbers.some(ids)}")
     for remark in view.remarks:

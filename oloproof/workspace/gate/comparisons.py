@@ -7,7 +7,7 @@ from msgspec import structs
 from oloproof.errors import ConfigError
 from oloproof.report.views import ComparisonView
 from oloproof.store.writer import now
-from oloproof.workspace.gate.findings import trust_of
+from oloproof.workspace.gate.findings import preferences_of, trust_of
 from oloproof.workspace.storage.workspace import Workspace, no_such_run
 from oloproof_events.policy import NO_POLICY
 from oloproof_events.workspace import ComparisonPushed
@@ -35,9 +35,9 @@ def _compared(space: Workspace, candidate: str, baseline: str, _basis: int) -> C
     trust = trust_of(space, ours, in_force)
     with space.reading() as ledger:
         history = current_history(ledger.journal, ours)
-    release = decide_release(
-        ours, Baseline(theirs, shared_cases=True), policy, trust, history=history
-    )
+    judged = preferences_of(space, ours, theirs, in_force)
+    against = Baseline(theirs, shared_cases=True, preferences=judged)
+    release = decide_release(ours, against, policy, trust, history=history)
     return ComparisonView(release, rules=in_force.policy.rules if in_force else ())
 
 

@@ -26,6 +26,12 @@ from oloproof_projections.gate.reservations import (
     with_reservations,
     with_slices_named,
 )
+from oloproof_projections.journal.preferences import (
+    preference_runs,
+    preference_trust,
+    stored_preferences,
+)
+from oloproof_projections.judges.later_labels import with_later_labels
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.metrics.measuring import measure
 from oloproof_projections.run.state import RunState
@@ -62,13 +68,35 @@ def trust_of(space: Workspace, state: RunState, in_force: PolicySet | None) -> d
         known = trust.get(evaluator.criterion, Trust())
         vouched = in_force.vouched_for(evaluator) if in_force else ()
         if vouched and known.status is TrustStatus.UNVALIDATED:
-            trust[evaluator.criterion] = structs.replace(
+            known = structs.replace(
                 known, status=TrustStatus.VALIDATED, validation=vouched[-1], earlier=vouched[:-1]
             )
+            with space.reading() as ledger:
+                policies = ledger.projects[state.started.project].policies
+                since = min(one.at for one in policies if one.vouched_for(evaluator) == vouched)
+                known = with_later_labels(ledger.journal, state, evaluator, known, since)
+            trust[evaluator.criterion] = known
     return trust
 
 
+def preferences_of(
+    space: Workspace, candidate: RunState, baseline: RunState, in_force: PolicySet | None
+) -> dict[str, RunState]:
+    """By criterion, the pushed preference run that speaks for the two, in order of arrival."""
+    pair = candidate.origin.run, baseline.origin.run
+    with space.reading() as ledger:
+        own = ledger.runs[candidate.run].project
+        fitting = set(preference_runs(ledger.journal, *pair))
+        pushed = [run for run, one in ledger.runs.items() if run in fitting and one.project is own]
+    runs = list(map(space.fold, pushed))
+    if in_force and in_force.require_runner:
+        runs = [run for run in runs if not signing_problem(space, run)]
+    return stored_preferences(runs, candidate, baseline)
+
+
 def check_baseline(space: Workspace, state: RunState, in_force: PolicySet) -> None:
+    if state.started.against:
+        raise ConfigError(f"{state.run} is a preference run, so it cannot be a baseline.")
     if state.partial:
         raise ConfigError(f"The baseline {state.run} did not finish.")
     if changes := pinned(space, in_force.like.run).changes(pinned(space, state.run)):
@@ -136,7 +164,13 @@ def examine(space: Workspace, state: RunState) -> Finding:
 
 def _admit(space: Workspace, state: RunState, in_force: PolicySet, finding: Finding) -> None:
     """Note whatever keeps the workspace from deciding any rule of this run."""
-    if source := state.started.rejudges:
+    if (source := state.started.rejudges) and state.started.against:
+        finding.notes.append(
+            f"This run only judged the outputs of {source.run} against those of "
+            f"{state.started.against.run}. The gate that reads it is that of {source.run}."
+        )
+        return
+    if source:
         finding.notes.append(
             f"This run called no system: it only judged the outputs of {source.run} again. It can "
             "be a baseline, and gets no gate of its own."
@@ -187,6 +221,9 @@ def _release(
                 pinned(space, in_force.like.run), in_force.policy, in_force.slice_keys
             )
             baseline = structs.replace(baseline, run=with_slices_named(baseline.run, keys))
+            judged = preferences_of(space, state, baseline.run, in_force)
+            baseline = structs.replace(baseline, preferences=judged)
+            trust |= preference_trust(judged, lambda run: trust_of(space, run, in_force))
             release = decide_release(
                 with_slices_named(state, keys), baseline, in_force.policy, trust, history=history
             )

@@ -3,7 +3,7 @@
 `ReviewProgress` and `Turn` reach reviewers, so they hold nothing that the judge said.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -13,7 +13,8 @@ from oloproof_events.vocabulary import Record
 from oloproof_events.workspace import CaseSkipped
 
 MAX_NOTE = 2000
-Choice = Literal["pass", "fail", "skip"]
+AnswerWord = Annotated[str, Meta(pattern=r"^(pass|fail|skip|a|b|tie|10|[0-9])$", max_length=4)]
+"""Besides `skip`, only those of the sample's criterion are taken."""
 Position = Annotated[int, Meta(ge=0, le=10**9)]
 
 
@@ -74,15 +75,18 @@ class ExhibitPart(Struct):
     """Each text, after its name if it has one."""
 
 
-class Exhibit(Struct):
+class Exhibit(Struct, omit_defaults=True):
     """A case as a reviewer is shown it."""
 
     question: str | None
     given: list[ExhibitPart]
     output: ExhibitPart
+    """Of a pair, answer A."""
     sources: list[ExhibitPart]
     absent: list[str]
     """What the judge may have read, and is withheld or erased."""
+    second: ExhibitPart | None = None
+    """Of a pair, answer B."""
 
 
 class Assignment(Struct, kw_only=True):
@@ -103,8 +107,10 @@ class Undo(Record, frozen=True):
 
 class LabelAnswer(Record, frozen=True):
     position: Position
-    choice: Choice
+    choice: AnswerWord
     note: Annotated[str, Meta(max_length=MAX_NOTE)] = ""
+    may_close: bool = True
+    """If False, an answer that would close the sample is refused with `would_close`."""
 
 
 class Turn(Struct, kw_only=True):
@@ -114,8 +120,6 @@ class Turn(Struct, kw_only=True):
     yours: int
     last: LabelAnswer | None
     """What undo would take back."""
-    is_ending: bool
-    """Every case that is left is in someone's hands."""
 
 
 class Reviewed(Struct):

@@ -1,6 +1,7 @@
 """A case's material as text for a reviewer. Nothing is cut, and no number is left to a browser,
 which would round a long one."""
 
+import re
 from typing import Any
 
 from msgspec import Struct, json
@@ -49,6 +50,12 @@ def _source(value: Any) -> list[tuple[str, str]]:
     ]
 
 
+def _title(name: str) -> str:
+    """Such as Context for context/v1, and Output A for output_A."""
+    words = re.sub(r"/v\d+", "", name).replace("_", " ")
+    return words[0].upper() + words[1:]
+
+
 def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit | None:
     """None if its input or output is withheld or erased, since it cannot then be judged."""
     cases, evaluator = Cases(store, state), state.definitions.index[criterion]
@@ -62,14 +69,18 @@ def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit
     if "trajectory" in state.started.evaluators[evaluator].reads:
         lacking["names of tools"] = Category.span_names in absent
     asked = question(state, evaluator)
+    first, *second = (
+        ExhibitPart(_title(name), _entries(output)) for name, output in material.outputs.items()
+    )
     return Exhibit(
         asked and _text(asked),
         given,
-        ExhibitPart("Output", _entries(material.output)),
+        first,
         [
-            ExhibitPart(kind.split("/")[0].capitalize(), _source(value))
+            ExhibitPart(_title(kind), _source(value))
             for kind, values in material.sources.items()
             for value in values
         ],
         [name for name, lacks in lacking.items() if lacks],
+        *second,
     )

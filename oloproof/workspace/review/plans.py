@@ -27,6 +27,7 @@ from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.samples import (
     drawn,
     labelled_evaluator,
+    labelled_run,
     reuses,
 )
 
@@ -116,7 +117,8 @@ class ReviewTarget:
         if not self._plan.needs:
             why = self._plan.obstacle or "no `min` or `max` rule reads this criterion"
             yield f"A sample of this run can validate the judge, but corrects nothing: {why}."
-        if not rulings.rule_on(self._space, self.state.run).finding.decided:
+        has_gate = not self.state.started.against
+        if has_gate and not rulings.rule_on(self._space, self.state.run).finding.decided:
             yield "As things stand the workspace cannot decide this run, whatever the labels say."
         if not self.reviews.has_content(self.summary):
             yield (
@@ -150,7 +152,12 @@ class ReviewTarget:
 @contextmanager
 def subject(space: Workspace, run: str, criterion: str) -> Iterator[ReviewTarget]:
     """Whatever it records is recorded whole, or not at all."""
-    space.fold(run)  # the slow part, before other writers have to wait
+    state = space.fold(run)  # the slow part, before other writers have to wait
+    with space.reading() as ledger:
+        labelled = labelled_run(ledger.journal, state, criterion or None)
+    if labelled != run and space.summary(labelled).project is space.summary(run).project:
+        paired = (info.criterion for info in state.started.evaluators if info.is_pairwise)
+        run, criterion = space.fold(labelled).run, criterion or next(paired)
     with space.writing():
         yield ReviewTarget(space, space.writer.journal, run, criterion)
 
@@ -159,7 +166,7 @@ def draw_sample(space: Workspace, by: str, run: str, draw: Draw) -> ReviewProgre
     with subject(space, run, draw.criterion) as target:
         target.open(by, draw)
     reviews = Reviews(space)
-    return reviews.progress(reviews.get(sample_id(run, target.info.criterion)))
+    return reviews.progress(reviews.get(sample_id(target.state.run, target.info.criterion)))
 
 
 def validate(space: Workspace, by: str, run: str, criterion: str) -> None:

@@ -2,6 +2,8 @@
 
 import time
 
+from oloproof.errors import ConfigError
+from oloproof.labels.choices import Choices
 from oloproof.labels.labelling import Label, record_labels, withdraw_label
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
@@ -10,7 +12,7 @@ from oloproof.workspace.errors import (
 )
 from oloproof.workspace.gate import rulings
 from oloproof.workspace.protocol import tickets
-from oloproof.workspace.protocol.review import Assignment, Choice, LabelAnswer, Turn
+from oloproof.workspace.protocol.review import Assignment, LabelAnswer, Turn
 from oloproof.workspace.review.exhibits import exhibit
 from oloproof.workspace.review.samples import Review, Reviews, ticket_secret
 from oloproof.workspace.storage import jobs_table
@@ -51,7 +53,7 @@ class Queue:
         self._space, self._sample, self._reviewer = space, sample, reviewer
         self._state = space.fold(Reviews(space).get(sample).sample.run)
 
-    def _own(self, cases: SampleCases, position: int) -> Choice | None:
+    def _own(self, cases: SampleCases, position: int) -> str | None:
         """The choice that they have made on a case of theirs."""
         reviewer, choice = cases.state_of(position)
         if reviewer != self._reviewer:
@@ -86,13 +88,12 @@ class Queue:
                 raise Conflict(message, "no_collector")
             cases = SampleCases(store, self._sample)
             position = None if review.closed else cases.hold(self._reviewer, HOLD_SECONDS)
-            answers, waiting = cases.answers_of(self._reviewer), cases.any_unheld()
+            answers = cases.answers_of(self._reviewer)
         return Turn(
             progress=reviews.progress(review),
             case=None if position is None else self._assignment(reviews, review, position),
             yours=len(answers),
             last=LabelAnswer(*answers[-1]) if answers and not review.closed else None,
-            is_ending=not waiting,
         )
 
     def answer(self, answer: LabelAnswer) -> None:
@@ -108,12 +109,17 @@ class Queue:
                 raise Conflict("You have answered that case already.", "not_yours")
             if note and not Reviews(space).takes_notes(review.summary):
                 raise Forbidden("This run's `egress` does not let the workspace keep notes.")
+            unit, criterion = review.sample.units[answer.position], review.sample.criterion
+            choices = Choices(self._state, self._state.definitions.index[criterion])
+            if answer.choice not in ("skip", *(choice.word for choice in choices.listed)):
+                raise ConfigError(f"'{criterion}' takes {choices.wanted.lower()}, or skip.")
+            if not answer.may_close and cases.unanswered() == 1:
+                raise Conflict("This answer would close the sample.", "would_close")
             cases.answer(answer.position, answer.choice)
-            place = place_of(self._state, review.sample.units[answer.position])
-            passed = None if answer.choice == "skip" else answer.choice == "pass"
-            label = Label(review.sample.criterion, place, self._reviewer, passed, True, note)
+            value = None if answer.choice == "skip" else choices.value(answer.choice, unit)
+            label = Label(criterion, place_of(self._state, unit), self._reviewer, value, True, note)
             record_labels(space.writer.journal, [label])
-            if cases.any_unanswered():
+            if cases.unanswered():
                 return
             _record_closing(store, review, self._reviewer)
         rulings.decide(space, self._reviewer, review.sample.run)

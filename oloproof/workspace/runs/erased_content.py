@@ -17,6 +17,7 @@ from oloproof_events.content import Content
 from oloproof_events.event import refs
 from oloproof_events.journal import Erasure
 from oloproof_events.run import (
+    BaselineAnswered,
     CacheMissed,
     CaseExecuted,
     CaseListed,
@@ -51,7 +52,9 @@ def by_case(evidence: Evidence) -> Iterator[tuple[Page, list[int | None]]]:
 def _marks(event: RunEvent) -> tuple[bytes, ...]:
     if isinstance(event, CaseListed):
         return id_mark(event.id), event.fingerprint
-    return (event.output.digest,) if isinstance(event, CaseExecuted) and event.output else ()
+    if isinstance(event, CaseExecuted | BaselineAnswered) and event.output:
+        return (event.output.digest,)
+    return ()
 
 
 def _erased_cases(store: Store, project: str, evidence: Evidence) -> dict[int, set[Category]]:

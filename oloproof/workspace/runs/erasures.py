@@ -29,8 +29,10 @@ def erase_run(space: Workspace, by: str, run: str, wanted: Collection[Category])
             outputs = _bar_content(space, project, [run], categories)
             store.record(ErasureOrdered(at=now(), by=by, run=run, categories=categories))
         reached = _carry_out(space, [run], (), categories)
-        reused = {other: _cases_reusing(space.evidence(other), outputs) for other in others}
-        if reusers := [other for other in others if reused[other]]:
+        # The eraser sees to a preference run, whose cases also hold another run's answers.
+        plain = [other for other in others if not space.summary(other).entry.opened.against]
+        reused = {other: _cases_reusing(space.evidence(other), outputs) for other in plain}
+        if reusers := [other for other in plain if reused[other]]:
             reached |= _carry_out(space, reusers, set[str]().union(*reused.values()), categories)
     rows = {listed.fingerprint for listed in _listed(space, [run])}
     holders = [other for other in others if _holds(space.evidence(other), rows, categories)]

@@ -206,7 +206,9 @@ class Ledger:
         attempts.append(summary)
         # A run that was only judged again is no news of its branch.
         branch = None if entry.opened.rejudges else event.branch
-        if entry.opened.rejudges:
+        if entry.opened.against:  # its candidate's comparison rules may now be decided
+            project.changed_at = self._seen
+        elif entry.opened.rejudges:
             project.rejudged[event.run] = entry.opened.rejudges
         lists = [project.runs, project.main if branch in MAIN_BRANCHES else project.others]
         if branch:

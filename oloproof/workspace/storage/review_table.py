@@ -2,7 +2,6 @@
 
 import time
 
-from oloproof.workspace.protocol.review import Choice
 from oloproof_events.storage.store import Store
 
 SCHEMA = """
@@ -40,13 +39,13 @@ class SampleCases:
             self._sample,
         )
 
-    def state_of(self, position: int) -> tuple[str | None, Choice | None]:
+    def state_of(self, position: int) -> tuple[str | None, str | None]:
         """Its reviewer and their choice."""
         sql = "SELECT reviewer, choice FROM review_cases WHERE sample = ? AND position = ?"
         rows = self._store.query(sql, self._sample, position)
         return rows[0] if rows else (None, None)
 
-    def answers_of(self, reviewer: str) -> list[tuple[int, Choice]]:
+    def answers_of(self, reviewer: str) -> list[tuple[int, str]]:
         """Each position with its choice, in the order given."""
         return self._store.query(
             "SELECT position, choice FROM review_cases "
@@ -54,13 +53,9 @@ class SampleCases:
             *(self._sample, reviewer),
         )
 
-    def any_unheld(self) -> bool:
-        sql = "SELECT 1 FROM review_cases WHERE sample = ? AND reviewer IS NULL LIMIT 1"
-        return bool(self._store.query(sql, self._sample))
-
-    def any_unanswered(self) -> bool:
-        sql = "SELECT 1 FROM review_cases WHERE sample = ? AND choice IS NULL LIMIT 1"
-        return bool(self._store.query(sql, self._sample))
+    def unanswered(self) -> int:
+        sql = "SELECT count(*) FROM review_cases WHERE sample = ? AND choice IS NULL"
+        return int(self._store.query(sql, self._sample)[0][0])
 
     def hold(self, reviewer: str, seconds: int) -> int | None:
         """The case that they hold already, so that none can be passed over; or else the next."""
@@ -76,7 +71,7 @@ class SampleCases:
         )
         return rows[0][0] if rows else None
 
-    def answer(self, position: int, choice: Choice) -> None:
+    def answer(self, position: int, choice: str) -> None:
         self._store.query(
             "UPDATE review_cases SET choice = ?3, turn = "
             "(SELECT coalesce(max(turn), 0) + 1 FROM review_cases WHERE sample = ?1) "

@@ -1,21 +1,31 @@
 """How many labels a decision needs, worked out before they are given."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Sequence
 from math import ceil
 from typing import NamedTuple
 
 from oloproof_events.policy import ReleasePolicy, Rule
-from oloproof_events.trust import LabelCount, Validation
+from oloproof_events.trust import LabelCount, Scale, Validation
 from oloproof_events.vocabulary import State
 from oloproof_projections.gate.history import after_selection
 from oloproof_projections.gate.rules import read_interval
+from oloproof_projections.journal.samples import answered_units
+from oloproof_projections.judges import grades
 from oloproof_projections.judges.trust import Bars
-from oloproof_projections.judges.validation import measured
+from oloproof_projections.judges.validation import (
+    CONFIDENCE,
+    Observation,
+    measured,
+    observations,
+    validation_of,
+)
 from oloproof_projections.metrics.correcting import Strata
 from oloproof_projections.metrics.methods import Methods, undecided_sizes
 from oloproof_projections.metrics.observations import observe
 from oloproof_projections.run.state import FAILED, PASSED, RunState
+from oloproof_projections.stats.rates import pass_rate
 from oloproof_projections.stats.stratified import Stratum
 
 MOST_LABELS = 10_000
@@ -28,9 +38,11 @@ class ValidationNeed(NamedTuple):
     labels: int | None
     """For the bars on agreement and bias."""
     failed: int | None
-    """On cases that people fail."""
+    """On cases that people fail; or, on a scale, in the half of it that will take longer."""
     failing_share: float
     """Of the run's verdicts. A judge that agrees with people fails the cases that they fail."""
+    half: int = grades.LOWER
+    """On a scale, the half that `failed` and `failing_share` are about."""
 
     @property
     def sample(self) -> int | None:
@@ -63,6 +75,8 @@ def validation_need(
     so_far: Validation | None, policy: ReleasePolicy, state: RunState, evaluator: int
 ) -> ValidationNeed:
     bars, codes = Bars.of(policy), state.verdicts[evaluator].codes
+    if scale := state.started.evaluators[evaluator].scale:
+        return _grades_needed(so_far, bars, state, evaluator, scale)
 
     def met(more: int) -> Sequence[bool]:
         agreed = LabelCount(judge_passed=False, people_passed=0, people_failed=1, cases=more)
@@ -93,6 +107,34 @@ def _expected_labels(strata: Strata, share: float, each_way: int) -> Strata:
         failed=Stratum(strata.failed.cases, harsh, failed - harsh),
         unjudged=Stratum(strata.unjudged.cases, passes, unjudged - passes),
     )
+
+
+def _grades_needed(
+    so_far: Validation | None, bars: Bars, state: RunState, evaluator: int, scale: Scale
+) -> ValidationNeed:
+    given = observations(so_far) if so_far else Counter()
+
+    def met(more: int) -> bool:
+        agreed = Counter[Observation]({(scale.high, (scale.high,)): more})
+        validation = validation_of(given + agreed, scale)
+        return bool(validation and all(bars.met(validation)[:2]))
+
+    scores = state.verdicts[evaluator].scores
+    halves = Counter(grades.half_of(scores[u], scale) for u in answered_units(state, evaluator))
+
+    def need(half: int) -> ValidationNeed:
+        agreed, *others = grades.on_half(so_far.grades if so_far else (), scale, half)
+
+        def enough(more: int) -> bool:
+            lower = pass_rate(agreed + more, *others, confidence=CONFIDENCE).lower
+            return bars.on_failed is None or (lower or 0) > bars.on_failed
+
+        share = halves[half] / max(halves.total(), 1)
+        return ValidationNeed(labels, _fewest(enough, MOST_LABELS), share, half)
+
+    labels = _fewest(met, MOST_LABELS)
+    needs = need(grades.LOWER), need(grades.UPPER)
+    return max(needs, key=lambda one: (one.sample is None, one.sample or 0, one.failed or 0))
 
 
 def correction_needs(

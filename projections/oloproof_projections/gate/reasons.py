@@ -60,7 +60,7 @@ MEANINGS: dict[R, Meaning] = {
         "request`), then validate it.",
     ),
     R.evaluator_below_policy_bar: Meaning(
-        "The judge was validated, but its agreement with people is under this policy's bar.",
+        "The judge was validated, but over all its labels so far it misses this policy's bars.",
         "Label more cases or improve the judge, then validate it again.",
     ),
     R.evaluator_recalibration_required: Meaning(

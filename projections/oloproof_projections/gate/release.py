@@ -32,6 +32,8 @@ class Baseline(Struct, frozen=True):
     shared_cases: bool = False
     measured: Mapping[tuple[str, str, float], Metric] = {}
     """Differences by metric, scope and confidence, from before an erasure took what they need."""
+    preferences: Mapping[str, RunState] = {}
+    """By criterion, the preference run that holds a pairwise judge's verdicts on the two."""
 
 
 class Release(Struct, frozen=True, kw_only=True):
@@ -95,6 +97,7 @@ def decide_release(
             looking=looking,
             measured=baseline.measured,
             history=history,
+            preferences=baseline.preferences,
         )
     for at, rule in enumerate(policy.rules):
         with within("rules", at):
@@ -122,7 +125,8 @@ def decide_release(
     partial = candidate.partial
     if comparison and policy.comparison_rules:
         decisions |= _decide_comparison(comparison, trust, uncounted)
-        partial |= comparison.baseline.partial
+        read = (comparison.preferences.get(rule.metric) for rule in policy.comparison_rules)
+        partial |= any(run.partial for run in (comparison.baseline, *read) if run)
     if history != NO_HISTORY and any(map(_passes_undecided, decisions.values())):
         # Under such a policy a wider interval would release a system that its FAIL blocks.
         plain = decide_release(
@@ -168,7 +172,10 @@ def _decide_comparison(
 
     def decide_at(rule: Rule, confidence: float) -> tuple[Metric, Decision]:
         metric = comparison.difference(rule.metric, rule.scope, confidence)
-        grounds = _grounds(runs, rule, policy, trust, CHECKS)._replace(uncounted=uncounted)
+        judged = comparison.preferences.get(rule.metric)
+        grounds = _grounds([judged] if judged else runs, rule, policy, trust, CHECKS)._replace(
+            uncounted=uncounted
+        )
         return metric, decide(rule, metric, policy, grounds)
 
     rules = {rule.id: rule for rule in policy.comparison_rules}

@@ -23,6 +23,10 @@ def stopping_obstacle(
     obstacles = {
         "families": policy.families,
         "the conditional method": policy.difference_method == Method.paired_conditional.value,
+        "a rule on a pairwise judge": any(
+            metric.type == "preference" and any(rule.metric == name for rule in policy.rules)
+            for name, metric in definitions.metrics.items()
+        ),
         "replicates": replicates > 1,
         "grouped cases": grouped,
         "time-ordered cases": time_ordered,

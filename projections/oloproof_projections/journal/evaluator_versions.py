@@ -29,6 +29,8 @@ def stored_versions(journal: Journal) -> list[Version]:
     for run, entry in reversed(journal.runs.items()):
         started = pages.event(run, 1)[0] if entry.closed else None
         for info in started.evaluators if isinstance(started, RunStarted) else ():
+            if info.is_pairwise and not entry.opened.against:
+                continue  # it has verdicts only in preference runs
             found.setdefault(info.version, Version(info, [])).runs.append(run)
     return list(found.values())
 

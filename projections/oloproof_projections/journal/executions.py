@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from oloproof_events.content import Content
-from oloproof_events.run import CaseExecuted, CaseJudged
+from oloproof_events.run import BaselineAnswered, CaseExecuted, CaseJudged
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import ExecutionKey
 from oloproof_projections.run.reader import Pages
@@ -37,6 +37,13 @@ class Executions:
         event, content = self._pages.event(run, self.state(run).executed_at[unit])
         return cast(CaseExecuted, event), content
 
+    def _same_baseline(self, one: tuple[str, int], other: tuple[str, int]) -> bool:
+        """Whether two units, each with its run, were held against the same answer, or none."""
+        ours, theirs = (self.state(run).baseline_at.get(unit) for run, unit in (one, other))
+        if not (ours and theirs):
+            return ours == theirs
+        return _same_answer(self._pages.event(one[0], ours), self._pages.event(other[0], theirs))
+
     def judged(self, run: str, evaluator: int, unit: int) -> CaseJudged | None:
         seq = self.state(run).verdicts[evaluator].seqs[unit]
         return cast(CaseJudged, self._pages.event(run, seq)[0]) if seq else None
@@ -63,8 +70,15 @@ class Executions:
         for unit in () if case is None else self.units(run, state.ids[case]):
             if state.calls[unit] != ANSWERED:
                 continue
-            (a, ours), (b, theirs) = self._executed(origin, own), self._executed(run, unit)
-            pairs = (a.output, b.output), (a.artifacts, b.artifacts), (a.span_names, b.span_names)
-            # Two pieces that are both withheld are not thereby equal.
-            if all(x == y or (ours.data(x) or b"") == theirs.data(y) for x, y in pairs):
+            same = _same_answer(self._executed(origin, own), self._executed(run, unit))
+            if same and self._same_baseline((origin, own), (run, unit)):
                 yield unit
+
+
+def _same_answer(one: tuple[object, Content], other: tuple[object, Content]) -> bool:
+    (a, ours), (b, theirs) = one, other
+    assert isinstance(a, CaseExecuted | BaselineAnswered)
+    assert isinstance(b, CaseExecuted | BaselineAnswered)
+    pairs = (a.output, b.output), (a.artifacts, b.artifacts), (a.span_names, b.span_names)
+    # Two pieces that are both withheld are not thereby equal.
+    return all(x == y or (ours.data(x) or b"") == theirs.data(y) for x, y in pairs)

@@ -1,9 +1,10 @@
 """The fold of a journal's samples and labels."""
 
 from collections import defaultdict
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from oloproof_events.journal import LabelRecorded, LabelWithdrawn, SampleDrawn
+from oloproof_events.journal import JournalEvent, LabelRecorded, LabelWithdrawn, SampleDrawn
 from oloproof_events.workspace import CaseSkipped
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.state import RunState
@@ -25,13 +26,16 @@ def place_of(state: RunState, unit: int) -> ExecutionKey:
 class Labels:
     """All that people have said on one criterion, less what they withdrew. Oldest first."""
 
-    def __init__(self, journal: Journal, criterion: str) -> None:
+    def __init__(
+        self, journal: Journal, criterion: str, events: Iterable[JournalEvent] | None = None
+    ) -> None:
+        """With `events`, only those of the journal."""
         self.samples: defaultdict[str, list[SampleDrawn]] = defaultdict(list)
         """By run."""
         self.given: dict[ExecutionKey, list[LabelRecorded]] = {}
         self.skips: dict[ExecutionKey, list[CaseSkipped]] = {}
-        """Only those with a note. They measure nothing."""
-        for event in journal.events:
+        """Only those with a note."""
+        for event in journal.events if events is None else events:
             match event:
                 case CaseSkipped() if event.criterion == criterion:
                     place = event.run, event.case_id, event.replicate
@@ -62,6 +66,19 @@ class Labels:
 
         return [unit for unit in sample.units if not done(place_of(state, unit))]
 
+    def skipped(self, state: RunState) -> Iterator[ExecutionKey]:
+        """The drawn cases of a run that people passed over, and nobody has labelled.
+
+        Those after the last answer, in the order of the draw, have only not been reached yet.
+        """
+        for sample in self.samples[state.run]:
+            reached = False
+            for place in (place_of(state, unit) for unit in reversed(sample.units)):
+                labelled = bool(self.blind(place))
+                reached = reached or labelled or place in self.skips
+                if reached and not labelled:
+                    yield place
+
     def unseeded(self, run: str) -> SampleDrawn | None:
         """The run's largest sample whose seed nobody chose. A further draw extends it."""
         found = [sample for sample in self.samples[run] if not sample.chosen_seed]
@@ -90,8 +107,19 @@ class CaseNote(NamedTuple):
     replicate: int
     criterion: str
     by: str
-    answer: Literal["pass", "fail", "skip"]
+    answer: str
+    """Such as pass, fail, skip, a rating or the side preferred."""
     text: str
+
+
+PREFERRED = {1: "candidate", 0: "tie", -1: "baseline"}
+
+
+def _answer(journal: Journal, label: LabelRecorded) -> str:
+    if label.grade is None:
+        return "pass" if label.passed else "fail"
+    is_pair = journal.runs[label.run].opened.against
+    return PREFERRED[label.grade] if is_pair else str(label.grade)
 
 
 def case_notes(journal: Journal, run: str) -> list[CaseNote]:
@@ -114,7 +142,7 @@ def case_notes(journal: Journal, run: str) -> list[CaseNote]:
         if isinstance(event, CaseSkipped):
             notes[skip] = CaseNote(*about, event.by, "skip", text)
         else:
-            notes[label] = CaseNote(*about, event.by, "pass" if event.passed else "fail", text)
+            notes[label] = CaseNote(*about, event.by, _answer(journal, event), text)
     return list(notes.values())
 
 

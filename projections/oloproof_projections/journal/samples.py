@@ -5,9 +5,13 @@ from random import Random
 
 from oloproof_events.errors import ConfigError, nearest
 from oloproof_events.journal import SampleDrawn
+from oloproof_events.run import RunStarted
 from oloproof_events.vocabulary import ValueKind
 from oloproof_projections.journal.executions import Executions
+from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import Labels
+from oloproof_projections.journal.preferences import preference_runs
+from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import ANSWERED, EXCLUDED, RunState, stopping_order
 
 
@@ -26,13 +30,40 @@ def labelled_evaluator(state: RunState, criterion: str | None) -> int:
             f"{state.run} has no criterion '{criterion}'.{nearest(criterion, known)} "
             f"It has: {', '.join(known)}."
         )
-    if evaluators[known[criterion]].kind is not ValueKind.binary:
-        raise ConfigError(f"'{criterion}' is a score. Only a pass/fail criterion can be labelled.")
+    info = evaluators[known[criterion]]
+    if info.kind is not ValueKind.binary and not info.scale:
+        raise ConfigError(
+            f"'{criterion}' is a score. Only a pass/fail criterion, a rating or a preference can "
+            "be labelled."
+        )
+    if info.is_pairwise and not state.started.against:
+        raise ConfigError(
+            f"'{criterion}' judges pairs, and {state.run} has none. Label the run that "
+            "`oloproof prefer CANDIDATE BASELINE` makes."
+        )
     return known[criterion]
 
 
+def labelled_run(journal: Journal, state: RunState, criterion: str | None) -> str:
+    """The run whose cases would be labelled: for a pairwise judge, its newest preference run."""
+    judges = [e for e in state.started.evaluators if e.judge and criterion in (None, e.criterion)]
+    if len(judges) == 1 and judges[0].is_pairwise:
+        pages = Pages(journal.store, keep=1)
+        for run in reversed(preference_runs(journal, state.run)):
+            started = pages.event(run, 1)[0]
+            if isinstance(started, RunStarted) and judges[0] in started.evaluators:
+                return run
+    return state.run
+
+
 def answered_units(state: RunState, evaluator: int) -> list[int]:
-    """Those that executed and that the evaluator applies to, with a verdict or not."""
+    """Those that executed and that the evaluator applies to, with a verdict or not.
+
+    In a preference run, those where the baseline answered too, and otherwise.
+    """
+    if state.started.against:
+        orders = state.verdicts[evaluator].orders
+        return [unit for unit in sorted(state.baseline_at) if orders.get(unit, ()) is not None]
     pairs = enumerate(zip(state.calls, state.verdicts[evaluator].codes, strict=True))
     return [unit for unit, (call, code) in pairs if call == ANSWERED and code < EXCLUDED]
 
@@ -52,7 +83,7 @@ def why_uncorrectable(answers: Executions, state: RunState, evaluator: int) -> s
     started, info = state.started, state.started.evaluators[evaluator]
     labels = Labels(answers.journal, info.criterion)
     metric = state.definitions.metrics.get(info.criterion)
-    if not (info.judge and metric):
+    if info.scale or not (info.judge and metric):
         return f"'{info.criterion}' is no judge's pass rate"
     if started.replicates > 1 or started.time_ordered or observe(state, metric).dependent:
         return "the run has replicates, groups or time-ordered cases"

@@ -1,7 +1,7 @@
 """Pairing people's blind labels with one judge version's verdicts on the same answers."""
 
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oloproof_events.errors import ConfigError
 from oloproof_events.journal import EvaluatorCalibrated, LabelRecorded
@@ -13,13 +13,24 @@ from oloproof_projections.journal.labels import ExecutionKey, Labels, person
 from oloproof_projections.judges.trust import trust_in
 from oloproof_projections.run.state import EXCLUDED
 
+if TYPE_CHECKING:
+    from oloproof_projections.judges.validation import Observation
+
 
 class LabelledCase(NamedTuple):
     case_id: str
-    labels: list[bool]
-    """Each person's latest."""
+    labels: list[int]
+    """Each person's latest: a grade, or else True or False. A skipped case has none."""
     judged: CaseJudged | None
     """None if the judge gave no verdict."""
+
+    @property
+    def observation(self) -> "Observation":
+        judged = self.judged
+        labels = tuple(sorted(self.labels))
+        if judged is None:
+            return None, labels
+        return judged.passed if judged.score is None else int(judged.score), labels
 
 
 def _models(judged: CaseJudged) -> dict[int, str]:
@@ -32,7 +43,7 @@ class JudgeAgreement:
     A case counts once, by the most recently labelled of its answers that the judge has seen.
     """
 
-    def __init__(self, answers: Executions, version: Version) -> None:
+    def __init__(self, answers: Executions, version: Version, labels: Labels | None = None) -> None:
         self.version, self._answers = version, answers
         self.state = answers.state(version.runs[0])
         self.evaluator = self.state.definitions.index[version.info.criterion]
@@ -41,16 +52,32 @@ class JudgeAgreement:
         self.cases: list[LabelledCase] = []
         self.left_out = 0
         """Labelled cases whose answer these models have not judged."""
-        labels = Labels(answers.journal, version.info.criterion)
+        labels = labels or Labels(answers.journal, version.info.criterion)
         by_case: defaultdict[str, dict[ExecutionKey, list[LabelRecorded]]] = defaultdict(dict)
         for place in labels.given:
-            if blind := labels.blind(place):
+            if (blind := labels.blind(place)) and self._is_on_same_scale(place[0]):
                 by_case[place[1]][place] = blind
         for case_id, given in by_case.items():
             if found := self._paired(case_id, given):
                 self.cases.append(found)
             else:
                 self.left_out += 1
+        self.skipped = self._skipped(labels)
+        """Drawn cases that people passed over. They may be the very ones that it gets wrong."""
+
+    def _is_on_same_scale(self, run: str) -> bool:
+        """A criterion may keep its name when it turns from pass/fail to a rating."""
+        definitions, info = self._answers.state(run).definitions, self.version.info
+        return definitions.evaluators[definitions.index[info.criterion]].scale == info.scale
+
+    def _skipped(self, labels: Labels) -> list[LabelledCase]:
+        counted, skipped = {case.case_id for case in self.cases}, []
+        for run in filter(self._is_on_same_scale, [r for r, s in labels.samples.items() if s]):
+            for place in labels.skipped(self._answers.state(run)):
+                if place[1] not in counted and (verdict := self._verdict(place))[0]:
+                    counted.add(place[1])
+                    skipped.append(LabelledCase(place[1], [], verdict[1]))
+        return skipped
 
     def _served(self, trust: Trust) -> dict[int, str]:
         """Where a stage was served by several models: one not yet validated, else the newest."""
@@ -75,7 +102,7 @@ class JudgeAgreement:
             if seen:
                 same = [other for other in given if self._same(place, other)]
                 said = sorted((x for other in same for x in given[other]), key=lambda x: x.at)
-                latest = {person(label.by): label.passed for label in said}
+                latest = {person(label.by): label.value for label in said}
                 return LabelledCase(case_id, list(latest.values()), judged)
         return None
 
@@ -95,7 +122,7 @@ class JudgeAgreement:
             unmixed = column.served_models <= set(self.models.values())
             for unit in self._answers.repeats(place, run):
                 judged = self._answers.judged(run, evaluator, unit)
-                if judged is None or judged.passed is None:
+                if judged is None or (judged.passed is None and judged.score is None):
                     asked |= column.codes[unit] < EXCLUDED and (unmixed or state is self.state)
                     continue
                 used = _models(judged)
@@ -126,13 +153,18 @@ class JudgeAgreement:
 
     def validation(self) -> Validation | None:
         """None if no labelled case has a verdict."""
-        from oloproof_projections.judges.validation import label_counts, measured
+        from oloproof_projections.judges.validation import validation_of
 
         fitted = self._fitted_on()
-        cases = [case for case in self.cases if case.case_id not in fitted]
-        models = {model for case in cases if case.judged for model in _models(case.judged).values()}
-        pairs = ((case.judged.passed if case.judged else None, case.labels) for case in cases)
-        return measured(label_counts(pairs), models)
+        cases = [case for case in (*self.cases, *self.skipped) if case.case_id not in fitted]
+        models = {
+            model
+            for case in cases
+            if case.judged and case.labels
+            for model in _models(case.judged).values()
+        }
+        observed = Counter(case.observation for case in cases)
+        return validation_of(observed, self.version.info.scale, models)
 
     def unmeasured(self, validation: Validation) -> list[str]:
         """Served models that gave no labelled verdict, such as a cascade's seldom used stage."""

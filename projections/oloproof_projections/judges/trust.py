@@ -15,6 +15,7 @@ from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import Labels
 from oloproof_projections.journal.samples import answered_units
+from oloproof_projections.judges.later_labels import with_later_labels
 from oloproof_projections.run.state import RunState
 
 FLOOR_AGREEMENT = 0.70
@@ -74,7 +75,10 @@ def trust_in(journal: Journal, *versions: str) -> Trust:
 
 def current_trust(journal: Journal, state: RunState) -> dict[str, Trust]:
     """What the journal now says of the run's evaluators, by criterion."""
-    known = {e.criterion: trust_in(journal, *e.versions) for e in state.started.evaluators}
+    known = {
+        info.criterion: with_later_labels(journal, state, info, trust_in(journal, *info.versions))
+        for info in state.started.evaluators
+    }
     for sample in journal.of_type(SampleDrawn):
         if sample.corrects and sample.criterion in known and not known[sample.criterion].sample:
             labels = _correction(journal, state, sample)
@@ -151,7 +155,7 @@ def _too_harsh(
         return None
     from oloproof_projections.judges.validation import lower_bound_on_passed
 
-    cleared = all(lower_bound_on_passed(v.counts) > bar for v in covering(trust, served))
+    cleared = all(v.scale or lower_bound_on_passed(v.counts) > bar for v in covering(trust, served))
     return None if cleared else Reason.evaluator_below_policy_bar
 
 

@@ -31,10 +31,13 @@ class Comparison:
         looking: bool = False,
         measured: Mapping[tuple[str, str, float], Metric] | None = None,
         history: History | None = None,
+        preferences: Mapping[str, RunState] | None = None,
     ) -> None:
         self.candidate, self.baseline, self.policy = candidate, baseline, policy
         self.history = history or candidate.history
         self.criteria, self.shared_cases = tuple(criteria), shared_cases
+        self.preferences = dict(preferences or {})
+        """By criterion, the preference run that holds a pairwise judge's verdicts."""
         ours, self._cases = pair_cases(candidate, baseline, shared=shared_cases)
         if candidate.started.slices not in ((), baseline.started.slices):
             raise ConfigError(
@@ -46,8 +49,12 @@ class Comparison:
         in_step = len({rule.seed for rule in stopped if rule}) < 2
         self.pairs: dict[str, Pairs] = {}
         read = {rule.metric for rule in policy.comparison_rules}
-        for name in pair_metrics(candidate, baseline, criteria, read):
+        for name in pair_metrics(candidate, baseline, criteria, read, self.preferences):
             info = candidate.definitions.metrics[name]
+            if judged := self.preferences.get(name):
+                seen = observe(judged, info, leave_unrun=candidate.stopped_early and in_step)
+                self.pairs[name] = Pairs.of_preferences(info, judged, seen.take(ours))
+                continue
             a, b = (
                 observe(run, info, leave_unrun=looking or (run.stopped_early and in_step))
                 for run in (candidate, baseline)
@@ -70,7 +77,8 @@ class Comparison:
     def uncompared(self) -> list[str]:
         """Metrics that only one run has, or that the two define differently."""
         both = {**self.candidate.definitions.metrics, **self.baseline.definitions.metrics}
-        return [] if self.criteria else [name for name in both if name not in self.pairs]
+        plain = [name for name, info in both.items() if info.type != "preference"]
+        return [] if self.criteria else [name for name in plain if name not in self.pairs]
 
     def _pair_slices(self) -> dict[str, Indexes]:
         """Membership is the baseline's; a value that it withholds may be known to the candidate."""

@@ -61,6 +61,20 @@ class Pairs:
     candidate: Observations
     baseline: Observations
 
+    @classmethod
+    def of_preferences(cls, info: MetricInfo, run: RunState, seen: Observations) -> "Pairs":
+        """The candidate scores where it wins and the baseline where it loses, so that their
+        difference is the net preference, with the intervals of a difference of pass rates."""
+        # A pair that the baseline has must not leave the counts on the preference run's word.
+        unpaired = ~seen.eligible & (seen.excluded != UNRUN_EXCLUSION)
+        seen = replace(
+            seen,
+            excluded=np.where(unpaired, np.uint8(0), seen.excluded),
+            excluded_by_output=seen.excluded_by_output & ~unpaired,
+        )
+        won, lost = (replace(seen, values=np.maximum(side * seen.values, 0)) for side in (1, -1))
+        return cls(info, (run, run), won, lost)
+
     def take(self, pairs: Indexes) -> "Pairs":
         return replace(
             self, candidate=self.candidate.take(pairs), baseline=self.baseline.take(pairs)

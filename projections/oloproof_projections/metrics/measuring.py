@@ -97,6 +97,8 @@ def measure(
     whole, sliced = [], []
     for name in names:
         info = state.definitions.metrics[name]
+        if info.type == "preference":  # only a comparison has it
+            continue
         seen = observe(state, info, leave_unrun=looking or state.stopped_early)
         if checks < 2:  # an excluded replicate took its whole case out of the counts
             seen = replace(
@@ -161,7 +163,7 @@ def _measure(
 def is_binary(state: RunState, info: MetricInfo) -> bool:
     """Whether each case's value is 0 or 1."""
     single = state.started.replicates == 1
-    return info.type == "every_replicate" or (info.type in PASS_FAIL and single)
+    return info.type == "every_replicate" or (info.type in (*PASS_FAIL, "preference") and single)
 
 
 def _with_failures(state: RunState, info: MetricInfo, metric: Metric, seen: Observations) -> Metric:

@@ -45,16 +45,29 @@ def _counted_alike(a: EvaluatorInfo, b: EvaluatorInfo) -> bool:
 
 
 def pair_metrics(
-    candidate: RunState, baseline: RunState, wanted: Sequence[str], read: Collection[str]
+    candidate: RunState,
+    baseline: RunState,
+    wanted: Sequence[str],
+    read: Collection[str],
+    preferences: Collection[str] = (),
 ) -> list[str]:
     """The metrics that both runs define alike: all of them, or those `wanted`.
 
     One whose evaluator differs is left out, unless it is wanted or a rule is to `read` it.
+    A net preference is among them only if its pairs have been judged, as `preferences` have.
     """
     ours, theirs = candidate.definitions, baseline.definitions
     names = []
     for name, metric in ours.metrics.items():
         if wanted and name not in wanted and not set(metric.criteria) & set(wanted):
+            continue
+        if metric.type == "preference":
+            if name not in preferences and (wanted or name in read):
+                raise ConfigError(
+                    f"'{name}' has not judged these two runs against each other. Run `oloproof "
+                    f"prefer {candidate.run} {baseline.origin.run}` where their outputs are."
+                )
+            names += [name] * (name in preferences)
             continue
         if theirs.metrics.get(name) != metric:
             continue

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oloproof_events.content import Content
-from oloproof_events.run import CaseExecuted
+from oloproof_events.run import BaselineAnswered, CaseExecuted
 
 TRAJECTORY = "agent_trajectory/v1"
 _NAMES = ("tool_name", "agent", "to_agent")
@@ -28,7 +28,7 @@ def split_names(artifacts: Artifacts) -> tuple[Artifacts, list[str]]:
     return _renamed(artifacts, lambda name: names.setdefault(name, len(names))), list(names)
 
 
-def read_artifacts(event: CaseExecuted, content: Content) -> Artifacts:
+def read_artifacts(event: CaseExecuted | BaselineAnswered, content: Content) -> Artifacts:
     if not event.artifacts:
         return {}
     names = content.value(event.span_names)

@@ -11,7 +11,14 @@ from oloproof_events.case import Case
 from oloproof_events.content import Content
 from oloproof_events.errors import ConfigError, nearest
 from oloproof_events.event import refs
-from oloproof_events.run import CaseExecuted, CaseJudged, CaseListed, Source, Usage
+from oloproof_events.run import (
+    BaselineAnswered,
+    CaseExecuted,
+    CaseJudged,
+    CaseListed,
+    Source,
+    Usage,
+)
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import CallStatus, Category, Exclusion
 from oloproof_projections.run.artifacts import read_artifacts
@@ -132,6 +139,16 @@ class Cases:
         """Each replicate of one case."""
         first = self.number(case_id) * self.state.started.replicates
         return [self.unit(first + at) for at in range(self.state.started.replicates)]
+
+    def baseline_answer(self, unit: int) -> tuple[Any, dict[str, list[Any]]] | None:
+        """In a preference run: the baseline's output and artifacts, if they are at hand."""
+        if unit not in self.state.baseline_at:
+            return None
+        event, content = self.pages.event(self.state.run, self.state.baseline_at[unit])
+        assert isinstance(event, BaselineAnswered)
+        if content.data(event.output) is None:
+            return None
+        return content.value(event.output), read_artifacts(event, content)
 
     def model_calls(self, case: CaseView) -> list[ModelCallView]:
         """They are read only on request, since they may be far larger than the rest of the case."""

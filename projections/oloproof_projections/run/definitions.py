@@ -56,12 +56,16 @@ class Definitions:
             return "two evaluators or metrics share a name"
         if any(e.range and not 0 < e.range[1] - e.range[0] < inf for e in self.evaluators):
             return "an evaluator's range is empty"
+        if any(e.scale and e.range != (e.scale.low, e.scale.high) for e in self.evaluators):
+            return "an evaluator's scale is not its range"
         for metric in self.metrics.values():
             if not set(metric.criteria) <= self.index.keys():
                 return f"the metric {metric.id} names an unknown criterion"
             kinds = [OWN_METRIC[evaluator.kind] for evaluator in self.behind(metric)]
             if metric.type == "quantile":
                 sound = bool(metric.source and metric.quantile and not kinds)
+            elif metric.type == "preference":
+                sound = [evaluator.is_pairwise for evaluator in self.behind(metric)] == [True]
             elif metric.type == "every_criterion":
                 sound = set(kinds) == {"pass_rate"}
             else:
@@ -83,6 +87,12 @@ class Definitions:
             raise ConfigError(
                 f"rule '{rule.id}' names the metric '{rule.metric}', which does not exist."
                 f"{nearest(rule.metric, self.metrics)} The metrics are: {', '.join(self.metrics)}.",
+                "metric",
+            )
+        if metric.type == "preference" and (not rule.compares or rule.direction == "max"):
+            raise ConfigError(
+                f"{metric.id} is the net preference for a candidate over a baseline. Give rule "
+                f"'{rule.id}' `kind: superiority` or `kind: non_inferiority`, and no `direction`.",
                 "metric",
             )
         if rule.max_failures is not None and metric.type not in PASS_FAIL:

@@ -19,6 +19,7 @@ from oloproof_events.history import NO_HISTORY
 from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.run import (
+    BaselineAnswered,
     CacheMissed,
     CaseExecuted,
     CaseJudged,
@@ -29,6 +30,7 @@ from oloproof_events.run import (
     Measure,
     MetricComputed,
     ModelCalled,
+    Origin,
     ReplayMissed,
     RuleDecided,
     RunEvent,
@@ -87,6 +89,8 @@ class Verdicts:
         self.scores_withheld = False
         self.served_models: set[str] = set()
         self.capped = 0
+        self.orders: dict[int, tuple[int, int] | None] = {}
+        """By unit, for a pairwise judge: what it preferred in each order, if it was asked."""
 
 
 def declared_params(declaration: Any) -> dict[str, Any]:
@@ -120,6 +124,8 @@ class RunState:
         self.listed_at = array("I")
         self.calls = bytearray()
         self.executed_at = array("I")
+        self.baseline_at: dict[int, int] = {}
+        """In a preference run: by unit, the event that holds the baseline's answer."""
         self.measures: dict[Measure, array[float]] = {}
         self.verdicts: list[Verdicts] = []
         self.cache = CacheCounts()
@@ -170,6 +176,11 @@ class RunState:
     def params(self) -> dict[str, Any]:
         """The system's parameters; empty if they are withheld or erased."""
         return declared_params(self.declaration)
+
+    @property
+    def origin(self) -> Origin:
+        """The run whose outputs these are, which is another one if they were only judged again."""
+        return self.started.rejudges or Origin(self.run, self.head)
 
     def fingerprint(self, case: int) -> bytes:
         return bytes(self.fingerprints[case * DIGEST_BYTES : (case + 1) * DIGEST_BYTES])
@@ -222,6 +233,11 @@ class RunState:
                 self._unit(event)
                 self._count_stage(event.stage, hit=event.source is not None)
                 self._index(event)
+            case BaselineAnswered() if self._working and self.started.against:
+                unit = self._unit(event)
+                if self.calls[unit] != ANSWERED or unit in self.baseline_at:
+                    raise Malformed("no answer of the baseline is owed on this case")
+                self.baseline_at[unit] = self.length
             case ModelCalled() if self.calls and event.case is None:
                 self._model_called(event)
             case (
@@ -230,6 +246,7 @@ class RunState:
                 | ModelCalled()
                 | StageExecuted()
                 | CaseExecuted()
+                | BaselineAnswered()
                 | CaseJudged()
             ):
                 raise Malformed("it is out of place: the suite comes first, and the results last")
@@ -326,7 +343,7 @@ class RunState:
             self.measures[name] = array("d", [nan]) * len(self.calls)
         return self.measures[name]
 
-    def _unit(self, event: Work | ModelCalled) -> int:
+    def _unit(self, event: Work | ModelCalled | BaselineAnswered) -> int:
         assert event.case is not None
         if event.replicate >= self._replicates:
             raise Malformed("it names a replicate that the run does not have")
@@ -400,6 +417,8 @@ class RunState:
             column.codes[unit] = PASSED if event.passed else FAILED
         else:
             column.codes[unit] = self._valued(event, column, unit, content)
+            if column.codes[unit] == SCORED and self.started.evaluators[event.evaluator].scale:
+                self._graded(event, unit)
         column.seqs[unit] = self.length
         self.judgments_owed -= 1
         if event.source:
@@ -413,6 +432,15 @@ class RunState:
                 column.served_models.add(use.served_model)
             if not event.source:
                 self.spending.add_judge(event.evaluator, use)
+
+    def _graded(self, event: CaseJudged, unit: int) -> None:
+        if event.score is None or not event.score.is_integer():
+            raise Malformed("a grade is a whole number")
+        if self.started.evaluators[event.evaluator].is_pairwise:
+            first, second = event.orders or (0, 0)
+            if unit not in self.baseline_at or event.score != first * (first == second):
+                raise Malformed("the preference does not follow from the two orders of a pair")
+            self.verdicts[event.evaluator].orders[unit] = event.orders
 
     @staticmethod
     def _valued(event: CaseJudged, column: Verdicts, unit: int, content: Content) -> int:

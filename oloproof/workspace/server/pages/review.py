@@ -6,6 +6,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from oloproof.errors import ConfigError
+from oloproof.labels.choices import Choices
 from oloproof.labels.needs import figure_rows, validation_advice
 from oloproof.workspace.protocol.api import API, ProjectName
 from oloproof.workspace.protocol.review import MAX_NOTE, Draw
@@ -57,7 +58,9 @@ def register(call: RequestContext, form: Registration) -> HtmlPage | Response:
 def queue_page(call: RequestContext, sample: str) -> HtmlPage:
     reviews = Reviews(call.space)
     review = reviews.get(sample)
+    state = call.space.fold(review.sample.run)
     values = {
+        "choices": Choices(state, state.definitions.index[review.sample.criterion]),
         "progress": reviews.progress(review),
         "api": f"{API}/w/{call.space.name}/samples/{sample}",
         "longest_note": MAX_NOTE if reviews.takes_notes(review.summary) else 0,

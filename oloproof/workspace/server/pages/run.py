@@ -55,7 +55,8 @@ def _judges(call: RequestContext, state: RunState) -> dict[str, ReviewProgress |
     return {
         one.criterion: reviews.progress(review) if review else None
         for one in state.started.evaluators
-        if one.judge and one.kind is ValueKind.binary
+        if one.judge and (one.kind is ValueKind.binary or one.scale)
+        if state.started.against or not one.is_pairwise
         for review in [reviews.of_run(state.run, one.criterion)]
     }
 

@@ -1,13 +1,20 @@
 // The review queue. Content comes from the collector, and only ever enters the page as text.
 const WAIT_MS = 3000;
 const PATIENCE_MS = 60000;
-const KEYS = { p: "pass", f: "fail", s: "skip", u: "undo", r: "retry" };
-const PAST = { pass: "passed", fail: "failed", skip: "skipped" };
+// A case must be on the screen this long before it takes an answer, so a double press answers once.
+const DWELL_MS = 500;
+// After a key that did nothing, shortcuts rest this long: someone may be typing a sentence.
+const TYPING_MS = 1200;
 
 const part = (id) => document.getElementById(id);
 const queue = part("queue");
 const note = part("note");
+const choices = [...queue.querySelectorAll("[data-choice]")];
+const shortcuts = [...queue.querySelectorAll("[aria-keyshortcuts]")];
 let turn, timer;
+let typingUntil = 0;
+// N was pressed with no note field to take the text, so no key is a shortcut until Enter or Escape.
+let isDictating = false;
 
 // A note stays in this tab's storage until the workspace has it, so a failed save or a reload keeps it.
 const draftName = (position) => `note:${queue.dataset.api}/${position}`;
@@ -72,7 +79,7 @@ function card({ title, entries }) {
 }
 
 function allow(...ids) {
-  for (const id of Object.values(KEYS)) part(id).disabled = !ids.includes(id);
+  for (const button of [...choices, part("retry")]) button.disabled = !ids.includes(button.id);
   part("retry").hidden = !ids.includes("retry");
   part("undo").disabled = !turn?.last;
   queue.ariaBusy = false;
@@ -86,12 +93,12 @@ function showMessage(title, text) {
   part("onward").hidden = !turn?.progress.closed;
 }
 
-function showCase({ question, given, output, sources, absent }) {
+function showCase({ question, given, output, second, sources, absent }) {
   part("question").textContent = question ?? "No rubric is at hand. Ask your team what this criterion means.";
   part("absent").textContent = `Withheld or erased, though the judge may have read it: the ${absent.join(" and the ")}.`;
   part("absent").hidden = !absent.length;
   part("given").replaceChildren(...given.map(card));
-  part("output").replaceChildren(card(output));
+  part("output").replaceChildren(...[output, second].filter(Boolean).map(card));
   part("sources").replaceChildren(...sources.map(card));
   part("message").hidden = true;
   part("case").hidden = false;
@@ -99,14 +106,15 @@ function showCase({ question, given, output, sources, absent }) {
   scrollTo(0, 0);
 }
 
+const titleOf = (choice) => part(choice).dataset.title;
+
 function showProgress(said) {
   const { size, labelled, skipped, closed } = turn.progress;
   const skips = skipped ? ` · ${skipped} skipped` : "";
-  const last = turn.last ? `You ${PAST[turn.last.choice]} the last case.` : "A skipped case counts as missing.";
-  const ending = turn.is_ending ? " The final answer closes the sample, and ends undo." : "";
+  const last = turn.last ? `Your last answer: ${titleOf(turn.last.choice)}.` : "A skipped case counts as missing.";
   queue.querySelector("progress").value = labelled + skipped;
   part("count").textContent = `${labelled + skipped} of ${size} done · ${turn.yours} by you${skips}`;
-  part("said").textContent = (turn.lost ?? said ?? last) + ending;
+  part("said").textContent = turn.lost ?? said ?? last;
   part("bar").hidden = closed;
 }
 
@@ -124,26 +132,45 @@ function showRest() {
   allow();
 }
 
-// No answer is taken until its case is on the screen, so a double press cannot label one unseen.
+function confirmClosing(choice) {
+  const dialog = part("closing");
+  dialog.querySelector("span").textContent = titleOf(choice);
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "close")));
+}
+
+// Only the workspace knows which answer is the last, since other reviewers are answering too.
+async function save(answer) {
+  try {
+    return await tell("answers", { ...answer, may_close: false });
+  } catch (error) {
+    if (error.code !== "would_close") throw error;
+  }
+  if (await confirmClosing(answer.choice)) return tell("answers", answer);
+  return { ...(await tell("turn")), lost: "That was not saved, and the sample is still open." };
+}
+
 async function step(action, body, said) {
   clearTimeout(timer);
   queue.ariaBusy = true;
-  for (const button of queue.querySelectorAll("button")) button.disabled = true;
+  for (const button of [...choices, ...shortcuts]) button.disabled = true;
   part("case").classList.remove("arrived");
-  if (note) note.readOnly = true;
+  if (note) note.disabled = true;
   let trouble = action === "turn" ? "The queue cannot be opened" : "That may not have been saved";
+  // Until the workspace replies it is not known which answer is the last, so there is none to undo.
+  turn = undefined;
   try {
-    turn = await tell(action, body);
+    turn = await (action === "answers" ? save(body) : tell(action, body));
     trouble = "This case cannot be shown";
     if (action === "answers" && !turn.lost) sessionStorage.removeItem(draftName(body.position));
-    if (note) {
-      note.value = turn.case ? (sessionStorage.getItem(draftName(turn.case.position)) ?? turn.case.note) : "";
-      note.readOnly = false;
-    }
+    if (note) note.value = turn.case ? (sessionStorage.getItem(draftName(turn.case.position)) ?? turn.case.note) : "";
     showProgress(said);
     if (!turn.case) return showRest();
     showCase(await fetchCase(turn.case));
-    allow("pass", "fail", "skip");
+    await new Promise((resolve) => setTimeout(resolve, DWELL_MS));
+    if (note) note.disabled = false;
+    allow(...choices.map((button) => button.id));
   } catch (error) {
     const erased = error.code === "erased";
     showMessage(trouble, error.message + (erased ? " Skip it to go on." : ""));
@@ -151,27 +178,49 @@ async function step(action, body, said) {
   }
 }
 
-for (const choice of Object.keys(PAST)) {
-  part(choice).onclick = () => step("answers", { position: turn.case.position, choice, note: note?.value ?? "" });
+for (const button of choices) {
+  button.onclick = () => step("answers", { position: turn.case.position, choice: button.id, note: note?.value ?? "" });
 }
 part("undo").onclick = () =>
-  step("undo", { position: turn.last.position }, `Undone: you had ${PAST[turn.last.choice]} this case.`);
+  step("undo", { position: turn.last.position }, `Undone: you had answered ${titleOf(turn.last.choice)}.`);
 // A page's Content-Security-Policy names the collector, and an owner may have changed that since.
 part("retry").onclick = () => location.reload();
-
 // After a click, Space should scroll the next case, and not press the same button again.
-part("bar").addEventListener("click", (event) => event.target.closest("button")?.blur());
+part("bar").addEventListener("click", (event) => {
+  event.target.closest("button")?.blur();
+  dictate(false);
+});
+
+function dictate(isOn) {
+  isDictating = isOn;
+  typingUntil = 0;
+  part("paused").hidden = !isOn;
+}
+
+function press(event, key) {
+  const isTyping = performance.now() < typingUntil;
+  const button = shortcuts.find((one) => one.ariaKeyShortcuts.toLowerCase() === key && !one.disabled);
+  if (key === "n" && !isTyping) {
+    event.preventDefault();
+    if (note && !note.disabled) note.focus();
+    else dictate(true);
+  } else if (button && !isTyping) {
+    button.click();
+  } else if (isTyping || key !== " ") {
+    typingUntil = performance.now() + TYPING_MS;
+  }
+}
 
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
+  const ends = ["enter", "escape"].includes(key) && !event.isComposing;
+  if (part("closing").open || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target === note) {
-    if (["enter", "escape"].includes(key) && !event.isComposing) note.blur();
-  } else if (!(event.repeat || event.ctrlKey || event.metaKey || event.altKey)) {
-    if (key in KEYS) part(KEYS[key]).click();
-    if (key === "n" && note) {
-      event.preventDefault();
-      note.focus();
-    }
+    if (ends) note.blur();
+  } else if (ends) {
+    dictate(false);
+  } else if (!isDictating && key.length === 1) {
+    press(event, key);
   }
 });
 
