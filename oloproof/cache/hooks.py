@@ -136,7 +136,8 @@ class _Probe:
     become a method when a class holds it."""
 
     def __init__(self, plain: Callable[..., Any]) -> None:
-        self._plain, self.__name__, self.__wrapped__ = plain, plain.__name__, plain
+        self._plain = self.__wrapped__ = plain
+        self.__name__ = getattr(plain, "__name__", "exists")  # a test's mock has no name
         for able in _CAPABILITIES:
             if plain in able:
                 able.add(self)
