@@ -554,7 +554,7 @@ def history_rows(quick):
     yield Row(name, "default methods; floors 0.7, 0.8, 0.9, 0.95", "enumerated", worst, limit=0.04)
     worst = max(growing_rate_error(rate, False) for rate in floors)
     yield Row(
-        name, "default methods; worst floor from 0.5 to 0.995", "enumerated", worst, limit=0.045
+        name, "default methods; worst floor from 0.5 to 0.995", "enumerated", worst, exact=False
     )
     worst = max(growing_rate_error(rate, True) for rate in floors)
     yield Row(

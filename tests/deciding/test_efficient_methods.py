@@ -5,7 +5,7 @@ import pytest
 from scipy.special import betaincinv
 
 from oloproof import evaluate, evaluate_comparison
-from oloproof.evaluators import ExactMatch, evaluator
+from oloproof.evaluators import ExactMatch, PredictiveRanking, evaluator
 from oloproof_projections.stats.dirichlet import dirichlet_floor
 from oloproof_projections.stats.exact_score import exact_paired_score
 from oloproof_projections.stats.means import bounded_mean
@@ -120,3 +120,33 @@ def test_the_known_side_of_a_pair_limits_what_it_could_have_been():
     )
     [hiding] = compare(wrong_on(raises=range(9)), wrong_on(), rows(40)).comparison.differences
     assert hiding.interval.lower == exact_paired_score(0, 9, 31, 0, confidence=0.95).lower
+
+
+def test_a_family_over_grouped_slices_is_corrected_by_the_same_method(project):
+    rules = [
+        NO_WORSE | {"id": half, "scope": f"slice/metadata.half={half}", "min_support": 30}
+        for half in ("a", "b")
+    ]
+    result = evaluate_comparison(
+        candidate_system=wrong_on(*range(50)),
+        baseline_system=wrong_on(),
+        dataset=[
+            r | {"metadata": {"half": "ab"[r["input"] // 60]}} for r in rows(120, lambda n: n // 2)
+        ],
+        evaluators=[OK],
+        slices=["metadata.half"],
+        policy={"rules": rules, "families": [{"id": "halves", "rules": ["a", "b"]}], **EFFICIENT},
+    )
+    assert [decision.state for decision in result.decisions] == ["FAIL", "PASS"]
+
+
+def test_auc_and_its_difference_are_decided_on_thirty_rows_a_class(project):
+    def scorer(noise):
+        return lambda n: {"score": n % 2 + noise * (n % 7) / 7}
+
+    dataset = [{"id": f"c{n}", "input": n, "expected": {"label": n % 2 == 1}} for n in range(60)]
+    result = compare(scorer(1), scorer(2), dataset, PredictiveRanking(criterion="ok"))
+    assert result.candidate.metrics[0].method == "auc_binomial_order@1"
+    assert result.comparison.differences[0].method == "auc_paired_binomial_order@1"
+    assert result.decisions[0].state == "PASS"
+    project.call("verify", expect=0)
