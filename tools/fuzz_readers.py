@@ -7,6 +7,7 @@ is saved with its input, and the same seed finds it again.
 """
 
 import argparse
+import gzip
 import io
 import json
 import random
@@ -85,6 +86,41 @@ lines, ""quoted"" ",1.5,true,"[""x""]",cards
 b,Hi,2,no,[],
 """
 _TYPES: Any = {"input.n": "number", "expected.ok": "boolean", "expected.tools": "json"}
+_YAML_CASES = b"""\
+cases:
+  - &first {id: 1.10, input: {q: "Hi"}, expected: [no, 2.5]}
+  - <<: *first
+    id: b
+"""
+_NESTED = {"data": [{"context": "C", "qas": [{"q": "When?", "answers": [{"text": "May"}]}]}]}
+_SHEET = b"""\
+<worksheet><sheetData>
+<row r="1"><c r="A1" t="s"><v>0</v></c><c r="B1" t="s"><v>1</v></c></row>
+<row r="2"><c r="A2"><f>1+1</f><v>2</v></c><c r="B2" t="b"><v>1</v></c></row>
+<row r="3"><c r="A3" t="inlineStr"><is><t>Hi</t></is></c><c r="C3" t="e"><v>#N/A</v></c></row>
+</sheetData><mergeCells><mergeCell ref="B2:B3"/></mergeCells></worksheet>"""
+_RELATION = (
+    '<Relationships><Relationship Id="r" Target="{}" Type="http://schemas.openxmlformats.org/'
+    'officeDocument/2006/relationships/{}"/></Relationships>'
+)
+_XLSX_PARTS = {
+    "_rels/.rels": _RELATION.format("xl/workbook.xml", "officeDocument"),
+    "xl/workbook.xml": '<workbook><sheets><sheet name="a" r:id="r"/></sheets></workbook>',
+    "xl/_rels/workbook.xml.rels": _RELATION.format("worksheets/a.xml", "worksheet"),
+    "xl/sharedStrings.xml": "<sst><si><t>input</t></si><si><t>expected</t></si></sst>",
+}
+_ODS_CONTENT = b"""\
+<office:document-content><table:table table:name="a"><table:table-row>\
+<table:table-cell office:value-type="string"><text:p>input</text:p></table:table-cell>\
+</table:table-row><table:table-row table:number-rows-repeated="1">\
+<table:table-cell office:value-type="float" office:value="2" table:number-columns-repeated="2"/>\
+</table:table-row><table:table-row>\
+<table:table-cell office:value-type="string"><text:p>a<text:s text:c="2"/></text:p>\
+</table:table-cell></table:table-row></table:table></office:document-content>"""
+_ODS_PARTS = {
+    "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+    "META-INF/manifest.xml": "<manifest:manifest/>",
+}
 _SCORE_TABLE = b"""\
 case_id,criterion,passed,score,score_min,score_max,judge,judge_version
 a,exact,true,,,,,
@@ -179,6 +215,28 @@ def _dataset(**block: Any) -> Callable[[Path], object]:
     return read
 
 
+def _in_archive(part: str, others: dict[str, str]) -> Callable[[Path], object]:
+    """Reads the input as one part of a workbook. A changed archive would fail its checksum."""
+
+    def read(path: Path) -> object:
+        parts = {part: path.read_bytes(), **others}
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in parts.items():
+                archive.writestr(name, content)
+        return _dataset()(path)
+
+    return read
+
+
+def _parquet() -> bytes:
+    import pyarrow.parquet
+
+    data = io.BytesIO()
+    rows = {"id": [1.0, 2.0], "input": [{"q": "Café?"}, {"q": "Hi"}], "expected": [["a"], None]}
+    pyarrow.parquet.write_table(pyarrow.table(rows), data, compression="none", store_schema=False)
+    return data.getvalue()
+
+
 def _scores(path: Path) -> object:
     return to_json(to_builtins(read_scores(path)))
 
@@ -189,6 +247,21 @@ READERS = {
     "mapped": Reader("cases.jsonl", _lines(_CASES), _dataset(metadata=["input.q", "extra"])),
     "json": Reader("cases.json", _json(_CASES), _dataset()),
     "csv": Reader("cases.csv", _TABLE, _dataset(types=_TYPES)),
+    "headerless": Reader(
+        "cases.csv",
+        b"Hi,a; b\nYo,c\n",
+        _dataset(columns=["input", "expected"], split={"expected": ";"}),
+    ),
+    "nested": Reader(
+        "cases.json",
+        _json(_NESTED),
+        _dataset(rows="data.*.qas", input=["q", "context"], expected="answers.*.text"),
+    ),
+    "yaml-cases": Reader("cases.yaml", _YAML_CASES, _dataset(rows="cases")),
+    "gzip": Reader("cases.jsonl.gz", gzip.compress(_lines(_CASES), mtime=0), _dataset()),
+    "parquet": Reader("cases.parquet", _parquet(), _dataset()),
+    "xlsx": Reader("cases.xlsx", _SHEET, _in_archive("xl/worksheets/a.xml", _XLSX_PARTS)),
+    "ods": Reader("cases.ods", _ODS_CONTENT, _in_archive("content.xml", _ODS_PARTS)),
     "scores-csv": Reader("scores.csv", _SCORE_TABLE, _scores),
     "scores-jsonl": Reader("scores.jsonl", _lines(_SCORE_ROWS), _scores),
     "promptfoo": Reader(

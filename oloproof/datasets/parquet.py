@@ -51,21 +51,24 @@ def _opened(path: Path) -> Iterator[Any]:
 def _rows(path: Path, used: dict[str, str]) -> Iterator[dict[str, Any]]:
     """Only the `used` columns are decoded, so the others may hold anything, such as images."""
     with _opened(path) as file:
+        leaves = [
+            number
+            for number in range(file.metadata.num_columns)
+            if any(f"{file.schema.column(number).path}.".startswith(f"{name}.") for name in used)
+        ]
+        # pyarrow ends the process if asked about a damaged column, but its scan raises an error.
+        file.scan_contents(list(used))
         for group in range(file.num_row_groups):
-            size = _batch_rows(path.name, file.metadata.row_group(group), used)
+            size = _batch_rows(path.name, file.metadata.row_group(group), leaves)
             for batch in file.iter_batches(size, [group], list(used), use_threads=False):
                 columns = [_values(batch.column(name)) for name in used]
                 for values in zip(*columns, strict=True):
                     yield dict(zip(used.values(), values, strict=True))
 
 
-def _batch_rows(name: str, group: Any, used: dict[str, str]) -> int:
+def _batch_rows(name: str, group: Any, leaves: list[int]) -> int:
     """A dictionary's largest value may fill every row, so a large dictionary means few rows."""
-    chunks = [
-        chunk
-        for chunk in map(group.column, range(group.num_columns))
-        if any(f"{chunk.path_in_schema}.".startswith(f"{column}.") for column in used)
-    ]
+    chunks = [group.column(number) for number in leaves]
     size = sum(max(chunk.total_uncompressed_size, 2 * chunk.num_values) for chunk in chunks)
     rows = max(group.num_rows, 1)
     if size > MAX_BYTES * rows:

@@ -1,12 +1,13 @@
 """Times Oloproof as whole processes, on fresh seeds, and prints Markdown tables. POSIX only.
 
-    python tools/benchmark [features] [commands] [million] [history] [parallel] [recording]
+    python tools/benchmark [features] [commands] [million] [history] [parallel] [text] [recording]
 
 features  each system, evaluator family, method and reader, through the CLI and the SDK
 commands  each command on a stored run
 million   time and memory at 100,000 and 1,000,000 cases, and with outputs of 100 kB
 history   a small run on an empty store, and on one with 1,000 runs and a million cases
 parallel  a CPU-bound system on one and two processes, and the ceiling of a cluster's coordinator
+text      CPU time of each dataset format and text evaluator, beside JSONL and its library alone
 recording what recording adds to a model call, from one case's start to the next one's
 
 --large N sets the size of the suites, by default 10,000.
@@ -23,6 +24,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from features import FEATURES, PLAIN, calling_a_model
+from free_text import text_rows
 from timing import free_port, project, serving, timed
 
 HERE = Path(__file__).resolve().parent
@@ -196,6 +198,13 @@ def recording(large):
         line(f"The model takes {wait_ms} ms", f"{off:.2f} ms", f"{on:.2f} ms", added)
 
 
+def text(large):
+    sizes = large, 10 * large
+    heading("CPU seconds", *(f"{n:,}" for n in sizes), "Growth", "÷ JSONL", "÷ its library alone")
+    for row in text_rows(sizes):
+        line(*row)
+
+
 def rival(python):
     heading("Median of 3, seconds", "Oloproof", "pydantic-evals", "Ratio")
     script = HERE / "through_pydantic_evals.py"
@@ -212,7 +221,8 @@ def rival(python):
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (features, commands, million, history, parallel, recording)
+        part.__name__: part
+        for part in (features, commands, million, history, parallel, text, recording)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -1,4 +1,4 @@
-"""Answers on loopback, as a system or as a chat model: `python endpoint.py PORT [WAIT_MS]`."""
+"""Answers on loopback, as a system or as a model: `python endpoint.py PORT [WAIT_MS]`."""
 
 import asyncio
 import json
@@ -17,6 +17,11 @@ CHAT = {
         }
     ],
 }
+EMBEDDINGS = {
+    "usage": {"prompt_tokens": 30},
+    "data": [{"index": n, "embedding": [(n + k) % 7 / 8 for k in range(384)]} for n in range(2)],
+}
+MODELS = {b"/chat/": CHAT, b"/embeddings": EMBEDDINGS}
 
 
 async def answer(reader, writer):
@@ -24,7 +29,8 @@ async def answer(reader, writer):
         while True:
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
             await reader.readexactly(int(head.split(b"content-length:")[1].split(b"\r\n")[0]))
-            body = json.dumps(CHAT if b"/chat/" in head else {"answer": "ok", "label": "3"})
+            replies = (reply for path, reply in MODELS.items() if path in head)
+            body = json.dumps(next(replies, {"answer": "ok", "label": "3"}))
             if WAIT_S:
                 await asyncio.sleep(WAIT_S)
             writer.write(f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())

@@ -19,6 +19,7 @@ DECIDED = (0, 1, 3, 4)
 class Timing(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def timed(folder, *arguments, program=COMMAND):
@@ -34,7 +35,7 @@ def timed(folder, *arguments, program=COMMAND):
         tail = output.read().decode(errors="replace")
         if child.returncode not in DECIDED or "Traceback" in tail or "FAILED" in tail:
             sys.exit(f"{arguments} exited {child.returncode}:\n{tail}")
-    return Timing(seconds, usage.ru_maxrss / 1024)
+    return Timing(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 @contextmanager
