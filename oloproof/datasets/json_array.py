@@ -24,7 +24,7 @@ from oloproof.values.json import (
 _CHUNK = 256 * 1024
 _TRAILING_COMMA = re.compile(r",(?=\s*\]\s*\Z)")
 _ROW_START = re.compile(rb"([ \t]*)\{(\r?\n)?")
-_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+(")?|\bNaN\b')
+_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\bNaN\b')
 _NAN = "\0NaN\0"
 """ijson refuses NaN, so it is given this text in its place."""
 _NOT_FINITE = re.compile(rb"[:,\[]\s*-?(NaN|Infinity)\b")
@@ -98,9 +98,9 @@ class JsonArray:
                     raise self._error("the row holds half of a surrogate pair. Remove it.")
                 self._row_size += len(data)
                 ends_line = data.endswith(b"\n")
-                if self._allow_nan and (b"NaN" in data or not ends_line):
-                    data, in_string = _with_nan_quoted(data, in_string)
-                in_string = in_string and not ends_line
+                if self._allow_nan and b"NaN" in data:
+                    data = _with_nan_quoted(data, in_string)
+                in_string = not ends_line and in_string != _has_odd_quotes(data)
                 yield data, None
                 self._check_size(0)
                 self._line += ends_line
@@ -198,13 +198,14 @@ def _whole_row(block: bytes, start: int) -> tuple[Any, bytes, int] | None:
         return None
 
 
-def _with_nan_quoted(data: bytes, in_string: bool) -> tuple[bytes, bool]:
-    """Part of a line with each NaN as `_NAN`, and whether it ends inside a string."""
-    opening, unclosed = b'"' * in_string, False
+def _has_odd_quotes(data: bytes) -> bool:
+    return data.replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"') % 2 == 1
 
-    def replacement(token: re.Match[bytes]) -> bytes:
-        nonlocal unclosed
-        unclosed = token[0] != b"NaN" and not token[1]
-        return rb'"\u0000NaN\u0000"' if token[0] == b"NaN" else token[0]
 
-    return _STRING_OR_NAN.sub(replacement, opening + data)[len(opening) :], unclosed
+def _with_nan_quoted(data: bytes, in_string: bool) -> bytes:
+    """Part of a line, which may start inside a string, with each NaN as `_NAN`."""
+    opening = b'"' * in_string
+    quoted = _STRING_OR_NAN.sub(
+        lambda token: rb'"\u0000NaN\u0000"' if token[0] == b"NaN" else token[0], opening + data
+    )
+    return quoted[len(opening) :]

@@ -21,10 +21,19 @@ def read(path: Path, source: DatasetSource, wanted: WantedColumns) -> FileRows:
     return FileRows(enumerate(_nested(path, source.rows, wanted), 1), is_json=False)
 
 
+def _document(path: Path) -> Any:
+    text = read_text(path, MAX_MEGABYTES)
+    try:
+        return parse_row(text.encode(), path.name, 1, allow_nan=True)
+    except ConfigError:
+        for _ in read_json_rows(path, allow_nan=True):  # It tells the line of the fault.
+            pass
+        raise
+
+
 def _nested(path: Path, rows: str, wanted: WantedColumns) -> Iterator[Any]:
     if format_suffix(path) == ".json":
-        data = read_text(path, MAX_MEGABYTES).encode()
-        documents = iter([(1, parse_row(data, path.name, 1, allow_nan=True))])
+        documents = iter([(1, _document(path))])
     else:
         documents = read_json_rows(path, allow_nan=True)
     for line, document in documents:

@@ -221,10 +221,23 @@ class Dataset:
             ) from None
         if offset:
             rows = rows._replace(rows=((offset + line, row) for line, row in rows.rows))
+        if source.columns and rows.columns:
+            rows = rows._replace(rows=self._without_margins(rows.rows))
         is_mapped = declared_links(source, self._parts) or source.types or source.split
         if rows.columns is None and rows.is_json and not is_mapped:
             return iter(rows.rows)
         return self._mapped(source, rows, offset)
+
+    def _without_margins(self, rows: Iterable[tuple[int, dict[str, str]]]) -> _Records:
+        """With no header to mark where a table starts, a title or a total would become a case."""
+        line, cells = 0, list[str]()
+        for number, (line, row) in enumerate(rows):
+            cells = [cell.strip() for name, cell in row.items() if name]
+            if not number and len(cells) > 1 and not any(cells[1:]):
+                raise self._at(line, "the first row looks like a title. Remove it, or fill it in.")
+            yield line, row
+        if not all(cells) and cells[0].rstrip(":").lower() in ("total", "totals", "sum"):
+            raise self._at(line, "the last row looks like a total. Remove it, or fill it in.")
 
     def _mapped(self, source: DatasetSource, rows: FileRows, offset: int) -> _Records:
         try:

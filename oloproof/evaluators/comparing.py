@@ -171,8 +171,9 @@ class ReferenceCheck(OutputCheck, frozen=True, kw_only=True, dict=True):
         """`value`; else at `expected_field`; else at `field` in an object; else all `expected`."""
         if self.expected_extract:
             return self._extracted_reference(expected)
-        if self.value is not None:
-            return self.value
+        return self.reference_in(expected) if self.value is None else self.value
+
+    def reference_in(self, expected: Any) -> Any:
         if expected is None:
             return ABSENT
         if self.expected_field is not None:

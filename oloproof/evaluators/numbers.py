@@ -20,7 +20,7 @@ _SPACES = " \xa0\u2009\u202f"
 _NUMBER = re.compile(
     rf"""(?=[-+\u2212\u2013.\d])
     (?:(?<![A-Za-z\d)\]%{_MINUS[1:]}-])(?P<sign>[{_MINUS}+])(?:{_CURRENCY}\ ?)?)?
-    (?:(?<![A-Za-z\d^])(?<![A-Za-z]_)(?<![A-Za-z]-)|(?<=USD|EUR|GBP)|(?<=\d[x×]))
+    (?:(?<![A-Za-z\d^])(?<![A-Za-z]_)(?<!\d[.,])(?<![A-Za-z]-)|(?<=USD|EUR|GBP)|(?<=\d[x×]))
     (?P<digits>
         \d{{4}}-\d\d-\d\d(?!\d)
       | (?:\d{{1,3}}\ )?\d++/\d++(?![/.,]\d)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 __all__ = ["Contains", "ExactMatch", "JsonSchema", "Length", "NumericMatch", "Regex", "output_at"]
 
 BOOLEAN_FOR_NUMBER = "true and false are not the numbers 1 and 0"
+_WIDENED = "the expected text ends in .0, as pandas writes whole numbers; use numeric_match"
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -69,6 +70,10 @@ class ExactMatch(ReferenceCheck, frozen=True, kw_only=True, dict=True, tag="exac
         return not (self.extract or self.expected_extract or self.match) and self.value is None
 
     @cached_property
+    def _only_strips(self) -> bool:
+        return self.strip and not (self.casefold or self.normalize)
+
+    @cached_property
     def _as_numbers(self) -> "NumericMatch | None":
         """A number taken from a sentence has no kind of its own, so 18 equals "18.0"."""
         if "last_number" not in (self.extract, self.expected_extract) or self.match == "set":
@@ -87,7 +92,7 @@ class ExactMatch(ReferenceCheck, frozen=True, kw_only=True, dict=True, tag="exac
 
     def exclusion(self, row: Case) -> Exclusion | None:
         if self.compares_as_given:
-            return Exclusion.no_expected if self.reference(row.expected) is ABSENT else None
+            return Exclusion.no_expected if self.reference_in(row.expected) is ABSENT else None
         if self._as_numbers:
             return self._as_numbers.exclusion(row)
         reference = self.reference(row.expected)
@@ -98,11 +103,18 @@ class ExactMatch(ReferenceCheck, frozen=True, kw_only=True, dict=True, tag="exac
     def judge(self, case: ExecutedCase) -> Verdict:
         if not self.compares_as_given:
             return self._as_numbers.judge(case) if self._as_numbers else super().judge(case)
-        answer, reference = output_at(case.output, self.field), self.reference(case.expected)
-        if type(answer) is str and type(reference) is str:
-            is_equal = answer == reference or self.normalised(answer) == self.normalised(reference)
-            return PASSED if is_equal else FAILED
-        return self._against_one(answer, reference)
+        answer, reference = output_at(case.output, self.field), self.reference_in(case.expected)
+        if type(answer) is not str or type(reference) is not str:
+            return self._against_one(answer, reference)
+        if answer == reference:
+            return PASSED
+        if self._only_strips and answer.isascii() and reference.isascii():
+            is_equal = answer.strip() == reference.strip()
+        else:
+            is_equal = self.normalised(answer) == self.normalised(reference)
+        if is_equal:
+            return PASSED
+        return self.misfit(_WIDENED) if ".0" in reference and reference == f"{answer}.0" else FAILED
 
     def check(self, answer: Any, expected: Any) -> Verdict:
         reference = self.reference(expected)
@@ -163,9 +175,13 @@ class Contains(ReferenceCheck, frozen=True, kw_only=True, dict=True, tag="contai
     REVISION: ClassVar[int] = 2
 
     def references(self, expected: Any) -> list[Any]:
+        if type(reference := self.reference(expected)) is str:
+            return [reference] if self.normalizer(reference) else []
         return [each for each in super().references(expected) if self.normalizer(as_text(each))]
 
     def check(self, answer: Any, expected: Any) -> Verdict:
+        if type(answer) is str and type(reference := self.reference(expected)) is str:
+            return PASSED if self.normalizer(reference) in self.normalizer(answer) else FAILED
         texts = list(map(self.normalizer, _texts_in(answer)))
         occurring = (self._occurs(wanted, texts) for wanted in self.references(expected))
         return PASSED if (all if self.match == "all" else any)(occurring) else FAILED

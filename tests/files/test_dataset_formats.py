@@ -230,6 +230,9 @@ def test_columns_name_a_table_without_a_header(read, xlsx):
     assert [c.expected for c in read(xlsx(a=[["x", "A"], ["y", "B"]]), **block)] == ["A", "B"]
     with pytest.raises(ConfigError, match=r"a\.csv:1: .*this row has 3"):
         read("a.csv", "x,y,z", **block)
+    for text, margin in [("Report,\nx,y", "1: the first row"), ("x,y\nTotal,", "2: the last row")]:
+        with pytest.raises(ConfigError, match=margin):
+            read("a.csv", text, **block)
 
 
 def test_split_and_types_work_in_any_format(read):
@@ -252,6 +255,8 @@ def test_rows_reach_into_nested_json_and_see_what_is_around_them(read):
     ]
     with pytest.raises(ConfigError, match=r"has no 'paragraph'\. Did you mean 'paragraphs'"):
         read("a.json", rows="data.*.paragraph.*.qas", **block)
+    with pytest.raises(ConfigError, match=r"a\.json:3: the JSON is malformed"):
+        read("a.json", '{\n"data": [],\n}', rows="data")
     with pytest.raises(ConfigError, match="`sheet` is not for this format"):
         read("a.json", sheet="a")
 

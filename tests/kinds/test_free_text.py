@@ -54,7 +54,7 @@ def test_a_number_is_read_as_people_write_it(text, number):
         *[("2 of H2O", 2), ("1,2,3", 3), ("答案是18。", 18), ("(64)", 64), ("so...5", 5)],
         *[("It is 18, I think", 18), ("5kg", 5), ("2x3", 3), ("2 + 2=-4", -4), ("__8__", 8)],
         *[("at 3:30", None), ("10^3", None), ("v 1.2.3", None), ("3/4/2026", None), ("no", None)],
-        ("on 2026-03-04", None),
+        *[("on 2026-03-04", None), ("7 in v1.25", 7)],
     ],
 )
 def test_the_last_number_is_never_part_of_another(text, number):
