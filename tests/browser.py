@@ -31,3 +31,10 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+def lists(page, ids):
+    """Wait until the explorer lists just these cases."""
+    from playwright.sync_api import expect
+
+    expect(page.locator(".case b")).to_have_text(ids, timeout=20_000)

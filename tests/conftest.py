@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from browser import chromium
 from harness import ROOT, Project, quick_command
 
 
@@ -40,3 +41,29 @@ def project(tmp_path, monkeypatch):
     made = Project(tmp_path / "project")
     monkeypatch.chdir(made.path)
     return made
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright keeps an event loop running in this thread, so it cannot outlive its module."""
+    with chromium() as opened:
+        yield opened
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file or an address. The test fails if the page logs anything, or if a file asks
+    for anything."""
+    page, trouble = browser.new_page(), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, trouble.append)
+
+    def opened(place):
+        if not isinstance(place, str):
+            page.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent))
+        page.goto(place if isinstance(place, str) else place.as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert trouble == []

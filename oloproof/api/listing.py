@@ -120,15 +120,20 @@ def _gate(entry: RunEntry) -> tuple[Action | None, int | None]:
     return (decided.release_action, decided.exit_code) if decided else (None, None)
 
 
+def run_start(store: ProjectStore, run: str) -> RunStarted | None:
+    """A run's first event, unchecked, so it is only for showing."""
+    with suppress(VerificationError):
+        started = READER.event(run, 1, store.block_at(run, 1).lines[0])
+        return started if isinstance(started, RunStarted) else None
+    return None
+
+
 def _params(store: ProjectStore, entry: RunEntry) -> dict[str, Any]:
     """They are content, so the journal has only their digest. The declaration is a run's first
     piece of content, which spares hashing the rows that follow it."""
-    if entry.opened.params:
-        with suppress(VerificationError):
-            block = store.block_at(entry.opened.run, 1)
-            started = READER.event(entry.opened.run, 1, block.lines[0])
-            if isinstance(started, RunStarted):
-                for pieces in block.pieces[:1], block.pieces:
-                    if declaration := Content.of(pieces).value(started.declaration):
-                        return declared_params(declaration)
+    if entry.opened.params and (started := run_start(store, entry.opened.run)):
+        block = store.block_at(entry.opened.run, 1)
+        for pieces in block.pieces[:1], block.pieces:
+            if declaration := Content.of(pieces).value(started.declaration):
+                return declared_params(declaration)
     return {}

@@ -104,9 +104,10 @@ class _Decided:
         return html
 
     def _repr_html_(self) -> str:
-        from oloproof.web import framed
+        from oloproof.web import framed, page
 
-        return framed(self.to_html())
+        with Store(self._folder) as store:  # a notebook saves the page, so it lists few cases
+            return framed(page(self._view, store, include_content=False, most_cases=1000))
 
 
 class EvaluationResult(_Decided):

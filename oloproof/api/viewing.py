@@ -160,3 +160,26 @@ def _decided_again(subject: str, recorded: Gate | None) -> str:
         f"This {subject} was decided again, by its own policy, because this store's validations, "
         f"retirements or correcting labels are not those that it was decided with.{then}"
     )
+
+
+def _measured_comparison(store: ProjectStore, candidate: str, baseline: str) -> ComparisonView:
+    """The differences on the cases that two runs share. Nothing is decided or recorded."""
+    ours, theirs = (deciding.checked(store, name) for name in (candidate, baseline))
+    if ours.run == theirs.run:
+        raise ConfigError(f"Both names mean {ours.run}, and a run never differs from itself.")
+    policy = structs.replace(ours.started.policy, rules=(), families=())
+    against, trust = Baseline(theirs, shared_cases=True), current_trust(store.journal, ours)
+    view = ComparisonView(decide_release(ours, against, policy, trust))
+    view.undecided_step = f"Decide it with `oloproof compare {ours.run[-8:]} {theirs.run[-8:]}`."
+    return view
+
+
+def last_comparison(
+    store: ProjectStore, candidate: str, baseline: str, file: Path
+) -> ComparisonView:
+    """Two runs as they were last compared; or else only measured, if they never were."""
+    runs = store.journal.resolve(candidate), store.journal.resolve(baseline)
+    for event in reversed(list(store.journal.of_type(ComparisonRecorded))):
+        if (event.candidate.run, event.baseline.run) == runs:
+            return recorded_comparison_view(store, event, file, None)
+    return _measured_comparison(store, *runs)

@@ -1,9 +1,10 @@
 """Trajectories, retrievals and contexts, as lines that people read."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from msgspec import structs, to_builtins
+from msgspec import DecodeError, json, structs, to_builtins
 
 from oloproof.evaluators.relevance import RelevanceLabel, first_relevant
 from oloproof.report.losses import WORDS, Stage, places, relevant_labels, sole
@@ -20,13 +21,14 @@ from oloproof.systems.artifacts import (
     StageTimings,
 )
 from oloproof.systems.trajectory import route
+from oloproof.values.equality import same_value
 from oloproof_projections.run.artifacts import TRAJECTORY
 from oloproof_projections.run.cases import CaseView, shown_as
 
 _TEXT, _VALUE, _CALLS = 100, 300, 12
 
 
-def _name(passage: Passage | ContextItem | RelevanceLabel) -> str:
+def passage_name(passage: Passage | ContextItem | RelevanceLabel) -> str:
     return passage.doc_id + (f"#{passage.chunk_id}" if passage.chunk_id else "")
 
 
@@ -36,14 +38,14 @@ def _passage(
     mark = "relevant" if first_relevant(known, [structs.asdict(passage)]) else None
     facts = ", ".join(filter(None, (mark, *details)))
     text = f"  {shortened(' '.join(passage.text.split()), _TEXT)}" if passage.text else ""
-    return f"{_name(passage)}{f' ({facts})' if facts else ''}{text}"
+    return f"{passage_name(passage)}{f' ({facts})' if facts else ''}{text}"
 
 
 def _retrieval(retrieval: Retrieval, known: list[RelevanceLabel]) -> Iterator[str]:
     query = "" if retrieval.query is None else f" for {one_line(retrieval.query)}"
     yield f"retrieval: {len(retrieval.candidates)} candidate(s) at depth {retrieval.depth}{query}"
     placed = zip(known, places(known, retrieval.candidates), strict=True)
-    if absent := [_name(label) for label, place in placed if place == 0]:
+    if absent := [passage_name(label) for label, place in placed if place == 0]:
         yield f"  relevant, but not retrieved: {', '.join(absent)}"
     for rank, passage in enumerate(retrieval.candidates, 1):
         score = None if passage.score is None else f"score {passage.score:.4g}"
@@ -130,3 +132,32 @@ def trajectory_summary(case: CaseView) -> Iterator[str]:
     if agents := route(to_builtins(trajectory)):
         yield f"  route: {shortened(' > '.join(agents), _VALUE)}"
     yield from _checks(trajectory, only_failed=True)
+
+
+def _differences(given: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    return [
+        f"{name} is {one_line(given[name]) if name in given else 'missing'}, "
+        f"and should be {one_line(value)}"
+        for name, value in wanted.items()
+        if name not in given or not same_value(given[name], value)
+    ]
+
+
+def wrong_arguments(case: CaseView) -> dict[int, str]:
+    """By step: how a call's arguments differ from the nearest set in `expected.arguments`."""
+    trajectory, expected = sole(case, TRAJECTORY, AgentTrajectory), case.scenario.expected
+    declared = expected.get("arguments") if isinstance(expected, dict) else None
+    by_tool = shown_as(dict[str, dict[str, Any] | list[dict[str, Any]]], declared, {})
+    wrong = {}
+    for step in trajectory.steps if trajectory else ():
+        if step.kind == "tool_call" and (sets := by_tool.get(step.tool_name)):
+            given = step.arguments
+            with suppress(DecodeError):
+                given = json.decode(given) if isinstance(given, str) else given
+            given = given if isinstance(given, dict) else {}
+            each = (
+                _differences(given, one) for one in (sets if isinstance(sets, list) else [sets])
+            )
+            if nearest := min(each, key=len):
+                wrong[step.index] = f"{step.tool_name}: {'; '.join(nearest)}"
+    return wrong

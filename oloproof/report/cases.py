@@ -1,19 +1,20 @@
 """The view model of a case, which the terminal and the pages render."""
 
+from collections.abc import Sequence
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from oloproof.report.artifacts import artifact_lines, trajectory_summary
+from oloproof.report.artifacts import artifact_lines, trajectory_summary, wrong_arguments
 from oloproof.report.losses import Loss, loss
-from oloproof.report.model_calls import call_lines
-from oloproof.report.text import one_line, shortened
+from oloproof.report.text import abridged, one_line
 from oloproof_events.vocabulary import Category
-from oloproof_projections.run.cases import Cases, CaseView, Judgment
+from oloproof_projections.run.cases import Cases, CaseView, Error, Judgment
+from oloproof_projections.run.model_calls import ModelCallView
 
-_REASON = 300
+_REASON = 400
 
 
 class Tag(NamedTuple):
@@ -46,8 +47,34 @@ class JudgmentRow(Struct, frozen=True):
         return self.tone in ("fail", "unsure")
 
     @property
+    def verdict(self) -> str:
+        judgment = self.judgment
+        if judgment.error:
+            return "missing"
+        if judgment.outcome is None:
+            return f"excluded ({judgment.not_applicable_reason})"
+        if judgment.outcome.passed is not None:
+            return "passed" if judgment.outcome.passed else "failed"
+        score = judgment.outcome.score
+        return f"{score:.6g}" if isinstance(score, float) else "scored"
+
+    @property
+    def error(self) -> str | None:
+        error = self.judgment.error
+        return f"{error.type}: {error.message}" if error else None
+
+    def sentence(self, limit: int) -> str:
+        """The verdict with its reason, of which at most `limit` characters are kept."""
+        words, why = f"{self.criterion}: {self.verdict}", self.judgment.explanation
+        if self.error:
+            words += f" ({abridged(self.error, limit)})"
+        if why is None:
+            return words
+        return f"{words}: {abridged(why, limit) if isinstance(why, str) else one_line(why, limit)}"
+
+    @property
     def words(self) -> str:
-        return f"{self.criterion}: {verdict_words(self.judgment)}"
+        return self.sentence(_REASON)
 
 
 class ArtifactBlock(Struct, frozen=True):
@@ -55,22 +82,6 @@ class ArtifactBlock(Struct, frozen=True):
     payload: Any
     lines: list[str] | None
     """None if the payload is free JSON."""
-
-
-def verdict_words(judgment: Judgment) -> str:
-    if judgment.error:
-        words = f"missing ({judgment.error.type}: {shortened(judgment.error.message, _REASON)})"
-    elif judgment.outcome is None:
-        words = f"excluded ({judgment.not_applicable_reason})"
-    elif judgment.outcome.passed is not None:
-        words = "passed" if judgment.outcome.passed else "failed"
-    else:
-        score = judgment.outcome.score
-        words = f"{score:.6g}" if isinstance(score, float) else "scored"
-    why = judgment.explanation
-    if why is None:
-        return words
-    return f"{words}: {shortened(why, _REASON) if isinstance(why, str) else one_line(why, _REASON)}"
 
 
 class CaseSheet:
@@ -115,6 +126,17 @@ class CaseSheet:
         return f"{execution.error.type}: {execution.error.message}"
 
     @property
+    def baseline_answer(self) -> tuple[Any, dict[str, list[Any]]] | None:
+        """In a preference run, the output and artifacts that the candidate's were held against."""
+        width = self._cases.state.started.replicates
+        return self._cases.baseline_answer(self.case.number * width + self.case.replicate)
+
+    @property
+    def raised(self) -> Error | None:
+        """The call's error, with its place and traceback."""
+        return self.case.execution.error if self.case.execution else None
+
+    @property
     def status(self) -> str:
         return str(self.case.execution.status) if self.case.execution else NoOutput.unrun.value
 
@@ -141,20 +163,6 @@ class CaseSheet:
         return [name for name in criteria if name not in self.case.judgments]
 
     @property
-    def tags(self) -> list[Tag]:
-        """The outcome in a few words each, for lists and filters."""
-        if not self.case.failed:
-            return [Tag("pass", "no failure") if self.case.execution else Tag("none", "not run")]
-        if self.no_output is NoOutput.error:
-            return [Tag("unsure", "call failed")]
-        problems = [
-            Tag(row.tone, f"{'no verdict on' if row.judgment.error else 'failed'} {row.criterion}")
-            for row in self.judgments
-            if row.is_problem
-        ]
-        return problems or [Tag("none", "did not finish")]
-
-    @property
     def artifacts(self) -> list[ArtifactBlock]:
         recorded = self.case.execution.artifacts if self.case.execution else {}
         return [
@@ -164,8 +172,8 @@ class CaseSheet:
         ]
 
     @property
-    def model_calls(self) -> list[str]:
-        return call_lines(self._cases.model_calls(self.case))
+    def model_calls(self) -> list[ModelCallView]:
+        return self._cases.model_calls(self.case)
 
     @cached_property
     def loss(self) -> Loss | None:
@@ -174,4 +182,18 @@ class CaseSheet:
 
     @property
     def trajectory_summary(self) -> list[str]:
-        return list(trajectory_summary(self.case))
+        wrong = [f"  step {step}: {words}" for step, words in self.wrong_arguments.items()]
+        return [*trajectory_summary(self.case), *wrong]
+
+    @cached_property
+    def wrong_arguments(self) -> dict[int, str]:
+        """By step, for a case that failed a check of its tool calls' arguments."""
+        evaluators = self._cases.state.started.evaluators
+        checks = {one.criterion for one in evaluators if one.type == "agent_tool_arguments"}
+        failed = any(row.tone == "fail" and row.criterion in checks for row in self.judgments)
+        return wrong_arguments(self.case) if failed else {}
+
+
+def telling(replicates: Sequence[CaseSheet]) -> CaseSheet:
+    """The replicate to show first: the first that failed, if any did."""
+    return next((sheet for sheet in replicates if sheet.case.failed), replicates[0])

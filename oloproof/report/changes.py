@@ -22,14 +22,28 @@ def lower_is_better(metric: str, rules: Sequence[Rule], run: RunState) -> bool:
     return run.definitions.lower_is_better(metric, [*rules, *run.started.policy.rules])
 
 
-def changed_cases(comparison: "Comparison", falling: set[str]) -> dict[str, Changes]:
-    """For each metric that averages a verdict or a score. In `falling`, lower is better."""
-    changes = {}
-    for name, pairs in comparison.pairs.items():
-        if pairs.info.criteria and pairs.info.type not in ("ranking", "quantile"):
-            rose, fell = comparison.changes(name)
-            changes[name] = Changes(fell, rose) if name in falling else Changes(rose, fell)
-    return changes
+def case_gains(comparison: "Comparison", falling: set[str]) -> dict[str, dict[int, float]]:
+    """For each metric that averages a verdict or a score, how much better each changed case did.
+
+    In the `falling` metrics, lower is better. Cases go by their number in the candidate.
+    """
+    return {
+        name: {
+            case: -shift if name in falling else shift
+            for case, shift in comparison.shifts(name).items()
+        }
+        for name, pairs in comparison.pairs.items()
+        if pairs.info.criteria and pairs.info.type not in ("ranking", "quantile")
+    }
+
+
+def changed_cases(gains: dict[int, float], ids: Sequence[str]) -> Changes:
+    """The largest change comes first."""
+    by_size = sorted(gains, key=lambda case: -abs(gains[case]))
+    return Changes(
+        [ids[case] for case in by_size if gains[case] > 0],
+        [ids[case] for case in by_size if gains[case] < 0],
+    )
 
 
 def with_counts_swapped(difference: Metric) -> Metric:

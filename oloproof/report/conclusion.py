@@ -70,8 +70,10 @@ def _blocked(gate: Gate) -> tuple[str, str]:
     return tone, next(instead, headline) if gate.exit_code == 3 else headline
 
 
-def undecided(blocks: Explanation, *, compares: bool) -> Conclusion:
+def undecided(blocks: Explanation, step: str | None, *, compares: bool) -> Conclusion:
     """For a run or a comparison that has no gate."""
+    if step and not blocks.reasons:
+        return Conclusion("none", "Nothing was decided", "These are measurements alone.", [step])
     subject = "a comparison" if compares else "a run"
     no_rule = f"These are measurements alone: the policy has no rule for {subject}."
     steps = blocks.next_steps or ["Add a rule to `release.yaml`."]

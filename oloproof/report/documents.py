@@ -55,6 +55,8 @@ class ComparisonDocument(Struct, frozen=True, kw_only=True):
     baseline: str
     paired_cases: int
     changes: dict[str, Changes]
+    now_crashing: list[str]
+    """The cases whose call now fails, although the baseline answered them."""
     advice: dict[str, str]
     candidate_metrics: list[Metric]
     """Those that a run rule reads."""

@@ -83,6 +83,8 @@ def _changes(view: View) -> str:
         for verb, ids in (("Broken", changes.broken), ("Fixed", changes.fixed))
         if ids
     ]
+    if ids := view.now_crashing:
+        lines.insert(0, f"- Now crashing ({len(ids)}): {numbers.some(ids, form=_code)}")
     return "\n".join(_limited(lines))
 
 

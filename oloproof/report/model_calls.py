@@ -1,6 +1,7 @@
 """A system's model calls in words: how a run came by them, and each call of a case."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from msgspec import DecodeError, json
 
@@ -11,6 +12,7 @@ from oloproof_projections.run.model_calls import GAP, ModelCallView
 from oloproof_projections.run.state import RunState
 
 _TEXT = 300
+_INSTRUCTIONS = ("system", "instructions", "systemInstruction")
 _CONVERSATION = ("messages", "input", "contents", "prompt")
 
 
@@ -47,14 +49,14 @@ def call_lines(calls: Sequence[ModelCallView]) -> list[str]:
     """Each call with the last thing that it sent, and its answer."""
     lines = []
     for number, call in enumerate(calls, 1):
-        lines.append(f"{number:>3}. {_heading(call)}")
+        lines.append(f"{number:>3}. {call_heading(call)}")
         if call.request:
             lines.append(f"     > {_last_message(call.request)}")
-        lines += [f"     < {line}" for line in _answer(call)]
+        lines += [f"     < {shortened(part, _TEXT)}" for part in answer_parts(call)]
     return lines
 
 
-def _heading(call: ModelCallView) -> str:
+def call_heading(call: ModelCallView) -> str:
     served = f" (served by {call.served_model})" * (call.served_model not in (None, call.model))
     parts = [f"{call.model or call.protocol}{served}", str(call.status)]
     parts.append(f"{max(call.latency_ms, 1):,.0f} ms")
@@ -70,26 +72,34 @@ def _heading(call: ModelCallView) -> str:
     return (f"{call.stage}: " if call.stage else "") + ", ".join(parts)
 
 
-def _last_message(request: str) -> str:
+def sent(request: str) -> Any:
+    """The conversation in a request; or all of it, if it has none."""
     try:
         body = json.decode(request, type=dict)
     except DecodeError:
-        return shortened(" … ".join(filter(None, request.split(GAP))), _TEXT)
+        return " … ".join(filter(None, request.split(GAP)))
     said = next((body[name] for name in _CONVERSATION if body.get(name)), body)
+    instructions = [{"role": "system", "content": body[k]} for k in _INSTRUCTIONS if body.get(k)]
+    return instructions + said if isinstance(said, list) else said
+
+
+def _last_message(request: str) -> str:
+    said = sent(request)
     return one_line(said[-1] if isinstance(said, list) else said, _TEXT)
 
 
-def _answer(call: ModelCallView) -> Iterator[str]:
+def answer_parts(call: ModelCallView) -> Iterator[str]:
+    """The reply's text, each tool call, and any error."""
     from oloproof.capture.protocols import parse_reply
 
     if not call.reply:
         return
     parsed = parse_reply(call.protocol, call.reply)
     if parsed.text:
-        yield one_line(parsed.text, _TEXT)
+        yield parsed.text
     for tool in parsed.tool_calls:
-        yield f"{shortened(str(tool.name), 100)}({one_line(tool.arguments, _TEXT)})"
+        yield f"{tool.name}({json.format(json.encode(tool.arguments), indent=0).decode()})"
     if call.reply.error:
-        yield shortened(": ".join(call.reply.error), _TEXT)
+        yield ": ".join(call.reply.error)
     elif call.status is not ModelCallStatus.OK and call.reply.body and not parsed.text:
-        yield f"HTTP {call.reply.http_status}: {one_line(call.reply.body, _TEXT)}"
+        yield f"HTTP {call.reply.http_status}: {call.reply.body}"

@@ -21,9 +21,10 @@ def number(
     return plain(value, metric.magnitude, rounding, whole=metric.unit == "count", signed=difference)
 
 
-def estimate(metric: Metric, *, difference: bool = False) -> str:
-    unit = " points" if difference and metric.unit == "rate" and metric.estimate is not None else ""
-    return number(metric, metric.estimate, difference=difference) + unit
+def estimate(metric: Metric, *, difference: bool = False, unit: str = "") -> str:
+    unit = " points" if difference and metric.unit == "rate" else unit
+    figure = number(metric, metric.estimate, difference=difference)
+    return figure if metric.estimate is None else figure + unit
 
 
 def interval(metric: Metric, *, difference: bool = False) -> str:
@@ -50,14 +51,14 @@ def counts(metric: Metric, *, difference: bool = False, brief: bool = False) -> 
 
 
 def exclusions(metric: Metric) -> str:
-    return ", ".join(f"{item.count} {item.reason}" for item in metric.exclusions)
+    return ", ".join(f"{item.count} {item.reason.replace('_', ' ')}" for item in metric.exclusions)
 
 
 def scoped(name: str, scope: str) -> str:
     return name if scope == GLOBAL else f"{name} [{scope.removeprefix('slice/')}]"
 
 
-def requirement(rule: Rule, metric: Metric) -> str:
+def requirement(rule: Rule, metric: Metric, unit: str = "") -> str:
     """What the rule asks, such as "at least 70%" or "non-inferiority, margin 10.0 points"."""
     is_rate = metric.unit == "rate"
     if rule.max_failures is not None:
@@ -66,19 +67,21 @@ def requirement(rule: Rule, metric: Metric) -> str:
         words, limit = (
             ("at least", rule.min) if rule.min is not None else ("at most", rule.max or 0)
         )
-        return f"{words} {amount(metric, limit)}"
+        return f"{words} {amount(metric, limit)}{unit}"
     words = str(rule.kind).replace("_", "-")
     if rule.margin is not None:
-        margin = f"{round(rule.margin * 100, 10)} points" if is_rate else f"{rule.margin:.10g}"
+        margin = (
+            f"{round(rule.margin * 100, 10)} points" if is_rate else f"{rule.margin:.10g}{unit}"
+        )
         words += f", margin {margin}"
     return words + (", lower is better" if rule.direction == "max" else "")
 
 
-def demand(rule: Rule, metric: Metric) -> str:
+def demand(rule: Rule, metric: Metric, unit: str = "") -> str:
     """What the rule asks, for a reader who does not know the names of the comparison rules."""
     if not rule.compares:
-        return requirement(rule, metric)
-    margin = amount(metric, rule.margin or 0, difference=True)
+        return requirement(rule, metric, unit)
+    margin = amount(metric, rule.margin or 0, difference=True) + unit
     if rule.kind == "equivalence":
         return f"within {margin} of the baseline"
     better, worse = ("lower", "above") if rule.direction == "max" else ("higher", "below")
@@ -100,14 +103,15 @@ def failures(metric: Metric) -> str:
     return f"{count} failure{'s' * (count != 1)}" + f", {possible} unknown" * bool(possible)
 
 
-def finding(rule: Rule, metric: Metric) -> str:
+def finding(rule: Rule, metric: Metric, unit: str = "") -> str:
     """What was found, in the terms of the rule."""
     if not metric.n_total:
         return "not measured"
     if rule.max_failures is not None:
         return failures(metric)
     difference = rule.compares
-    return f"{estimate(metric, difference=difference)} {interval(metric, difference=difference)}"
+    figure = estimate(metric, difference=difference, unit=unit)
+    return f"{figure} {interval(metric, difference=difference)}"
 
 
 def confidence(level: float) -> str:

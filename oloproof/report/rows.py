@@ -4,7 +4,7 @@ A renderer arranges these and adds its own markup. The records behind a row are 
 words so that a page can draw them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -35,6 +35,8 @@ class RuleRow(Struct, frozen=True, kw_only=True):
     explanation: Explanation
     advice: str | None
     """How many more cases would settle it."""
+    unit: str = ""
+    """What follows a figure, such as " ms"."""
 
     @property
     def codes(self) -> str:
@@ -42,15 +44,15 @@ class RuleRow(Struct, frozen=True, kw_only=True):
 
     @property
     def requirement(self) -> str:
-        return numbers.requirement(self.rule, self.metric)
+        return numbers.requirement(self.rule, self.metric, self.unit)
 
     @property
     def demand(self) -> str:
-        return numbers.demand(self.rule, self.metric)
+        return numbers.demand(self.rule, self.metric, self.unit)
 
     @property
     def finding(self) -> str:
-        return numbers.finding(self.rule, self.metric)
+        return numbers.finding(self.rule, self.metric, self.unit)
 
     @property
     def grounds(self) -> list[str]:
@@ -62,6 +64,7 @@ class RuleRow(Struct, frozen=True, kw_only=True):
 class MetricRow(Struct, frozen=True):
     metric: Metric
     difference: bool
+    unit: str = ""
 
     @property
     def subject(self) -> str:
@@ -73,7 +76,7 @@ class MetricRow(Struct, frozen=True):
 
     @property
     def estimate(self) -> str:
-        return numbers.estimate(self.metric, difference=self.difference)
+        return numbers.estimate(self.metric, difference=self.difference, unit=self.unit)
 
     @property
     def interval(self) -> str:
@@ -97,8 +100,10 @@ class MetricTable(Struct, frozen=True):
     slices: list[MetricRow]
 
     @classmethod
-    def of(cls, title: str, metrics: Sequence[Metric], *, difference: bool) -> "MetricTable":
-        rows = [MetricRow(metric, difference) for metric in metrics]
+    def of(
+        cls, title: str, metrics: Sequence[Metric], units: Mapping[str, str], *, difference: bool
+    ) -> "MetricTable":
+        rows = [MetricRow(metric, difference, units.get(metric.metric, "")) for metric in metrics]
         overall = [row for row in rows if row.metric.scope == GLOBAL]
         return cls(title, difference, overall, [row for row in rows if row.metric.scope != GLOBAL])
 

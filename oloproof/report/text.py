@@ -1,6 +1,7 @@
 """Users' text made safe and short enough to show, in any output."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import json
@@ -35,3 +36,22 @@ def shortened(text: str, limit: int) -> str:
 
 def one_line(value: Any, limit: int = 200) -> str:
     return shortened(json.format(json.encode(value), indent=0).decode(), limit)
+
+
+def abridged(text: str, limit: int) -> str:
+    """With its middle left out, since a judge's conclusion and a traceback's cause come last."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} … ({len(text) - 2 * half:,} more characters) … {text[-half:]}"
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """The texts and numbers in a JSON value, without its keys, quotes or escapes."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from leaves(child)
+    elif value is not None:
+        yield json.encode(value).decode()

@@ -11,12 +11,18 @@ from typing import Any, Self
 from msgspec import structs
 
 from oloproof.report import numbers
-from oloproof.report.changes import Changes, changed_cases, lower_is_better, with_counts_swapped
+from oloproof.report.changes import (
+    Changes,
+    case_gains,
+    changed_cases,
+    lower_is_better,
+    with_counts_swapped,
+)
 from oloproof.report.conclusion import Conclusion, conclude, gravity, marked_stale, undecided
 from oloproof.report.documents import ComparisonDocument, MissCount, RunDocument
 from oloproof.report.judges import judge_notes, pair_notes
 from oloproof.report.rows import Explanation, MetricTable, RuleRow
-from oloproof.report.wording import Explainer, run_notes, staleness
+from oloproof.report.wording import Explainer, WorkspaceCircumstances, run_notes, staleness
 from oloproof.store.costs import Costs, costs
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Gate, Metric
@@ -27,6 +33,12 @@ from oloproof_projections.gate.release import Release, recorded
 from oloproof_projections.run.state import RunState
 
 _WITHHELD = "(withheld)"
+_UNITS = {
+    "latency_ms": " ms",
+    "input_tokens": " tokens",
+    "output_tokens": " tokens",
+    "cost_usd": " USD",
+}
 
 
 class View:
@@ -51,6 +63,7 @@ class View:
         notes: Sequence[str] = (),
         runs: Sequence[RunState] = (),
         trust: Mapping[str, Trust] | None = None,
+        workspace: WorkspaceCircumstances | None = None,
     ) -> None:
         self.metrics, self.differences = list(metrics), list(differences)
         self.gate, self.policy = gate, policy
@@ -62,9 +75,13 @@ class View:
         self.with_content = True
         """If False, the view leaves out small slices' values, file names and judges' models."""
         self.changes: dict[str, Changes] = {}
+        self.now_crashing: list[str] = []
+        """The cases whose call now fails, although the baseline answered them."""
         self.advice: dict[str, str] = {}
         """By rule: how many more cases would settle it."""
-        self._explainer = Explainer(self.runs, trust or {})
+        self.undecided_step: str | None = None
+        """For a view that was only measured: how to have it decided."""
+        self._explainer = Explainer(self.runs, trust or {}, workspace=workspace)
 
     def without_content(self) -> Self:
         view = copy(self)
@@ -85,6 +102,12 @@ class View:
         return [metric for metric in self.measured if metric.scope != GLOBAL]
 
     @property
+    def units(self) -> dict[str, str]:
+        """By metric, for those that measure time, tokens or money."""
+        metrics = (metric for run in self.runs[:1] for metric in run.started.metrics)
+        return {metric.id: _UNITS.get(metric.source, "") for metric in metrics if metric.source}
+
+    @property
     def confidence(self) -> str:
         return numbers.confidence(self.policy.confidence_level)
 
@@ -93,7 +116,7 @@ class View:
         if self.gate:
             conclusion = conclude(self.gate, self.rules, self.blocks)
         else:
-            conclusion = undecided(self.blocks, compares=self.is_comparison)
+            conclusion = undecided(self.blocks, self.undecided_step, compares=self.is_comparison)
         return marked_stale(conclusion) if self.stale else conclusion
 
     @property
@@ -124,6 +147,7 @@ class View:
                     subject=numbers.scoped(rule.metric, self._scope_of(rule, metric)),
                     explanation=self._explainer.of_rule(rule, decision, metric),
                     advice=self.advice.get(rule.id),
+                    unit=self.units.get(rule.metric, ""),
                 )
             )
         return rows
@@ -138,7 +162,7 @@ class View:
         own = "The candidate's own metrics" if self.is_comparison else "Metrics"
         parts = [(own, self.metrics, False), ("Changes from the baseline", self.differences, True)]
         return [
-            MetricTable.of(title, self._shown(metrics), difference=difference)
+            MetricTable.of(title, self._shown(metrics), self.units, difference=difference)
             for title, metrics, difference in parts
             if metrics
         ]
@@ -312,7 +336,9 @@ class ComparisonView(View):
         for name, judged in comparison.preferences.items():
             self.notes += pair_notes(judged, name)
             self.notes.append(f"The verdicts of {name} on each pair are in {judged.run}.")
-        self.changes = changed_cases(comparison, falling)
+        self.gains = case_gains(comparison, falling)
+        self.changes = {name: changed_cases(of, candidate.ids) for name, of in self.gains.items()}
+        self.now_crashing = [candidate.ids[case] for case in comparison.newly_crashing()]
         self.advice = {
             row.rule.id: line
             for row in self.rules
@@ -338,6 +364,7 @@ class ComparisonView(View):
             baseline=comparison.baseline.run,
             paired_cases=comparison.paired,
             changes=self.changes,
+            now_crashing=self.now_crashing,
             advice=self.advice,
             candidate_metrics=self.metrics,
             **self.explained(),

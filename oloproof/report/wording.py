@@ -1,6 +1,7 @@
 """Sentences about a rule or a run: why it is as it is, with the numbers, and what to do next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum, auto
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from oloproof_events.vocabulary import Action, Reason, State, StopCause
 from oloproof_projections.display import percent
 from oloproof_projections.gate.decisions import MAX_EXCLUDED
 from oloproof_projections.gate.reasons import MEANINGS
+from oloproof_projections.gate.rules import read_interval
 from oloproof_projections.judges.bias import measured_bias
 from oloproof_projections.run.state import ERRORED, TIMED_OUT, UNREADABLE, RunState
 
@@ -28,6 +30,62 @@ _STOP_CAUSES = {
 }
 
 
+_NEEDS_MORE_CASES = {
+    Reason.interval_overlaps_threshold,
+    Reason.interval_overlaps_zero,
+    Reason.interval_overlaps_margin,
+    Reason.interval_overlaps_margins,
+    Reason.interval_unbounded,
+}
+_FOLLOWS_FROM_MISSING_CASES = _NEEDS_MORE_CASES | {
+    Reason.no_observations,
+    Reason.interval_unavailable,
+    Reason.missingness_exceeds_policy,
+    Reason.missingness_unbounded,
+    Reason.missing_could_change_outcome,
+}
+
+
+class Obstacle(StrEnum):
+    """What keeps a workspace from deciding a run."""
+
+    no_policy = auto()
+    changed_suite = auto()
+    no_baseline = auto()
+    unusable_baseline = auto()
+    no_commit = auto()
+    other_stopping_rule = auto()
+    judged_again = auto()
+
+
+_PAST_OBSTACLES = {
+    Obstacle.no_policy: "Have an owner set the policy, with `oloproof policy set FILE`.",
+    Obstacle.changed_suite: (
+        "If the changes are meant, have an owner accept them with `oloproof policy accept {run}`. "
+        "Otherwise undo them and run again."
+    ),
+    Obstacle.no_baseline: (
+        "Push a run of the released system, and have an owner make it the baseline with "
+        "`oloproof policy baseline latest`."
+    ),
+    Obstacle.unusable_baseline: (
+        "Run the released system again as this run was made, push it, and have an owner make it "
+        "the baseline with `oloproof policy baseline latest`."
+    ),
+    Obstacle.no_commit: "Run it in a checkout where `git rev-parse HEAD` works.",
+    Obstacle.other_stopping_rule: "Run it again with the workspace's settings for early stopping.",
+    Obstacle.judged_again: "Push a run that calls the system.",
+}
+
+
+class WorkspaceCircumstances(Struct, frozen=True):
+    """What the advice on a workspace's gate depends on. Its runs may not be at hand."""
+
+    run: str
+    baseline: str | None
+    obstacles: Sequence[Obstacle]
+
+
 def short_id(run: RunState) -> str:
     return run.run[-8:]
 
@@ -41,18 +99,19 @@ class Explainer(Struct, frozen=True):
     comparison_id: str | None = None
     preferences: Mapping[str, RunState] = {}
     """By criterion, the run that holds a pairwise judge's verdicts."""
+    workspace: WorkspaceCircumstances | None = None
 
     def of_rule(self, rule: Rule, decision: Decision, metric: Metric) -> Explanation:
         codes = decision.reasons
         reasons = [MEANINGS[code].sentence + self._figures(code, rule, metric) for code in codes]
         if Reason.no_observations in codes:
             codes = (Reason.no_observations,)  # the other reasons only follow from this one
-        steps = [self.next_step(code, compares=rule.compares) for code in codes]
+        steps = [step for code in codes for step in self._rule_steps(code, rule, metric)]
         return Explanation(
             rule_id=rule.id,
             reasons=reasons,
             caveats=self._caveats(rule, decision, metric),
-            next_steps=list(dict.fromkeys(filter(None, steps))),
+            next_steps=list(dict.fromkeys(steps)),
         )
 
     def of_gate(self, gate: Gate | None) -> Explanation:
@@ -61,7 +120,7 @@ class Explainer(Struct, frozen=True):
         return Explanation(
             rule_id=None,
             reasons=[MEANINGS[code].sentence for code in codes],
-            next_steps=[step for code in codes if (step := self.next_step(code))],
+            next_steps=[step for code in codes for step in self._steps(code)],
         )
 
     def gate_reasons(self, gate: Gate | None) -> tuple[Reason, ...]:
@@ -69,19 +128,88 @@ class Explainer(Struct, frozen=True):
             return gate.reasons
         return (Reason.partial_run,) if any(run.partial for run in self.runs) else ()
 
-    def next_step(self, code: Reason, *, compares: bool = False) -> str | None:
-        """With its commands ready to paste."""
+    def _ids(self) -> tuple[str, str]:
+        """The short ids of the candidate and the baseline, as far as they are known."""
+        ids = [run.run for run in self.runs]
+        if self.workspace:
+            ids = [self.workspace.run, *filter(None, [self.workspace.baseline])]
+        return ids[0][-8:] if ids else "latest", ids[1][-8:] if ids[1:] else "latest~1"
+
+    def _steps(self, code: Reason, *, compares: bool = False) -> list[str]:
+        """With their commands ready to paste."""
+        run, baseline = self._ids()
+        if code is Reason.partial_run and self.runs:
+            return [
+                _finishing(one) for one in (*self.runs, *self.preferences.values()) if one.partial
+            ]
+        if code is Reason.workspace_cannot_decide and self.workspace and self.workspace.obstacles:
+            return [_PAST_OBSTACLES[one].format(run=run) for one in self.workspace.obstacles]
+        if compares and not self.comparison_id and code in _NEEDS_MORE_CASES:
+            return [f"Add cases; `oloproof compare {run} {baseline}` says about how many."]
+        decided = self.comparison_id[7:19] if compares and self.comparison_id else run
+        return [step] if (step := MEANINGS[code].next_step(run, decided, baseline)) else []
+
+    def _rule_steps(self, code: Reason, rule: Rule, metric: Metric) -> list[str]:
+        """More cases are advised only if the missing ones are not the whole cause."""
+        if code is Reason.evaluator_not_validated and (steps := self._validating(rule)):
+            return steps
+        if code in _FOLLOWS_FROM_MISSING_CASES and (steps := self._mending(rule, metric)):
+            if code in _NEEDS_MORE_CASES and not self._settled_once_mended(rule, metric):
+                [more] = self._steps(code, compares=rule.compares)
+                steps.append(f"With none missing, the cases may still be too few. {more}")
+            return steps
+        return self._steps(code, compares=rule.compares)
+
+    def _validating(self, rule: Rule) -> list[str]:
+        run = self._ids()[0]
+        if self.workspace:
+            return [
+                f"Have an owner draw a blind sample with `oloproof labels request {run}`, and "
+                "validate the judge on its page once the sample is labelled."
+            ]
+        if judged := self.preferences.get(rule.metric):
+            run = short_id(judged)
+        if (
+            not self.runs
+            or rule.metric not in (definitions := (judged or self.runs[0]).definitions).metrics
+        ):
+            return []
+        return [
+            f"Label a blind sample with `oloproof review {run} --criterion {judge.criterion} --by "
+            "NAME`, which validates the judge if it agrees with you. Then decide the run again."
+            for judge in definitions.behind(definitions.metrics[rule.metric])
+            if judge.judge and not self.trust.get(judge.criterion, Trust()).validation
+        ]
+
+    def _mending(self, rule: Rule, metric: Metric) -> list[str]:
+        """A step for each cause of the metric's missing cases."""
+        if not (metric.n_missing or metric.possible_failures):
+            return []
         if not self.runs:
-            return MEANINGS[code].next_step()
-        run = self.runs[0]
-        if code is Reason.partial_run:
-            run = next((r for r in (*self.runs, *self.preferences.values()) if r.partial), run)
-            if run.started.against:
-                return "Judge the other pairs by comparing the two runs again."
-            if not run.started.system.was_called:
-                return "Finish it in its own tool, and import it again."
-        decided = self.comparison_id[7:19] if compares and self.comparison_id else short_id(run)
-        return MEANINGS[code].next_step(short_id(run), decided)
+            return [
+                "Some cases have no result, because calls failed or a run did not finish. "
+                f"`oloproof inspect {self._ids()[0]} --failures` shows why."
+            ]
+        runs = zip(self.runs if rule.compares else self.runs[:1], (False, True), strict=False)
+        steps = [step for run, is_baseline in runs for step in _gaps(run, rule.metric, is_baseline)]
+        judged = self.preferences.get(rule.metric)
+        return steps or list(_gaps(judged, rule.metric, False) if judged else ())
+
+    def _settled_once_mended(self, rule: Rule, metric: Metric) -> bool:
+        """Roughly, whether the rule would be decided if the missing cases were like the rest."""
+        if metric.interval is None or metric.estimate is None or not self.runs:
+            return True  # nothing says that the cases are too few
+        definitions, estimate = self.runs[0].definitions, metric.estimate
+        info = definitions.metrics.get(rule.metric)
+        # A preference is from -1 to 1, as the difference of two rates is.
+        bounds = definitions.range(info) if info else (0.0, 1.0)
+        lower, upper = metric.interval.lower, metric.interval.upper
+        if bounds is None or lower is None or upper is None:
+            return True
+        least, most = (bounds[0] - bounds[1], bounds[1] - bounds[0]) if rule.compares else bounds
+        share = metric.n_missing / metric.n_eligible
+        lower, upper = lower + share * (estimate - least), upper - share * (most - estimate)
+        return read_interval(rule, lower, upper)[0] is not State.INSUFFICIENT_EVIDENCE
 
     def _figures(self, code: Reason, rule: Rule, metric: Metric) -> str:
         """A second sentence, with the numbers behind a reason."""
@@ -97,6 +225,11 @@ class Explainer(Struct, frozen=True):
                 return f" {started.copies:,} of the {started.cases:,} cases are copies."
             case Reason.judge_bias_could_change_outcome if self.runs:
                 return self._bias(rule)
+            case _ if code in _NEEDS_MORE_CASES and metric.n_missing:
+                return (
+                    f" {metric.n_missing:,} of the {metric.n_eligible:,} cases have no result, and "
+                    "the interval allows for any outcome of those."
+                )
         return ""
 
     def _bias(self, rule: Rule) -> str:
@@ -146,6 +279,39 @@ class Explainer(Struct, frozen=True):
         if decision.state is not State.PASS and decision.release_action is not Action.BLOCK:
             caveats.append("The policy does not block on this.")
         return caveats
+
+
+def _finishing(run: RunState) -> str:
+    if run.started.against:
+        return "Judge the other pairs by comparing the two runs again."
+    if not run.started.system.was_called:
+        return "Finish it in its own tool, and import it again."
+    return MEANINGS[Reason.partial_run].next_step(short_id(run)) or ""
+
+
+def _gaps(run: RunState, metric: str, is_baseline: bool) -> Iterator[str]:
+    """What left cases of this run without a result, each with the step that mends it."""
+    whose, again = (" of the baseline", "run it again") if is_baseline else ("", "run again")
+    look = f"`oloproof inspect {short_id(run)} --failures`"
+    if run.partial:
+        yield _finishing(run)
+    if count := run.calls.count(TIMED_OUT):
+        yield (
+            f"{count:,} call(s){whose} timed out. Make the system faster or raise its "
+            f"`timeout_s`, and {again}."
+        )
+    if count := run.calls.count(ERRORED):
+        yield (
+            f"{count:,} call(s){whose} failed. Find the cause with {look}, mend it and {again}. "
+            "Until the system changes, a rerun retries only the calls that an outage failed."
+        )
+    info = run.definitions.metrics.get(metric)
+    for criterion in info.criteria if info else ():
+        if count := run.verdicts[run.definitions.index[criterion]].codes.count(UNREADABLE):
+            yield (
+                f"{criterion} gave no verdict on {count:,} answer(s){whose}. Find the cause with "
+                f"{look}, mend it and {again}."
+            )
 
 
 def staleness(changed: Sequence[str], *, with_content: bool) -> str:

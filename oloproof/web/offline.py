@@ -3,57 +3,52 @@
 from base64 import b64encode
 from hashlib import sha256
 from html import escape
-from typing import Any
 
 from markupsafe import Markup
-from msgspec import json
 
-from oloproof.report import cost
+from oloproof.report.case_table import CaseTable
 from oloproof.report.classifiers import ClassifierTables
-from oloproof.report.views import ComparisonView, View
-from oloproof.web import classifiers, listing
+from oloproof.report.views import View
+from oloproof.web import classifiers
+from oloproof.web.explorer import Explorer
 from oloproof.web.rendering import STATIC, environment
 from oloproof_events.storage.store import Store
+from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.labels import case_answers
 from oloproof_projections.run.cases import Cases
 
+MOST_CASES = 100_000
 
-def _inlined(name: str) -> dict[str, Markup]:
-    text = (STATIC / name).read_text("utf-8")
+
+def _inlined(*names: str) -> dict[str, Markup]:
+    text = "".join((STATIC / name).read_text("utf-8") for name in names)
     digest = b64encode(sha256(text.encode()).digest()).decode()
     return {"text": Markup(text), "hash": Markup(f"'sha256-{digest}'")}
 
 
-def _embedded(value: Any) -> Markup:
-    """JSON with no `<`, so that nothing in it can end its element."""
-    return Markup(json.encode(value).replace(b"<", b"\\u003c").decode())
-
-
-def page(view: View, store: Store, *, include_content: bool) -> str:
+def page(view: View, store: Store, *, include_content: bool, most_cases: int = MOST_CASES) -> str:
     """`store` holds the view's runs. Without `include_content`, the page names what an export
     with no content names, and counts."""
-    readers = [Cases(store, run) for run in view.runs]
-    shown = view if include_content else view.without_content()
-    cases = models = None
-    if isinstance(view, ComparisonView):
-        cases = listing.changes(view, *readers, with_content=include_content)
-    elif readers:
-        cases = listing.failures(readers[0], with_content=include_content)
-        models = classifiers.described(
-            ClassifierTables.of(readers[0]), with_content=include_content
-        )
-    entries = cases.entries if cases else []
+    controls = cases = models = None
+    if view.runs:
+        table = CaseTable.of(store, view)
+        if include_content and view.runs[0].run in (journal := Journal(store)).runs:
+            table.people = case_answers(journal, view.runs[0])
+        explorer = Explorer(table)
+        controls = explorer.controls(with_content=include_content)
+        cases = explorer.everything(most_cases, with_content=include_content)
+        tables = ClassifierTables.of(Cases(store, view.runs[0]))
+        models = classifiers.described(tables, with_content=include_content)
     return (
         environment()
         .get_template("report.html")
         .render(
-            view=shown,
-            include_content=include_content,
-            cost=cost,
+            view=view if include_content else view.without_content(),
+            controls=controls,
             cases=cases,
-            entries=_embedded(entries),
             classifiers=models,
-            style=_inlined("report.css"),
-            script=_inlined("report.js") if entries else None,
+            style=_inlined("report.css", "explorer.css"),
+            script=_inlined("explorer.js"),
         )
     )
 

@@ -4,16 +4,20 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
+from msgspec import json
 
-from oloproof.report import conclusion, numbers, rows
+from oloproof.report import conclusion, cost, numbers, rows
+from oloproof.report.model_calls import calls_summary
+from oloproof.report.params import params_words
 from oloproof.report.text import printable_lines, shortened
 from oloproof.web import plots
 
 STATIC = Path(__file__).with_name("static")
-"""Holds report.css, which the macros need, and report.js, which only the list of cases does."""
+"""report.css is for every page, pages.css for served ones, and explorer.* for lists of cases."""
 
 
 def _visible(value: Any) -> Any:
@@ -31,6 +35,25 @@ def _prose(words: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(_visible(words)))))
 
 
+def _exact(text: str) -> Markup:
+    """For an attribute that a script reads back, in which no character may be replaced."""
+    return escape(text)
+
+
+def _embedded(value: Any) -> Markup:
+    """JSON with no `<`, so that nothing in it can end its element."""
+    return Markup(json.encode(value).replace(b"<", b"\\u003c").decode())
+
+
+def _slice_name(scope: str) -> str:
+    return scope.removeprefix("slice/").removeprefix("metadata.").replace("=", ": ", 1)
+
+
+def _address(start: str, **query: object) -> str:
+    """`start` ends in the `?` or `#` that the query follows. Empty values are left out."""
+    return start + urlencode({name: value for name, value in query.items() if value}, doseq=True)
+
+
 def environment(*loaders: BaseLoader) -> Environment:
     """Autoescaped, with `loaders` searched before our templates."""
     made = Environment(
@@ -41,12 +64,24 @@ def environment(*loaders: BaseLoader) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals |= {"numbers": numbers, "plots": plots, "state_names": conclusion.STATE_NAMES}
+    made.globals |= {
+        "numbers": numbers,
+        "cost": cost,
+        "plots": plots,
+        "state_names": conclusion.STATE_NAMES,
+    }
     made.filters |= {
         "prose": _prose,
         "by_metric": rows.by_metric,
         "notable": rows.notable,
         "moment": _moment,
         "shortened": shortened,
+        "grouped": "{:,}".format,
+        "params_words": params_words,
+        "calls_summary": calls_summary,
+        "exact": _exact,
+        "embedded": _embedded,
+        "slice_name": _slice_name,
+        "address": _address,
     }
     return made

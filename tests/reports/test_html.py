@@ -3,10 +3,10 @@ from html import unescape
 
 import pytest
 
-from browser import chromium, needs_browser
+from browser import lists, needs_browser
 from harness import Project
 from oloproof.report.views import View
-from oloproof.web import framed, listing, plots
+from oloproof.web import explorer, framed, plots
 from oloproof.web.rendering import environment
 from oloproof_events.policy import ReleasePolicy, Rule
 from oloproof_events.results import Decision, Gate, Interval, Metric
@@ -61,29 +61,6 @@ def report(project, *args):
     return (project.path / "report.html").read_text("utf-8")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file. The test fails if the page logs anything or asks for anything."""
-    page, trouble = browser.new_page(), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, trouble.append)
-    page.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent.url))
-
-    def opened(path):
-        page.goto(path.as_uri())
-        return page
-
-    yield opened
-    page.close()
-    assert trouble == []
-
-
 @pytest.mark.parametrize("names", [["latest"], ["latest", "latest~1"]])
 def test_report_holds_no_content_unless_asked(two_runs, names):
     bare, full = report(two_runs, *names), report(two_runs, *names, "--include-content")
@@ -98,7 +75,7 @@ def test_report_states_the_verdict_and_describes_the_classifier(two_runs):
     html = report(two_runs)
     assert "The evidence supports release" in html
     assert "It measured <b>94.9%</b>" in html
-    assert "4 of 60 cases failed" in html
+    assert "<b>4</b>Did not pass" in html
     assert re.findall(r'class="shade\d [^"]*">(\d+)', html)[:4] == ["27", "2", "1", "29"]
     assert "<h3>Calibration</h3>" in html
 
@@ -125,17 +102,24 @@ def test_report_never_overwrites_another_kind_of_file(two_runs):
 
 
 @needs_browser
-def test_planted_html_stays_text_and_failures_can_be_searched(two_runs, visit):
+def test_planted_html_stays_text_and_every_case_can_be_searched(two_runs, visit):
     report(two_runs, "--include-content")
     page = visit(two_runs.path / "report.html")
     assert page.locator("img").count() == 0
     assert page.inner_text("h1") == SHOWN
-    assert SHOWN in page.inner_text(".case pre >> nth=3")
-    assert page.locator(".case").count() == 4
-    page.select_option("#filter", "failed ok")
-    assert page.locator(".case summary b").all_inner_texts() == ["c2", "c5", "c6"]
-    page.fill("#search", "NEEDLE5 secret")
-    assert page.locator(".case summary b").all_inner_texts() == ["c5"]
+    assert SHOWN in page.inner_text("#explorer-detail")
+    page.select_option("[name=show]", "failed:ok")
+    lists(page, ["c2", "c5", "c6"])
+    page.click(".chip:text('Passed')")
+    page.fill("#explorer-search", 'NEEDLE7. onerror="alert')
+    lists(page, ["c7"])
+    page.go_back()
+    page.go_back()
+    lists(page, ["c2", "c5", "c6"])
+    page.reload()
+    lists(page, ["c2", "c5", "c6"])
+    page.click("a:text('team: SECRET_rare')")
+    lists(page, ["c0", "c2", SHOWN[:48], "c3"])
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
@@ -148,34 +132,36 @@ def test_framed_comparison_shows_broken_and_fixed_cases_side_by_side(two_runs, v
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     (tmp_path / "notebook.html").write_text("<meta charset=utf-8>" + framed(html), "utf-8")
     frame = visit(tmp_path / "notebook.html").frame_locator("iframe")
-    frame.locator(".case").first.wait_for()
-    assert frame.locator(".case summary b").all_inner_texts() == ["c5", "c6", HOSTILE[:48]]
-    first = frame.locator(".case").first
-    assert first.locator("h4").all_inner_texts()[-2:] == ["Baseline", "Candidate"]
-    assert first.locator(".judged").all_inner_texts() == ["ok: passed", "ok: failed"]
+    frame.locator(".tallies a:text('Broken')").click()
+    lists(frame, ["c5", "c6"])
+    frame.locator(".case").first.click()
+    assert frame.locator(".side > .heading b").all_inner_texts() == ["Candidate", "Baseline"]
+    assert frame.locator(".side mark").all_inner_texts() == ["SECRET_a", "SECRET_b"]
 
 
 @needs_browser
-def test_large_report_draws_one_page_of_cases_at_a_time(project, visit):
-    project.call("scores", "import", scores(project, "s.jsonl", ok=[False] * 20_000), expect=0)
-    report(project, "--include-content")
+def test_large_report_draws_a_page_of_cases_at_a_time_and_prints_them_all(project, visit):
+    project.call("scores", "import", scores(project, "s.jsonl", ok=[False] * 600), expect=0)
+    report(project)
     page = visit(project.path / "report.html")
-    assert page.inner_text("#count") == "Showing 25 of 20,000."
-    page.click("#more")
-    assert page.locator(".case").count() == 50
-    page.fill("#search", "c19999")
-    assert page.inner_text("#count") == "Showing 1 of 1."
+    assert page.inner_text("#explorer-count") == "Showing 50 of 600."
+    page.locator("#explorer-more").scroll_into_view_if_needed()
+    page.wait_for_selector("text=Showing 100 of 600.")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator(".case").count() == 600
+    page.fill("#explorer-search", "c599")
+    lists(page, ["c599"])
 
 
-def test_size_of_a_report_does_not_follow_that_of_the_outputs(project, monkeypatch):
-    monkeypatch.setattr(listing, "MAX_BYTES", 20_000)
-    project.write("a.jsonl", [{"case_id": f"c{n}", "output": "x" * 100_000} for n in range(40)])
+def test_report_abridges_long_outputs_but_keeps_every_case(project, monkeypatch):
+    monkeypatch.setattr(explorer, "OFFLINE_BYTES", 30_000)
+    answers = [{"case_id": f"c{n}", "output": "x" * 100_000 + f" end{n}."} for n in range(40)]
     file = scores(project, "s.jsonl", ok=[False] * 40)
-    project.call("scores", "import", file, "--answers", "a.jsonl", expect=0)
+    project.call("scores", "import", file, "--answers", project.write("a.jsonl", answers), expect=0)
     html = report(project, "--include-content")
-    assert len(html) < 60_000
-    assert "Only the first 10 fit" in html
-    assert "98,000 more characters" in html
+    assert len(html) < 150_000
+    assert "some long values are abridged" in html
+    assert all(f"end{n}." in html for n in range(40))
 
 
 def metric(lower, upper, estimate=None):

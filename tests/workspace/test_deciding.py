@@ -307,7 +307,7 @@ def test_comparison_rules_read_only_the_owners_baseline(bot):
     pushed = bot.call("push", comparison, "--gate", "--json", expect=1).json
     assert reasons(pushed["gate"])[1] == "upper_bound_below_margin" and same in pushed["notes"][0]
     assert "decides nothing" in bot.team.page(pushed["url"].partition(bot.team.pages)[2])
-    assert "c24" in bot.team.page(f"/runs/{bot.team.runs()[-1]}/against/{same}")
+    assert "c24" in bot.team.page(f"/runs/{bot.team.runs()[-1]}/against/{same}/cases")
 
 
 def test_a_slice_rule_decides_only_on_a_slice_that_the_workspace_can_name(bot):

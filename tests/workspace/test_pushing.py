@@ -98,7 +98,7 @@ def test_wider_egress_adds_content_within_the_cap_and_never_what_was_erased(bot,
 
     bot.set_up(rows, version="1")
     run = bot.pin("--max-egress", "raw_outputs")
-    assert "raw_outputs: withheld" in team.page(f"/runs/{run}/cases")
+    assert "The outputs stayed where" in team.page(f"/runs/{run}/cases")
     bot.set_up(rows, version="1", egress=["raw_inputs", "raw_outputs"])
     assert "does not take raw_inputs" in bot.call("push", expect=0).err
     assert "777000111" in team.page(f"/runs/{run}/cases") and not holds(b"MARK_raw_inputs")
@@ -113,7 +113,7 @@ def test_wider_egress_adds_content_within_the_cap_and_never_what_was_erased(bot,
     bot.call("push", run, expect=0)
     reused = bot.pushed(expect=3)
     assert reused["cache"]["execution_hits"] == 1 and not holds(b"777000111")
-    assert "raw_outputs: erased" in team.page(f"/runs/{reused['run_id']}/cases")
+    assert "outputs were erased" in team.page(f"/runs/{reused['run_id']}/cases")
     bot.call("admin", "--data", team.served.data, "--workspace", team.name, "verify", expect=0)
 
 
@@ -168,7 +168,7 @@ def test_a_push_outlives_a_killed_client_and_a_killed_server(bot, tmp_path):
         assert team.runs() == [first, large] and not list(served.data.rglob("uploads/*"))
         served.data = backup
         served.start()
-        assert "x" * 100 in team.page(f"/runs/{large}/cases?id=c39")
+        assert "x" * 100 in team.page(f"/runs/{large}/cases?case=c39")
         assert "2 run(s) verify" in bot.call("admin", "--data", backup, "verify", expect=0).out
 
 

@@ -435,7 +435,7 @@ def test_notes_outlast_a_skip_and_an_undo_and_show_once_the_sample_closes(desk, 
         ("skip", "no such parcel"),
     }
     for note in notes:
-        assert note["text"][:10] in team.page(f"/runs/{desk.run}/cases?id={note['case_id']}")
+        assert note["text"][:10] in team.page(f"/runs/{desk.run}/cases?case={note['case_id']}")
     order = {"categories": ["label_notes"]}
     desk.owner.post(f"{team.api}/runs/{desk.run}/erasures", json=order).raise_for_status()
     assert "no such parcel" not in team.page(sample_page)

@@ -58,7 +58,7 @@ def valid_values(run):
         "Ending": nothing,
         "Erase": {"categories": ["raw_inputs"]},
         "ErasureForm": {"categories": ["raw_inputs"]},
-        "Filter": nothing,
+        "ExplorerQuery": nothing,
         "InFile": {"offset": 0, "name": "suite.jsonl"},
         "LabelAnswer": {"position": 0, "choice": "pass"},
         "NameForm": named,

@@ -59,6 +59,8 @@ def _view(
             store, names[0], names[1], file, chosen, shared_cases=shared_cases
         )
     event = store.journal.comparison(names[0])
+    if not (event or policy):  # a run that was held to the project's baseline has that gate
+        event = store.journal.runs[store.journal.resolve(names[0])].against_baseline
     named = Policy.chosen(policy, file.parent, compares=bool(event)) if policy else None
     if event:
         return viewing.recorded_comparison_view(store, event, file, named)

@@ -15,7 +15,7 @@ from oloproof.labels import needs
 from oloproof.labels.labelling import Label, draw_sample, record_labels, withdraw_label
 from oloproof.labels.lifecycle import Trial
 from oloproof.labels.material import Material, materials, question, require_outputs
-from oloproof.report.cases import verdict_words
+from oloproof.report.cases import JudgmentRow
 from oloproof.report.terminal.run import show_run
 from oloproof.report.text import shortened
 from oloproof.report.views import RunView
@@ -99,7 +99,7 @@ class Interview:
             _show(name, output)
         if not self._blind:
             judgment = subject.cases.unit(material.unit).judgments.get(subject.info.criterion)
-            out().prose(f"verdict: {verdict_words(judgment) if judgment else 'none'}")
+            out().prose(JudgmentRow("verdict", judgment).words if judgment else "verdict: none")
             if subject.choices.is_pair:
                 out().prose(f"The candidate is {subject.choices.word(1, material.unit)}.")
             _, case_id, replicate = place_of(subject.state, material.unit)

@@ -1,18 +1,23 @@
 """Cases, for the terminal."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import json
 
-from oloproof.report.cases import CaseSheet, NoOutput
+from oloproof.report.case_table import CaseTable
+from oloproof.report.cases import CaseSheet, NoOutput, telling
 from oloproof.report.losses import WORDS, loss
+from oloproof.report.model_calls import call_lines
 from oloproof.report.terminal import Terminal
+from oloproof.report.terminal.debugging import error_headline, show_traceback
 from oloproof.report.text import one_line, shortened
 from oloproof.systems.artifacts import RETRIEVAL
 from oloproof_projections.run.cases import Cases, failed_units
 
 _LINES, _LINE, _ARTIFACT_LINES = 60, 1000, 300
+_WHOLE, _WORST = 100_000, 10
 _LOSSES_READ = 2000
 _ERRORS_READ, _ERRORS_SHOWN = 50, 3
 
@@ -33,13 +38,16 @@ def _show_losses(out: Terminal, cases: Cases, units: list[int]) -> None:
             out.line(f"  {count:>4}  {WORDS[stage]}")
 
 
-def _show_failure(out: Terminal, sheet: CaseSheet) -> None:
-    out.line(sheet.title)
+def _show_briefly(out: Terminal, sheet: CaseSheet, *, scores: bool = False) -> None:
+    """What went wrong, and with `scores` each score too."""
     if sheet.no_output in (NoOutput.unrun, NoOutput.error):
-        out.line(f"  {sheet.status}" + (f": {shortened(sheet.error, 300)}" if sheet.error else ""))
+        out.line(
+            f"  {sheet.status}" + (f": {error_headline(sheet.raised)}" if sheet.raised else "")
+        )
         return
     output = f"({sheet.no_output.value})" if sheet.no_output else one_line(sheet.output)
-    lines = [f"output: {output}", *(row.words for row in sheet.judgments if row.is_problem)]
+    rows = (row for row in sheet.judgments if row.is_problem or (scores and row.tone == "none"))
+    lines = [f"output: {output}", *(row.words for row in rows)]
     lines += [f"{criterion}: not judged" for criterion in sheet.unjudged]
     if "expected" in sheet.given:
         lines.append(f"expected: {one_line(sheet.given['expected'])}")
@@ -51,18 +59,52 @@ def _show_failure(out: Terminal, sheet: CaseSheet) -> None:
         out.line(line)
 
 
-def show_failures(out: Terminal, cases: Cases, limit: int) -> None:
-    state = cases.state
+def show_failures(out: Terminal, table: CaseTable, limit: int) -> None:
+    """A score neither passes nor fails, so its worst cases follow the failures."""
+    state, [cases], scored = table.state, table.readers(), table.scorecards[0].scored
     units = failed_units(state)
     failed = len({unit // state.started.replicates for unit in units})
-    out.line(f"{failed} of {len(state.ids)} cases failed, errored or did not finish")
+    if failed or len(scored) < len(state.verdicts):
+        out.line(f"{failed} of {len(state.ids)} cases failed, errored or did not finish")
+    else:
+        out.line(f"{len(state.ids)} cases were scored, and a score neither passes nor fails")
     _show_losses(out, cases, units)
     for unit in units[: limit or None]:
+        sheet = CaseSheet.of_unit(cases, unit)
         out.line()
-        _show_failure(out, CaseSheet.of_unit(cases, unit))
+        out.line(sheet.title)
+        _show_briefly(out, sheet)
     if 0 < limit < len(units):
         out.line()
         out.line(f"And {len(units) - limit} more; --limit 0 shows all.")
+    for name in scored:
+        if worst := table.orderings[f"score:{name}"].cases[: min(limit or _WORST, _WORST)]:
+            out.line()
+            out.line(f"The worst in {name}; `--sort score:{name}` lists more:")
+            _show_rows(out, table, worst)
+
+
+def _show_rows(out: Terminal, table: CaseTable, rows: Sequence[int]) -> None:
+    readers = table.readers()
+    for case in rows:
+        own, *others = table.sheets(readers, case)
+        out.line()
+        out.line(f"{table.state.ids[case]}  {'; '.join(tag.words for tag in table.headline(case))}")
+        if "input" in own[0].given:
+            out.line(f"  input: {one_line(own[0].given['input'])}")
+        for before in map(telling, filter(None, others)):
+            absent = before.no_output and f"({before.no_output.value})"
+            out.line(f"  baseline: {absent or one_line(before.output)}")
+        _show_briefly(out, telling(own), scores=True)
+
+
+def show_selection(out: Terminal, table: CaseTable, rows: Sequence[int], limit: int) -> None:
+    counts = [f"{len(of.cases)} {of.label.lower()}" for of in table.outcomes.values()]
+    out.line(f"{len(rows)} of {len(table.state.ids)} cases match. In all: {', '.join(counts)}.")
+    _show_rows(out, table, rows[: limit or None])
+    if 0 < limit < len(rows):
+        out.line()
+        out.line(f"And {len(rows) - limit} more; --limit 0 shows all.")
 
 
 def show_common_errors(out: Terminal, cases: Cases, units: list[int]) -> None:
@@ -77,7 +119,7 @@ def show_common_errors(out: Terminal, cases: Cases, units: list[int]) -> None:
         errors = {f"{name}: ": judgment.error for name, judgment in case.judgments.items()}
         for where, error in {"": case.execution and case.execution.error, **errors}.items():
             if error:
-                causes[f"{where}{error.type}: {shortened(error.message, 160)}"] += 1
+                causes[where + error_headline(error)] += 1
     for cause, _ in causes.most_common(_ERRORS_SHOWN):
         out.prose(f"Error: {cause}")
 
@@ -102,12 +144,15 @@ def show_case(out: Terminal, sheet: CaseSheet) -> None:
     out.line(f"execution: {sheet.call}")
     if sheet.no_output is NoOutput.unrun:
         return
-    if sheet.error:
+    if sheet.error and sheet.raised:
         out.line(f"error: {shortened(sheet.error, _LINE)}")
+        show_traceback(out, sheet.raised)
     elif not sheet.no_output:
         _block(out, "output", sheet.output)
+    if rival := sheet.baseline_answer:
+        _block(out, "the baseline's output", rival[0])
     if calls := sheet.model_calls:
-        _show_lines(out, ["model calls:", *calls], _ARTIFACT_LINES)
+        _show_lines(out, ["model calls:", *call_lines(calls)], _ARTIFACT_LINES)
     for artifact in sheet.artifacts:
         if artifact.lines:
             _show_lines(out, artifact.lines, _ARTIFACT_LINES)
@@ -117,4 +162,6 @@ def show_case(out: Terminal, sheet: CaseSheet) -> None:
         out.line(f"lost: {sheet.loss}")
     out.line("judgments:" if sheet.judgments else "judgments: none")
     for row in sheet.judgments:
-        out.line(f"  {row.words}")
+        for line in row.sentence(_WHOLE).splitlines():
+            for start in range(0, len(line), _LINE):
+                out.line(f"  {line[start : start + _LINE]}")

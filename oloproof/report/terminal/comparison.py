@@ -35,6 +35,8 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
         for verb, ids in zip(verbs, (changes.fixed, changes.broken), strict=True):
             if ids:
                 out.prose(f"{verb} in {name} ({len(ids)}): {numbers.some(ids)}")
+    if ids := view.now_crashing:
+        out.prose(f"Now crashing ({len(ids)}): {numbers.some(ids)}")
     for remark in view.remarks:
         out.prose(remark)
     if view.gate:

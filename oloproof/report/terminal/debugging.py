@@ -24,7 +24,7 @@ def show_traceback(out: Terminal, error: Error) -> None:
         out.line(f"    {line}")
 
 
-def _headline(error: Error) -> str:
+def error_headline(error: Error) -> str:
     place = f" (at {error.place})" if error.place else ""
     return f"{error.type}: {shortened(error.message, 300)}{place}"
 
@@ -42,7 +42,7 @@ def show_stop(out: Terminal, cases: Cases) -> bool:
     errors = [execution.error for execution in executions if execution and execution.error]
     errors = [error for error in errors if shares_loop(error.message, error.traceback)] or errors
     if errors and not out.is_public:
-        out.prose(f"Error: {_headline(errors[0])}")
+        out.prose(f"Error: {error_headline(errors[0])}")
         show_traceback(out, errors[0])
     if errors and shares_loop(errors[0].message, errors[0].traceback):
         out.prose(_LOOP_REMEDY)
@@ -58,7 +58,7 @@ def _show_case(out: Terminal, sheet: CaseSheet, traced: set[str | None]) -> None
         return
     out.line(f"  input: {one_line(case.scenario.input)}")
     if error:
-        out.line(f"  {_headline(error)}")
+        out.line(f"  {error_headline(error)}")
         if error.traceback not in traced:
             traced.add(error.traceback)
             show_traceback(out, error)

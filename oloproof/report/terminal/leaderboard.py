@@ -66,6 +66,16 @@ def _columns(board: Leaderboard) -> dict[str, Callable[[VariantResult], str]]:
     }
 
 
+def leaderboard_columns(board: Leaderboard) -> dict[str, list[str]]:
+    """By heading, a cell for each variant. Empty columns are left out."""
+    columns = {name: list(map(cell, board.variants)) for name, cell in _columns(board).items()}
+    return {name: cells for name, cells in columns.items() if any(cells)}
+
+
+def leaderboard_sentences(board: Leaderboard, *, hints: bool = True) -> list[str]:
+    return _findings(board) + (_next_step(board) if hints else [])
+
+
 def show_leaderboard(out: Terminal, board: Leaderboard, *, hints: bool = True) -> None:
     """`hints` are the commands to go on with."""
     board = board.without_content() if out.is_public else board
@@ -73,10 +83,9 @@ def show_leaderboard(out: Terminal, board: Leaderboard, *, hints: bool = True) -
     out.prose(
         f"Sweep {board.sweep_id}: {count} variants on {board.cases:,} cases, by {board.by}{way}"
     )
-    columns = {name: list(map(cell, board.variants)) for name, cell in _columns(board).items()}
-    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    columns = leaderboard_columns(board)
     out.table(list(columns), list(zip(*columns.values(), strict=True)))
-    for sentence in _findings(board) + (_next_step(board) if hints else []):
+    for sentence in leaderboard_sentences(board, hints=hints):
         out.prose(sentence)
 
 

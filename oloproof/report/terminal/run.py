@@ -60,6 +60,8 @@ def _show_cache(out: Terminal, view: RunView) -> None:
             f"  retrieve {cache.retrieve_hits} hit/{cache.retrieve_misses} miss; "
             f"generate {cache.generate_hits} hit/{cache.generate_misses} miss"
         )
+    if cache.judgment_misses and not state.spending.judges:
+        out.prose("No model made these judgments. Built-in checks are free, and always redone.", 2)
     for miss in view.misses:
         out.prose(f"{miss.count} miss: {miss.reason or '(the reason is withheld)'}", 2)
     if cache.succeeded_on_retry:

@@ -24,11 +24,12 @@ def compared(space: Workspace, candidate: str, baseline: str) -> ComparisonView:
         raise ConfigError("A run never differs from itself. Choose another baseline.")
     with space.reading() as ledger:
         basis = ledger.basis(project)
-    return _compared(space, candidate, baseline, basis)
+    changes = (space.summary(run).content_changes for run in (candidate, baseline))
+    return _compared(space, candidate, baseline, (basis, *changes))
 
 
 @lru_cache(8)
-def _compared(space: Workspace, candidate: str, baseline: str, _basis: int) -> ComparisonView:
+def _compared(space: Workspace, candidate: str, baseline: str, _as_of: object) -> ComparisonView:
     ours, theirs = space.fold(candidate), space.fold(baseline)
     in_force = space.summary(candidate).project.in_force
     policy = structs.replace(in_force.policy, rules=(), families=()) if in_force else NO_POLICY

@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec import Struct, structs
 
 from oloproof.errors import ConfigError, VerificationError
+from oloproof.report.wording import Obstacle
 from oloproof.workspace.accounts.runners import signing_problem
 from oloproof.workspace.gate.pins import Pin, pinned, slice_keys
 from oloproof.workspace.storage.workspace import Workspace
@@ -48,11 +49,16 @@ class Finding(Struct, kw_only=True):
     baseline: str | None = None
     suite_changes: list[str] = []
     notes: list[str] = []
+    obstacles: list[Obstacle] = []
     trust: dict[str, Trust] = {}
     failed_before: tuple[str, ...] = ()
     """Rules that it failed, and that can no longer be decided, as against a newer baseline."""
     rankings: dict[tuple[str, str, float], Metric] = {}
     """The differences that need ranking scores, by metric, scope and confidence."""
+
+    def note(self, obstacle: Obstacle, *notes: str) -> None:
+        self.obstacles.append(obstacle)
+        self.notes += notes
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -120,9 +126,7 @@ def examine(space: Workspace, state: RunState) -> Finding:
     if in_force is None:
         # The client's rules are named only to show what was left undecided.
         finding = Finding(policy=structs.replace(NO_POLICY, rules=state.started.policy.run_rules))
-        finding.notes.append(
-            "The project has no policy here. An owner sets one with `oloproof policy set FILE`."
-        )
+        finding.note(Obstacle.no_policy, "The project has no policy here.")
     else:
         finding = Finding(policy=in_force.policy, number=number)
         _admit(space, state, in_force, finding)
@@ -171,35 +175,36 @@ def _admit(space: Workspace, state: RunState, in_force: PolicySet, finding: Find
         )
         return
     if source:
-        finding.notes.append(
+        finding.note(
+            Obstacle.judged_again,
             f"This run called no system: it only judged the outputs of {source.run} again. It can "
-            "be a baseline, and gets no gate of its own."
+            "be a baseline, and gets no gate of its own.",
         )
     try:
         finding.suite_changes = pinned(space, in_force.like.run).changes(Pin(state))
     except VerificationError as error:
         finding.notes.append(f"The pinned run cannot be read: {error}.")
     if finding.suite_changes:
-        finding.notes += ["The run differs from the pinned suite.", *finding.suite_changes]
+        finding.note(
+            Obstacle.changed_suite, "The run differs from the pinned suite.", *finding.suite_changes
+        )
     if space.summary(in_force.like.run).pushed.commit and not state.started.commit:
-        finding.notes.append(
+        finding.note(
+            Obstacle.no_commit,
             "The run names no git commit, as the pinned run does, so earlier attempts cannot be "
-            "found. Run it in a checkout where `git rev-parse HEAD` works."
+            "found.",
         )
     if problem := stopping_problem(state, in_force.policy):
-        finding.notes.append(f"The run {problem}.")
+        finding.note(Obstacle.other_stopping_rule, f"The run {problem}.")
 
 
-def _baseline(space: Workspace, run: str, in_force: PolicySet) -> Baseline:
+def _baseline(space: Workspace, run: str, in_force: PolicySet) -> Baseline | None:
     summary = space.summary(run)
     with space.reading():
         against = summary.project.baseline_for(summary)
         kept = dict(summary.differences_kept.get(against or "", {}))
     if against is None:
-        raise ConfigError(
-            "The project has no baseline other than this run. An owner sets one with "
-            "`oloproof policy baseline RUN`."
-        )
+        return None
     state = space.fold(against)
     check_baseline(space, state, in_force)
     return Baseline(state, measured=kept)
@@ -215,21 +220,28 @@ def _release(
 ) -> Release:
     """Against the project's baseline; or without one, and with a note of why it cannot be used."""
     if in_force.policy.comparison_rules:
+        obstacle: Obstacle | None = Obstacle.no_baseline
+        problem: str | None = "The project has no baseline other than this run."
         try:
-            baseline = _baseline(space, state.run, in_force)
-            keys = slice_keys(
-                pinned(space, in_force.like.run), in_force.policy, in_force.slice_keys
-            )
-            baseline = structs.replace(baseline, run=with_slices_named(baseline.run, keys))
-            judged = preferences_of(space, state, baseline.run, in_force)
-            baseline = structs.replace(baseline, preferences=judged)
-            trust |= preference_trust(judged, lambda run: trust_of(space, run, in_force))
-            release = decide_release(
-                with_slices_named(state, keys), baseline, in_force.policy, trust, history=history
-            )
-            if not (problem := unreadable_comparison(release, baseline.measured)):
-                return release
+            if baseline := _baseline(space, state.run, in_force):
+                pin = pinned(space, in_force.like.run)
+                keys = slice_keys(pin, in_force.policy, in_force.slice_keys)
+                baseline = structs.replace(baseline, run=with_slices_named(baseline.run, keys))
+                judged = preferences_of(space, state, baseline.run, in_force)
+                baseline = structs.replace(baseline, preferences=judged)
+                trust |= preference_trust(judged, lambda run: trust_of(space, run, in_force))
+                release = decide_release(
+                    with_slices_named(state, keys),
+                    baseline,
+                    in_force.policy,
+                    trust,
+                    history=history,
+                )
+                obstacle, problem = None, unreadable_comparison(release, baseline.measured)
+                if not problem:
+                    return release
         except (ConfigError, VerificationError) as error:
-            problem = str(error)
+            obstacle, problem = Obstacle.unusable_baseline, str(error)
+        finding.obstacles += filter(None, [obstacle])
         finding.notes.append(f"The comparison rules cannot be decided. {problem}")
     return decide_release(state, None, in_force.policy, trust, history=history)

@@ -59,6 +59,7 @@ def rule_on(space: Workspace, run: str) -> Ruled:
         baseline=finding.baseline,
         metrics=tuple(state.slices.named(finding.metrics)),
         differences=tuple(finding.differences),
+        obstacles=tuple(finding.obstacles),
         erased=tuple(sorted(summary.erased)),
     )
     return Ruled(ruling, finding, basis)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, to_builtins
 
 from oloproof.report.views import View
+from oloproof.report.wording import Obstacle, WorkspaceCircumstances
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric, Result
 from oloproof_events.run import RunId
@@ -34,11 +35,13 @@ class Ruling(Result, frozen=True, kw_only=True):
     """From the baseline, as the comparison rules read them."""
     erased: tuple[Category, ...] = ()
     """The categories of which the workspace keeps none or only a part, since it was erased."""
+    obstacles: tuple[Obstacle, ...] = ()
+    """Those causes in `notes` that have a known way past them."""
 
     def in_format_1(self) -> dict[str, Any]:
         """Without the newer fields, which a client of that format would refuse to read."""
         document: dict[str, Any] = to_builtins(self)
-        del document["erased"]
+        del document["erased"], document["obstacles"]
         document["policy"].pop("interval_methods", None)
         for metric in (*document["metrics"], *document["differences"]):
             del metric["output_exclusions"], metric["n_groups"]
@@ -58,6 +61,7 @@ class Ruling(Result, frozen=True, kw_only=True):
             notes=self.notes,
             runs=runs,
             trust=trust,
+            workspace=WorkspaceCircumstances(self.run_id, self.baseline, self.obstacles),
         )
 
 

@@ -23,7 +23,8 @@ from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.journal import CollectorSet, ReviewClosed, ReviewOpened, SampleDrawn
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import ErasureOrdered
-from oloproof_projections.journal.labels import CaseNote, Labels, case_notes
+from oloproof_projections.journal.labels import CaseNote, Labels, case_answers, case_notes
+from oloproof_projections.run.state import RunState
 
 _ADDRESS = re.compile(r"https?://[a-z0-9.-]+(:\d+)?", re.ASCII)
 """What a Content-Security-Policy can name, and nothing that would mean more there."""
@@ -136,6 +137,14 @@ class Reviews:
                 [(label, text(label.note, "")) for label in labels],
                 [(skip, note) for skip in skips if (note := text(skip.note, ""))],
             )
+
+    def answers(self, state: RunState) -> list[CaseNote]:
+        """The labels and notes of the run's closed samples."""
+        reviews = {name: self.of_run(state.run, name) for name in state.definitions.index}
+        if not (closed := {name for name, review in reviews.items() if review and review.closed}):
+            return []
+        with self._space.reading() as ledger:
+            return [one for one in case_answers(ledger.journal, state) if one.criterion in closed]
 
     def notes(self, run: str) -> list[CaseNote]:
         """Those of the run's closed samples, since a note would give away an open one's labels."""

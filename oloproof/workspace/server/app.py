@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from oloproof.web.headers import CSP, HEADERS
 from oloproof.web.rendering import environment
 from oloproof.workspace.accounts.tokens import LIFETIMES
 from oloproof.workspace.protocol.api import API, FORMAT_HEADER, Problem
@@ -25,16 +26,6 @@ from oloproof.workspace.server.rejections import rejection_of
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof.workspace.server.state import ServerState
 from oloproof.workspace.server.table import API_ROUTES, PAGE_ROUTES
-
-_CSP = "content-security-policy"
-HEADERS = {
-    _CSP: "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; connect-src 'self'",
-    "x-content-type-options": "nosniff",
-    "referrer-policy": "no-referrer",
-    "cache-control": "no-store",
-}
-"""A response that sets one of these for itself keeps its own."""
 
 _HEAVY_AT_ONCE = 2
 
@@ -102,7 +93,7 @@ class _Dispatcher:
         )
         response = HTMLResponse(html, page.status)
         if page.connects:
-            response.headers[_CSP] = f"{HEADERS[_CSP]} {page.connects}"
+            response.headers[CSP] = f"{HEADERS[CSP]} {page.connects}"
         return response
 
     def _refused(self, call: RequestContext, error: Exception) -> Response:

@@ -6,19 +6,26 @@ from oloproof_events.vocabulary import Reason as R
 
 
 class Meaning(NamedTuple):
-    """`step` is None where there is nothing to do. It is a template: `{run}` is a run's id, and
-    `{decided}` is the id of the run or the comparison that the rule was decided on."""
+    """`step` is None where there is nothing to do. It is a template: `{run}` is a run's id,
+    `{baseline}` its baseline's, and `{decided}` the id of the run or the comparison that the rule
+    was decided on. Where the true cause is known to be another, a report gives that cause's step.
+    """
 
     sentence: str
     step: str | None = None
 
-    def next_step(self, run: str = "RUN", decided: str = "ID") -> str | None:
-        return self.step and self.step.format(run=run, decided=decided)
+    def next_step(
+        self, run: str = "RUN", decided: str = "ID", baseline: str = "BASELINE"
+    ) -> str | None:
+        return self.step and self.step.format(run=run, decided=decided, baseline=baseline)
 
 
 _MORE = "Add cases; `oloproof plan {decided}` says how many."
 _READ = "Read the cases with `oloproof inspect {run} --failures`, mend the system and run again."
-_BROKEN = "Read the broken cases with `oloproof inspect {run} --case ID`, and mend the candidate."
+_BROKEN = (
+    "Read the broken cases with `oloproof inspect {run} --against {baseline}`, and mend the "
+    "candidate."
+)
 _ERRORS = (
     "Find the cause with `oloproof inspect {run} --failures`, mend it and run again. Until the "
     "system changes, a rerun retries only the calls that an outage failed."
@@ -157,7 +164,7 @@ MEANINGS: dict[R, Meaning] = {
         "The run is not signed by a registered runner.", "Run it on a registered runner."
     ),
     R.workspace_cannot_decide: Meaning(
-        "The workspace has no policy for this run as it stands, or cannot read its evidence.",
-        "Have an owner set the policy, or accept the changed suite.",
+        "The workspace cannot decide this run as it stands.",
+        "Mend what the notes name, and push a new run.",
     ),
 }

@@ -154,3 +154,19 @@ def last_note(journal: Journal, criterion: str, place: ExecutionKey, by: str) ->
             if about == (criterion, place, person(by)):
                 return str(journal.content.value(event.note, ""))
     return ""
+
+
+def case_answers(journal: Journal, state: RunState) -> list[CaseNote]:
+    """Each person's latest label of each of a run's cases, and every note."""
+    answers: dict[tuple[str, int, str, str], CaseNote] = {}
+    for criterion in state.definitions.index:
+        for (run, case_id, replicate), labels in Labels(journal, criterion).given.items():
+            for label in labels if run == state.run else ():
+                about = case_id, replicate, criterion
+                answer = _answer(journal, label)
+                answers[*about, person(label.by)] = CaseNote(*about, label.by, answer, "")
+    notes = case_notes(journal, state.run)
+    for note in notes:
+        if note.answer != "skip":
+            answers.pop((*note[:3], person(note.by)), None)
+    return [*answers.values(), *notes]

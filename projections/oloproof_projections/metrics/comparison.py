@@ -16,7 +16,7 @@ from oloproof_projections.metrics.measuring import supported_by
 from oloproof_projections.metrics.methods import Methods, undecided_sizes
 from oloproof_projections.metrics.observations import Indexes, observe
 from oloproof_projections.metrics.pairing import pair_cases, pair_metrics
-from oloproof_projections.run.state import RunState
+from oloproof_projections.run.state import ANSWERED, RunState
 
 
 class Comparison:
@@ -39,6 +39,7 @@ class Comparison:
         self.preferences = dict(preferences or {})
         """By criterion, the preference run that holds a pairwise judge's verdicts."""
         ours, self._cases = pair_cases(candidate, baseline, shared=shared_cases)
+        self._candidate_cases = ours
         if candidate.started.slices not in ((), baseline.started.slices):
             raise ConfigError(
                 "The runs declare different slices. Run the baseline again with the same `slices`."
@@ -115,14 +116,22 @@ class Comparison:
         scopes = [GLOBAL, *self._slices] if slices else [GLOBAL]
         return [self.difference(name, scope) for scope in scopes for name in self.pairs]
 
-    def changes(self, name: str) -> tuple[list[str], list[str]]:
-        """The ids of the cases whose value rose, and of those whose value fell."""
+    def shifts(self, name: str) -> dict[int, float]:
+        """How far each changed case's value rose, by the case's number in the candidate."""
         joint = self.pairs[name].joint
-        rose, fell = (
-            [self.baseline.ids[case] for case in self._cases[joint.observed & moved].tolist()]
-            for moved in (joint.values > 0, joint.values < 0)
+        moved = joint.observed & (np.abs(joint.values) > 0)
+        cases = self._candidate_cases[moved].tolist()
+        return dict(zip(cases, joint.values[moved].tolist(), strict=True))
+
+    def newly_crashing(self) -> list[int]:
+        """The candidate's cases with a failed call, where every call of the baseline answered."""
+        ours, theirs = (
+            np.frombuffer(run.calls, np.uint8).reshape(len(run.ids), -1)
+            for run in (self.candidate, self.baseline)
         )
-        return rose, fell
+        crashes = (ours[self._candidate_cases] > ANSWERED).any(1)
+        answered = (theirs[self._cases] == ANSWERED).all(1)
+        return sorted(self._candidate_cases[crashes & answered].tolist())
 
     def check_rule(self, rule: Rule) -> None:
         """Refuse a comparison rule that these two runs cannot answer."""

@@ -1,4 +1,4 @@
-"""Static files: ours, and the stylesheet that the pages share with the offline report."""
+"""Static files: ours, and those that the pages share with the viewer and the offline report."""
 
 from pathlib import Path
 

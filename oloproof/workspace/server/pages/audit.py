@@ -6,8 +6,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from oloproof.store.signing import key_text
+from oloproof.web.paging import Paged, PageNumber
 from oloproof.workspace.protocol.runs import content_words
-from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof_events import journal as review
 from oloproof_events import workspace as acts

@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
+from oloproof.web.paging import Paged
 from oloproof.workspace.jobs import leases, submissions
 from oloproof.workspace.protocol.jobs import Job, JobId
 from oloproof.workspace.server.api.jobs import show_job
 from oloproof.workspace.server.pages.audit import AuditQuery
-from oloproof.workspace.server.pages.paging import Paged
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof.workspace.storage import jobs_table
 from oloproof.workspace.storage.ledger import RunSummary

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from oloproof.report.views import View
+from oloproof.web.paging import Paged, PageNumber
 from oloproof.workspace.gate import policies
 from oloproof.workspace.protocol.api import ProjectName
-from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof.workspace.storage.ledger import Project, RunSummary
 from oloproof_events.policy import Rule
@@ -34,10 +34,6 @@ class History(Struct):
     rules: list[Rule]
     metrics: list[Metric] = []
     runs: list[RunSummary] = []
-
-    @property
-    def limits(self) -> list[float]:
-        return [at for rule in self.rules for at in (rule.min, rule.max) if at is not None]
 
 
 def histories(project: Project, runs: Sequence[RunSummary]) -> list[History]:

@@ -1,37 +1,27 @@
 """A run, its cases and its comparisons, and what an owner can do from there."""
 
-from collections.abc import Sequence
-from typing import Literal
+from functools import lru_cache
+from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 from starlette.responses import Response
 
-from oloproof.report.cases import CaseSheet
-from oloproof.report.views import View
-from oloproof.web.listing import listed
+from oloproof.report.case_table import CaseTable
+from oloproof.report.views import ComparisonView, View
+from oloproof.web.explorer import Explorer, ExplorerQuery
 from oloproof.workspace.accounts import runners
 from oloproof.workspace.gate import comparisons, policies, rulings
 from oloproof.workspace.protocol.gate import Supersession
 from oloproof.workspace.protocol.review import ReviewProgress
 from oloproof.workspace.review.samples import Reviews
-from oloproof.workspace.server.pages.paging import Paged, PageNumber
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
+from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.run import RunId
 from oloproof_events.vocabulary import Category, ValueKind
-from oloproof_projections.run.cases import Cases, errored_units, failed_units
-from oloproof_projections.run.state import FAILED, RunState
+from oloproof_projections.run.state import RunState
 
 RUN = "/w/{workspace}/runs/{run}"
 _ATTEMPTS_SHOWN = 25
-
-
-class Filter(Struct):
-    show: Literal["all", "failed", "errors", "passed"] = "all"
-    criterion: str = ""
-    """Only the cases that this evaluator failed."""
-    slice: str = ""
-    id: str = ""
-    page: PageNumber = 1
 
 
 class Seen(Struct):
@@ -73,7 +63,7 @@ def run_page(call: RequestContext, run: RunId) -> HtmlPage:
         "ruling": ruled.ruling,
         "finding": ruled.finding,
         "view": _view(call, ruled),
-        "failed": len(failed_units(state)),
+        "controls": _explorer(call, run).controls(),
         "signer": runners.signer_of(space, state),
         "attempts": attempts[::-1],
         "superseded_because": reason,
@@ -83,46 +73,52 @@ def run_page(call: RequestContext, run: RunId) -> HtmlPage:
     return HtmlPage("run.html", values)
 
 
-def _chosen(state: RunState, query: Filter) -> Sequence[int]:
-    units: Sequence[int] = range(len(state.calls))
-    width = state.started.replicates
-    if query.show == "passed":
-        failed = set(failed_units(state))
-        units = [unit for unit in units if state.calls[unit] and unit not in failed]
-    elif query.show != "all":
-        units = failed_units(state) if query.show == "failed" else errored_units(state)
-    if query.criterion in state.definitions.index:
-        codes = state.verdicts[state.definitions.index[query.criterion]].codes
-        units = [unit for unit in units if codes[unit] == FAILED]
-    if query.slice:
-        parts = (part for part in state.slices.all if part.scope == query.slice)
-        inside = {case for part in parts for case in part.cases}
-        units = [unit for unit in units if unit // width in inside]
-    if part := query.id.strip().casefold():
-        units = [unit for unit in units if part in state.ids[unit // width].casefold()]
-    return units
-
-
 def _view(call: RequestContext, ruled: rulings.Ruled) -> View:
     runs = filter(None, (ruled.ruling.run_id, ruled.ruling.baseline))
     return ruled.ruling.view([call.space.fold(run) for run in runs], ruled.finding.trust)
 
 
-def cases_page(call: RequestContext, run: RunId, query: Filter) -> HtmlPage:
-    state = call.space.fold(run)
-    paged, cases = Paged(_chosen(state, query), query.page), Cases(call.space.store, state)
-    sheets = [CaseSheet.of_unit(cases, unit) for unit in paged.items]
+@lru_cache(8)
+def _table(space: Workspace, shown: RunState | ComparisonView, _changes: object) -> CaseTable:
+    """A table keeps its runs' text for searching, so `_changes` must differ after an erasure."""
+    if isinstance(shown, RunState):
+        return CaseTable(space.store, [shown])
+    return CaseTable.of(space.store, shown)
+
+
+def _explorer(call: RequestContext, run: str, baseline: str | None = None) -> Explorer:
+    space = call.space
+    shown = comparisons.compared(space, run, baseline) if baseline else space.fold(run)
+    changes = tuple(space.summary(one).content_changes for one in (run, baseline) if one)
+    table = _table(space, shown, changes)
+    table.people = Reviews(space).answers(table.state)
+    return Explorer(table)
+
+
+def _cases(
+    call: RequestContext, query: ExplorerQuery, run: str, baseline: str | None = None
+) -> HtmlPage | dict[str, Any]:
+    explorer = _explorer(call, run, baseline)
+    if query.only:
+        return explorer.answer(query)
     values = {
         "summary": call.space.summary(run),
-        "state": state,
-        "query": query,
-        "filters": structs.asdict(query),
-        "paged": paged,
-        "cases": [(listed(sheet), sheet.case) for sheet in sheets],
-        "notes": Reviews(call.space).notes(run),
+        "baseline": baseline,
+        "controls": explorer.controls(),
+        "cases": explorer.answer(query),
         "content": _content(call, run),
     }
     return HtmlPage("cases.html", values)
+
+
+def cases_page(call: RequestContext, run: RunId, query: ExplorerQuery) -> HtmlPage | dict[str, Any]:
+    return _cases(call, query, run)
+
+
+def compared_cases_page(
+    call: RequestContext, run: RunId, baseline: RunId, query: ExplorerQuery
+) -> HtmlPage | dict[str, Any]:
+    return _cases(call, query, run, baseline)
 
 
 def comparison_page(call: RequestContext, run: RunId, baseline: RunId) -> HtmlPage:
@@ -132,6 +128,7 @@ def comparison_page(call: RequestContext, run: RunId, baseline: RunId) -> HtmlPa
         "baseline": call.space.summary(baseline),
         "view": view,
         "ruling": ruled.ruling,
+        "controls": _explorer(call, run, baseline).controls(),
         "decided": _view(call, ruled),
     }
     return HtmlPage("comparison.html", values)
@@ -156,6 +153,7 @@ ROUTES = (
     Route("GET", RUN, Audience.member, run_page),
     Route("GET", RUN + "/cases", Audience.member, cases_page),
     Route("GET", RUN + "/against/{baseline}", Audience.member, comparison_page),
+    Route("GET", RUN + "/against/{baseline}/cases", Audience.member, compared_cases_page),
     Route("POST", RUN + "/pin", Audience.owner, accept),
     Route("POST", RUN + "/baseline", Audience.promoter, promote),
     Route("POST", RUN + "/supersession", Audience.owner, supersede),

@@ -1,0 +1,1 @@
+"""`oloproof view`: the pages of a local store, served on loopback."""
