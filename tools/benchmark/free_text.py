@@ -170,8 +170,8 @@ def _run_seconds(subject, folder, address):
 
 
 def text_rows(sizes):
-    """A table's rows. The first is the plain run that the others are held against."""
-    port, endpoint, plain = free_port(), Path(__file__).with_name("endpoint.py"), None
+    """A table's rows. The plain run is repeated for each, since load changes even CPU time."""
+    port, endpoint = free_port(), Path(__file__).with_name("endpoint.py")
     with (
         tempfile.TemporaryDirectory() as scratch,
         serving(port, sys.executable, endpoint, port) as address,
@@ -184,7 +184,7 @@ def text_rows(sizes):
                     folder.mkdir()
                     _write_files(folder, cases)
                 seconds.append(_run_seconds(subject, folder, address))
-            plain, against_library = plain or seconds[-1], ""
+            plain, against_library = _run_seconds(Subject(), folder, address), ""
             if subject.library:
                 program = subject.library.replace("ADDRESS", address)
                 alone = timed(folder, "-c", program, program=sys.executable).cpu_seconds
