@@ -197,9 +197,6 @@ class Dataset:
     def _file(self, number: int) -> _Records:
         source, path, offset = self._source, self.files[number], number * _LINES_PER_FILE
         suffix, name = format_suffix(path), _reader_of(path, source)
-        if suffix in _UNREAD_SUFFIXES:
-            fix = "Save it as .xlsx, CSV (UTF-8), Parquet or JSONL."
-            raise self._at(offset + 1, f"{suffix} files are not read. {fix}")
         if name in _BINARY_READERS and path.suffix.lower() == ".gz":
             raise self._at(offset + 1, f"{suffix} files are compressed already. Unpack it.")
         for option in _FORMAT_OPTIONS:
@@ -212,7 +209,7 @@ class Dataset:
         if source.input is None:
             required.append("input")
         try:
-            rows: FileRows = _module(name).read(path, source, WantedColumns(self._parts, required))
+            rows = file_rows(path, source, WantedColumns(self._parts, required))
         except MissingColumn as error:
             raise ConfigError(
                 f"{error} The dataset block says which columns to use: "
@@ -292,6 +289,15 @@ class Dataset:
 def _reader_of(path: Path, source: DatasetSource) -> str:
     is_table = source.delimiter or (source.columns and "json" not in format_suffix(path))
     return _READERS.get(format_suffix(path), "delimited" if is_table else "json_files")
+
+
+def file_rows(path: Path, source: DatasetSource, wanted: WantedColumns) -> FileRows:
+    """A file's rows as they are, before any column is mapped."""
+    if (suffix := format_suffix(path)) in _UNREAD_SUFFIXES:
+        fix = "Save it as .xlsx, CSV (UTF-8), Parquet or JSONL."
+        raise ConfigError(f"{path.name}:1: {suffix} files are not read. {fix}")
+    rows: FileRows = _module(_reader_of(path, source)).read(path, source, wanted)
+    return rows
 
 
 def _module(reader: str) -> Any:

@@ -8,7 +8,7 @@ from oloproof.files.folders import GENERATED
 
 _HERE = Path(__file__).parent
 _SCAFFOLD = "scaffold"
-_CONFIG = "oloproof.yaml"
+_CONFIG, _POLICY = "oloproof.yaml", "release.yaml"
 _TARGET = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
 
@@ -20,7 +20,7 @@ def listed() -> dict[str, str]:
     }
 
 
-def files(example: str | None, system: str | None, folder: Path) -> dict[str, str]:
+def files(example: str | None) -> dict[str, str]:
     """The text of each file, by its path within the project."""
     if example and example not in listed():
         known = listed()
@@ -28,21 +28,23 @@ def files(example: str | None, system: str | None, folder: Path) -> dict[str, st
             f"There is no example '{example}'.{nearest(example, known)} The examples are: "
             f"{', '.join(known)}."
         )
-    if system and (example or not _TARGET.fullmatch(system)):
-        raise ConfigError("--system takes MODULE:FUNCTION, as in app:answer, and no --example.")
     source = _HERE / (example or _SCAFFOLD)
-    found = {
+    return {
         path.relative_to(source).as_posix(): path.read_text("utf-8")
         for path in sorted(source.rglob("*"))
         if path.is_file() and not GENERATED & {*path.relative_to(source).parts}
     }
-    if system:
-        project = re.sub(r"[^\w-]+", "-", folder.resolve().name).strip("-") or "project"
-        config = found[_CONFIG].replace("app.bot:answer", system)
-        config = config.replace("name: support-bot", f"name: {system.rpartition(':')[2]}")
-        found[_CONFIG] = config.replace("project: support-bot", f"project: {project}")
-        found = {name: text for name, text in found.items() if not name.startswith("app/")}
-    return found
+
+
+def fitted_files(folder: Path, system: str | None, data: Path | None) -> tuple[dict[str, str], str]:
+    """A project around a function, a data file or both, and what the user has left to do."""
+    from oloproof.examples.fitting import CRITERION, fitted
+
+    if system and not _TARGET.fullmatch(system):
+        raise ConfigError("--system takes MODULE:FUNCTION, as in app:answer.")
+    texts, to_do = fitted(folder, system, data)
+    policy = files(None)[_POLICY].replace("correct_label", CRITERION)
+    return texts | {_POLICY: policy.replace("label_accuracy", "accuracy")}, to_do
 
 
 def write(folder: Path, texts: dict[str, str]) -> list[str]:

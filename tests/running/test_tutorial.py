@@ -89,8 +89,9 @@ def test_init_points_at_a_function_whose_modules_share_our_layers_names(project)
         "mine.py", "import projections\ndef go(case): return {'label': projections.LABEL}"
     )
     project.call("init", "--system", "mine:go", expect=0)
-    project.cli("run", expect=1)
-    assert project.metric("correct_label")["estimate"] == 1 / 3
+    project.edit("cases.jsonl", "the right answer", "other")
+    project.cli("run", expect=3)
+    assert project.metric("correct")["estimate"] == 1
 
 
 def test_a_project_runs_from_any_folder_into_the_store_that_is_named(project, tmp_path):

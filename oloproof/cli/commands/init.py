@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from oloproof.cli.shell import Config, out, root_of
+from oloproof.cli.shell import AsJson, Config, out, root_of
 from oloproof.errors import ConfigError
 
 
@@ -23,20 +23,33 @@ def command(
     system: Annotated[
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="Evaluate this function of yours.")
     ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take the cases from this file of yours.")
+    ] = None,
     ci: Annotated[
         Service | None,
         typer.Option(case_sensitive=False, help="Add a workflow, also to a project that exists."),
     ] = None,
     config: Config = None,
+    as_json: AsJson = False,
 ) -> None:
     """Start a project that runs as it is. No file is ever overwritten."""
     from oloproof import examples
 
+    if example == "list" and as_json:
+        return out().json(examples.listed())
     if example == "list":
         return out().table(["Example", "What it shows"], list(examples.listed().items()))
+    if folder.is_file() and not data:
+        folder, data = Path(), folder
+    if example and (system or data):
+        raise ConfigError("An example has its own system and data, so it takes no --system or --data.")
     folder = config.parent if config and folder == Path() else folder
-    existing = _project_at(folder) if ci and not (example or system) else None
-    texts = {} if existing else examples.files(example, system, folder)
+    existing = _project_at(folder) if ci and not (example or system or data) else None
+    if system or data:
+        texts, to_do = examples.fitted_files(folder, system, data)
+    else:
+        texts, to_do = {} if existing else examples.files(example), ""
     folder = existing or folder
     if ci:
         from oloproof.examples.workflow import github_workflow
@@ -45,11 +58,14 @@ def command(
         if path.exists():
             raise ConfigError(f"{path} exists already. Remove it to have it written again.")
         texts[os.path.relpath(path, folder.resolve())] = text
-    for name in examples.write(folder, texts):
-        out().line(f"Created {os.path.normpath(folder / name)}")
+    created = [os.path.normpath(folder / name) for name in examples.write(folder, texts)]
+    if as_json:
+        return out().json({"created": created, "to_do": to_do or None})
+    for name in created:
+        out().line(f"Created {name}")
     if not existing:
         where = "" if folder == Path() else f"cd {folder} && "
-        first = "put your own cases in the dataset, then " if system else ""
+        first = f"{to_do}, then " if to_do else ""
         out().prose(f"Next: {first}{where}oloproof run")
     return _say_what_ci_needs() if ci else None
 

@@ -9,3 +9,4 @@ evaluators:
   - type: exact_match
     criterion: correct_label
     field: label
+concurrency: auto
