@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import threading
 import time
 from collections import Counter
@@ -295,6 +296,19 @@ def test_the_client_refuses_what_a_worker_would(cloud, bot):
     assert "none yet" in cloud.team.page("/jobs")
 
 
+def test_a_worker_runs_a_prompt_and_recorded_outputs(cloud, bot):
+    rows = [{"id": f"c{n}", "input": n, "expected": f"{n}!", "output": f"{n}!"} for n in range(20)]
+    with judge_server(lambda asked: asked.prompt) as server:
+        cloud.worker(server.url)
+        bot.project.write("prompt.txt", "{{ input }}{{ params.end }}")
+        prompt = {"provider": "openai", "model": "m", "base_url": f"{server.url}/v1"}
+        prompted = {"prompt": prompt | {"template_file": "prompt.txt"}, "params": {"end": "!"}}
+        for system in prompted, {"recorded": True}:
+            bot.project.set_up(rows=rows, system=system, egress=EGRESS)
+            cloud.follow(cloud.submit(), 0)
+        assert len(server.requests) == len(rows)
+
+
 def test_the_server_and_then_the_worker_refuse_code_files_variables_and_hosts(cloud, bot, team):
     cloud.machine.write("app.py", "open('imported', 'w')")
     file = str(cloud.machine.write("private.json", "{}"))
@@ -304,10 +318,17 @@ def test_the_server_and_then_the_worker_refuse_code_files_variables_and_hosts(cl
         sound |= {"evaluators": [EXACT]}
         judge = rubric_judge(allowed, api_key_env=None)
         with_header = {"url": allowed.url, "headers": {"X-Key": "${WORKERS_OWN}"}}
+        touch = [sys.executable, "app.py"]
+        model = {name: judge[name] for name in ("provider", "model", "base_url")}
         unsound = [
             ("no Python", {"system": {"name": "bot", "callable": "app:answer"}}),
             ("no Python", {"system": {"name": "bot", "rag": {"object": "app:Bot"}}}),
             ("no Python", {"evaluators": [{"type": "python", "callable": "app:answer"}]}),
+            ("no program", {"system": {"name": "bot", "command": touch}}),
+            ("no program", {"system": system | {"http": {"url": allowed.url, "start": touch}}}),
+            ("no program", {"evaluators": [judge | {"api_key_command": touch}]}),
+            ("no program", {"system": {"name": "bot", "prompt": model | {"api_key_command": touch}}}),
+            ("`template_file`", {"system": {"name": "bot", "prompt": model | {"template_file": file}}}),
             ("`dataset`", {"dataset": file}),
             ("`code_paths`", {"system": system | {"code_paths": [file]}}),
             ("`validations`", {"validations": [file]}),
