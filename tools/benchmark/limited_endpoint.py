@@ -9,8 +9,7 @@ import sys
 import time
 from collections import deque
 
-from endpoint import CHAT
-
+CHAT = {"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]}
 RATE, SECONDS = 50, 1.0
 admitted = deque()
 

@@ -34,13 +34,13 @@ def cases_a_second(system, cases):
             "project": "speed",
             "dataset": "cases.jsonl",
             "system": {"name": "bot", **system},
-            "evaluators": [{"type": "regex", "criterion": "ok", "pattern": "ok|fine"}],
+            "evaluators": [{"type": "regex", "criterion": "ok", "pattern": "ok"}],
             "concurrency": "auto",
         }
         (folder / "oloproof.yaml").write_text(json.dumps(config))
         (folder / "release.yaml").write_text("rules: [{id: floor, metric: ok, min: 0.9}]")
         start = time.perf_counter()
-        subprocess.run([OLOPROOF, "run"], cwd=folder, capture_output=True, check=True)
+        subprocess.run([OLOPROOF, "run"], cwd=folder, capture_output=True, check=True, timeout=100)
         seconds = time.perf_counter() - start
         shown = subprocess.check_output([OLOPROOF, "inspect", "--json"], cwd=folder)
     return cases / seconds, json.loads(shown)["metrics"][0]["n_missing"]
