@@ -15,7 +15,9 @@ _QUICK_S = 0.02
 """With answers this quick, more threads would only compete for our own processor."""
 _SHARE_OF_TIMEOUT = 0.25
 """No doubling is tried if a request took more of its time-out, lest the trial cost a case."""
-_LONGEST_REST = 64
+_LONGEST_REST, _ROUNDS_AT_REST = 32, 3
+_RISE = 0.8
+"""A doubling is spread over this share of a request's time, so that it is no burst."""
 
 
 class Auto(NamedTuple):
@@ -39,22 +41,21 @@ class Ramp:
         self._level = start
         self._latency_below: list[float] = []
         """The median at each lower level."""
-        self._rest = 1
-        """How many rounds the trial after a halving lasts. It grows each time."""
+        self._rest, self._resting = 1, 0
+        """How many trials must pass after a halving before it doubles, and how many are left."""
         self._rising = 0.0, 0.0
         self._trial = 0
         self._begin_trial()
 
-    def _begin_trial(self, rounds: int = 1) -> None:
+    def _begin_trial(self) -> None:
         self._trial += 1
-        self._size = self._level * rounds
+        self._size = self._level * (_ROUNDS_AT_REST if self._resting else 1)
         self._started = self._peak = 0
         self._latencies: list[float] = []
         self._near_timeout = False
 
     @property
     def allowed(self) -> int:
-        """A doubling is spread over the time of one request, so that it is no burst."""
         since, lasts = self._rising
         done = (monotonic() - since) / lasts if lasts else 1
         return self._level if done >= 1 else int(self._level * (1 + done) / 2)
@@ -80,24 +81,26 @@ class Ramp:
         self._near_timeout |= latency_s > timeout_s * _SHARE_OF_TIMEOUT
         if trial == self._trial:
             self._latencies.append(latency_s)
-        answers, half = len(self._latencies), self._size // 2
+        answers = len(self._latencies)
+        # The first requests start together, so the earliest answers would be only the quickest.
+        enough = self._size // 2 + 1 if self._latency_below else self._size - 1
         is_used = self._peak >= self._level * 0.9
-        if answers <= half or not (is_used or answers >= self._size):
+        if answers < max(enough, 1) or not (is_used or answers >= self._size):
             return None
-        # Those still in flight are the slower ones, so the median is known before they end.
-        typical = sorted(self._latencies)[half]
+        typical = sorted(self._latencies)[answers // 2]
         if self._latency_below and typical > self._latency_below[-1] * _SLOWER:
             return self._halve()
         is_safe = typical > _QUICK_S and not self._near_timeout
-        if is_used and is_safe and self._level * 2 <= MOST_IN_FLIGHT:
+        self._resting = max(self._resting - 1, 0)
+        if is_used and is_safe and not self._resting and self._level * 2 <= MOST_IN_FLIGHT:
             self._latency_below.append(typical)
             self._level *= 2
-            self._rising = monotonic(), typical * 0.8
+            self._rising = monotonic(), typical * _RISE
         return self._begin_trial()
 
     def _halve(self) -> None:
         self._latency_below.pop()
         self._level //= 2
-        self._rest = min(self._rest * 4, _LONGEST_REST)
+        self._resting, self._rest = self._rest, min(self._rest * 3, _LONGEST_REST)
         self._rising = 0.0, 0.0
-        self._begin_trial(self._rest)
+        self._begin_trial()

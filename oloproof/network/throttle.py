@@ -33,6 +33,14 @@ _ROUNDS_AT_LIMIT = 40
 _SPACING = 0.9
 """Of the even gap between starts. Below 1, so that a late start can be made up for."""
 _POLL_S = 0.1
+_BUSY, _MOMENT_S = 4, 1.0
+
+
+def _sleep_until(moment: float) -> Steps[None]:
+    """In short naps, between which the engine can stop the work."""
+    while (left := moment - monotonic()) > 0:
+        sleep(min(left, _POLL_S))
+        yield Wait(0)
 
 
 class Throttle:
@@ -44,13 +52,15 @@ class Throttle:
         self._allowed = inf
         self._quick_until = 0.0
         """Up to this many in flight, each answer allows one more."""
-        self._paused_at = self._resume_at = -inf
+        self._paused_at = self._resume_at = self._refused_at = -inf
         self._pauses, self._paused_s = 0, 0.0
         """Since the last answer."""
         self._has_answered = False
         self._ramp: Ramp | None = None
         self._sending = 0
         """Those in flight that are not waiting for their start."""
+        self._resting = 0
+        """Refused requests that wait on their own, and are not in flight."""
         self._latency_s, self._next_start = 0.0, 0.0
         self._rounds, self._last_limit = 0.0, 0.0
         """The rounds of answers since the last refusal, and how many were allowed after it."""
@@ -64,7 +74,7 @@ class Throttle:
     def threads_wanted(self) -> int:
         """How many callers it has room for, after `find_limit`."""
         with self._lock:
-            return int(self._room())
+            return int(self._room()) + self._resting
 
     def _room(self) -> float:
         return min(self._allowed, self._ramp.allowed) if self._ramp else self._allowed
@@ -90,7 +100,8 @@ class Throttle:
                 if asked and asked > MAX_RETRY_AFTER_S:
                     return reply
                 refusals += 1
-                pause = self._refused(sent_at, asked)
+                alone = self._refused_alone(asked)
+                pause = alone or self._refused(sent_at, asked)
             finally:
                 self._leave()
             if pause is None or refusals >= _MAX_REFUSALS:
@@ -101,15 +112,43 @@ class Throttle:
             warn(f"{self._name} limits the rate of requests, so the run slows down to match.")
             if pause >= _ANNOUNCED_PAUSE_S:
                 warn(f"Waiting {pause:.0f} s, as {self._name} asked (HTTP {reply.status}).")
+            if alone:
+                yield from self._rest(alone)
+
+    def _refused_alone(self, asked: float | None) -> float:
+        """How long this request alone must wait, or 0 if the whole endpoint is to pause.
+
+        Looking for a limit means meeting it again and again. While the server is at work on other
+        requests and asks for only a moment, a pause for all would waste much of the limit.
+        """
+        with self._lock:
+            if not self._ramp or self._sending < _BUSY or (asked or 0) > _MOMENT_S:
+                return 0
+            self._note_refusal()
+            self._allowed, self._rounds = min(self._allowed, self._sending), 0
+            return asked or _FIRST_PAUSE_S
+
+    def _note_refusal(self) -> None:
+        now = monotonic()
+        if now - self._refused_at > self._latency_s:  # the first of a series
+            self._quick_until = (self._sending + 1) / 2
+        self._refused_at = now
+
+    def _rest(self, seconds: float) -> Steps[None]:
+        with self._lock:
+            self._resting += 1
+        try:
+            yield from _sleep_until(monotonic() + seconds)
+        finally:
+            with self._lock:
+                self._resting -= 1
 
     def _keep_pace(self) -> Steps[None]:
         while self._allowed < inf:
             with self._lock:
                 start = max(monotonic(), self._next_start, self._resume_at)
                 self._next_start = start + _SPACING * self._latency_s / self._allowed
-            while (left := start - monotonic()) > 0:
-                sleep(min(left, _POLL_S))
-                yield Wait(0)
+            yield from _sleep_until(start)
             if monotonic() >= self._resume_at:
                 return
 
@@ -191,7 +230,7 @@ class Throttle:
                 if self._pauses >= most or self._paused_s >= 2 * MAX_RETRY_AFTER_S:
                     return None
                 if not self._pauses:
-                    self._quick_until = (self._sending + 1) / 2
+                    self._note_refusal()
                     met_again = 0.8 <= self._sending / max(self._last_limit, 1) <= 1.25
                     self._rounds = -_ROUNDS_AT_LIMIT if met_again else 0
                 first = _FIRST_PAUSE_S if asked is None else min(asked, _FIRST_PAUSE_S)

@@ -1,15 +1,19 @@
-"""`concurrency: auto`. Its speed against a rate limit is measured in tools/benchmark."""
+"""`concurrency: auto`. tools/benchmark/systems.py measures it on the real clock."""
 
 import heapq
 import random
+import runpy
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 import oloproof
-from harness import loopback
-from oloproof.network import ramp
+from harness import ROOT, loopback
+from oloproof.calls import Call
+from oloproof.network import ramp, throttle
+from oloproof.network.http import Reply
 
 EXACT = [{"type": "exact_match", "criterion": "ok"}]
 ROWS = [{"id": str(n), "input": n, "expected": n} for n in range(32)]
@@ -73,3 +77,53 @@ def test_it_settles_near_what_a_server_can_work_on(monkeypatch, seed):
     assert 24 < mean_in_flight(monkeypatch, 32, 1, seed) < 72
     assert mean_in_flight(monkeypatch, 1000, 1, seed) > 150
     assert mean_in_flight(monkeypatch, 1000, 30, seed) == 8, "near the time-out"
+
+
+@pytest.mark.parametrize("number", range(5))
+def test_it_reaches_most_of_a_rate_limit(monkeypatch, number):
+    """On a simulated clock: each request takes a second, and 50 may start in one."""
+    endpoint = runpy.run_path(str(ROOT / "tools/benchmark/limited_endpoint.py"))
+    allows, advice = list(endpoint["LIMITERS"].values())[number]
+    clock = SimpleNamespace(now=float(int(time.monotonic())) + 1.3, nap=0.0)
+    start = clock.now
+
+    class Turn(threading.Event):
+        def wait(self, timeout):
+            clock.nap = 0.01
+            return self.is_set()
+
+    for module in ramp, throttle:
+        monkeypatch.setattr(module, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(throttle, "sleep", lambda seconds: setattr(clock, "nap", seconds + 1e-6))
+    monkeypatch.setattr(throttle, "threading", SimpleNamespace(Event=Turn, Lock=threading.Lock))
+    limiter, cases = throttle.Throttle("the endpoint"), iter(range(2000))
+    limiter.find_limit(ramp.Auto(8))
+
+    def worker():
+        for _ in cases:
+            reply = yield from limiter.send(lambda: Call(print, (), 30), lambda _: None)
+            assert reply.status == 200
+
+    def engine():
+        while due:
+            clock.nap = 0.025
+            yield
+
+    due, workers = [(clock.now, 0, engine(), None)], 0
+    while due:
+        while workers < limiter.threads_wanted:
+            workers += 1
+            heapq.heappush(due, (clock.now, workers, worker(), None))
+        clock.now, name, steps, reply = heapq.heappop(due)
+        try:
+            step = steps.send(reply)
+        except StopIteration:
+            continue
+        wait, reply = clock.nap, None
+        if isinstance(step, Call) and allows(clock.now):
+            endpoint["admitted"].append(clock.now)
+            wait, reply = 1.005, Reply(200, {}, b"", [])
+        elif isinstance(step, Call):
+            wait, reply = 0.002, Reply(429, {"retry-after": "1"} if advice else {}, b"", [])
+        heapq.heappush(due, (clock.now + wait, name, steps, reply))
+    assert 2000 / (clock.now - start) > 0.88 * 50

@@ -12,7 +12,7 @@ from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 
 PROJECT = "eval"
-"""A project of its own, so that a gate in the same folder never takes such a run for its system's."""
+"""A project of its own, so that a gate in the same folder never takes one of these runs."""
 
 
 def _column(what: str) -> Any:
@@ -78,7 +78,7 @@ def command(
         policy=chosen,
     )
     with ProjectStore.of(root, create=True) as store:
-        return carry_out(request, store, config, shown, push=False)
+        return carry_out(request, store, Settings(config, place, None), shown)
 
 
 def _entry(text: str) -> dict[str, Any]:
