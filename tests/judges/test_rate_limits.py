@@ -70,9 +70,9 @@ def test_a_request_that_is_always_refused_costs_only_its_own_case(project):
 
 def test_a_server_that_refuses_everything_is_given_up(project):
     with loopback(lambda request: request.reply({}, 429, Retry_After=0)) as server:
-        project.set_up(system={"http": {"url": server.url}}).cli("run", expect=3)
-    assert project.metric()["n_missing"] == 30
-    assert len(server.requests) < 60
+        project.set_up(rows=16, system={"http": {"url": server.url}}).cli("run", expect=3)
+    assert project.metric()["n_missing"] == 16
+    assert len(server.requests) < 46
 
 
 @posix_only

@@ -305,7 +305,8 @@ def test_a_worker_runs_a_prompt_and_recorded_outputs(cloud, bot):
         prompted = {"prompt": prompt | {"template_file": "prompt.txt"}, "params": {"end": "!"}}
         for system in prompted, {"recorded": True}:
             bot.project.set_up(rows=rows, system=system, egress=EGRESS)
-            cloud.follow(cloud.submit(), 0)
+            [metric] = cloud.follow(cloud.submit(), None)["metrics"]
+            assert (metric["estimate"], metric["n_observed"]) == (1, 20)
         assert len(server.requests) == len(rows)
 
 
