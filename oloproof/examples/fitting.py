@@ -54,7 +54,10 @@ def fitted(folder: Path, system: str | None, data: Path | None) -> Fitted:
     if system and shape:
         block = {"name": system.rpartition(":")[2], "callable": system}
         if len(shape.arguments) > 1:
-            block["callable"], texts[f"{_ADAPTER}.py"] = f"{_ADAPTER}:answer", _adapter(system, shape)
+            block["callable"], texts[f"{_ADAPTER}.py"] = (
+                f"{_ADAPTER}:answer",
+                _adapter(system, shape),
+            )
         block |= {"params": shape.params} if shape.params else {}
     elif has_outputs:
         block = {"name": "recorded", "recorded": True}
@@ -70,7 +73,9 @@ def fitted(folder: Path, system: str | None, data: Path | None) -> Fitted:
         "evaluators": [_evaluator(cases, shape, is_prompt=_PROMPT in texts)],
         "concurrency": "auto",
     }
-    heading = "# What to run and how to judge it. `oloproof schema` writes a schema for your editor.\n"
+    heading = (
+        "# What to run and how to judge it. `oloproof schema` writes a schema for your editor.\n"
+    )
     written = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
     return Fitted({"oloproof.yaml": heading + written, **texts}, to_do)
 
@@ -106,8 +111,8 @@ def _dataset_block(data: Path, shape: FunctionShape | None) -> tuple[dict[str, A
         if lacking := [key for key in wanted if key not in inputs]:
             if len(lacking) > 1 or "input" not in columns:
                 raise ConfigError(
-                    f"The function takes '{lacking[0]}', but {data.name} has no such column. Rename "
-                    f"one of {', '.join(names)}."
+                    f"The function takes '{lacking[0]}', but {data.name} has no such column. "
+                    f"Rename one of {', '.join(names)}."
                 )
             inputs[lacking[0]] = columns["input"]
         columns["input"] = inputs
@@ -186,7 +191,9 @@ def _has(value: Any, key: str) -> bool:
     return isinstance(value, dict) and key in value
 
 
-def _evaluator(cases: list[Case], shape: FunctionShape | None, *, is_prompt: bool) -> dict[str, Any]:
+def _evaluator(
+    cases: list[Case], shape: FunctionShape | None, *, is_prompt: bool
+) -> dict[str, Any]:
     references, returned = _references(cases), shape.output_keys if shape else ()
     if not references:
         raise ConfigError(

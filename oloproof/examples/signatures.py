@@ -16,7 +16,7 @@ class FunctionShape(NamedTuple):
     input_keys: tuple[str, ...] = ()
     """The keys that it reads of its one argument."""
     output_keys: tuple[str, ...] = ()
-    params: dict[str, Any] = {}  # noqa: RUF012
+    params: dict[str, Any] = {}
     """Its keyword arguments that have a plain default."""
     is_async: bool = False
 

@@ -56,7 +56,7 @@ def test_a_python_function_gets_no_more_calls_than_usual(project, monkeypatch):
 
 
 def mean_in_flight(monkeypatch, slots, seconds, seed, timeout_s=60):
-    """Of 3,000 requests on a simulated clock, to a server that queues what its slots cannot take."""
+    """Of 3,000 requests on a simulated clock, to a server that queues what it cannot take."""
     draws, now = random.Random(seed), 0.0
     monkeypatch.setattr(ramp, "monotonic", lambda: now)
     control, free, flying, counts = ramp.Ramp(8), [0.0] * slots, [], []

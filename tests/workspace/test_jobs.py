@@ -321,6 +321,7 @@ def test_the_server_and_then_the_worker_refuse_code_files_variables_and_hosts(cl
         with_header = {"url": allowed.url, "headers": {"X-Key": "${WORKERS_OWN}"}}
         touch = [sys.executable, "app.py"]
         model = {name: judge[name] for name in ("provider", "model", "base_url")}
+        keyed, filed = model | {"api_key_command": touch}, model | {"template_file": file}
         unsound = [
             ("no Python", {"system": {"name": "bot", "callable": "app:answer"}}),
             ("no Python", {"system": {"name": "bot", "rag": {"object": "app:Bot"}}}),
@@ -328,8 +329,14 @@ def test_the_server_and_then_the_worker_refuse_code_files_variables_and_hosts(cl
             ("no program", {"system": {"name": "bot", "command": touch}}),
             ("no program", {"system": system | {"http": {"url": allowed.url, "start": touch}}}),
             ("no program", {"evaluators": [judge | {"api_key_command": touch}]}),
-            ("no program", {"system": {"name": "bot", "prompt": model | {"api_key_command": touch}}}),
-            ("`template_file`", {"system": {"name": "bot", "prompt": model | {"template_file": file}}}),
+            (
+                "no program",
+                {"system": {"name": "bot", "prompt": keyed}},
+            ),
+            (
+                "`template_file`",
+                {"system": {"name": "bot", "prompt": filed}},
+            ),
             ("`dataset`", {"dataset": file}),
             ("`code_paths`", {"system": system | {"code_paths": [file]}}),
             ("`validations`", {"validations": [file]}),

@@ -1,7 +1,7 @@
 """Holds two kinds of system to their speeds, as whole processes. It exits 1 if one falls short.
 
-    python tools/benchmark/systems.py node    a Node program through `command`: 2,000 cases a second
-    python tools/benchmark/systems.py auto    `concurrency: auto`: 85% of an endpoint's rate limit
+python tools/benchmark/systems.py node    a Node program through `command`: 2,000 cases a second
+python tools/benchmark/systems.py auto    `concurrency: auto`: 85% of an endpoint's rate limit
 """
 
 import json

@@ -38,7 +38,9 @@ def command(
         float | None,
         typer.Option("--min", min=0, max=1, help="Gate: every metric must reach this."),
     ] = None,
-    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Gate by this policy.")] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Gate by this policy.")
+    ] = None,
     as_json: AsJson = False,
     summary: Summary = None,
     junit: Junit = None,

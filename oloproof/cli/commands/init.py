@@ -43,7 +43,9 @@ def command(
     if folder.is_file() and not data:
         folder, data = Path(), folder
     if example and (system or data):
-        raise ConfigError("An example has its own system and data, so it takes no --system or --data.")
+        raise ConfigError(
+            "An example has its own system and data, so it takes no --system or --data."
+        )
     folder = config.parent if config and folder == Path() else folder
     existing = _project_at(folder) if ci and not (example or system or data) else None
     if system or data:
