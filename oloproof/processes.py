@@ -81,15 +81,17 @@ class Child:
     def forget_log(self) -> None:
         self._log = b""
 
-    def last_words(self) -> str:
-        """A sentence with the end of its log, or nothing. It is for a program that has ended."""
+    def log(self) -> str:
+        """The end of what it logged. It is for a program that has ended."""
         self._reader.join(_LAST_WORDS_S)
-        text = masked(self._log.decode(errors="replace")).strip()[-_SHOWN_CHARACTERS:]
-        if not (lines := text.splitlines()):
+        return masked(self._log.decode(errors="replace")).strip()[-_SHOWN_CHARACTERS:]
+
+    def last_words(self) -> str:
+        """A sentence with the line of its log that is likeliest to be the cause, or nothing."""
+        if not (lines := self.log().splitlines()):
             return ""
-        # A summary shows only the start of a message, and a stack trace buries its cause.
         cause = next(filter(_NAMES_ERROR.match, reversed(lines)), lines[-1])
-        return f" It wrote: {cause.strip()}" + (f"\n{text}" if len(lines) > 1 else "")
+        return f" It wrote: {cause.strip()[:500]}"
 
     def exit_code(self, patience_s: float) -> int | None:
         with suppress(subprocess.TimeoutExpired):

@@ -179,7 +179,7 @@ class CommandSystem(System):
             cause += ". The program must answer each line as it comes, and flush its output."
         execution = failed(error, latency_ms)
         said = Failure.of(CommandFailed(cause + worker.child.last_words())).message
-        execution.error = Failure(type(error).__name__, said)
+        execution.error = Failure(type(error).__name__, said, traceback=worker.child.log() or None)
         return execution
 
     def _step_error(self) -> ConfigError:
