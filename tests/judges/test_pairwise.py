@@ -197,3 +197,11 @@ def test_evaluate_comparison_judges_the_pairs_with_each_sides_own_artifacts(proj
             replicates=2,
         )
     assert (result.comparison.gate.exit_code, len(server.requests)) == (0, 80)
+
+
+def test_a_run_is_judged_against_the_projects_baseline(duel, project):
+    duel.baseline = duel.run("old", lambda n: 500, 5)
+    project.call("baseline", "set", duel.baseline, expect=0)
+    project.edit("oloproof.yaml", "version: old", "version: new")
+    duel.answer = lambda n: 900
+    assert "the candidate won 5 pair(s)" in " ".join(project.call("run", expect=3).out.split())

@@ -56,8 +56,9 @@ def test_skipping_the_cases_that_a_judge_gets_wrong_does_not_validate_it(project
     assert "skipped or left blank" in " ".join(validate(project, expect=2).out.split())
 
 
-def test_a_sample_that_is_only_unfinished_has_no_skips(project):
+def test_a_sample_that_is_unfinished_or_untouched_has_no_skips(project):
     run(project, good, 200)
+    sheet(project, "--sample", 100, "--seed", 1)
     give(project, sheet(project, "--sample", 200)[:90])
     assert validate(project, "--json").json["validation"]["cases"] == 90
 

@@ -132,10 +132,10 @@ def test_only_labels_on_the_newly_served_model_recalibrate(project):
         label(project, "--sample", 40)
         validate(project)
         models.append("new")
-        run(project, rubric_judge(server), 80)
+        run(project, rubric_judge(server), 80, answer=hex)
     assert reasons(project) == RECALIBRATE
     assert "RECALIBRATION_REQUIRED" in project.call("evaluators", "list").out
-    label(project, "--sample", 80, people=lambda n: good(n) if n <= 40 else None)
+    give(project, sheet(project, "--sample", 80)[:1])
     assert figures(project, expect=2)["cases"] == 1
     assert reasons(project) == RECALIBRATE
     label(project, "--sample", 80)
@@ -158,11 +158,12 @@ def test_a_cascades_easy_cases_do_not_vouch_for_its_new_second_model(project):
         label(project, "--sample", 40)
         validate(project)
         models.append("new")
-        run(project, judge, 41)
-        label(project, "--sample", 41)
+        run(project, judge, 41, answer=hex)
+        rows = sheet(project, "--sample", 41)
+        give(project, rows[:1])
         assert figures(project, expect=2)["cases"] == 1
         assert reasons(project) == RECALIBRATE
-        run(project, judge, 41, cache=False)
+        give(project, rows)
     found = figures(project)
     assert (found["cases"], found["served_models"]) == (41, ["new", "small"])
     assert reasons(project) == PASSES

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 from oloproof_events.journal import JournalEvent, LabelRecorded, LabelWithdrawn, SampleDrawn
@@ -69,15 +70,22 @@ class Labels:
     def skipped(self, state: RunState) -> Iterator[ExecutionKey]:
         """The drawn cases of a run that people passed over, and nobody has labelled.
 
-        Those after the last answer, in the order of the draw, have only not been reached yet.
+        Those after a sample's last answer, in the order of the draw, have only not been reached.
+        Samples may overlap, so an answer counts as progress in one of them alone: the one that has
+        been worked through most nearly in order.
         """
-        for sample in self.samples[state.run]:
-            reached = False
-            for place in (place_of(state, unit) for unit in reversed(sample.units)):
-                labelled = bool(self.blind(place))
-                reached = reached or labelled or place in self.skips
-                if reached and not labelled:
-                    yield place
+        samples = [[place_of(state, u) for u in sample.units] for sample in self.samples[state.run]]
+        answered = {p for places in samples for p in places if self.blind(p) or p in self.skips}
+
+        def reached(places: list[ExecutionKey]) -> list[ExecutionKey]:
+            return list(dropwhile(lambda place: place not in answered, reversed(places)))
+
+        def share_answered(places: list[ExecutionKey]) -> float:
+            return len(answered.intersection(places)) / max(len(reached(places)), 1)
+
+        for places in sorted(samples, key=share_answered, reverse=True):
+            yield from [place for place in reached(places) if not self.blind(place)]
+            answered.difference_update(places)
 
     def unseeded(self, run: str) -> SampleDrawn | None:
         """The run's largest sample whose seed nobody chose. A further draw extends it."""

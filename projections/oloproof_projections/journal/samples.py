@@ -1,6 +1,7 @@
 """Which answers a blind sample holds, and whether it may correct the run's interval."""
 
 from datetime import datetime
+from operator import attrgetter
 from random import Random
 
 from oloproof_events.errors import ConfigError, nearest
@@ -97,9 +98,37 @@ def why_uncorrectable(answers: Executions, state: RunState, evaluator: int) -> s
             "labels showed"
         )
     for run in labels.samples:
-        if (sample := labels.correcting(run)) and reuses(answers, state, sample):
+        if (sample := labels.correcting(run)) and (
+            reuses(answers, state, sample) or repeats_run(answers, state, sample)
+        ):
             return f"it repeats the answers of {run}, whose sample already corrects them"
     return None
+
+
+def repeats_run(answers: Executions, state: RunState, sample: SampleDrawn) -> bool:
+    """Whether this run has the system, judge, answers and verdicts of another run's sample.
+
+    The answers may be cached or made anew. All of the run's are compared, since by now it is known
+    which cases were drawn.
+    """
+    started, source = state.started, answers.journal.runs.get(sample.run)
+    system = started.project, started.system.name, started.system.version, started.cases
+    if not source or started.replicates > 1 or started.stopping:
+        return False
+    if system != attrgetter("project", "system", "version", "cases")(source.opened):
+        return False
+    origin = answers.state(sample.run)
+
+    def verdicts(run: RunState) -> tuple[str, dict[str, int]]:
+        evaluator = run.definitions.index[sample.criterion]
+        codes = run.verdicts[evaluator].codes
+        by_case = {run.ids[case]: codes[case] for case in answered_units(run, evaluator)}
+        return run.started.evaluators[evaluator].version, by_case
+
+    ours = verdicts(state)
+    return ours == verdicts(origin) and all(
+        list(answers.repeats((origin.run, case_id, 0), state.run)) for case_id in ours[1]
+    )
 
 
 def reuses(answers: Executions, state: RunState, sample: SampleDrawn) -> bool:

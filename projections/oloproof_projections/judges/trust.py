@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from collections.abc import Set as AbstractSet
-from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import structs
@@ -14,7 +13,7 @@ from oloproof_events.vocabulary import Reason
 from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import Labels
-from oloproof_projections.journal.samples import answered_units
+from oloproof_projections.journal.samples import repeats_run
 from oloproof_projections.judges.later_labels import with_later_labels
 from oloproof_projections.run.state import RunState
 
@@ -94,28 +93,13 @@ def _correction(
     journal: Journal, state: RunState, sample: SampleDrawn
 ) -> tuple[tuple[int, bool | None], ...]:
     """A sample corrects its own run, and any that repeats its answers to the same cases under the
-    same judge: running again from the cache must not bring the plain interval back."""
+    same judge: running again must not bring the plain interval back."""
     if sample.run == state.run:
         return Labels(journal, sample.criterion).correction(state)
-    started, source = state.started, journal.runs.get(sample.run)
-    system = started.project, started.system.name, started.system.version, started.cases
-    if not (source and state.cache.execution_hits) or started.replicates > 1 or started.stopping:
-        return ()
-    if system != attrgetter("project", "system", "version", "cases")(source.opened):
-        return ()
     answers = Executions(journal, state)
-    origin = answers.state(sample.run)
-
-    def framed(run: RunState) -> tuple[str, set[tuple[object, ...]]]:
-        # Every answer and verdict, since by now it is known which cases were drawn.
-        at = run.definitions.index[sample.criterion]
-        return run.started.evaluators[at].version, {
-            (run.ids[case], answers.execution_id(run.run, case), run.verdicts[at].codes[case])
-            for case in answered_units(run, at)
-        }
-
-    if framed(origin) != framed(state):
+    if not repeats_run(answers, state, sample):
         return ()
+    origin = answers.state(sample.run)
     labels = Labels(journal, sample.criterion).correction(origin)
     return tuple((answers.units(state.run, origin.ids[case])[0], said) for case, said in labels)
 

@@ -1,0 +1,5 @@
+version: 1
+rules:
+  - id: people-prefer-it
+    metric: better
+    kind: superiority
