@@ -321,7 +321,7 @@ def test_people_who_disagree_with_a_lenient_judge_fail_the_commit(desk, project)
         turns = list(pool.map(lambda ask: label_all(ask, lambda _: False), reviewers))
     assert sum(turn["yours"] for turn in turns) == 60
     assert desk.gate(1)["decisions"][0]["state"] == "FAIL"
-    assert reasons(desk.gate(1, again)) == ["another_attempt_failed"]
+    assert reasons(desk.gate(1, again)) == ["upper_bound_below_minimum"]  # it has the same answers
     assert "Validate the judge" not in desk.team.page(f"/runs/{desk.run}/sample")
     refused = desk.owner.post(f"{desk.team.pages}/runs/{desk.run}/validation")
     assert "is not validated" in refused.text
