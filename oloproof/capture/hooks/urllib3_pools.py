@@ -11,6 +11,57 @@ from oloproof.capture.exchange import ClientRequest, Exchange
 from oloproof.capture.interception import send
 
 
+class _WatchedBody:
+    """Replaces the methods through which a response is read."""
+
+    def __init__(self, response: Any, exchange: Exchange) -> None:
+        self._response, self._exchange = response, exchange
+        self._is_reading = False
+
+    def install(self) -> None:
+        response = self._response
+        for name, wrapper in (
+            ("read", self._read),
+            ("read1", self._read),
+            ("read_chunked", self._read_chunked),
+            ("close", self._close),
+        ):
+            if hasattr(response, name):
+                setattr(response, name, partial(wrapper, getattr(response, name)))
+
+    def _taken(self, read: Callable[[], bytes | None]) -> bytes | None:
+        self._is_reading = True
+        try:
+            data = read()
+        except BaseException as error:
+            self._exchange.failed(error)
+            raise
+        finally:
+            self._is_reading = False
+        self._exchange.chunks.append(data or b"")
+        return data
+
+    def _read(self, plain: Callable[..., bytes], *args: Any, **options: Any) -> bytes | None:
+        data = self._taken(partial(plain, *args, **options))
+        if self._response.isclosed() and not len(getattr(self._response, "_decoded_buffer", "")):
+            self._exchange.ended()
+        return data
+
+    def _read_chunked(
+        self, plain: Callable[..., Iterator[bytes]], *args: Any, **options: Any
+    ) -> Iterator[bytes]:
+        chunks = plain(*args, **options)
+        while (chunk := self._taken(partial(next, chunks, None))) is not None:
+            yield chunk
+        self._exchange.ended()
+
+    def _close(self, plain: Callable[[], None]) -> None:
+        """urllib3 also closes a response on its way to raising, which is not the app giving up."""
+        if not self._is_reading:
+            self._exchange.closed()
+        plain()
+
+
 class _Urllib3Request(ClientRequest):
     def __init__(
         self, urllib3: Any, pool: Any, method: str, target: str, options: dict[str, Any], plain: Any
@@ -41,41 +92,7 @@ class _Urllib3Request(ClientRequest):
         if self._options.get("preload_content", True):
             exchange.chunks.append(response.data)
             return exchange.ended()
-        plain_close, plain_chunks = response.close, response.read_chunked
-
-        def watched(plain_read: Callable[..., bytes]) -> Callable[..., bytes]:
-            def read(amt: int | None = None, *args: Any, **options: Any) -> bytes:
-                try:
-                    data = plain_read(amt, *args, **options)
-                except BaseException as error:
-                    exchange.failed(error)
-                    raise
-                exchange.chunks.append(data or b"")
-                if response.isclosed() and not len(getattr(response, "_decoded_buffer", "")):
-                    exchange.ended()
-                return data
-
-            return read
-
-        def read_chunked(*args: Any, **options: Any) -> Iterator[bytes]:
-            try:
-                for chunk in plain_chunks(*args, **options):
-                    exchange.chunks.append(chunk)
-                    yield chunk
-            except BaseException as error:
-                exchange.failed(error)
-                raise
-            exchange.ended()
-
-        def close() -> None:
-            exchange.closed()
-            plain_close()
-
-        response.read, response.read_chunked = watched(response.read), read_chunked
-        response.close = close
-        if hasattr(response, "read1"):
-            response.read1 = watched(response.read1)
-        return None
+        return _WatchedBody(response, exchange).install()
 
     def drain(self, response: Any) -> None:
         for _ in response.stream(decode_content=True):
