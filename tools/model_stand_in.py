@@ -205,7 +205,7 @@ def _ollama(prompted, answer, model, tokens):
     return "application/x-ndjson", [json.dumps(line).encode() + b"\n" for line in lines]
 
 
-def _amazon_event(kind, payload):
+def amazon_event(kind, payload):
     fields = {":event-type": kind, ":message-type": "event", ":content-type": "application/json"}
     headers = b"".join(
         bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
@@ -232,10 +232,10 @@ def _converse(prompted, answer, model, tokens):
         return _whole({"output": {"message": message}, "usage": usage, **stop})
     events += [("contentBlockDelta", {"contentBlockIndex": 0, "delta": one}) for one in deltas]
     events += [("messageStop", stop), ("metadata", {"usage": usage})]
-    return "application/vnd.amazon.eventstream", [_amazon_event(*event) for event in events]
+    return "application/vnd.amazon.eventstream", [amazon_event(*event) for event in events]
 
 
-_ROUTES = {
+ROUTES = {
     "/chat/completions": _chat,
     "/responses": _responses,
     "/embeddings": _embeddings,
@@ -253,7 +253,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         prompted = Prompted(self.path, json.loads(body), dict(self.headers))
-        speak = next(speak for mark, speak in _ROUTES.items() if mark in self.path)
+        speak = next(speak for mark, speak in ROUTES.items() if mark in self.path)
         with server.lock:
             server.requests.append(prompted)
             answer = server.answer(prompted)

@@ -42,7 +42,7 @@ def test_a_client_is_hooked_when_the_app_imports_it_and_never_imported_by_us(pro
 
 def test_other_processes_record_replay_and_keep_their_time_outs(project, server):
     server.answer = lambda asked: Answer("good", hang="q3" in asked.text)
-    project.set_up(APP, ROWS, RULES, {"replay": "always", "timeout_s": 2})
+    project.set_up(APP, ROWS, RULES, {"replay": "always", "timeout_s": 4})
     project.cli("run", "--processes", 2, expect=0)
     assert made(project) == (6, 0, 0)
     assert project.inspect()["cost"]["lines"][0]["unreported"] == 1

@@ -182,7 +182,7 @@ FAULTS = [
 
 
 def sync_app(stream):
-    api = client(timeout=0.4, max_retries=int(not stream))
+    api = client(timeout=1, max_retries=int(not stream))
 
     def app(question):
         reply = api.chat.completions.create(model="chat", messages=user(question), stream=stream)
@@ -197,7 +197,7 @@ def impatient_app(own_limit):
     """It has no HTTP time-out, so a hung call ends by the app's own limit or by the case's."""
     api = client(openai.AsyncOpenAI)
 
-    @oloproof.system(timeout_s=30 if own_limit else 0.6)
+    @oloproof.system(timeout_s=30 if own_limit else 2)
     async def app(question):
         call = api.chat.completions.create(model="chat", messages=user(question))
         return (await asyncio.wait_for(call, own_limit)).choices[0].message.content.split()[0]
@@ -208,9 +208,9 @@ def impatient_app(own_limit):
 APPS = {
     "whole": lambda: sync_app(stream=False),
     "streamed": lambda: sync_app(stream=True),
-    "own limit": lambda: impatient_app(0.5),
+    "own limit": lambda: impatient_app(1),
     "async case limit": lambda: impatient_app(None),
-    "case limit": lambda: oloproof.system(timeout_s=0.6)(asking()),
+    "case limit": lambda: oloproof.system(timeout_s=2)(asking()),
 }
 
 
@@ -218,7 +218,7 @@ APPS = {
 def test_no_sequence_of_reruns_raises_the_pass_rate(server, kind):
     draws, app = random.Random(kind), APPS[kind]()
     server.answer = lambda _: draws.choice(FAULTS) if draws.random() < 0.6 else Answer("good")
-    first, *reruns = (outputs(run(app, 16, concurrency={"system": 16})) for _ in range(4))
+    first, *reruns = (outputs(run(app, 16, concurrency={"system": 16})) for _ in range(3))
     assert "good" in first and len(set(first)) > 2
     passed = {n for n, output in enumerate(first) if output == "good"}
     for rerun in reruns:

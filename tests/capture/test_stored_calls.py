@@ -135,7 +135,7 @@ def test_inspect_shows_the_calls(server, project):
     assert (
         "1. chat (served by stand-in-1), OK" in shown and f"replayed from {first.run.id}" in shown
     )
-    assert '"q0"' in shown and '< "good ' in shown and "it checked the served model" in shown
+    assert '"q0"' in shown and "< good " in shown and "it checked the served model" in shown
     document = project.inspect("latest", "--case", "c1")
     assert document["model_calls"]["replayed"] == 3
     assert json.loads(document["calls"][0][0]["request"])["messages"] == user("q1")
