@@ -28,7 +28,7 @@ from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.task import CaseTask, OpenEvaluator, TaskContext
 from oloproof.engine.workers import Unit, Workers
 from oloproof.evaluators.base import CallingEvaluator, Services
-from oloproof.network.ramp import Auto, InFlight
+from oloproof.network.ramp import Auto, Concurrency
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.writer import Batch, RunWriter, run_lock
@@ -78,7 +78,7 @@ def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluato
 
 
 def _in_flight(
-    system: System, setting: InFlight
+    system: System, setting: Concurrency
 ) -> tuple[Callable[[], int], threading.Semaphore | None]:
     """How many threads the system can use, and the seats that hold it to that, if it needs any."""
     limit = system.concurrency or setting

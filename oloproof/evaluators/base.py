@@ -14,7 +14,7 @@ from oloproof.calls import Failure, Steps
 from oloproof.errors import ConfigError, OloproofError
 from oloproof.evaluators.versions.settings import counted_settings
 from oloproof.network.access import LOCAL, Network
-from oloproof.network.ramp import InFlight
+from oloproof.network.ramp import Concurrency
 from oloproof.settings.section import Section
 from oloproof.systems.base import Execution
 from oloproof.values.json import NotJson, shown, to_json
@@ -289,7 +289,7 @@ def _at_revision(identity: dict[str, Any], revision: int) -> dict[str, Any]:
 class Services(Struct):
     """What the calling evaluators of one run share."""
 
-    judge_concurrency: InFlight
+    judge_concurrency: Concurrency
     warn: Callable[[str], None]
     network: Network = LOCAL
     root: Path = Path()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from oloproof.errors import ConfigError, nearest
 from oloproof.masking import is_credential
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class FunctionShape(NamedTuple):
@@ -32,7 +32,7 @@ def shape_of(target: str, folder: Path) -> FunctionShape | None:
         tree = ast.parse(file.read_bytes(), file.name)
     except (SyntaxError, ValueError) as error:
         raise ConfigError(f"{file.name} is not valid Python: {error}. Correct it.") from None
-    functions = {node.name: node for node in tree.body if isinstance(node, Function)}
+    functions = {node.name: node for node in tree.body if isinstance(node, _Definition)}
     if name in functions:
         return _shape(functions[name])
     mentioned = {getattr(n, f, None) for n in ast.walk(tree) for f in ("id", "name", "asname")}
@@ -42,7 +42,7 @@ def shape_of(target: str, folder: Path) -> FunctionShape | None:
     return None
 
 
-def _shape(function: Function) -> FunctionShape:
+def _shape(function: _Definition) -> FunctionShape:
     given = function.args
     positional = [*given.posonlyargs, *given.args]
     defaults = [None] * (len(positional) - len(given.defaults)) + given.defaults + given.kw_defaults
@@ -64,7 +64,7 @@ def _shape(function: Function) -> FunctionShape:
     )
 
 
-def _keys_read(function: Function, argument: str) -> tuple[str, ...]:
+def _keys_read(function: _Definition, argument: str) -> tuple[str, ...]:
     keys = []
     for node in ast.walk(function):
         match node:
@@ -79,7 +79,7 @@ def _keys_read(function: Function, argument: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(keys))
 
 
-def _keys_returned(function: Function) -> tuple[str, ...]:
+def _keys_returned(function: _Definition) -> tuple[str, ...]:
     for node in ast.walk(function):
         match node:
             case ast.Return(value=ast.Dict(keys=keys)):

@@ -14,9 +14,9 @@ from oloproof.errors import ConfigError, TransientError
 from oloproof.masking import quotable
 from oloproof.models.keys import Key
 from oloproof.network.access import Network
-from oloproof.network.headers import Header
+from oloproof.network.headers import ResolvedHeader
 from oloproof.network.http import Connections, HttpError, Reply, Unreachable
-from oloproof.network.ramp import InFlight, most_in_flight
+from oloproof.network.ramp import Concurrency, most_in_flight
 from oloproof.network.throttle import Throttle, shared_throttle
 from oloproof.outages import BAD_KEY
 from oloproof_events.run import ModelUse, Usage
@@ -53,7 +53,7 @@ def _sum(first: int | None, second: int | None) -> int | None:
 class Limits:
     """What a run has learnt of one model on one server, shared by all that ask it."""
 
-    def __init__(self, concurrency: InFlight, warn: Callable[[str], None]) -> None:
+    def __init__(self, concurrency: Concurrency, warn: Callable[[str], None]) -> None:
         self.concurrency = concurrency
         self.seats = threading.Semaphore(most_in_flight(concurrency))
         self.throttle: Throttle | None = None
@@ -82,7 +82,7 @@ class ModelAccess(Struct, frozen=True, kw_only=True):
     base_url: str
     model: str
     key: Key
-    headers: dict[str, Header]
+    headers: dict[str, ResolvedHeader]
     parameters: dict[str, Any]
     timeout_s: float
     limits: Limits

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ChatProvider = Literal[
     "openai", "openai_compatible", "openai_responses", "azure", "anthropic", "gemini"
 ]
-Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+CommandLine = Annotated[tuple[str, ...], Meta(min_length=1)]
 """A program and its arguments."""
 
 
@@ -73,7 +73,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
     model: Name
     base_url: str | None = None
     api_key_env: str | None = None
-    api_key_command: Command | None = None
+    api_key_command: CommandLine | None = None
     headers: dict[str, str] = {}
     parameters: dict[str, Any] = {}
     """More fields of the request, in the provider's own terms."""

@@ -14,14 +14,14 @@ _SESSION = re.compile(r"(sess(ion)?([_-]?id)?|\bsid)$", re.IGNORECASE)
 SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
-class Header(NamedTuple):
+class ResolvedHeader(NamedTuple):
     value: str
     credentials: list[str]
     identity: str
     """The value without its credentials, so that rotating one keeps the cache."""
 
 
-def resolve_header(name: str, template: str, environment: Mapping[str, str]) -> Header:
+def resolve_header(name: str, template: str, environment: Mapping[str, str]) -> ResolvedHeader:
     if "${" in VARIABLE.sub("", template) or not _HEADER_NAME.fullmatch(name):
         raise ConfigError("write a header as `Authorization: Bearer ${TOKEN}`.", "headers", name)
     for variable in VARIABLE.findall(template):
@@ -38,7 +38,7 @@ def resolve_header(name: str, template: str, environment: Mapping[str, str]) -> 
         )
     credentials: list[str] = []
     parts = [_identity(name, part, environment, credentials) for part in template.split(";")]
-    return Header(value.strip(), credentials, ";".join(parts))
+    return ResolvedHeader(value.strip(), credentials, ";".join(parts))
 
 
 def header_identity(name: str, template: str, environment: Mapping[str, str]) -> str:

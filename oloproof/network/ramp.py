@@ -24,10 +24,10 @@ class Auto(NamedTuple):
     start: int
 
 
-InFlight = int | Auto
+Concurrency = int | Auto
 
 
-def most_in_flight(concurrency: InFlight) -> int:
+def most_in_flight(concurrency: Concurrency) -> int:
     return concurrency if isinstance(concurrency, int) else MOST_IN_FLIGHT
 
 

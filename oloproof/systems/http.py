@@ -36,7 +36,7 @@ from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case
 
 if TYPE_CHECKING:
-    from oloproof.systems.server import Server
+    from oloproof.systems.server import StartedServer
 
 
 def _received(body: Any) -> str:
@@ -52,7 +52,7 @@ class HttpSystem(System):
     timings = frozenset({"latency_ms", "first_token_ms"})
     known_params: frozenset[str] | None = frozenset()
     _body: Callable[[Any], Any] | None = None
-    _server: "Server | None" = None
+    _server: "StartedServer | None" = None
 
     def __init__(
         self,

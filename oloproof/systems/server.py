@@ -42,7 +42,7 @@ def _answers(url: str) -> bool:
             return False
 
 
-class Server:
+class StartedServer:
     def __init__(self, command: Sequence[str], root: Path, http: HttpSettings) -> None:
         self._place = "{}:{}".format(*_address(http.url))
         if _listens(http.url):
@@ -85,17 +85,19 @@ class Server:
 
 
 _guard = threading.Lock()
-_servers: dict[object, Server] = {}
+_servers: dict[object, StartedServer] = {}
 _users: Counter[object] = Counter()
 
 
 @contextmanager
-def shared_server(command: Sequence[str], root: Path, http: HttpSettings) -> Iterator[Server]:
+def shared_server(
+    command: Sequence[str], root: Path, http: HttpSettings
+) -> Iterator[StartedServer]:
     """Systems that start the same command for the same address share one server."""
     key = tuple(command), root, _address(http.url)
     with _guard:
         if key not in _servers:
-            _servers[key] = Server(command, root, http)
+            _servers[key] = StartedServer(command, root, http)
         _users[key] += 1
     try:
         yield _servers[key]

@@ -7,7 +7,7 @@ from msgspec import Meta, structs
 
 from oloproof.capture.replay import ReplayHosts
 from oloproof.errors import ConfigError
-from oloproof.models.settings import Command, ModelSettings
+from oloproof.models.settings import CommandLine, ModelSettings
 from oloproof.settings.loading import convert_settings
 from oloproof.settings.section import Positive, Seconds, Section
 from oloproof.systems.artifacts import checked_kind
@@ -31,7 +31,7 @@ class HttpSettings(Section, frozen=True, kw_only=True):
     version: str | None = None
     body: Any = None
     """A JSON value whose strings are templates. By default the input is the body."""
-    start: Command | None = None
+    start: CommandLine | None = None
     ready: Annotated[str, Meta(pattern=r"^/($|[^/\\])")] | None = None
     """A path that answers a GET with 2xx once the started server can take requests."""
     start_timeout_s: Seconds = 60
@@ -48,7 +48,7 @@ class PromptSettings(Section, frozen=True, kw_only=True):
     model: Name
     base_url: str | None = None
     api_key_env: str | None = None
-    api_key_command: Command | None = None
+    api_key_command: CommandLine | None = None
     headers: dict[str, str] = {}
     parameters: dict[str, Any] | str = {}
     timeout_s: Seconds = 60
@@ -88,7 +88,7 @@ class SystemSettings(Section, frozen=True, kw_only=True):
     http: HttpSettings | None = None
     rag: RagSettings | None = None
     prompt: PromptSettings | None = None
-    command: Command | None = None
+    command: CommandLine | None = None
     recorded: bool = False
     config: dict[str, Any] | None = None
     params: dict[str, Any] = {}

@@ -7,6 +7,8 @@ commands  each command on a stored run
 million   time and memory at 100,000 and 1,000,000 cases, and with outputs of 100 kB
 history   a small run on an empty store, and on one with 1,000 runs and a million cases
 parallel  a CPU-bound system on one and two processes, and the ceiling of a cluster's coordinator
+
+systems.py, beside this, holds `command` and `concurrency: auto` to their speeds.
 text      CPU time of each dataset format and text evaluator, beside JSONL and its library alone
 recording what recording adds to a model call, from one case's start to the next one's
 

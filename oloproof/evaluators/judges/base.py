@@ -25,7 +25,7 @@ from oloproof.evaluators.judges.reads import (
     parts,
     parts_present,
 )
-from oloproof.models.settings import ChatProvider, Command, ModelSettings
+from oloproof.models.settings import ChatProvider, CommandLine, ModelSettings
 from oloproof.settings.section import Seconds
 from oloproof_events.policy import Name
 
@@ -40,7 +40,7 @@ class ModelJudge(CallingEvaluator, frozen=True, kw_only=True, dict=True):
     model: Name
     base_url: str | None = None
     api_key_env: str | None = None
-    api_key_command: Command | None = None
+    api_key_command: CommandLine | None = None
     headers: dict[str, str] = {}
     parameters: dict[str, Any] = {}
     timeout_s: Seconds = 60
