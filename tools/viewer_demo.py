@@ -25,13 +25,11 @@ POLICIES = {
     "delivery": "Parcels arrive within three days, and can be tracked from the order page.",
     "account": "Passwords are reset from the sign-in page, with a link that lasts an hour.",
 }
-tries = {}
 
 
 def answer(case):
     n, kind = case["n"], case["kind"]
-    tries[n] = tries.get(n, 0) + 1
-    slips = Path("version.txt").read_text() == "2" and n % 5 < 2 and tries[n] < 3
+    slips = Path("version.txt").read_text() == "2" and n % 5 < 2 and current_case().replicate < 2
     topic = right = list(POLICIES)[n % 3]
     if slips and kind == "crash":
         return {"intent": case["topic"]}

@@ -6,19 +6,22 @@ Local samples and a workspace's review queue both follow this plan.
 from functools import cached_property
 
 from oloproof.errors import ConfigError
+from oloproof.labels.labelling import draw_sample
 from oloproof.labels.lifecycle import Trial
-from oloproof.labels.needs import correction_words, need_of
+from oloproof.labels.needs import correction_words, is_hopeless, need_of
 from oloproof_events.policy import ReleasePolicy
 from oloproof_projections.gate.label_needs import MOST_LABELS, CorrectionNeed, correction_needs
 from oloproof_projections.journal.executions import Executions
+from oloproof_projections.journal.labels import Labels, place_of
 from oloproof_projections.journal.samples import frame, why_uncorrectable
 from oloproof_projections.run.state import RunState
 
+FIRST_DRAW, FURTHER_DRAW = 20, 10
 _SUGGESTED_WITHOUT_A_NEED = 50
 
 
 class LabelPlan:
-    """For one evaluator of one run, under the policy that will decide it. It draws nothing."""
+    """For one evaluator of one run, under the policy that will decide it."""
 
     def __init__(
         self, answers: Executions, state: RunState, evaluator: int, policy: ReleasePolicy
@@ -70,3 +73,26 @@ class LabelPlan:
         sizes = [need.usual or self.cases for need in self.needs if need.agreeing]
         wanted = max(sizes) if sizes else need_of(trial).sample if trial else None
         return min(wanted or _SUGGESTED_WITHOUT_A_NEED, self.cases)
+
+    def draw_for_validation(self, trial: Trial) -> list[int]:
+        """The drawn cases that would add to the trial. If they are few, the sample is enlarged."""
+        state, labels = self._state, Labels(self._answers.journal, trial.version.info.criterion)
+        correcting = labels.correcting(state.run)
+        owed = set(correcting.units if correcting else ())
+        counted = {case.case_id for case in trial.labelled.cases}
+        need = need_of(trial)
+        useful = 0 if is_hopeless(trial) else need.sample or need.labels or 0
+        enough = max(useful, FURTHER_DRAW if counted else FIRST_DRAW)
+        sample = labels.unseeded(state.run) or draw_sample(
+            self._answers, state, self._evaluator, enough
+        )
+        while True:
+            pending = [
+                unit
+                for unit in labels.unlabelled(state, sample)
+                if unit in owed or place_of(state, unit)[1] not in counted
+            ]
+            if len(pending) >= enough or len(sample.units) < sample.size:
+                return pending
+            size = sample.size + enough - len(pending)
+            sample = draw_sample(self._answers, state, self._evaluator, size)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from oloproof.errors import ConfigError
 from oloproof.report import numbers
-from oloproof.report.cases import CaseSheet, Tag
+from oloproof.report.cases import CaseSheet, JudgmentRow, Tag
 from oloproof.report.changes import lower_is_better
 from oloproof.report.scorecard import Scorecard
 from oloproof.report.search import CaseSearch
@@ -88,6 +88,8 @@ class CaseTable:
         self.titles = titles or (("Candidate", "Baseline") if comparison else [""])
         self.scorecards = [Scorecard(run) for run in runs]
         self._searches = [CaseSearch(store, run) for run in runs]
+        self.preferences = comparison.comparison.preferences if comparison else {}
+        """By criterion, the run that holds a pairwise judge's verdicts on these cases."""
         self._gains = comparison.gains if comparison else {}
 
     @classmethod
@@ -122,6 +124,16 @@ class CaseTable:
             for reader, of, place in zip(readers, self.scorecards, self.places, strict=True)
         ]
 
+    def pair_verdicts(self, case: int) -> list[JudgmentRow]:
+        """What the pairwise judges said of each replicate's two answers."""
+        return [
+            row
+            for name, run in self.preferences.items()
+            for unit in Scorecard(run).units(case)
+            for row in CaseSheet.of_unit(Cases(self.store, run), unit).judgments
+            if row.criterion == name
+        ]
+
     @cached_property
     def _crashing(self) -> set[int]:
         return {*self.comparison.comparison.newly_crashing()} if self.comparison else set()
@@ -142,6 +154,9 @@ class CaseTable:
         return changes or self.scorecards[0].tags(case)
 
     def _change(self, metric: str, case: int) -> str:
+        if metric in self.preferences:
+            side = "candidate" if self._gains[metric][case] > 0 else "baseline"
+            return f"{metric}: prefers the {side}"
         criteria = self.state.definitions.metrics[metric].criteria
         if len(criteria) > 1:
             return f"{metric}: {'fixed' if self._gains[metric][case] > 0 else 'broken'}"
@@ -208,7 +223,11 @@ class CaseTable:
         """The cases on which someone's label contradicts the verdict."""
         disputed, own = set[int](), self.scorecards[0]
         for said in self.people:
-            if said.answer != "skip" and said.case_id in self.numbers:
+            if (
+                said.answer != "skip"
+                and said.criterion in own.columns
+                and said.case_id in self.numbers
+            ):
                 case = self.numbers[said.case_id]
                 if own.answer(said.criterion, case, said.replicate) not in (None, said.answer):
                     disputed.add(case)

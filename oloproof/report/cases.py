@@ -11,6 +11,7 @@ from oloproof.report.artifacts import artifact_lines, trajectory_summary, wrong_
 from oloproof.report.losses import Loss, loss
 from oloproof.report.text import abridged, one_line
 from oloproof_events.vocabulary import Category
+from oloproof_projections.journal.labels import PREFERRED
 from oloproof_projections.run.cases import Cases, CaseView, Error, Judgment
 from oloproof_projections.run.model_calls import ModelCallView
 
@@ -34,6 +35,7 @@ class NoOutput(Enum):
 class JudgmentRow(Struct, frozen=True):
     criterion: str
     judgment: Judgment
+    is_preference: bool = False
 
     @property
     def tone(self) -> str:
@@ -56,6 +58,8 @@ class JudgmentRow(Struct, frozen=True):
         if judgment.outcome.passed is not None:
             return "passed" if judgment.outcome.passed else "failed"
         score = judgment.outcome.score
+        if self.is_preference and score is not None and score in PREFERRED:
+            return "tie" if not score else f"prefers the {PREFERRED[int(score)]}"
         return f"{score:.6g}" if isinstance(score, float) else "scored"
 
     @property
@@ -154,7 +158,8 @@ class CaseSheet:
 
     @cached_property
     def judgments(self) -> list[JudgmentRow]:
-        return [JudgmentRow(*pair) for pair in self.case.judgments.items()]
+        is_pair = bool(self._cases.state.started.against)
+        return [JudgmentRow(*pair, is_pair) for pair in self.case.judgments.items()]
 
     @property
     def unjudged(self) -> list[str]:

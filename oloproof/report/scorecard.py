@@ -27,8 +27,12 @@ class Scorecard:
 
     def __init__(self, state: RunState) -> None:
         self.state, self._width = state, state.started.replicates
-        columns = zip(state.started.evaluators, state.verdicts, strict=False)
-        self.columns = {evaluator.criterion: column for evaluator, column in columns}
+        self.columns = {
+            evaluator.criterion: column
+            for evaluator, column in zip(state.started.evaluators, state.verdicts, strict=False)
+            if state.started.against
+            or not evaluator.is_pairwise  # those judge in a run of their own
+        }
         self.scored = [name for name, of in self.columns.items() if of.kind is ValueKind.score]
         """The criteria that give a score. A ranking's scores are content, so they are not here."""
 

@@ -42,7 +42,7 @@ def _weight(state: RunState) -> int:
 
 
 class LocalRuns(ProjectStore):
-    """`file` is the project file. Nothing here writes to the store."""
+    """`file` is the project file."""
 
     def __init__(self, folder: Path, file: Path) -> None:
         super().__init__(folder)

@@ -3,18 +3,23 @@
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, TypeVar
+from urllib.parse import parse_qs
 
 from jinja2 import FileSystemLoader
-from msgspec import ValidationError, convert, json
+from msgspec import DecodeError, Struct, ValidationError, convert, json
 
 from oloproof.api.listing import listed_run
 from oloproof.errors import ConfigError, StoreError, VerificationError
+from oloproof.labels.labelling import checked_name
+from oloproof.labels.needs import figure_rows, validation_advice
 from oloproof.report.terminal.leaderboard import (
     leaderboard_columns,
     leaderboard_sentences,
     variant_label,
 )
+from oloproof.viewer.labelling import LONGEST_NOTE, GivenAnswer, LocalJudge, Sitting
 from oloproof.viewer.local_runs import LocalRuns, OpenRuns
 from oloproof.viewer.run_list import RunList, RunQuery, run_title
 from oloproof.viewer.server import ViewerReply, ViewerRequest
@@ -28,9 +33,17 @@ _FILES = {file.name: file for file in STATIC.iterdir()}
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
+class JudgeForm(Struct):
+    criterion: str
+    by: str = ""
+    validate: bool = False
+
+
 def _query(request: ViewerRequest, kind: type[Query]) -> Query:
+    """From the address, or from a posted form."""
+    fields = request.query | parse_qs(request.body.decode(errors="replace"))
     try:
-        return convert({name: all[-1] for name, all in request.query.items()}, kind, strict=False)
+        return convert({name: values[-1] for name, values in fields.items()}, kind, strict=False)
     except ValidationError as error:
         raise ConfigError(f"The address is not valid: {error}.") from None
 
@@ -40,6 +53,8 @@ class ViewerPages:
 
     def __init__(self, store: LocalRuns, root: str) -> None:
         self._store, self._root = store, root
+        self._sittings: dict[str, Sitting] = {}
+        self._last_name = ""
         self._templates = environment(FileSystemLoader(Path(__file__).with_name("templates")))
 
     def respond(self, request: ViewerRequest) -> ViewerReply:
@@ -70,6 +85,15 @@ class ViewerPages:
                 return self._summary(store.comparison(resolve(run), resolve(baseline)))
             case ["GET", "runs", run, "against", baseline, "cases"]:
                 return self._cases(request, store.comparison(resolve(run), resolve(baseline)))
+            case ["GET", "runs", run, "judge"]:
+                return self._judge(LocalJudge(store, run, _query(request, JudgeForm).criterion))
+            case ["POST", "runs", run, "judge"]:
+                return self._act_on_judge(resolve(run), _query(request, JudgeForm))
+            case ["GET", "labelling", name]:
+                sitting = self._sitting(name)
+                return self._page("queue.html", sitting=sitting, name=name, longest=LONGEST_NOTE)
+            case ["POST", "labelling", name, "turn" | "answers" | "undo" as action]:
+                return self._label(name, action, request.body)
             case ["GET", "sweeps", sweep]:
                 return self._sweep(sweep)
             case ["GET", "sweeps", sweep, "cases"]:
@@ -83,7 +107,9 @@ class ViewerPages:
                 return self._picked(list(map(resolve, request.query.get("run", []))))
             case ["GET", *_]:
                 raise ConfigError("There is no such page.")
-        return self._problem("The viewer changes nothing here.", HTTPStatus.METHOD_NOT_ALLOWED)
+        return self._problem(
+            "The viewer changes nothing but labels.", HTTPStatus.METHOD_NOT_ALLOWED
+        )
 
     def _page(self, template: str, **values: Any) -> ViewerReply:
         page = self._templates.get_template(template)
@@ -120,6 +146,47 @@ class ViewerPages:
         compared = self._store.journal.of_type(ComparisonRecorded)
         baselines = [e.baseline.run for e in compared if e.candidate.run == table.state.run]
         return {"runs": table.runs, "baselines": list(dict.fromkeys(reversed(baselines)))[:3]}
+
+    def _judge(self, judge: LocalJudge, problem: str | None = None) -> ViewerReply:
+        trial = judge.trial()
+        return self._page(
+            "judge.html",
+            judge=judge,
+            trial=trial,
+            figures=figure_rows(trial.validation, trial.policy) if trial.validation else [],
+            advice=None if trial.cleared else validation_advice(trial),
+            by=self._last_name,
+            problem=problem,
+        )
+
+    def _act_on_judge(self, run: str, form: JudgeForm) -> ViewerReply:
+        judge, name = LocalJudge(self._store, run, form.criterion), token_hex(4)
+        try:
+            self._last_name = checked_name(form.by)
+            if form.validate:
+                judge.trial().validate(form.by)
+                return self._redirect(f"/runs/{run}")
+            self._sittings[name] = Sitting(judge, form.by)
+        except ConfigError as error:
+            return self._judge(judge, str(error))._replace(status=HTTPStatus.BAD_REQUEST)
+        return self._redirect(f"/labelling/{name}")
+
+    def _sitting(self, name: str) -> Sitting:
+        if name not in self._sittings:
+            raise ConfigError("There is no such labelling. Start one from a run's page.")
+        return self._sittings[name]
+
+    def _label(self, name: str, action: str, body: bytes) -> ViewerReply:
+        try:
+            sitting = self._sitting(name)
+            if action == "answers":
+                sitting.answer(json.decode(body, type=GivenAnswer))
+            elif action == "undo":
+                sitting.undo(json.decode(body, type=GivenAnswer).position)
+            return ViewerReply(json.encode(sitting.turn()), "application/json")
+        except (ConfigError, StoreError, DecodeError) as error:
+            problem = {"error": "invalid_request", "error_description": str(error)}
+            return ViewerReply(json.encode(problem), "application/json", HTTPStatus.BAD_REQUEST)
 
     def _sweep(self, name: str) -> ViewerReply:
         board = self._store.leaderboard(name)

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from oloproof.evaluators.relevance import first_relevant
 from oloproof.report.artifacts import passage_name
-from oloproof.report.cases import ArtifactBlock, CaseSheet, NoOutput, Tag, telling
+from oloproof.report.cases import ArtifactBlock, CaseSheet, JudgmentRow, NoOutput, Tag, telling
 from oloproof.report.losses import WORDS, Stage, places, relevant_labels
 from oloproof.report.model_calls import answer_parts, call_heading, sent
 from oloproof.report.text import printable
@@ -74,7 +74,8 @@ class CasePanels:
         titles: Sequence[str],
         tags: Sequence[Sequence[Tag]],
         runs: Sequence[Sequence[CaseSheet]],
-        people: Sequence[CaseNote] = (),
+        people: Sequence[CaseNote],
+        pair_verdicts: Sequence[JudgmentRow],
     ) -> list[Panel]:
         """`runs` holds each run's replicates. Two runs are marked against each other."""
         first = telling(runs[0])
@@ -89,6 +90,9 @@ class CasePanels:
             tries = self._replicates(sheets, telling(other) if other else None)
             sides.append(Panel(title, "side", tags=tags[number], children=tries))
         panels = [Panel(kind="given", children=given), Panel(kind="sides", children=sides)]
+        if pair_verdicts:
+            verdicts = list(map(self._verdict, pair_verdicts))
+            panels.insert(1, Panel("Which is better", children=verdicts))
         if people:
             panels.append(Panel("What people said", children=list(map(self._note, people))))
         if "metadata" in first.given:
@@ -145,7 +149,10 @@ class CasePanels:
                 f"Replicate {sheet.case.replicate}",
                 "step",
                 "fail" if sheet.case.failed else "pass",
-                "did not pass" if sheet.case.failed else "no failure",
+                _facts(
+                    "did not pass" if sheet.case.failed else "no failure",
+                    *(f"{r.criterion} {r.verdict}" for r in sheet.judgments if r.tone == "none"),
+                ),
                 children=list(self._execution(sheet, other)),
                 folded=sheet is not telling(sheets),
             )
@@ -167,17 +174,7 @@ class CasePanels:
             yield structs.replace(self._value("Output", sheet.output, *against), facts=sheet.call)
         if rival := sheet.baseline_answer:
             yield self._value("The baseline's output", rival[0], sheet.output)
-        verdicts = [
-            Panel(
-                row.criterion,
-                "step",
-                row.tone,
-                row.verdict.replace("_", " "),
-                text=self._text(row.error),
-                children=[Panel(text=why)] if (why := self._text(row.judgment.explanation)) else [],
-            )
-            for row in sorted(sheet.judgments, key=lambda row: not row.is_problem)
-        ]
+        verdicts = list(map(self._verdict, sorted(sheet.judgments, key=lambda r: not r.is_problem)))
         if sheet.no_output not in (NoOutput.unrun, NoOutput.error):
             verdicts += [Panel(name, "step", "none", "not judged") for name in sheet.unjudged]
         if sheet.loss:
@@ -191,6 +188,17 @@ class CasePanels:
         if calls := sheet.model_calls:
             numbered = [self._model_call(*pair) for pair in enumerate(calls, 1)]
             yield Panel("Model calls", children=numbered, folded=False)
+
+    def _verdict(self, row: JudgmentRow) -> Panel:
+        why = self._text(row.judgment.explanation)
+        return Panel(
+            row.criterion,
+            "step",
+            row.tone,
+            row.verdict.replace("_", " "),
+            text=self._text(row.error),
+            children=[Panel(text=why)] if why else [],
+        )
 
     def _model_call(self, number: int, call: ModelCallView) -> Panel:
         """An agent sends its whole history each time, so only the last message starts open."""

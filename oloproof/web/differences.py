@@ -60,8 +60,8 @@ def _marked(text: str, other: str) -> Marked:
     stretches, done = [""], 0
     for start, _, size in blocks:
         same = "".join(ours[start : start + size])
-        if same.isspace() and done < start:  # a shared space does not split a marked phrase
-            continue
+        if done < start and start + size < len(ours) and not any(map(str.isalnum, same)):
+            continue  # a shared space or comma does not split a marked phrase
         if done < start:
             stretches += ["".join(ours[done:start]), ""]
         stretches[-1] += same

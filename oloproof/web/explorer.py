@@ -110,7 +110,10 @@ class Explorer:
         row = self._row(case, sheets)
         tags = [_printable(tags) for tags in table.tags(case)] if len(sheets) > 1 else [[]]
         people = self._people.get(row.id, ())
-        return OpenCase(row, CasePanels(limit).page(table.titles, tags, sheets, people))
+        return OpenCase(
+            row,
+            CasePanels(limit).page(table.titles, tags, sheets, people, table.pair_verdicts(case)),
+        )
 
     def controls(self, *, with_content: bool = True) -> dict[str, Any]:
         """What explorer.html needs to draw the filters."""

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from browser import chromium, needs_browser
 from harness import Project, loopback, posix_only
+from oloproof.report.exhibits import exhibit
 from oloproof.store.project import ProjectStore
 from oloproof.workspace.protocol import tickets
 from oloproof.workspace.protocol.api import FORMAT_HEADER
-from oloproof.workspace.review.exhibits import exhibit
 from oloproof.workspace.review.samples import ticket_secret
 from oloproof_events.journal import LabelRecorded
 from oloproof_projections.judges.trust import current_trust

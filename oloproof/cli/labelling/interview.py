@@ -12,8 +12,7 @@ from oloproof.cli.labelling import advice
 from oloproof.cli.labelling.selection import LabelTarget
 from oloproof.cli.shell import out
 from oloproof.labels import needs
-from oloproof.labels.labelling import Label, draw_sample, record_labels, withdraw_label
-from oloproof.labels.lifecycle import Trial
+from oloproof.labels.labelling import Label, record_labels, withdraw_label
 from oloproof.labels.material import Material, materials, question, require_outputs
 from oloproof.report.cases import JudgmentRow
 from oloproof.report.terminal.run import show_run
@@ -24,7 +23,6 @@ from oloproof_projections.audit import check_conclusions
 from oloproof_projections.journal.labels import case_notes, place_of
 from oloproof_projections.journal.samples import frame
 
-FIRST_DRAW, FURTHER_DRAW = 20, 10
 _LONGEST = 20_000
 _COMMANDS = {key: word for word in ("skip", "undo", "quit") for key in (word, word[0])}
 
@@ -122,30 +120,6 @@ class Interview:
                 return answer, note.strip()
 
 
-def _wanted(subject: LabelTarget, trial: Trial) -> list[int]:
-    """The drawn cases that would add to the trial, after enlarging the sample if they are few."""
-    state, labels = subject.state, subject.labels
-    correcting = labels.correcting(state.run)
-    owed = set(correcting.units if correcting else ())
-    counted = {case.case_id for case in trial.labelled.cases}
-    need = needs.need_of(trial)
-    useful = 0 if needs.is_hopeless(trial) else need.sample or need.labels or 0
-    enough = max(useful, FURTHER_DRAW if counted else FIRST_DRAW)
-    sample = labels.unseeded(state.run) or draw_sample(
-        subject.answers, state, subject.evaluator, enough
-    )
-    while True:
-        pending = [
-            unit
-            for unit in labels.unlabelled(state, sample)
-            if unit in owed or place_of(state, unit)[1] not in counted
-        ]
-        if len(pending) >= enough or len(sample.units) < sample.size:
-            return pending
-        size = sample.size + enough - len(pending)
-        sample = draw_sample(subject.answers, state, subject.evaluator, size)
-
-
 def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
     """From an unvalidated judge to a decided gate."""
     state, trial = subject.state, subject.trial()
@@ -157,7 +131,7 @@ def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
             require_outputs(subject.cases, subject.evaluator, units)
         if words := needs.validation_advice(trial):
             out().prose(words)
-        Interview(subject, by, blind=True).ask(_wanted(subject, trial))
+        Interview(subject, by, blind=True).ask(subject.plan.draw_for_validation(trial))
         trial = subject.trial()
     advice.show_trial(out(), trial)
     if trial.cleared:

@@ -64,7 +64,7 @@ def show_failures(out: Terminal, table: CaseTable, limit: int) -> None:
     state, [cases], scored = table.state, table.readers(), table.scorecards[0].scored
     units = failed_units(state)
     failed = len({unit // state.started.replicates for unit in units})
-    if failed or len(scored) < len(state.verdicts):
+    if failed or len(scored) < len(table.scorecards[0].columns):
         out.line(f"{failed} of {len(state.ids)} cases failed, errored or did not finish")
     else:
         out.line(f"{len(state.ids)} cases were scored, and a score neither passes nor fails")
@@ -96,6 +96,8 @@ def _show_rows(out: Terminal, table: CaseTable, rows: Sequence[int]) -> None:
             absent = before.no_output and f"({before.no_output.value})"
             out.line(f"  baseline: {absent or one_line(before.output)}")
         _show_briefly(out, telling(own), scores=True)
+        for row in table.pair_verdicts(case):
+            out.line(f"  {row.words}")
 
 
 def show_selection(out: Terminal, table: CaseTable, rows: Sequence[int], limit: int) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from oloproof.report.exhibits import Exhibit
 from oloproof_events.journal import LabelRecorded, SampleDrawn
 from oloproof_events.run import Count, RunId
 from oloproof_events.vocabulary import Record
@@ -67,26 +68,6 @@ class ReviewProgress(Struct, kw_only=True):
     @property
     def left(self) -> int:
         return self.size - self.labelled - self.skipped
-
-
-class ExhibitPart(Struct):
-    title: str
-    entries: list[tuple[str, str]]
-    """Each text, after its name if it has one."""
-
-
-class Exhibit(Struct, omit_defaults=True):
-    """A case as a reviewer is shown it."""
-
-    question: str | None
-    given: list[ExhibitPart]
-    output: ExhibitPart
-    """Of a pair, answer A."""
-    sources: list[ExhibitPart]
-    absent: list[str]
-    """What the judge may have read, and is withheld or erased."""
-    second: ExhibitPart | None = None
-    """Of a pair, answer B."""
 
 
 class Assignment(Struct, kw_only=True):

@@ -5,6 +5,7 @@ import time
 from oloproof.errors import ConfigError
 from oloproof.labels.choices import Choices
 from oloproof.labels.labelling import Label, record_labels, withdraw_label
+from oloproof.report.exhibits import exhibit
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
     Conflict,
@@ -13,7 +14,6 @@ from oloproof.workspace.errors import (
 from oloproof.workspace.gate import rulings
 from oloproof.workspace.protocol import tickets
 from oloproof.workspace.protocol.review import Assignment, LabelAnswer, Turn
-from oloproof.workspace.review.exhibits import exhibit
 from oloproof.workspace.review.samples import Review, Reviews, ticket_secret
 from oloproof.workspace.storage import jobs_table
 from oloproof.workspace.storage.review_table import SampleCases

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from oloproof.errors import ConfigError, StoreError, VerificationError
+from oloproof.report.exhibits import Exhibit, exhibit
 from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.workspace.errors import (
@@ -24,8 +25,7 @@ from oloproof.workspace.errors import (
 from oloproof.workspace.protocol import tickets
 from oloproof.workspace.protocol.addresses import origin_of
 from oloproof.workspace.protocol.api import Problem
-from oloproof.workspace.protocol.review import Exhibit, PinnedKey
-from oloproof.workspace.review.exhibits import exhibit
+from oloproof.workspace.protocol.review import PinnedKey
 from oloproof.workspace.server.rejections import Rejection, rejection_of
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Evidence

@@ -8,13 +8,32 @@ from msgspec import Struct, json
 
 from oloproof.labels.material import materials, question
 from oloproof.report.text import printable_lines
-from oloproof.workspace.protocol.review import Exhibit, ExhibitPart
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.cases import Cases, shown_as
 from oloproof_projections.run.state import RunState
 
 _ONE_LINE = 60
+
+
+class ExhibitPart(Struct):
+    title: str
+    entries: list[tuple[str, str]]
+    """Each text, after its name if it has one."""
+
+
+class Exhibit(Struct, omit_defaults=True):
+    """A case as a reviewer is shown it."""
+
+    question: str | None
+    given: list[ExhibitPart]
+    output: ExhibitPart
+    """Of a pair, answer A."""
+    sources: list[ExhibitPart]
+    absent: list[str]
+    """What the judge may have read, and is withheld or erased."""
+    second: ExhibitPart | None = None
+    """Of a pair, answer B."""
 
 
 class _Passage(Struct):

@@ -1,4 +1,4 @@
-// The review queue. Content comes from the collector, and only ever enters the page as text.
+// The review queue. Content comes from the server or its collector, and only ever enters the page as text.
 const WAIT_MS = 3000;
 const PATIENCE_MS = 60000;
 // A case must be on the screen this long before it takes an answer, so a double press answers once.
@@ -44,7 +44,7 @@ async function tell(action, body = {}) {
   const headers = { "content-type": "application/json", "x-csrf-token": queue.dataset.csrf };
   const options = { method: "POST", headers, body: JSON.stringify(body) };
   try {
-    return await ask(`${queue.dataset.api}/${action}`, options, "The workspace did not answer.");
+    return await ask(`${queue.dataset.api}/${action}`, options, "The server did not answer.");
   } catch (error) {
     if (error.code === "unauthorized") location.reload(); // which leads to signing in
     if (!["closed", "not_yours"].includes(error.code)) throw error;
@@ -112,7 +112,7 @@ function showProgress(said) {
   const { size, labelled, skipped, closed } = turn.progress;
   const skips = skipped ? ` · ${skipped} skipped` : "";
   const last = turn.last ? `Your last answer: ${titleOf(turn.last.choice)}.` : "A skipped case counts as missing.";
-  queue.querySelector("progress").value = labelled + skipped;
+  Object.assign(queue.querySelector("progress"), { max: size, value: labelled + skipped });
   part("count").textContent = `${labelled + skipped} of ${size} done · ${turn.yours} by you${skips}`;
   part("said").textContent = turn.lost ?? said ?? last;
   part("bar").hidden = closed;
