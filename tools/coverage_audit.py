@@ -491,16 +491,16 @@ def label_rows(quick):
     yield simulated_row(quick, name, setting, trials, 800)
 
 
-def at_look(efficient, size, first):
-    return Methods(confidence=CONFIDENCE, efficient=efficient, looks=min((size - first) // 50, 2))
+def at_look(size, first):
+    return Methods(confidence=CONFIDENCE, efficient=True, looks=min((size - first) // 50, 2))
 
 
-def growing_rate_error(rate, efficient, first=50):
+def growing_rate_error(rate, first=50):
     """The chance of ever passing `min: rate`, with 50 cases added after each block up to 1,000."""
     waiting, passed = np.ones(1), 0.0
     for size in range(first, 1001, 50):
         waiting = np.convolve(waiting, masses(size + 1 - len(waiting), rate))
-        methods = at_look(efficient, size, first)
+        methods = at_look(size, first)
 
         def passes(count, size=size, methods=methods):
             if methods.any_look:
@@ -517,7 +517,7 @@ def growing_rate_error(rate, efficient, first=50):
 
 def growing_pairs_error(gain, loss, method):
     def passes(*counts):
-        methods = at_look(True, sum(counts), 50)
+        methods = at_look(sum(counts), 50)
         if sum(counts) % 50:
             return False
         if methods.any_look:
@@ -548,17 +548,9 @@ def dropped_best(random):
 
 def history_rows(quick):
     name, floors = "Growing suite", [0.8] if quick else np.arange(500, 996) / 1000
-    worst = max(
-        growing_rate_error(rate, False) for rate in (0.7, 0.8, 0.9, 0.95)[: 1 if quick else 4]
-    )
-    yield Row(name, "default methods; floors 0.7, 0.8, 0.9, 0.95", "enumerated", worst, limit=0.04)
-    worst = max(growing_rate_error(rate, False) for rate in floors)
+    worst = max(growing_rate_error(rate) for rate in floors)
     yield Row(
-        name, "default methods; worst floor from 0.5 to 0.995", "enumerated", worst, exact=False
-    )
-    worst = max(growing_rate_error(rate, True) for rate in floors)
-    yield Row(
-        name, "efficient methods; worst floor from 0.5 to 0.995", "enumerated", worst, limit=0.04
+        name, "rates; worst floor from 0.5 to 0.995", "enumerated", worst, limit=0.04
     )
     if not quick:
         laws = (0.025, 0.075), (0.1, 0.1), (0.1, 0.2), (0.01, 0.11)

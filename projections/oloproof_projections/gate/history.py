@@ -41,9 +41,8 @@ def history_notes(history: History, policy: ReleasePolicy) -> list[str]:
         for name in (*look.metrics, *(f"the difference in {name}" for name in look.differences)):
             sizes.setdefault(name, []).append(look.cases)
     for name, cases in sizes.items():
-        if len(cases) >= (1 if policy.interval_methods else 2):
-            notes.append(
-                f"A rule on {name} was undecided for this system at "
-                f"{', '.join(map(str, cases))} cases, so its interval is wider, to allow for that."
-            )
+        notes.append(
+            f"A rule on {name} was undecided for this system at "
+            f"{', '.join(map(str, cases))} cases, so its interval is wider, to allow for that."
+        )
     return notes

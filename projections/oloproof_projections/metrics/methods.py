@@ -9,7 +9,7 @@ from oloproof_projections.stats.dirichlet import dirichlet_floor
 from oloproof_projections.stats.means import Floor, betting_floor
 
 _SECOND_LOOK = 2 / 3
-"""The share of the error that keeps the efficient methods within 4% over all looks, at 95%."""
+"""The share of the error that keeps a growing suite within 4% over all looks, at 95%."""
 
 
 class Methods(Struct, frozen=True, kw_only=True):
@@ -42,7 +42,7 @@ class Methods(Struct, frozen=True, kw_only=True):
         that all from the third on add up to half of the first's."""
         if self.looks >= 2:
             return 1 - (1 - self.confidence) / (self.looks * (self.looks + 1))
-        if self.looks and self.efficient:
+        if self.looks:
             return 1 - (1 - self.confidence) * _SECOND_LOOK
         return self.confidence
 
