@@ -549,9 +549,7 @@ def dropped_best(random):
 def history_rows(quick):
     name, floors = "Growing suite", [0.8] if quick else np.arange(500, 996) / 1000
     worst = max(growing_rate_error(rate) for rate in floors)
-    yield Row(
-        name, "rates; worst floor from 0.5 to 0.995", "enumerated", worst, limit=0.04
-    )
+    yield Row(name, "rates; worst floor from 0.5 to 0.995", "enumerated", worst, limit=0.04)
     if not quick:
         laws = (0.025, 0.075), (0.1, 0.1), (0.1, 0.2), (0.01, 0.11)
         for method in ("exact", "Dirichlet"):
