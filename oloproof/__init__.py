@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         StageTimings,
     )
     from oloproof.systems.callable import system
+    from oloproof.systems.media import MediaFile
     from oloproof.systems.rag import rag_system
     from oloproof.systems.recorder import ArtifactRef, current_case
     from oloproof_events.policy import Family, ReleasePolicy, Rule
@@ -67,6 +68,7 @@ __all__ = [
     "Family",
     "GateWarning",
     "IntervalThresholdRule",
+    "MediaFile",
     "ObservedCountRule",
     "OloproofError",
     "Passage",
@@ -99,6 +101,7 @@ _LIGHTEST_FIRST = (
     "oloproof.errors",
     "oloproof.systems.artifacts",
     "oloproof.systems.recorder",
+    "oloproof.systems.media",
     "oloproof.systems.callable",
     "oloproof.systems.rag",
     "oloproof_events.policy",

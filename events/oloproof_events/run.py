@@ -262,6 +262,18 @@ class CaseListed(Event, frozen=True):
     """The evaluators that the row alone makes inapplicable."""
 
 
+class MediaListed(Event, frozen=True, kw_only=True):
+    """One file that rows name. It follows the last `CaseListed`."""
+
+    cases: tuple[Count, ...]
+    data: Ref
+    """Its bytes, in base64."""
+    key: bytes
+    """The keyed digest of its bytes."""
+    source: Source | None = None
+    """The earlier event that holds the same bytes, which are then not stored again."""
+
+
 class DependencySeen(Event, frozen=True, kw_only=True):
     """Something that the system was seen to use, and the keyed digest of its state."""
 
@@ -470,6 +482,7 @@ RunEvent = (
     RunStarted
     | SliceListed
     | CaseListed
+    | MediaListed
     | DependencySeen
     | ModelCalled
     | Work

@@ -57,6 +57,7 @@ class Options(TypedDict, total=False):
     pricing: Literal["published"] | Sequence[Mapping[str, Any] | Literal["published"]]
     budget: Mapping[str, float]
     validations: Sequence[str]
+    media_folders: Sequence[str]
     replay: Literal["auto", "always", "never"] | Sequence[str]
     """Whose model calls are replayed, as `system.replay` says it."""
     repeats: Literal["sampled"]

@@ -14,6 +14,7 @@ from oloproof.config.overrides import NO_OVERRIDES, Overrides
 from oloproof.config.project import ProjectConfig, read_project
 from oloproof.datasets.ids import identified
 from oloproof.datasets.reading import read_dataset
+from oloproof.engine.completing import RowCompleter
 from oloproof.errors import ConfigError
 from oloproof.settings.loading import find_settings
 from oloproof.store.project import ProjectStore
@@ -107,8 +108,8 @@ def _changed_parts(
     if config.replicates != started.replicates:
         words.append(f"`replicates` in {file.name}")
     # Recorded outputs are no part of the cases' fingerprints.
-    if not same["dataset"] and (
-        config.system.recorded or not _same_cases(state, config, root, key)
+    if (not same["dataset"] and config.system.recorded) or (
+        (not same["dataset"] or state.media_at) and not _same_cases(state, config, root, key)
     ):
         words.append(_DATASET)
     return words
@@ -150,4 +151,6 @@ def _request_changed(state: RunState, config: ProjectConfig, root: Path, key: Pr
 def _same_cases(state: RunState, config: ProjectConfig, root: Path, key: ProjectKey) -> bool:
     """A file that was only saved again, or put in another order, holds the same suite."""
     rows = read_dataset(config.dataset, root, lambda _: None)
-    return {identified(case, key)[1] for _, case in rows} == state.case_numbers.keys()
+    completer = RowCompleter(config, root)
+    cases = (completer.completed(case, rows.folder(line)) for line, case in rows)
+    return {identified(case, key)[1] for case in cases} == state.case_numbers.keys()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -105,14 +105,15 @@ def may_be_data(entry: os.DirEntry[str]) -> bool:
     return False
 
 
-def data_files(root: Path) -> list[str]:
+def data_files(root: Path, not_data: Container[str] = ()) -> list[str]:
     """The names of all that native code or a child process might read. A folder with very many
     files stands for them all, which keeps a run's record short."""
     start = len(os.path.join(root, ""))
     by_top: dict[str, list[str]] = {}
     for entry in filter(may_be_data, walk(root)):
         name = entry.path[start:].replace(os.sep, "/")
-        by_top.setdefault(name.partition("/")[0], []).append(name)
+        if name not in not_data:
+            by_top.setdefault(name.partition("/")[0], []).append(name)
     names = []
     for top, files in sorted(by_top.items()):
         if len(files) > _MANY:

@@ -131,8 +131,22 @@ class UsageRecord:
         """All that a child process or native code depends on."""
         if self._data_files is None:
             with unheard():
-                self._data_files = [n for n in data_files(self.root) if n not in self._not_data]
+                self._data_files = data_files(self.root, self._not_data)
         return self._data_files
+
+    def leave_out_data(self, paths: Collection[Path]) -> None:
+        """Only before the run has begun. `paths` have their links resolved."""
+        with unheard():
+            real_root = self.root.resolve()
+            self._not_data.update(project_path(real_root, path) for path in paths)
+            if (listed := self._data_files) is None:
+                return
+            self._data_files = None
+            gone = {(Kind.data, name) for name in set(listed).difference(self.data_files())}
+            self.forget(gone)
+            self._polled = {s: stamp for s, stamp in self._polled.items() if s not in gone}
+            for reader in [d for d in self.seen if d.kind in UNSEEN_READERS]:
+                self._use_every_data_file(reader.reach)
 
     def _use_every_data_file(self, reach: OnlyFor | None) -> None:
         for name in self.data_files():

@@ -123,6 +123,11 @@ class Tracker:
             self.record.forget(subjects)
             self.at_load = [d for d in self.at_load if d.subject not in subjects]
 
+    def leave_out_data(self, paths: Collection[Path]) -> None:
+        """Before the run: these files are parts of cases, and count for those cases alone."""
+        self.record.leave_out_data(paths)
+        self.at_load = [d for d in self.at_load if d.subject in self.record.latest]
+
     def narrow(self, path: Path, reach: OnlyFor, named_by: Collection[Path] = ()) -> None:
         """Before the run: this module counts only for `reach`, unless another might import it."""
         record, word = self.record, re.compile(rb"\b%b\b" % re.escape(os.fsencode(path.stem)))

@@ -24,6 +24,7 @@ from oloproof.cache.record import UsageRecord
 from oloproof.cache.sources import ModuleText, attaches
 from oloproof.cache.variables import is_ambient
 from oloproof.capture.scope import in_replayable_call
+from oloproof.systems.media import is_case_file
 from oloproof.systems.recorder import current_stage
 from oloproof_events.run import OnlyFor
 
@@ -211,6 +212,8 @@ class Watcher:
             inside_only and not as_folder.startswith(self._inside)
         )
         if (foreign and not self.callers.is_project_call(frame)) or self._is_scratch(path):
+            return None
+        if is_case_file(path):  # it counts by content, for this case alone
             return None
         if looks_for_packages(frame) or self.callers.who(frame) is Caller.other:
             return None

@@ -98,6 +98,8 @@ class SuiteSettings(Section, frozen=True, kw_only=True):
     budget: Budget | None = None
     validations: tuple[Name, ...] = ()
     """Files that `evaluators validate --out` wrote, relative to the project."""
+    media_folders: tuple[Name, ...] = ()
+    """Where else than in the dataset's folder a case's files may lie, relative to the project."""
 
     def __post_init__(self) -> None:
         refuse_repeats([p.model for p in self.pricing if isinstance(p, Price)], "priced", "pricing")

@@ -11,6 +11,7 @@ from oloproof.datasets.tables import fold
 from oloproof.errors import ConfigError, nearest
 from oloproof.values.json import MAX_DEPTH, TOO_DEEP, NotJson, from_json, shown
 from oloproof.values.paths import ABSENT, select
+from oloproof_events.media import FILE
 
 _NESTING_PARTS = ("input", "expected", "metadata", "output")
 _PANDAS_GAPS = {"nan", "NaN", "<NA>", "NaT"}
@@ -204,6 +205,8 @@ def _trims(cell: str, place: tuple[str, ...]) -> bool:
 def _typed(cell: str, kind: CellType | None, column: str, delimiter: str) -> Any:
     if kind in (None, "text"):
         return cell
+    if kind == "file":
+        return {FILE: cell.strip()}
     try:
         if kind == "json":
             return from_json(cell.encode())

@@ -87,6 +87,10 @@ class Dataset:
         has_lines = reader != "parquet" and not (reader == "json_files" and self._source.rows)
         return f"{name}:{line}" if has_lines else f"{name}, row {line}"
 
+    def folder(self, line: int) -> Path | None:
+        """That of the row's file."""
+        return self.files[line // _LINES_PER_FILE].parent if self.files else None
+
     def __iter__(self) -> Iterator[tuple[int, Case]]:
         return self._with_any_output() if self.with_outputs else self._cases()
 

@@ -13,7 +13,7 @@ from oloproof.values.json import shown
 PARTS = ("id", "input", "expected", "metadata", "group_id", "time_order")
 PARTS_WITH_OUTPUT = (*PARTS, "output")
 
-CellType = Literal["text", "number", "integer", "boolean", "json"]
+CellType = Literal["text", "number", "integer", "boolean", "json", "file"]
 Name = Annotated[str, Meta(min_length=1)]
 Names = Annotated[list[Name], Meta(min_length=1)]
 Columns = Name | list[Name] | dict[str, Name]

@@ -14,11 +14,13 @@ from oloproof.config.pricing import PriceList
 from oloproof.config.variants import varied_names
 from oloproof.datasets.reading import DatasetSource, read_dataset
 from oloproof.engine.budget import checked_prices
+from oloproof.engine.completing import RowCompleter
 from oloproof.engine.parts import last_whole_run
 from oloproof.engine.request import RunRequest
 from oloproof.engine.suite import Suite
 from oloproof.errors import ConfigError, nearest, within
 from oloproof.evaluators.custom import CustomEvaluator
+from oloproof.network.access import LOCAL
 from oloproof.systems.base import System
 from oloproof.systems.loading import load, source_file
 from oloproof_events.keys import ProjectKey
@@ -71,8 +73,14 @@ def prepare(
             with_outputs = any(tracked.system.reads_outputs for tracked in systems)
             dataset = read_dataset(request.dataset, request.root, warn, with_outputs=with_outputs)
             checks = [one.system.check_case for one in systems if one.system.checks_cases]
-            suite = Suite(dataset, plan, key, folder, warn, checks)
+            for_job = request.network is not LOCAL
+            completer = RowCompleter(request.settings, request.root, for_job=for_job)
+            suite = Suite(
+                dataset, plan, key, folder, warn, checks, None if request.rejudges else completer
+            )
             stack.callback(lambda: suite.rows.close())
+            for tracker in trackers if suite.files else ():
+                tracker.leave_out_data(suite.media.paths)
             definitions = plan.definitions(suite.rows, key, journal)
         request.policy.check_rules(definitions.check_rule, compares=False)
         if request.compares or request.has_baseline:

@@ -12,6 +12,7 @@ from oloproof.capture.scope import capturing
 from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
+from oloproof.engine.media import RunMedia
 from oloproof.engine.prepare import Prepared, TrackedSystem, prepare
 from oloproof.engine.recording import RunCapture
 from oloproof.engine.request import RunRequest
@@ -83,6 +84,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             signer=signer,
             meter=meter,
             capture=RunCapture(request, store, prepared, meter, strays),
+            media=RunMedia(store, prepared.suite.media, request.rejudges),
             evaluators=open_evaluators(prepared, services),
             judge_threads=services.threads_wanted,
             shared_verdicts=SharedVerdicts(store) if shares_verdicts else None,

@@ -18,6 +18,7 @@ from oloproof.engine.control import Control
 from oloproof.engine.failures import FailureWatch
 from oloproof.engine.feed import Feed
 from oloproof.engine.held_verdicts import HeldVerdicts
+from oloproof.engine.media import RunMedia
 from oloproof.engine.misfits import misfit_warnings
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.prepare import Prepared, TrackedSystem
@@ -61,6 +62,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     signer: Signer | None
     meter: Meter
     capture: RunCapture
+    media: RunMedia
     evaluators: list[OpenEvaluator]
     """Those that make calls."""
     judge_threads: Callable[[], int]
@@ -113,6 +115,7 @@ class Session:
         self._tasks = tasks = TaskContext(
             system=system,
             suite=prepared.suite,
+            media=context.media,
             checks=[
                 (number, evaluator, info)
                 for number, (evaluator, info) in described
@@ -178,6 +181,7 @@ class Session:
             yield from context.prepared.suite.listing(self._tasks.slices)
 
         self._writer.start(listing())
+        context.media.write(self._writer, context.prepared.suite.files)
         if board := context.control.board:
             board.run = self.state.run
         self._writer.append([self._dependencies()])

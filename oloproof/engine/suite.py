@@ -8,8 +8,10 @@ from msgspec import json
 
 from oloproof.config.plan import Plan
 from oloproof.datasets.ids import identified, without_output
+from oloproof.datasets.media import MediaLibrary
 from oloproof.datasets.reading import Dataset
 from oloproof.datasets.spool import Spool, decode_case
+from oloproof.engine.completing import RESERVED, RowCompleter
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator
@@ -18,6 +20,7 @@ from oloproof_events.case import Case
 from oloproof_events.chain import BLOCK_BYTES
 from oloproof_events.content import Piece, keep
 from oloproof_events.keys import DIGEST_BYTES, ProjectKey
+from oloproof_events.media import Reference, files_in, replace_files
 from oloproof_events.run import CaseListed, RunEvent
 from oloproof_events.vocabulary import Category, Exclusion
 
@@ -36,7 +39,9 @@ class Suite:
         folder: Path,
         warn: Callable[[str], None],
         checks: Sequence[Callable[[Case], None]] = (),
+        completer: RowCompleter | None = None,
     ) -> None:
+        """Rows that come from a stored run are complete already, and need no `completer`."""
         self.rows = Spool(folder)
         self.ids: list[str] = []
         self._fingerprints, self._inputs = bytearray(), bytearray()
@@ -44,6 +49,10 @@ class Suite:
         self.time_ordered = False
         self.copies = 0
         """Cases whose input is that of an earlier case, in another group if there are groups."""
+        self.files: dict[int, list[Reference]] = {}
+        """By case, the files that its row names."""
+        self.media = completer.media if completer else MediaLibrary()
+        self._completer = completer
         self._groups: list[int] = []
         self._values: dict[int, Values] = {}
         self._plan, self._checks = plan, checks
@@ -76,6 +85,7 @@ class Suite:
         self._groups = [self._groups[case] for case in cases if self._groups]
         places = list(enumerate(cases))
         self.excluded = {new: self.excluded[old] for new, old in places if old in self.excluded}
+        self.files = {new: self.files[old] for new, old in places if old in self.files}
         self._values = {new: self._values[old] for new, old in places if self._values}
 
     def _read(self, dataset: Dataset, key: ProjectKey, warn: Callable[[str], None]) -> None:
@@ -91,9 +101,12 @@ class Suite:
         shared: dict[Values, Values] = {}
         first_with: dict[bytes, int] = {}
         repeats: Counter[int] = Counter()
-        example = ""
+        duplicates, example = 0, ""
         for case, (line, row) in enumerate(dataset):
+            data, as_read = _encode(row), row
             try:
+                if RESERVED in data:
+                    row = self._completed(case, row, dataset.folder(line))
                 check_row(row)
                 for check_case in self._checks:
                     check_case(row)
@@ -106,25 +119,39 @@ class Suite:
                 raise ConfigError(f"{dataset.where(line)}: {error}") from None
             row, fingerprint = identified(row, key)
             self.ids.append(row.id)
-            self.rows.add(_encode(row))
+            self.rows.add(data if row is as_read else _encode(row))
             self._fingerprints += fingerprint
             digest = key.digest(_encode(row.input))
-            if (first := first_with.setdefault(digest, case)) != case:
-                repeats[first] += 1
+            first = alike = first_with.setdefault(digest, case)
+            if case in self.files:  # a file under another name is a copy too
+                unnamed = replace_files(row.input, lambda file: [file.get("sha256")])
+                alike = first_with.setdefault(key.digest(_encode(unnamed)), case)
+            if alike != case:
+                duplicates += 1
                 self.copies += (
-                    row.group_id is None or groups.get(row.group_id) != self._groups[first]
+                    row.group_id is None or groups.get(row.group_id) != self._groups[alike]
                 )
+                example = example or f"{row.id} and {self.ids[alike]}"
+            if first != case:
+                repeats[first] += 1
                 digest = key.digest(b"%b%d" % (digest, repeats[first]))
-                example = example or f"{row.id} and {self.ids[first]}"
             self._inputs += digest
             if row.group_id is not None:
                 self._groups.append(groups.setdefault(row.group_id, len(groups)))
         self.time_ordered = row.time_order is not None
-        if repeats:
+        if duplicates:
             warn(
-                f"{repeats.total()} case(s) duplicate an earlier input (such as {example}). Each "
+                f"{duplicates} case(s) duplicate an earlier input (such as {example}). Each "
                 "gets its own call, but they tell you less than distinct cases would."
             )
+
+    def _completed(self, case: int, row: Case, folder: Path | None) -> Case:
+        row = self._completer.completed(row, folder) if self._completer else row
+        if files := files_in([row.input, row.expected, list(row.metadata.values())]):
+            self.files[case] = files
+            for evaluator in self._plan.evaluators:
+                evaluator.check_files(row)
+        return row
 
     def _row_without_output(self, case: int) -> bytes:
         """An output is another category of content, so it must not be stored with the inputs."""

@@ -11,11 +11,13 @@ from msgspec import Struct, json, structs
 from oloproof.cache.lookup import Cache, Hit
 from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, Use, reuse_of
 from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps
+from oloproof.datasets.media import MediaLibrary
 from oloproof.datasets.spool import decode_case
 from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.failures import FailureWatch
 from oloproof.engine.held_verdicts import HeldVerdict, HeldVerdicts
+from oloproof.engine.media import RunMedia
 from oloproof.engine.outbox import Outbox
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.engine.suite import Suite
@@ -80,6 +82,7 @@ class TaskContext(Struct, kw_only=True):
 
     system: System
     suite: Suite
+    media: RunMedia
     checks: list[tuple[int, Evaluator, EvaluatorInfo]]
     callers: list[OpenEvaluator]
     slices: SliceNumbers
@@ -119,6 +122,11 @@ class CaseTask(Struct, gc=False):
     events: list[RunEvent] = []
     pieces: list[Piece] = []
     model_calls: int = 0
+
+    @property
+    def media(self) -> MediaLibrary | None:
+        suite = self.context.suite
+        return suite.media if self.case in suite.files else None
 
     def input(self) -> Any:
         return decode_case(self.row).input
@@ -277,6 +285,8 @@ class CaseTask(Struct, gc=False):
         context.failures.all_alike = False
         row = decode_case(self.row)
         case = ExecutedCase(row, execution, execution.output, row.expected)
+        if self.case in context.suite.files:
+            case.read_file, case.media = context.media.of_case(self.case), context.suite.media
         if context.slices.by_case:
             event = structs.replace(event, slices=context.slices.of(case, context.outbox.post))
         events.append(event)

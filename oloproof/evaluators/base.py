@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from msgspec import Meta, Struct, structs, to_builtins
 
 from oloproof.calls import Failure, Steps
+from oloproof.datasets.media import FileBytes, MediaLibrary
 from oloproof.errors import ConfigError, OloproofError
 from oloproof.evaluators.versions.settings import counted_settings
 from oloproof.network.access import LOCAL, Network
@@ -36,6 +37,9 @@ class ExecutedCase(Struct, gc=False):
     expected: Any
     baseline: Execution | None = None
     """For a pairwise judge: the answer that this one is held against."""
+    read_file: FileBytes | None = None
+    """Set, with `media`, if the row names any file."""
+    media: MediaLibrary | None = None
 
     def artifacts(self, kind: str) -> list[Any]:
         """The payloads of one kind, in the order recorded. The version may be left off."""
@@ -208,6 +212,9 @@ class Evaluator(
     def exclusion(self, row: Case) -> Exclusion | None:
         """Why the row alone makes it inapplicable. A row of the wrong shape is a `ConfigError`."""
         return None
+
+    def check_files(self, row: Case) -> None:
+        """Refuse, before any call, a row whose files it could not be shown."""
 
     def survey(self, rows: Iterable[Case]) -> ValueKind:
         """Check the suite as a whole, and say what kind of value it gives on it.

@@ -18,6 +18,7 @@ from oloproof_events.run import (
     CaseListed,
     DependencyKind,
     DependencySeen,
+    MediaListed,
     RunSealed,
     SliceListed,
 )
@@ -127,6 +128,8 @@ class Eraser:
                         self._found.add(event.id)
                         row = content.value(event.row, {})
                         self._words |= _words(row.get("input"))
+                elif isinstance(event, MediaListed) and not chosen.isdisjoint(event.cases):
+                    self._add(event)
                 # A slice's value, and the error that ended the run, may quote the case.
                 if not self._cases or case in chosen or (chosen and isinstance(event, RunSealed)):
                     self._add(event)

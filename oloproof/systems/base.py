@@ -16,6 +16,7 @@ from oloproof_events.vocabulary import CallStatus
 
 if TYPE_CHECKING:
     from oloproof.capture.tape import TapeResult, TapeSetup
+    from oloproof.datasets.media import MediaLibrary
 
 NO_USAGE = Usage()
 
@@ -48,6 +49,10 @@ class Task(Protocol):
     """One case and replicate, as a system sees it."""
 
     replicate: int
+
+    @property
+    def media(self) -> "MediaLibrary | None":
+        """Set if the case names any file."""
 
     def input(self) -> Any:
         """A fresh copy, which the system may change."""

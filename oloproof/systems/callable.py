@@ -18,6 +18,7 @@ from oloproof.systems.artifacts import RETRIEVAL, checked_kind
 from oloproof.systems.attempts import attempt, failed
 from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.loading import loaded_code, matched_files, source_file, takes
+from oloproof.systems.media import input_for_python
 from oloproof.systems.params import Keywords, known_params
 from oloproof.systems.recorder import CaseRecorder, recording
 from oloproof.systems.settings import DECLARED, SystemSettings
@@ -179,4 +180,4 @@ class CallableSystem(PythonSystem):
         self.sources = [(file, None) for file in [source_file(function)] if file]
 
     def execute(self, task: Task) -> Steps[Execution]:
-        return self.invoke(task, None, lambda: (task.input(),))
+        return self.invoke(task, None, lambda: (input_for_python(task),))

@@ -17,6 +17,7 @@ from oloproof.processes import Child, describe_exit, named_files, program_path
 from oloproof.systems.attempts import failed
 from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.callable import TIMEOUT_S
+from oloproof.systems.media import input_as_json
 from oloproof.systems.settings import SystemSettings
 from oloproof.systems.templates import Templates
 from oloproof.values.json import MAX_BYTES, TOO_BIG, NotJson, from_json, shown, to_json
@@ -136,7 +137,7 @@ class CommandSystem(System):
             self._running.discard(worker)
 
     def execute(self, task: Task) -> Steps[Execution]:
-        line = json.encode(task.input()) + b"\n"
+        line = json.encode(input_as_json(task)) + b"\n"
         while True:
             worker, start = self._take(), perf_counter()
             try:

@@ -29,6 +29,7 @@ from oloproof.network.throttle import shared_throttle
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
 from oloproof.systems.base import Execution, System, Task
+from oloproof.systems.media import inlined, input_as_json
 from oloproof.systems.recorder import CaseRecorder
 from oloproof.systems.settings import HttpSettings, SystemSettings
 from oloproof.systems.streamed import joined
@@ -124,7 +125,7 @@ class HttpSystem(System):
         return json.encode(self._body(given) if self._body else given)
 
     def check_case(self, case: Case) -> None:
-        self._request_body(case.input)
+        self._request_body(inlined(case.input, None))
 
     def open(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
@@ -159,7 +160,9 @@ class HttpSystem(System):
 
     def execute(self, task: Task) -> Steps[Execution]:
         http, recorder = self._http, CaseRecorder(task.replicate, None)
-        call = self._connections.call(http.method, http.url, self._request_body(task.input()))
+        call = self._connections.call(
+            http.method, http.url, self._request_body(input_as_json(task))
+        )
         streaming_ms: list[float] = []
         steps = attempt(
             lambda: Call(self._send, (call,), call.timeout_s),

@@ -17,6 +17,7 @@ from oloproof.capture.protocols.base import ToolCall
 from oloproof.capture.replay import ReplayRules
 from oloproof.capture.tape import ReplayInterrupt, TapeMemory, TapeResult
 from oloproof.errors import OloproofError, TransientError, within
+from oloproof.models.attachments import check_files
 from oloproof.models.chat import Completion, CutOff, PromptTruncated, Question, Stop
 from oloproof.models.endpoint import CALL_ERRORS, Limits, Tally
 from oloproof.models.messages import Message
@@ -27,6 +28,7 @@ from oloproof.settings.loading import convert_settings
 from oloproof.settings.section import Positive, Section
 from oloproof.systems.attempts import failed
 from oloproof.systems.base import Execution, System, Task
+from oloproof.systems.prompt_files import PromptWithFiles
 from oloproof.systems.prompt_template import FilledPrompt, PromptTemplate, tools_of
 from oloproof.systems.recorder import CaseRecorder, recording
 from oloproof.systems.settings import PromptSettings, SystemSettings
@@ -106,7 +108,8 @@ class PromptSystem(System):
             self.not_reusable = "no version declared"
 
     def check_case(self, case: Case) -> None:
-        self._template.messages(case.input)
+        sent = PromptWithFiles(self._template, case.input, None).sent
+        check_files(sent, self._model, "the model")
 
     def open(self, warn: Callable[[str], None]) -> None:
         self._warn, self._limits = warn, Limits(_UNLIMITED, warn)
@@ -124,7 +127,8 @@ class PromptSystem(System):
         self._chat.close()
 
     def execute(self, task: Task) -> Steps[Execution]:
-        return self.answer(task, self._template.messages(task.input()))
+        read = media.read if (media := task.media) else None
+        return self.answer(task, PromptWithFiles(self._template, task.input(), read).messages)
 
     def answer(self, task: Task, messages: list[Message]) -> Steps[Execution]:
         requests = _TapedRequests(task)

@@ -98,12 +98,12 @@ class PromptTemplate:
             with within(*([] if file or self._is_text else [number])):
                 check_message(message)
                 self._messages.append((message, _content(message.get("content"), templates, file)))
-        self._reads_input = templates.reads_input
+        self.reads_input = templates.reads_input
 
     def messages(self, given: Any) -> list[Message]:
         if is_conversation(given):
             return self._around(given)
-        if self._reads_input:
+        if self.reads_input:
             return [message | {"content": fill(given)} for message, fill in self._messages]
         if self._messages:
             raise ConfigError(
@@ -124,11 +124,11 @@ class PromptTemplate:
             content = message.get("content")
             if isinstance(content, str) and lone_expression(content.strip()) == "input":
                 messages += conversation
-            elif self._is_text and not self._reads_input:
+            elif self._is_text and not self.reads_input:
                 messages.append({"role": "system", "content": fill(conversation)})
             else:
                 messages.append(message | {"content": fill(conversation)})
-        return messages if self._reads_input else messages + conversation
+        return messages if self.reads_input else messages + conversation
 
 
 def _content(content: Any, templates: Templates, file: str | None) -> Render:

@@ -23,6 +23,7 @@ from oloproof.systems.attempts import failed
 from oloproof.systems.base import NO_USAGE, Execution, Task
 from oloproof.systems.callable import CODE, PythonSystem, name_of
 from oloproof.systems.loading import loaded_code, source_file, takes
+from oloproof.systems.media import input_for_python
 from oloproof.systems.recorder import CaseRecorder, total_usage
 from oloproof.systems.settings import DECLARED, SystemSettings
 from oloproof.values.paths import ABSENT, lookup
@@ -127,7 +128,7 @@ class StagedSystem(PythonSystem):
     ) -> Steps[Execution]:
         def run() -> Steps[Execution]:
             read = _retrieval if stage == "retrieve" else None
-            return self.invoke(task, stage, lambda: (task.input(), argument()), read)
+            return self.invoke(task, stage, lambda: (input_for_python(task), argument()), read)
 
         return task.stage(stage, [self._identity, self._code.get(stage), depends_on], run)
 

@@ -54,6 +54,7 @@ class CaseRecorder(CallScope):
         "_began",
         "_tape",
         "artifacts",
+        "files",
         "memory",
         "params",
         "queued_s",
@@ -81,6 +82,8 @@ class CaseRecorder(CallScope):
         self.params: Mapping[str, Any] = _NO_PARAMS
         """The system's `params`."""
         self.stage = stage
+        self.files: tuple[str, ...] = ()
+        """The case's own files whose paths the system has asked for."""
         self.queued_s = 0.0
         """Time spent on the way to another process, which is no part of the latency."""
         self.spent: list[Usage] = []

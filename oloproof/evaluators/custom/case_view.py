@@ -8,7 +8,9 @@ from msgspec import structs
 
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import ExecutedCase
+from oloproof.systems.media import MediaFile
 from oloproof.values.json import from_json, to_json
+from oloproof_events.media import replace_files
 
 ROOTS = ("input", "output", "expected", "metadata")
 
@@ -93,6 +95,12 @@ class EvaluatedCase:
         reads = {read.partition(".")[0] for read in self._evaluator.reads}
         return {name: name for name in names if self._evaluator.cacheable and name not in reads}
 
+    def _own_copy(self, value: Any) -> Any:
+        media, read = self._case.media, self._case.read_file
+        if media is None:
+            return to_json(value)[1]
+        return replace_files(value, lambda file: MediaFile(file, media.path(file), read))
+
     @cached_property
     def output(self) -> Any:
         return (
@@ -106,13 +114,13 @@ class EvaluatedCase:
         return (
             self._refuse("expected")
             if self._hidden("expected")
-            else to_json(self._case.expected)[1]
+            else self._own_copy(self._case.expected)
         )
 
     @cached_property
     def scenario(self) -> Any:
         row, reads = self._case.scenario, self._evaluator.reads
-        given, expected, metadata = (to_json(v)[1] for v in (row.input, row.expected, row.metadata))
+        given, expected, metadata = map(self._own_copy, (row.input, row.expected, row.metadata))
         if self._evaluator.cacheable and "metadata" not in reads:
             metadata = _Metadata(metadata, self._evaluator.declared("metadata"), self._refuse)
         row = structs.replace(row, input=given, expected=expected, metadata=metadata)

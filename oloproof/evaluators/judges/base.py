@@ -27,6 +27,8 @@ from oloproof.evaluators.judges.reads import (
 )
 from oloproof.models.settings import ChatProvider, CommandLine, ModelSettings
 from oloproof.settings.section import Seconds
+from oloproof_events.case import Case
+from oloproof_events.media import files_in
 from oloproof_events.policy import Name
 
 if TYPE_CHECKING:
@@ -173,6 +175,13 @@ class ChatJudge(ModelJudge, frozen=True, kw_only=True, dict=True):
 
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         raise NotImplementedError
+
+    def check_files(self, row: Case) -> None:
+        from oloproof.models.attachments import check_files
+
+        added = parts_present(self.also_shown, row.metadata, {})
+        files = files_in([row.input, row.expected, *added.values()])
+        check_files(files, self.model_settings, f"the judge '{self.criterion}'")
 
     @property
     def wording(self) -> str:

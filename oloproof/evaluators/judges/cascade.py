@@ -11,6 +11,7 @@ from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, S
 from oloproof.evaluators.judges.probability import ProbabilityJudge
 from oloproof.evaluators.judges.reads import checked_reads
 from oloproof.evaluators.judges.text import RubricJudge
+from oloproof_events.case import Case
 
 
 class Cascade(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="cascade"):
@@ -89,6 +90,10 @@ class Cascade(CallingEvaluator, frozen=True, kw_only=True, dict=True, tag="casca
     @property
     def models(self) -> tuple[str, ...]:
         return self.first.model, self.then.model
+
+    def check_files(self, row: Case) -> None:
+        self.first.check_files(row)
+        self.then.check_files(row)
 
     def read(self, case: ExecutedCase) -> Any:
         return self.first.read(case)

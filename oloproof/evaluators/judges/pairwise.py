@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from oloproof.calls import Steps
 from oloproof.evaluators.base import ExecutedCase, Verdict
 from oloproof.evaluators.judges import prompts
+from oloproof.evaluators.judges.files import Attachments
 from oloproof.evaluators.judges.reads import kind_read, parts, parts_present
 from oloproof.evaluators.judges.text import TextJudge
 from oloproof.systems.base import Execution
@@ -62,10 +63,14 @@ class PairwiseJudge(TextJudge, frozen=True, kw_only=True, dict=True, tag="pairwi
         given = {name: value for name, value in self.shown(case).items() if name not in own}
         if same_value(self._side("A", candidate), self._side("A", baseline)):
             return Verdict(score=0, explanation="The two answers are the same.")
-        shown = given | self._side("A", candidate) | self._side("B", baseline)
+        shown = Attachments(
+            given | self._side("A", candidate) | self._side("B", baseline), case.read_file
+        )
         letter, why_first = yield from self.consult(chat, shown, prompts.BETTER, tally)
         first = _CANDIDATE_FIRST[letter]
-        shown = given | self._side("A", baseline) | self._side("B", candidate)
+        shown = Attachments(
+            given | self._side("A", baseline) | self._side("B", candidate), case.read_file
+        )
         letter, why_second = yield from self.consult(chat, shown, prompts.BETTER, tally)
         second = _BASELINE_FIRST[letter]
         return Verdict(

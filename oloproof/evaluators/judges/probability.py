@@ -11,6 +11,7 @@ from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators.base import ExecutedCase, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
+from oloproof.evaluators.judges.files import Attachments
 from oloproof.masking import without_credentials
 from oloproof.settings.section import Section
 from oloproof.values.paths import lookup
@@ -148,11 +149,13 @@ class ProbabilityJudge(ChatJudge, frozen=True, kw_only=True, dict=True, tag="pro
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
         from oloproof.models.chat import Question
 
-        material = f"{self.parts_note}\n{prompts.fenced(self.shown(case))}".lstrip()
+        shown = Attachments(self.shown(case), case.read_file)
+        material = f"{self.parts_note}\n{prompts.fenced(shown.parts)}".lstrip()
         prompt = prompts.PROBABILITY.format(
             material=material, question=self.question, answers=self._menu()
         )
-        question = Question(prompt=without_credentials(prompt), logprobs=True)
+        prompt = without_credentials(prompt)
+        question = Question(prompt=prompt, messages=shown.messages(prompt), logprobs=True)
         answer = yield from chat.ask(question, tally)
         odds = self._odds(answer.first_token)
         coverage = sum(odds.values())

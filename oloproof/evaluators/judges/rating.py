@@ -6,6 +6,7 @@ from oloproof.calls import Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import ExecutedCase, Verdict
 from oloproof.evaluators.judges import prompts
+from oloproof.evaluators.judges.files import Attachments
 from oloproof.evaluators.judges.text import TextJudge
 from oloproof_events.trust import Scale
 from oloproof_events.vocabulary import ValueKind
@@ -58,5 +59,7 @@ class RatingJudge(TextJudge, frozen=True, kw_only=True, dict=True, tag="rating_j
         low, high = self.grading.low, self.grading.high
         levels = tuple(range(low, high + 1))
         form = prompts.ReplyForm("rating", levels, f"a whole number from {low} to {high}")
-        rating, why = yield from self.consult(chat, self.shown(case), form, tally)
+        rating, why = yield from self.consult(
+            chat, Attachments(self.shown(case), case.read_file), form, tally
+        )
         return Verdict(score=rating, explanation=why)

@@ -9,6 +9,7 @@ from oloproof.errors import ConfigError, within
 from oloproof.evaluators.base import ExecutedCase, Setup, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts
 from oloproof.evaluators.judges.base import ChatJudge
+from oloproof.evaluators.judges.files import Attachments
 from oloproof.evaluators.judges.reads import passages, sole_artifact
 from oloproof.files.text import read_text
 from oloproof.masking import without_credentials
@@ -59,11 +60,12 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
         return self.rubric_text or ""
 
     def ask(self, chat: "Chat", case: ExecutedCase, tally: "Tally") -> Steps[Verdict]:
-        passed, why = yield from self.consult(chat, self.shown(case), prompts.PASS_FAIL, tally)
+        shown = Attachments(self.shown(case), case.read_file)
+        passed, why = yield from self.consult(chat, shown, prompts.PASS_FAIL, tally)
         return Verdict(passed=passed, explanation=why)
 
     def consult(
-        self, chat: "Chat", shown: dict[str, Any], form: prompts.ReplyForm, tally: "Tally"
+        self, chat: "Chat", shown: Attachments, form: prompts.ReplyForm, tally: "Tally"
     ) -> Steps[tuple[Any, Any]]:
         """The model's verdict and its explanation.
 
@@ -72,13 +74,15 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
         from oloproof.evaluators.judges.replies import read_verdict
         from oloproof.models.chat import Question
 
-        material = prompts.fenced(shown)
+        material = prompts.fenced(shown.parts)
         prompt = self.PROMPT.format(
             task=self.TASK + self.parts_note, rubric=self.wording, material=material
         )
         for reminder, schema in (("", None), (prompts.REMINDER, form.schema)):
+            text = without_credentials(prompt) + reminder
             question = Question(
-                prompt=without_credentials(prompt) + reminder,
+                prompt=text,
+                messages=shown.messages(text),
                 temperature=self.temperature,
                 max_tokens=self.max_tokens,
                 schema=schema,

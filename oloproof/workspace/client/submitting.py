@@ -60,7 +60,9 @@ def prepared_job(
         with within("system"):
             return from_settings(config.system, project.path.parent, _Rehearsal(sent))
 
-    request = structs.replace(RunRequest.of(project, policy), systems=[system])
+    request = structs.replace(
+        RunRequest.of(project, policy), systems=[system], network=_Rehearsal(sent)
+    )
     no_key = ProjectKey("")  # the worker has the project's key, and makes the digests and ids
     with TemporaryDirectory() as folder, prepare(request, no_key, Path(folder), warn) as prepared:
         fix = f"Add that to `egress` in {project.path.name}."

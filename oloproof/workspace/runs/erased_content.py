@@ -22,6 +22,7 @@ from oloproof_events.run import (
     CaseExecuted,
     CaseListed,
     DependencySeen,
+    MediaListed,
     RunEvent,
     RunSealed,
     SliceListed,
@@ -102,6 +103,8 @@ def without_erased(
             barred: Collection[Category] = () if case is None else cases.get(case, ())
             if isinstance(event, SliceListed):
                 barred, slices_listed = slices.get(slices_listed, ()), slices_listed + 1
+            elif isinstance(event, MediaListed):
+                barred = {category for one in event.cases for category in cases.get(one, ())}
             elif isinstance(event, _MAY_QUOTE_A_CASE):
                 barred = of_any_case
             for ref in refs(event):

@@ -22,6 +22,7 @@ from oloproof_events.run import (
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import CallStatus, Category, Exclusion
 from oloproof_projections.run.artifacts import read_artifacts
+from oloproof_projections.run.media import StoredFile, stored_files
 from oloproof_projections.run.model_calls import ModelCallReader, ModelCallView
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import (
@@ -149,6 +150,10 @@ class Cases:
         if content.data(event.output) is None:
             return None
         return content.value(event.output), read_artifacts(event, content)
+
+    def files(self, case: CaseView) -> list[StoredFile]:
+        """The images, recordings and PDFs that its row names. They are read only on request."""
+        return stored_files(self.pages, self.state, case.number, case.scenario)
 
     def model_calls(self, case: CaseView) -> list[ModelCallView]:
         """They are read only on request, since they may be far larger than the rest of the case."""

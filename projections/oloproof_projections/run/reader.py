@@ -13,7 +13,7 @@ from oloproof_events.content import Content, Ref
 from oloproof_events.errors import ConfigError, VerificationError
 from oloproof_events.event import Event, refs
 from oloproof_events.journal import Erasure
-from oloproof_events.run import ModelCalled, RunEvent, Work
+from oloproof_events.run import MediaListed, ModelCalled, RunEvent, Work
 from oloproof_events.signatures import Signature
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
@@ -189,7 +189,7 @@ class Pages:
         wanted = sorted(
             (event.source.run, event.source.seq, ref.digest)
             for event in events
-            if isinstance(event, Work | ModelCalled) and event.source
+            if isinstance(event, Work | ModelCalled | MediaListed) and event.source
             for ref in refs(event)
             if ref.digest not in content
         )

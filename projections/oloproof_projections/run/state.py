@@ -28,6 +28,7 @@ from oloproof_events.run import (
     GateDecided,
     HistoryCited,
     Measure,
+    MediaListed,
     MetricComputed,
     ModelCalled,
     Origin,
@@ -122,6 +123,8 @@ class RunState:
         self.fingerprints = bytearray()
         self.groups = array("q")
         self.listed_at = array("I")
+        self.media_at: dict[int, list[int]] = {}
+        """By case, the events that hold the files which its row names."""
         self.calls = bytearray()
         self.executed_at = array("I")
         self.baseline_at: dict[int, int] = {}
@@ -223,6 +226,8 @@ class RunState:
                 self.declaration = declared if isinstance(declared, dict) else {}
             case SliceListed() if self._working or not self.calls:
                 self.slices.add(event, content.value(event.value))
+            case MediaListed() if self._working:
+                self._media_listed(event)
             case DependencySeen():
                 self.dependencies_at.append(self.length)
                 if event.state and event.reach != "judgment":
@@ -242,6 +247,7 @@ class RunState:
                 self._model_called(event)
             case (
                 CaseListed()
+                | MediaListed()
                 | SliceListed()
                 | ModelCalled()
                 | StageExecuted()
@@ -318,6 +324,13 @@ class RunState:
         if case + 1 == self.started.cases:
             self.end_listing()
 
+    def _media_listed(self, event: MediaListed) -> None:
+        for case in event.cases:
+            if case >= len(self.ids):
+                raise Malformed("it names a case that the run does not have")
+            self.media_at.setdefault(case, []).append(self.length)
+        self._index(event)
+
     def end_listing(self) -> None:
         """Lay out the columns for the cases listed so far."""
         cases, width = len(self.ids), self._replicates
@@ -349,7 +362,7 @@ class RunState:
             raise Malformed("it names a replicate that the run does not have")
         return event.case * self._replicates + event.replicate
 
-    def _index(self, event: Work | ModelCalled) -> None:
+    def _index(self, event: Work | ModelCalled | MediaListed) -> None:
         if self.cache_entries is not None and event.key and not event.source:
             self.cache_entries.append(event.key + self.length.to_bytes(4))
 
