@@ -93,13 +93,13 @@ class _SampleEvent(Struct):
     role: Any = None
 
 
-class _Choice(Struct):
+class _OutputChoice(Struct):
     message: dict[str, Any] = {}
 
 
 class _ModelOutput(Struct):
     completion: str = ""
-    choices: list[_Choice] = []
+    choices: list[_OutputChoice] = []
 
 
 class _EvalSample(Struct):

@@ -10,7 +10,7 @@ from oloproof_projections.stats.means import bounded_mean
 from oloproof_projections.stats.rates import pass_rate
 
 
-class JudgeAgreement(NamedTuple):
+class AgreementEstimates(NamedTuple):
     """`bias` is the judge's pass rate less people's: positive for a lenient judge.
 
     `on_passed` and `on_failed` are the agreement on the cases that people passed and failed. They
@@ -35,7 +35,7 @@ class JudgeAgreement(NamedTuple):
 
 def judge_agreement(
     cases: Iterable[tuple[bool | None, Sequence[bool]]], *, confidence: float
-) -> JudgeAgreement:
+) -> AgreementEstimates:
     """Measure a judge on (verdict, labels) cases. A case without labels is left out.
 
     A verdict of None is missing, and widens the bounds. Cohen's kappa is None when judge and
@@ -60,7 +60,7 @@ def judge_agreement(
         agreement = pass_rate(agreeing, harsh + lenient, missing, confidence=confidence)
         on_passed = pass_rate(both_pass, harsh, missing_passes, confidence=confidence)
         on_failed = pass_rate(both_fail, lenient, missing - missing_passes, confidence=confidence)
-    return JudgeAgreement(
+    return AgreementEstimates(
         method="agreement_clopper_pearson@1" if single else "agreement_case_mean@1",
         agreement=agreement,
         on_passed=on_passed,
