@@ -86,7 +86,7 @@ def _project_changes(
     return [
         Change(part)
         if part in edited
-        else Change(how.get(part, "`params` (the run had others)"), is_override=True)
+        else Change(how.get(part, "`params` (the run had others, as by --set)"), is_override=True)
         for part in parts
     ]
 

@@ -47,11 +47,11 @@ class SweepResult:
         ]
 
     def print(self, stderr: bool = False) -> None:
-        show_leaderboard(Terminal(sys.stderr if stderr else sys.stdout), self._board, hints=False)
+        show_leaderboard(Terminal(sys.stderr if stderr else sys.stdout), self._board)
 
     def __str__(self) -> str:
         text = StringIO()
-        show_leaderboard(Terminal(text), self._board, hints=False)
+        show_leaderboard(Terminal(text), self._board)
         return text.getvalue().rstrip("\n")
 
     __repr__ = __str__

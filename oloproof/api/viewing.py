@@ -46,6 +46,13 @@ def run_view(
             view.notes.append(_decided_again("run", state.gate))
     else:
         view = RunView(state)
+    compared = store.journal.runs[state.run].against_baseline
+    if compared and (whole := compared.gate) and not policy:
+        view.notes.append(
+            f"These are its run rules alone. With the comparison rules, against the baseline, it "
+            f"was {whole.release_action} (exit {whole.exit_code}): "
+            f"`oloproof report {compared.id.removeprefix('sha256:')[:12]}` shows that."
+        )
     view.stale = [change.what for change in changes]
     return view
 

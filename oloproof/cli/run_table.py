@@ -9,6 +9,7 @@ from oloproof.cli.shell import out
 from oloproof.report import numbers
 from oloproof.report.cost import dollars
 from oloproof.report.params import params_words
+from oloproof_events.vocabulary import RunStatus
 
 
 def as_shown(row: ListedRun) -> ListedRun:
@@ -48,7 +49,7 @@ _COLUMNS: dict[str, Callable[[ListedRun], str]] = {
     "Cost": lambda row: (
         "" if row.cost_usd is None else dollars(row.cost_usd, floor=row.cost_is_floor)
     ),
-    "Status": lambda row: row.status,
+    "Status": lambda row: "" if row.part and row.status is RunStatus.DECIDED else row.status,
     "Started": lambda row: f"{row.started.astimezone():%Y-%m-%d %H:%M}",
 }
 

@@ -156,15 +156,16 @@ def carry_out_sweep(request: "RunRequest", store: "ProjectStore", as_json: bool)
         if is_stopped_by_error(state):
             out().prose(f"{variant_label(shown, variant)} stopped after {state.executed} call(s).")
             show_stop(out(), Cases(store, state))
-    present_leaderboard(board, as_json)
+    present_leaderboard(board, states, as_json)
     return 0 if board.is_finished else UNFINISHED
 
 
-def present_leaderboard(board: "Leaderboard", as_json: bool) -> None:
+def present_leaderboard(board: "Leaderboard", states: list["RunState"], as_json: bool) -> None:
+    from oloproof.config.overrides import Overrides
     from oloproof.report.terminal.leaderboard import show_leaderboard
 
     if as_json:
         board = board.without_content() if out().is_public else board
         out().json({"type": "result", **structs.asdict(board)}, indent=0)
     else:
-        show_leaderboard(out(), board)
+        show_leaderboard(out(), board, Overrides.of_run(states[board.variants[0].number - 1]))

@@ -8,6 +8,7 @@ from msgspec import Struct, json
 from oloproof.engine.suite import Suite
 from oloproof.errors import ConfigError, nearest
 from oloproof_events.case import Case
+from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.cases import failed_units
 from oloproof_projections.run.state import RunState, stopping_order
@@ -49,13 +50,15 @@ class Part(Struct, frozen=True, kw_only=True):
 
 
 def last_whole_run(journal: Journal, project: str, params: bytes | None) -> RunState | None:
-    """A sweep's variant counts only for the system that has its `params`."""
-    for run, entry in reversed(journal.runs.items()):
-        opened = entry.opened
-        fits = opened.is_ordinary or (opened.variant and opened.params == params)
-        if fits and entry.closed and opened.project == project and not opened.imported:
-            return journal.evidence(run).fold()
-    return None
+    """The last that was finished, or else the last that was stopped. A sweep's variant counts only
+    for the system that has its `params`."""
+    runs = {
+        run: entry.closed.status in (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
+        for run, entry in reversed(journal.runs.items())
+        if entry.closed and (opened := entry.opened).project == project and not opened.imported
+        if opened.is_ordinary or (opened.variant and opened.params == params)
+    }
+    return journal.evidence(max(runs, key=runs.__getitem__)).fold() if runs else None
 
 
 def _named(suite: Suite, ids: Sequence[str]) -> set[int]:

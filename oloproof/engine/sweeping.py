@@ -13,8 +13,9 @@ from oloproof_events.vocabulary import StopCause
 from oloproof_projections.metrics.standings import Standings, race_obstacle
 
 _LARGEST_FIRST_TURN = 64
-_GROWTH = 4
-"""A turn adds at most this part of the cases so far, which bounds how late a loser is dropped."""
+_GROWTH, _RACE_GROWTH = 4, 16
+"""A turn adds one part in so many of the cases so far. Each turn waits for its slowest call, but
+in a race a long turn drops a loser late."""
 
 
 def planned_variants(request: RunRequest, prepared: Prepared) -> list[Variant]:
@@ -56,8 +57,9 @@ def run_variants(sessions: Sequence[Session], request: RunRequest, control: Cont
     if (budget := request.settings.budget) and budget.model_calls:
         each = budget.model_calls // (len(sessions) * request.settings.replicates)
         first_turn = max(min(first_turn, each // _GROWTH), 1)
+    growth = _RACE_GROWTH if request.sweep.races else _GROWTH
     while done < len(order) and (running := [one for one in sessions if not one.halted]):
-        size = max(first_turn, done // _GROWTH) if len(running) > 1 else len(order)
+        size = max(first_turn, done // growth) if len(running) > 1 else len(order)
         for session in running:
             session.advance(order[done : done + size])
             if session.halted is StopCause.shared_loop:  # the others run the same code

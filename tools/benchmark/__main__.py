@@ -27,6 +27,7 @@ from pathlib import Path
 
 from features import FEATURES, PLAIN, calling_a_model
 from free_text import text_rows
+from sweeping import with_oloproof, with_promptfoo
 from timing import free_port, project, serving, timed
 
 HERE = Path(__file__).resolve().parent
@@ -221,6 +222,18 @@ def rival(python):
         line(f"{cases:,} cases", f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}×")
 
 
+def beside_promptfoo(program, cases, rounds):
+    heading(f"Median of {rounds}, seconds", "Oloproof", "promptfoo", "Share of its time")
+    port = free_port()
+    with serving(port, sys.executable, HERE / "endpoint.py", port) as address:
+        url = f"http://{address}"
+        pairs = [
+            (with_oloproof(url, cases), with_promptfoo(url, cases, program)) for _ in range(rounds)
+        ]
+    a, b = map(statistics.median, zip(*pairs, strict=True))
+    line(f"6 variants, {cases:,} cases", f"{a:.2f}", f"{b:.2f}", f"{a / b:.0%}")
+
+
 if __name__ == "__main__":
     parts = {
         part.__name__: part
@@ -232,11 +245,20 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--large", type=int, default=10_000)
     parser.add_argument("--rival", metavar="PYTHON", help="time only beside its pydantic-evals")
+    parser.add_argument(
+        "--promptfoo",
+        metavar="PROGRAM",
+        help="time only a sweep, beside it; it needs Node.js 22.22",
+    )
+    parser.add_argument("--sweep-cases", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=3, help="of that sweep")
     options = parser.parse_args()
     os.environ.pop("OLOPROOF_HOME", None)
     for package in "oloproof", "events", "projections":
         compileall.compile_dir(HERE.parents[1] / package, quiet=1)
     if options.rival:
         rival(options.rival)
-    for chosen in [] if options.rival else options.parts:
+    if options.promptfoo:
+        beside_promptfoo(options.promptfoo, options.sweep_cases, options.rounds)
+    for chosen in [] if options.rival or options.promptfoo else options.parts:
         parts[chosen](options.large)

@@ -45,11 +45,13 @@ def command(
     from oloproof.config.overrides import Overrides
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
+    from oloproof.report.leaderboard import leaderboard
     from oloproof.store.project import ProjectStore
 
     if show:
         with store_of(config) as store:
-            present_leaderboard(sweeping.stored_leaderboard(store, show), as_json)
+            states = sweeping.stored_variants(store, show)
+        present_leaderboard(leaderboard(states), states, as_json)
         return 0
     project = read_project(project_file(config))
     root = project.path.parent

@@ -1,8 +1,10 @@
 """A sweep's leaderboard, for the terminal."""
 
+import shlex
 from collections.abc import Callable
 from typing import Any
 
+from oloproof.config.overrides import Overrides
 from oloproof.masking import MASK
 from oloproof.report import numbers
 from oloproof.report.cost import dollars
@@ -72,12 +74,8 @@ def leaderboard_columns(board: Leaderboard) -> dict[str, list[str]]:
     return {name: cells for name, cells in columns.items() if any(cells)}
 
 
-def leaderboard_sentences(board: Leaderboard, *, hints: bool = True) -> list[str]:
-    return _findings(board) + (_next_step(board) if hints else [])
-
-
-def show_leaderboard(out: Terminal, board: Leaderboard, *, hints: bool = True) -> None:
-    """`hints` are the commands to go on with."""
+def show_leaderboard(out: Terminal, board: Leaderboard, leader: Overrides | None = None) -> None:
+    """Given what makes the project its `leader`, it ends with the command to go on with."""
     board = board.without_content() if out.is_public else board
     count, way = len(board.variants), ", lower is better" * board.lower_is_better
     out.prose(
@@ -85,11 +83,13 @@ def show_leaderboard(out: Terminal, board: Leaderboard, *, hints: bool = True) -
     )
     columns = leaderboard_columns(board)
     out.table(list(columns), list(zip(*columns.values(), strict=True)))
-    for sentence in leaderboard_sentences(board, hints=hints):
+    for sentence in leaderboard_sentences(board):
         out.prose(sentence)
+    for command in [] if leader is None else _next_step(out, board, leader):
+        out.line(command)
 
 
-def _findings(board: Leaderboard) -> list[str]:
+def leaderboard_sentences(board: Leaderboard) -> list[str]:
     leader, count = board.variants[0], len(board.variants)
     open_ = sum(variant.could_be_best for variant in board.variants[1:])
     label, lines = variant_label(board, leader), []
@@ -112,13 +112,17 @@ def _findings(board: Leaderboard) -> list[str]:
     return lines + ["It is unfinished."] * (not board.is_finished)
 
 
-def _next_step(board: Leaderboard) -> list[str]:
-    leader = board.variants[0]
+def _next_step(out: Terminal, board: Leaderboard, leader: Overrides) -> list[str]:
     if not board.is_finished:
-        return [f"`oloproof resume {leader.run_id[-8:]}` runs the rest."]
-    options = set_options(_varied(board, leader))
-    can_be_typed = options and len(options) < _LONGEST_COMMAND and MASK not in options
-    return [f"To gate the leader: `oloproof run {options}`"] if can_be_typed else []
+        return [f"`oloproof resume {board.variants[0].run_id[-8:]}` runs the rest."]
+    options = set_options(leader.params)
+    options += f" --dataset {shlex.quote(leader.dataset)}" if leader.dataset else ""
+    can_be_typed = leader.params and len(options) < _LONGEST_COMMAND and MASK not in options
+    return (
+        [f"To gate the leader: oloproof run {options}"]
+        if can_be_typed and not out.is_public
+        else []
+    )
 
 
 def _failing_aside(board: Leaderboard) -> str:
