@@ -1,5 +1,6 @@
 """Parts of a suite, tracebacks, and runs that stop at their first failures."""
 
+import json
 import signal
 import time
 
@@ -74,14 +75,14 @@ def test_a_whole_run_keeps_no_luck_that_a_part_drew(project):
         return n if random.random() < 0.5 else -1
     """
     project.set_up(app, 40).cli("run")
-    first = project.metric()["estimate"]
+    first, whole = project.metric()["estimate"], project.inspect()["run_id"]
     project.cli("run", "--failed", "--no-cache", expect=5)
     project.write("some.jsonl", [{"id": f"c{n}", "input": n, "expected": n} for n in range(30)])
     project.cli("run", "--dataset", "some.jsonl", "--no-cache")
     assert "40 hit/0 miss" in project.cli("run").out
     assert project.metric()["estimate"] == first
-    sources = project.call("log", "latest", "--json").out
-    assert all(run["run_id"] not in sources for run in project.call("runs", "--json").json[1:3])
+    events = map(json.loads, project.call("log", "latest", "--json").out.splitlines())
+    assert {event["source"][0] for event in events if "source" in event} == {whole}
     project.edit("app.py", "0.5", "0.6")
     project.cli("run", "--sample", 10, expect=5)
     assert "10 result(s) are from the cache" in project.cli("run", "--sample", 10, expect=5).out
