@@ -246,7 +246,7 @@ def test_every_text_in_a_run_event_is_identity_and_was_decided_on():
         MetricInfo.criteria Rule.id Rule.metric Rule.scope Family.id Family.rules CaseListed.id
         SliceListed.public_value ModelUse.served_model TrustCited.trust Validation.served_models
         Metric.metric Metric.scope Decision.rule_id Decision.metric Decision.scope
-        Look.run Look.metrics Look.differences
+        Look.run Look.metrics Look.differences RunStarted.name Variant.sweep Variant.by
     """
     assert found == refs | set(identity.split())
 
