@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -52,6 +53,11 @@ class Bot:
 
     def remote(self, run, expect):
         return self.call("gate", run, "--remote", "--json", expect=expect).json
+
+    def commit(self, branch="main"):
+        git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.test"]
+        for command in ("init -q", f"checkout -q -B {branch}", "commit -q --allow-empty -m next"):
+            subprocess.run([*git, *command.split()], cwd=self.project.path, check=True)
 
     def bundle(self, *include):
         path = self.project.path / f"{self.run()}.ndjson"

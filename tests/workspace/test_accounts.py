@@ -1,7 +1,7 @@
 """Managing members, on the Settings page and with `admin`."""
 
 from harness import Project
-from workspace_harness import csrf_of
+from workspace_harness import PASSWORD, csrf_of
 
 
 def roles(team):
@@ -20,7 +20,7 @@ def test_inviting_an_existing_name_changes_nothing_and_a_password_link_keeps_the
     for name in ("Rita", "olga"):
         refused = post("", name)
         assert refused.status_code == 409 and "/join/" not in refused.text
-    assert "/join/olo_" in post("/password-link", "rita").text
+    assert "/join/olo_" in http.send(post("/password-link", "rita").next_request).text
     assert post("/role", "olga").status_code == 409
     assert roles(team) == {"olga": "owner", "rita": "reviewer"}
     assert post("/role", "rita").status_code == 303
@@ -54,3 +54,41 @@ def test_admin_takes_its_options_anywhere_and_changes_a_role_only_when_told_to(t
     token = call(*admin, "--promote", "token", "create", "--name", "ci", expect=0).out.strip()
     assert team.http(token).get("/api/v1/me").json()["promote"]
     assert "--name" in call(*admin, "token", "create", expect=2).err
+
+
+def test_the_same_join_form_sent_twice_signs_in_and_a_used_link_does_nothing_else(team):
+    link, http = team.invitation("jo", "member"), team.http()
+    form = {"csrf": csrf_of(http.get(link).text), "name": "jo", "password": PASSWORD}
+    before = http.cookies["oloproof"]
+    for _ in range(2):  # a browser drops the first answer, with its cookie
+        assert team.http(cookie=before).post(link, data=form).status_code == 303
+    other = team.http(cookie=before).post(link, data=form | {"password": "another password"})
+    assert other.status_code == 404 and "was used or has expired" in other.text
+
+
+def test_an_expired_invitation_says_so(team, tmp_path):
+    team.invitation("late", "member")
+    assert "Invitation expired" not in team.page("/settings")
+    with team.opened() as space, space.writing() as store:
+        store.query("UPDATE members SET invited_until = 1")
+    assert "Invitation expired" in team.page("/settings")
+    admin = "admin", "--data", team.served.data, "--workspace", team.name
+    assert "invitation expired" in Project(tmp_path).call(*admin, "member", "list", expect=0).out
+
+
+def test_a_token_for_an_unknown_project_needs_to_be_meant(bot, team):
+    bot.pin()
+    http, path = team.http(team.owner), f"{team.pages}/settings/tokens"
+    refused = http.post(path, data={"name": "ci", "project": "tset"})
+    assert refused.status_code == 422 and "Did you mean &#39;test&#39;?" in refused.text
+    for form in ({"project": "test"}, {"project": "next", "new_project": "true"}):
+        made = http.post(path, data={"name": form["project"], **form}, follow_redirects=True)
+        assert "OLOPROOF_TOKEN=olo_" in made.text and "olo_" not in team.page("/settings")
+    admin = "admin", "--data", team.served.data, "--workspace", team.name, "token", "create"
+    assert "'test'" in bot.call(*admin, "--name", "ci", "--project", "tset", expect=0).err
+
+
+def test_a_mistyped_device_code_can_be_corrected(team):
+    reply = team.http(cookie=team.cookie("ann", "member")).get("/device?code=BCDF-GHJ")
+    assert reply.status_code == 404 and "No sign-in is waiting" in reply.text
+    assert 'name="code" value="BCDF-GHJ"' in reply.text

@@ -466,3 +466,64 @@ def test_a_note_outlasts_a_failed_save_and_a_reload(desk, team):
         page.click("#undo")
         page.wait_for_selector("#said:has-text('Undone')")
         assert page.input_value("#note") == "unsure of the day"
+
+
+def test_a_sample_too_small_to_validate_is_enlarged_and_its_disagreements_are_listed(desk, team):
+    desk = desk(PUSHED)
+    desk.draw(5, "--validate-only")
+    path, ask = f"/runs/{desk.run}/sample", desk.reviewer()
+    case = ask()["case"]
+    contrary = "fail" if "Tuesday" in str(case["exhibit"]["output"]) else "pass"
+    ask("answers", position=case["position"], choice=contrary)
+    assert "disagree" not in team.page(path)
+    label_all(ask)
+    number = re.search(r"parcel (\d+)", str(case["exhibit"]["given"]))[1]
+    assert re.findall(r"show=disputed&amp;case=(\w+)", team.page(path)) == [f"c{number}"]
+    assert "Enlarge the sample" in team.page(path) and "Validate the" not in team.page(path)
+    assert "Pulled 5 label(s)" in desk.call("labels", "pull", expect=0).out
+
+    assert "5 cases already" in desk.call("labels", "request", "--sample", 5, expect=2).err
+    desk.draw(60)
+    turn = ask()
+    assert (turn["progress"]["labelled"], turn["case"]["position"], turn["last"]) == (5, 5, None)
+    assert ask("undo", position=0)["error"] == "closed"
+    label_all(ask)
+    assert re.findall(r"show=disputed&amp;case=(\w+)", team.page(path)) == [f"c{number}"]
+    assert "on 60 cases" in team.page(path) and "Enlarge the sample" not in team.page(path)
+    assert "Pulled 55 label(s)" in desk.call("labels", "pull", expect=0).out
+
+
+def test_labels_added_to_a_sample_count_against_a_validation_only_once_it_closes(desk, team):
+    desk = desk(PUSHED, 0.1)
+    desk.draw(50, "--validate-only")
+    label_all(ask := desk.reviewer())
+    desk.owner.post(f"{team.pages}/runs/{desk.run}/validation")
+    desk.gate(0)
+    desk.draw(60)
+    label_all(ask, lambda output: "Tuesday" not in output, most=59)
+    desk.call("policy", "set", "release.yaml", expect=0)  # has every gate decided afresh
+    desk.gate(0)
+    desk.close()
+    desk.gate(3)
+
+
+def test_a_named_run_is_fetched_with_its_labels_into_an_empty_store(desk, tmp_path):
+    desk, laptop = desk(PUSHED), Project(tmp_path / "laptop")
+    desk.draw(20)
+    label_all(desk.reviewer())
+    laptop.env = desk.project.env
+    laptop.write("oloproof.yaml", (desk.project.path / "oloproof.yaml").read_text("utf-8"))
+    assert f"oloproof labels pull {desk.run}" in laptop.call("labels", "pull", expect=0).out
+    assert "Pulled 20" in laptop.call("labels", "pull", desk.run, expect=0).out
+    laptop.call("verify", desk.run, expect=0)
+
+
+def test_a_collector_tells_a_page_at_localhost_which_address_it_answers(desk, team):
+    desk = desk()
+    desk.draw(20)
+    with desk.collector():
+        case, alias = desk.reviewer()()["case"], team.served.url.replace("127.0.0.1", "localhost")
+        assert desk.fetch(case["url"], None, alias, "OPTIONS").status_code == 204
+        reply = desk.fetch(case["url"], case["ticket"], alias)
+    assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (403, alias)
+    assert f"Open the workspace at {team.served.url}" in reply.text and "parcel" not in reply.text

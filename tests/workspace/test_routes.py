@@ -66,7 +66,7 @@ def valid_values(run):
         "NewCredential": {"name": "KEY", "value": "long enough", "hosts": ["127.0.0.1:9"]},
         "NewPolicy": {"policy": POLICY, "like": run},
         "NewRunner": {"name": secrets.token_hex(4), "key": secrets.token_hex(32)},
-        "NewToken": {"name": secrets.token_hex(4), "project": "test"},
+        "NewToken": {"name": secrets.token_hex(4), "project": "test", "new_project": "true"},
         "OfCriterion": nothing,
         "OfProject": {"project": "test"},
         "Offer": {"project": "test", "header": header},
@@ -79,6 +79,7 @@ def valid_values(run):
         "Seen": {"policy": 1},
         "Submission": {"declaration": DECLARATION, "policy": POLICY, "cases": 1},
         "Supersession": {"reason": "why"},
+        "Ticked": {"project": "test"},
         "Undo": {"position": 0},
         "Worker": WORKER,
     }
@@ -107,7 +108,8 @@ def status_in_an_empty_workspace(route):
     if re.search("{(run|job|sample|upload)}", route.path):
         return 404
     return {
-        "start": 303,
+        **dict.fromkeys(("start", "invite", "create_token"), 303),
+        "compare_ticked": 404,
         "register": 422,
         **dict.fromkeys(("erase_in_project", "set_policy", "set_collector", "one_project"), 404),
         **dict.fromkeys(("revoke_runner", "revoke_token", "delete_credential", "remove"), 404),
@@ -148,8 +150,9 @@ def test_a_browser_cannot_write_without_the_forms_value(team):
             assert reply.status_code == 403, route.path
     page = http.get(f"{team.pages}/settings")
     assert "default-src 'none'" in page.headers["content-security-policy"]
-    form = {"csrf": csrf_of(page.text), "name": "ci", "project": "test"}
-    assert "OLOPROOF_TOKEN=olo_" in http.post(f"{team.pages}/settings/tokens", data=form).text
+    form = {"csrf": csrf_of(page.text), "name": "ci", "project": "test", "new_project": "true"}
+    made = http.post(f"{team.pages}/settings/tokens", data=form, follow_redirects=True)
+    assert "OLOPROOF_TOKEN=olo_" in made.text
 
 
 def refusal_of_another_project(route, run, job):

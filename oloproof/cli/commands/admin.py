@@ -164,9 +164,7 @@ def list_members(data: DataFolder = None, workspace: WorkspaceName = None) -> No
     from oloproof.workspace.accounts import members
 
     with _opened(data, workspace) as space:
-        rows = [
-            [m.name, m.role, "joined" if m.joined else "invited"] for m in members.listed(space)
-        ]
+        rows = [[m.name, m.role, m.status] for m in members.listed(space)]
     out().table(["Member", "Role", "Status"], rows)
 
 
@@ -188,6 +186,8 @@ def create_token(
         raise ConfigError("--project is empty. Name the project, or leave it out.")
     with _opened(data, workspace) as space:
         out().line(tokens.create(space, BY, _one_name(argument, name), role, project, promote))
+        if unknown := tokens.unknown_project(space, project):
+            err().prose(f"oloproof: {unknown} The token works only for that very name.")
 
 
 @_tokens.command("revoke")

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 from oloproof.cli.workspace.jobs import job_document, warn
 
 _POLL_S, _LINE_EVERY_S, _PATIENCE_S = 0.5, 5.0, 120.0
+_FROM_RULING = "gate", "client_gate", "metrics", "notes", "signer"
 
 
 def _status(job: "Job") -> str:
     state = "cancelling" if job.cancelling and not job.state.is_final else job.state
     errors = f", {job.progress.errors:,} with an error" if job.progress.errors else ""
     line = f"{job.job_id} [{state}]: {job.progress.done:,}/{job.total:,} cases{errors}"
+    if job.cancelled_at:
+        line += f". Cancelled by {job.cancelled_by} at {job.cancelled_at:%Y-%m-%d %H:%M} UTC"
     return f"{line}. {job.problem}" if job.problem else line
 
 
@@ -85,5 +88,5 @@ def command(
         warn("The job had finished already.")
     if output.is_text:
         out().prose(_status(job))
-    decided = {name: getattr(ruling, name) for name in ("gate", "client_gate", "metrics", "notes")}
+    decided = {name: getattr(ruling, name) for name in _FROM_RULING}
     return present(ruling, ruling.view(), output, job_document(job, **decided))

@@ -10,7 +10,7 @@ import typer
 
 from oloproof.cli.labelling.options import CaseIds, Correct, Criterion, Failures, Force, Seed, Size
 from oloproof.cli.shell import AsJson, Config, PolicyFile, RunName, group, out, store_of
-from oloproof.cli.workspace.pushing import connect, run_id
+from oloproof.cli.workspace.pushing import connect, project_settings, run_id
 from oloproof.errors import ConfigError
 
 
@@ -161,13 +161,17 @@ def pull(
     config: Config = None,
 ) -> None:
     """Store the labels of the workspace's closed samples here."""
-    from oloproof.workspace.client.pulling import store_labels
+    from oloproof.workspace.client.pulling import fetch_run, store_labels
     from oloproof.workspace.protocol.review import Reviewed
 
-    with store_of(config) as store, connect() as connection:
+    named, settings = run and run_id(run, config), project_settings(config)
+    with store_of(config, create=bool(settings)) as store, connect() as connection:
         journal = store.journal
-        named = journal.resolve(run or "latest")
-        project = journal.runs[named].opened.project
+        if named in journal.runs or not settings:
+            own = named if named and named in journal.runs else journal.resolve("latest")
+            project = journal.runs[own].opened.project
+        else:
+            project = settings.project
         samples = connection.inside("GET", "/labels", list[Reviewed], project=project)
         samples = [one for one in samples if not run or one.progress.run == named]
         if not samples:
@@ -178,6 +182,11 @@ def pull(
         for one in samples:
             progress = one.progress
             name = f"'{progress.criterion}' of run {progress.run[-8:]}"
+            # A fetched run becomes `latest`, which only the newest run may do unasked.
+            is_wanted = named or (one.of_job and progress.run > max(journal.runs, default=""))
+            if one.sample and is_wanted and progress.run not in journal.runs:
+                fetch_run(connection, store, progress.run)
+                out().prose(f"Fetched {progress.run} from the workspace. It is now `latest` here.")
             if not one.sample:
                 out().prose(
                     f"The sample for {name} is still open, with {progress.left} of "
@@ -186,8 +195,9 @@ def pull(
             elif progress.run not in journal.runs:
                 out().prose(
                     f"The labels for {name} were left, since that run is not in this store. "
-                    "Import its bundle, and pull again."
+                    "To fetch the run with them:"
                 )
+                out().line(f"  oloproof labels pull {progress.run}")
             else:
                 new, corrects = store_labels(journal, one)
                 had = len(one.labels) - new

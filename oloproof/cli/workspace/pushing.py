@@ -106,6 +106,8 @@ def present(
         show_decisions(out(), view)
         for note in view.notes:
             out().prose(note)
+        if ruling.signer:
+            out().line(f"Signed by the runner {ruling.signer}.")
         if (own := ruling.client_gate) and own.exit_code != ruling.gate.exit_code:
             out().prose(f"Under its own policy the run said {own.release_action}.")
 
@@ -148,4 +150,5 @@ def decide_remotely(run: str, config: Path | None, output: Output) -> int:
 
 
 def _beside_gate(ruling: "Ruling") -> dict[str, Any]:
-    return {name: getattr(ruling, name) for name in ("run_id", "url", "notes", "client_gate")}
+    names = "run_id", "url", "notes", "client_gate", "signer"
+    return {name: getattr(ruling, name) for name in names}

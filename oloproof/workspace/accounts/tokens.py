@@ -4,7 +4,7 @@ import re
 import secrets
 from hashlib import sha256
 
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, nearest
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
     Conflict,
@@ -47,6 +47,13 @@ def holder(space: Workspace, secret: str) -> Actor | None:
 
 def listed(space: Workspace) -> list[Actor]:
     return tokens_table.listed(space.store)
+
+
+def unknown_project(space: Workspace, project: str | None) -> str | None:
+    """What to tell whoever binds a token to a project that has no run here, and may be mistyped."""
+    if project is None or project in (known := space.project_names()):
+        return None
+    return f"No run of a project '{project}' has been pushed.{nearest(project, known)}"
 
 
 def create(

@@ -2,7 +2,10 @@
 
 import gzip
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -78,13 +81,32 @@ class Connection:
             body = body if is_raw else json.encode(body)
             if len(body) > _WORTH_COMPRESSING and not self._is_local:
                 headers["content-encoding"], body = "gzip", gzip.compress(body, 1)
-        try:
+        with self._connected():
             reply = self._client.request(method, path, content=body, headers=headers, **options)
+        return self._read(reply, kind)
+
+    def download(self, path: str, target: Path) -> None:
+        """From under the token's own workspace."""
+        address = f"/w/{self.identity.workspace}{path}"
+        with self._connected(), self._client.stream("GET", address) as reply:
+            if not reply.is_success:
+                reply.read()
+                self._read(reply, Problem)
+            with target.open("wb") as file:
+                file.writelines(reply.iter_bytes())
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
         except httpx.HTTPError as error:
             raise Unanswered(
                 f"The connection to {self.url} failed ({str(error) or type(error).__name__}). "
                 "Check that the server is up and try again: a push goes on from where it stopped."
             ) from None
+
+    def _read(self, reply: httpx.Response, kind: type[T]) -> T:
+        """The answer of a call that succeeded. Any other raises."""
         if reply.has_redirect_location:
             target = printable_url(reply.headers["location"])
             raise ConfigError(

@@ -1,8 +1,14 @@
 """Bringing a workspace's closed sample into a project's own journal."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from msgspec import structs
 
 from oloproof.errors import ConfigError
+from oloproof.store.project import ProjectStore
+from oloproof.store.transfer import import_run
+from oloproof.workspace.client.connection import Connection
 from oloproof.workspace.protocol.review import Reviewed
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.event import Event
@@ -11,6 +17,17 @@ from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import Labels, place_of
 from oloproof_projections.journal.samples import frame, labelled_evaluator, why_uncorrectable
+from oloproof_projections.run.reader import Evidence
+
+
+def fetch_run(connection: Connection, store: ProjectStore, run: str) -> None:
+    """Check the workspace's copy of a run, and keep it here as `import` would."""
+    with TemporaryDirectory(prefix="oloproof-pull-") as folder:
+        connection.download(f"/runs/{run}/bundle", bundle := Path(folder, f"{run}.ndjson"))
+        evidence = Evidence.bundled(bundle)
+        if evidence.run != run:
+            raise ConfigError(f"The workspace sent {evidence.run} in place of {run}.")
+        import_run(store, evidence)
 
 
 def store_labels(journal: Journal, reviewed: Reviewed) -> tuple[int, bool]:

@@ -14,12 +14,22 @@ from oloproof.workspace.gate.pins import pinned, slice_keys
 from oloproof.workspace.protocol.gate import NewPolicy, PolicyInForce, ProjectSettings
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.content import Piece, keep_value
-from oloproof_events.run import Origin
+from oloproof_events.run import EvaluatorInfo, Origin
+from oloproof_events.trust import TrustStatus
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import AttemptSuperseded, BaselineSet, PolicySet
+from oloproof_projections.judges.trust import trust_in
 from oloproof_projections.run.state import RunState
 
 _ATTEMPTS_REDECIDED = 20
+
+
+def _is_validated(space: Workspace, in_force: PolicySet, evaluator: EvaluatorInfo) -> bool:
+    with space.reading() as ledger:
+        status = trust_in(ledger.journal, *evaluator.versions).status
+    if status is TrustStatus.UNVALIDATED:
+        return bool(in_force.vouched_for(evaluator))
+    return status is TrustStatus.VALIDATED
 
 
 def settings_of(space: Workspace, name: str) -> ProjectSettings:
@@ -36,7 +46,7 @@ def settings_of(space: Workspace, name: str) -> ProjectSettings:
         policy=event.policy,
         like=event.like.run,
         cases=started.cases,
-        validated=[e.criterion for e in started.evaluators if event.vouched_for(e)],
+        validated=[e.criterion for e in started.evaluators if _is_validated(space, event, e)],
         require_runner=event.require_runner,
         max_egress=event.max_egress,
     )

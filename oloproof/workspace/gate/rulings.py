@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from oloproof.errors import VerificationError
 from oloproof.store.writer import now
+from oloproof.workspace.accounts.runners import signer_of
 from oloproof.workspace.gate.findings import Finding, finding_of
 from oloproof.workspace.protocol.gate import Ruling
 from oloproof.workspace.storage.ledger import RunSummary
@@ -61,6 +62,7 @@ def rule_on(space: Workspace, run: str) -> Ruled:
         differences=tuple(finding.differences),
         obstacles=tuple(finding.obstacles),
         erased=tuple(sorted(summary.erased)),
+        signer=signer_of(space, state),
     )
     return Ruled(ruling, finding, basis)
 

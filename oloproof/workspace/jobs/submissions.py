@@ -94,7 +94,7 @@ def cancel(space: Workspace, actor: Actor, name: str) -> None:
     with space.writing() as store:
         job = jobs_table.get(store, name, actor.project)
         if not (job.state.is_final or job.cancelling):
-            job.cancelling = True
+            job.cancelling, job.cancelled_by, job.cancelled_at = True, actor.name, now()
             if job.state is JobState.running:
                 jobs_table.save(store, job)
                 store.record(JobCancelled(at=now(), by=actor.name, job=name))

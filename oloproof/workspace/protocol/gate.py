@@ -37,11 +37,13 @@ class Ruling(Result, frozen=True, kw_only=True):
     """The categories of which the workspace keeps none or only a part, since it was erased."""
     obstacles: tuple[Obstacle, ...] = ()
     """Those causes in `notes` that have a known way past them."""
+    signer: str | None = None
+    """The registered runner that signed the run."""
 
     def in_format_1(self) -> dict[str, Any]:
         """Without the newer fields, which a client of that format would refuse to read."""
         document: dict[str, Any] = to_builtins(self)
-        del document["erased"], document["obstacles"]
+        del document["erased"], document["obstacles"], document["signer"]
         document["policy"].pop("interval_methods", None)
         for metric in (*document["metrics"], *document["differences"]):
             del metric["output_exclusions"], metric["n_groups"]
@@ -82,7 +84,7 @@ class PolicyInForce(Struct, kw_only=True):
     like: RunId
     cases: int
     validated: list[str]
-    """The criteria whose judge an owner has vouched for."""
+    """The criteria whose judge is validated, by the workspace's labels or an owner's file."""
     require_runner: bool
     max_egress: tuple[Category, ...] | None
 

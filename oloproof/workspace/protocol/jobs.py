@@ -90,6 +90,8 @@ class Job(Struct, kw_only=True):
     state: JobState = JobState.receiving
     progress: JobProgress = JobProgress()
     cancelling: bool = False
+    cancelled_by: str | None = None
+    cancelled_at: datetime | None = None
     worker: str | None = None
     runner: str | None = None
     """The public key that its present worker signs with."""

@@ -113,3 +113,5 @@ class Reviewed(Struct):
     """Each with its note."""
     skips: list[tuple[CaseSkipped, str]] = []
     """Those that have a note, each with it."""
+    of_job: bool = False
+    """A worker made the run, so it lies only in the workspace."""

@@ -9,6 +9,7 @@ from oloproof.labels import lifecycle
 from oloproof.labels.labelling import fresh_seed
 from oloproof.labels.needs import validation_advice
 from oloproof.labels.plan import LabelPlan
+from oloproof.report.scorecard import Scorecard
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
     Conflict,
@@ -24,6 +25,7 @@ from oloproof_projections.gate.label_needs import MOST_LABELS
 from oloproof_projections.journal.evaluator_versions import Version
 from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.labels import CaseNote
 from oloproof_projections.journal.samples import (
     drawn,
     labelled_evaluator,
@@ -81,9 +83,32 @@ class ReviewTarget:
     def _plan(self) -> LabelPlan:
         return LabelPlan(self._answers, self.state, self.evaluator, self.policy)
 
+    @property
+    def drawn_size(self) -> int:
+        return len(self.review.sample.units) if self.review else 0
+
+    @property
+    def can_enlarge(self) -> bool:
+        """A closed sample that only validates may grow, since it keeps every label that it had."""
+        review = self.review
+        is_free = bool(review and review.closed and not review.sample.corrects)
+        return is_free and self.drawn_size < self._plan.cases
+
+    def disagreements(self) -> list[tuple[CaseNote, str]]:
+        """Each label of the closed sample that contradicts the judge, with the judge's verdict."""
+        verdicts, criterion = Scorecard(self.state), self.info.criterion
+        numbers = {case_id: number for number, case_id in enumerate(self.state.ids)}
+        return [
+            (label, verdict)
+            for label in self.reviews.answers(self.state)
+            if label.criterion == criterion and label.answer != "skip"
+            for verdict in [verdicts.answer(criterion, numbers[label.case_id], label.replicate)]
+            if verdict and verdict != label.answer
+        ]
+
     def _check_first(self) -> None:
         """A run gets one sample, or one could draw again and again and keep the one that suits."""
-        if self.review:
+        if self.review and not self.can_enlarge:
             raise Conflict(f"This run has its one sample for '{self.info.criterion}' already.")
         for other in (other for other in self._alike if not other.closed):
             is_attempt = other.summary in self.summary.attempts
@@ -108,13 +133,18 @@ class ReviewTarget:
             cases=plan.cases,
             can_correct=bool(plan.needs),
             can_decide=plan.can_decide,
-            suggested=plan.suggested_size(trial),
+            suggested=min(self.drawn_size + plan.suggested_size(trial), plan.cases),
             needs=[*plan.need_sentences(), *filter(None, [advice])],
             cautions=list(self._cautions()),
         )
 
     def _cautions(self) -> Iterator[str]:
-        if not self._plan.needs:
+        if self.review:
+            yield (
+                f"This run's sample of {self.drawn_size} cases can be enlarged, to validate the "
+                "judge. The new size counts those cases, whose labels stay."
+            )
+        elif not self._plan.needs:
             why = self._plan.obstacle or "no `min` or `max` rule reads this criterion"
             yield f"A sample of this run can validate the judge, but corrects nothing: {why}."
         has_gate = not self.state.started.against
@@ -130,6 +160,8 @@ class ReviewTarget:
         self._check_first()
         if not 0 < draw.size <= MOST_LABELS:
             raise ConfigError(f"A sample has from 1 to {MOST_LABELS:,} cases.")
+        if draw.size <= self.drawn_size:
+            raise ConfigError(f"The sample has {self.drawn_size} cases already. Ask for more.")
         if draw.corrects and not self._plan.needs:
             raise ConfigError(f"Nothing was drawn. {next(self._cautions())}")
         if draw.corrects and not draw.force:

@@ -89,11 +89,12 @@ class Queue:
             cases = SampleCases(store, self._sample)
             position = None if review.closed else cases.hold(self._reviewer, HOLD_SECONDS)
             answers = cases.answers_of(self._reviewer)
+        last = LabelAnswer(*answers[-1]) if answers and not review.closed else None
         return Turn(
             progress=reviews.progress(review),
             case=None if position is None else self._assignment(reviews, review, position),
             yours=len(answers),
-            last=LabelAnswer(*answers[-1]) if answers and not review.closed else None,
+            last=last if last and last.position >= review.settled else None,
         )
 
     def answer(self, answer: LabelAnswer) -> None:
@@ -131,6 +132,8 @@ class Queue:
             review, earlier = _still_open(self._space, self._sample), self._own(cases, position)
             if earlier is None:
                 return
+            if position < review.settled:
+                raise Conflict("That answer became final when the sample first closed.", "closed")
             cases.reopen(position, self._reviewer, HOLD_SECONDS)
             if earlier != "skip":
                 place = place_of(self._state, review.sample.units[position])

@@ -16,6 +16,7 @@ from oloproof.workspace.errors import (
 )
 from oloproof.workspace.protocol.addresses import is_loopback, origin_of
 from oloproof.workspace.protocol.review import Reviewed, ReviewProgress
+from oloproof.workspace.storage import jobs_table
 from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.review_table import SampleCases
 from oloproof.workspace.storage.site_keys import site_secret
@@ -43,6 +44,8 @@ class Review:
     opened: ReviewOpened
     summary: RunSummary
     closed: ReviewClosed | None = None
+    settled: int = 0
+    """If it was enlarged, the size that it had closed at. The answers to those cases are final."""
 
     @property
     def sample(self) -> SampleDrawn:
@@ -73,6 +76,8 @@ class Reviews:
                 match event:
                     case ReviewOpened():
                         review = Review(event, ledger.runs[event.sample.run])
+                        if smaller := self.by_id.pop(review.id, None):
+                            review.settled = len(smaller.sample.units)
                         self.by_id[review.id] = review
                     case ReviewClosed():
                         self.by_id[sample_id(event.run, event.criterion)].closed = event
@@ -136,6 +141,7 @@ class Reviews:
                 sample,
                 [(label, text(label.note, "")) for label in labels],
                 [(skip, note) for skip in skips if (note := text(skip.note, ""))],
+                of_job=jobs_table.made(self._space.store, sample.run),
             )
 
     def answers(self, state: RunState) -> list[CaseNote]:

@@ -44,7 +44,7 @@ def erase_in_project(
 ) -> ErasureReport:
     """These cases, or with none named all of them, in every run of the project."""
     if not (cases or wanted):
-        raise ConfigError("Say what to erase: a case, a category or both.")
+        raise ConfigError("Nothing was erased. Say what to erase: a case, a category or both.")
     project, categories = space.project(name), tuple(sorted(set(wanted or Category)))
     with space.alone():
         runs, named = [summary.id for summary in project.runs], set(cases)

@@ -20,7 +20,7 @@ from oloproof.web.rendering import environment
 from oloproof.workspace.accounts.tokens import LIFETIMES
 from oloproof.workspace.protocol.api import API, FORMAT_HEADER, Problem
 from oloproof.workspace.protocol.gate import Ruling
-from oloproof.workspace.server import bodies, guard
+from oloproof.workspace.server import bodies, guard, short_ids
 from oloproof.workspace.server.navigation import entries_for
 from oloproof.workspace.server.rejections import rejection_of
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
@@ -75,6 +75,8 @@ class _Dispatcher:
     def _run(self, call: RequestContext, route: Route, body: bytes) -> Response:
         if not route.path.startswith(API):
             guard.check_not_forged(call, route, bodies.fields_of(body).get("csrf", ""))
+            if route.method == "GET" and (whole := short_ids.whole_address(call, route)):
+                return redirect(whole)
         elif route.access is not Audience.anyone:
             guard.check_not_forged(call, route, call.request.headers.get("x-csrf-token", ""))
         arguments = bodies.arguments(call.request, route, body)

@@ -13,12 +13,13 @@ from oloproof.workspace.errors import (
     Refusal,
     TooLarge,
 )
-from oloproof.workspace.protocol.api import MAX_BODY_BYTES
+from oloproof.workspace.protocol.api import API, MAX_BODY_BYTES
 from oloproof.workspace.server.rejections import Rejection
 from oloproof.workspace.server.routing import Route
 
 MAX_FORM_BYTES = 64 << 10
 _PATIENCE_S = 300
+_BAD_ADDRESS = "A part of this address is missing or mistyped. Check that it was copied whole."
 
 
 async def read_body(request: Request, route: Route) -> bytes:
@@ -78,5 +79,7 @@ def arguments(request: Request, route: Route, body: bytes) -> dict[str, Any]:
             else:
                 parsed[name] = convert(request.path_params[name], kind, strict=False)
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+            if route.method == "GET" and not route.path.startswith(API):
+                raise Refusal(_BAD_ADDRESS, "invalid_request") from None
             raise Refusal(f"The {name} is not valid: {error}", "invalid_request") from None
     return parsed

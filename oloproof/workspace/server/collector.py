@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from anyio import to_thread
 from msgspec import json
@@ -23,7 +24,7 @@ from oloproof.workspace.errors import (
     Refusal,
 )
 from oloproof.workspace.protocol import tickets
-from oloproof.workspace.protocol.addresses import origin_of
+from oloproof.workspace.protocol.addresses import is_loopback, origin_of
 from oloproof.workspace.protocol.api import Problem
 from oloproof.workspace.protocol.review import PinnedKey
 from oloproof.workspace.server.rejections import Rejection, rejection_of
@@ -63,12 +64,22 @@ def _folded(store: ProjectStore, run: str, _content_changes: object) -> RunState
     return store.fold(run)
 
 
+def _spellings(origin: str) -> set[str]:
+    """The origin, and if it is on loopback, the same port by this machine's other names."""
+    parts = urlsplit(origin)
+    hosts = ("localhost", "127.0.0.1", "[::1]") if is_loopback(parts.hostname) else ()
+    port = f":{parts.port}" if parts.port else ""
+    return {origin, *(f"{parts.scheme}://{host}{port}" for host in hosts)}
+
+
 class Collector:
     """An ASGI application. Of `stores`, the first that can show a case does."""
 
     def __init__(self, signer: PinnedKey, stores: Sequence[ProjectStore]) -> None:
         self.origin, self._key = origin_of(signer.origin), tickets.read_key(signer.key)
         self._stores, self._lock = stores, threading.Lock()
+        self._may_read = _spellings(self.origin)
+        """A browser hides a refusal from its page unless the page's origin may read it."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -78,15 +89,20 @@ class Collector:
             refusal = rejection_of(error)
             response = _json(Problem(refusal.code, str(refusal)), refusal.status)
         response.headers.update(_HEADERS)
-        if request.headers.get("origin") == self.origin:
-            response.headers["access-control-allow-origin"] = self.origin
+        if (origin := request.headers.get("origin")) in self._may_read:
+            response.headers["access-control-allow-origin"] = origin
         await response(scope, receive, send)
 
     def _respond(self, request: Request) -> Response:
-        if request.headers.get("origin") != self.origin:
+        if (origin := request.headers.get("origin")) not in self._may_read:
             raise Forbidden("A collector answers only its workspace's pages.")
         if request.method == "OPTIONS":
             return Response(status_code=204, headers=_PREFLIGHT)
+        if origin != self.origin:
+            raise Forbidden(
+                f"The collector is running, but answers only pages at {self.origin}, and this one "
+                f"is at {origin}. Open the workspace at {self.origin}."
+            )
         if request.method != "GET":
             raise Rejection(405, "A collector is only read from.")
         given = request.headers.get("authorization", "").removeprefix("Bearer ")

@@ -9,7 +9,7 @@ from msgspec import json, structs
 
 from oloproof.version import VERSION
 from oloproof.workspace.protocol.api import Problem
-from oloproof.workspace.server.routing import Audience, Route
+from oloproof.workspace.server.routing import Audience, Download, Route
 
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
         return wanted[-1][1]
 
     def content(kind: Any, media: str = "application/json") -> dict[str, Any]:
-        if kind is bytes:
+        if kind in (bytes, Download):
             return {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
         return {media: {"schema": schema(kind)}}
 

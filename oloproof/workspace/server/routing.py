@@ -5,19 +5,23 @@ A handler takes a `RequestContext`, and then by name whichever it needs of: the 
 returns a struct, an `HtmlPage` or a response.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, Literal, get_type_hints
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
+from starlette.background import BackgroundTask
 from starlette.requests import Request
-from starlette.responses import RedirectResponse
+from starlette.responses import RedirectResponse, StreamingResponse
 
 from oloproof.workspace.gate.rulings import present_gate
-from oloproof.workspace.server.state import ServerState
+from oloproof.workspace.server.state import Announcement, ServerState
 from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace
@@ -81,6 +85,20 @@ class HtmlPage:
     """The one other origin that its script may fetch from."""
 
 
+class Download(StreamingResponse):
+    """Bytes of any length. They are spooled first, so that a failure is still an error status."""
+
+    def __init__(self, parts: Iterable[bytes], scratch: Path) -> None:
+        with ExitStack() as stack:
+            spool = stack.enter_context(TemporaryFile(dir=scratch))
+            spool.writelines(parts)
+            length = {"content-length": str(spool.tell())}
+            spool.seek(0)
+            closing = BackgroundTask(stack.pop_all().close)
+        chunks = iter(lambda: spool.read(1 << 20), b"")
+        super().__init__(chunks, 200, length, "application/octet-stream", closing)
+
+
 @dataclass
 class RequestContext:
     """One request, and who made it."""
@@ -120,6 +138,18 @@ class RequestContext:
         """To a page of the caller's workspace. Empty values are left out."""
         asked = urlencode({name: value for name, value in query.items() if value})
         return f"/w/{self.space.name}{path}{'?' if asked else ''}{asked}"
+
+    def announce(
+        self, link: str, words: str, *, failed: bool = False, secret: str = ""
+    ) -> RedirectResponse:
+        """Answer a form: go to `link`, and say there what happened."""
+        outcome = Announcement(words, failed, secret)
+        self.server.announcements.put(self.space, self.actor, urlsplit(link).path, outcome)
+        return redirect(link)
+
+    def announced(self) -> Announcement | None:
+        path = self.request.url.path
+        return self.server.announcements.take(*self.holder, path) if self.holder else None
 
 
 def redirect(path: str) -> RedirectResponse:

@@ -1,4 +1,4 @@
-"""What a server holds in memory: rate limits, sign-ins under way, workers, the setup link."""
+"""What a server holds in memory: rate limits, sign-ins under way, workers and announcements."""
 
 import secrets
 import threading
@@ -23,6 +23,7 @@ POLL_SECONDS = 2
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 _MAX_WAITING = 10_000
 _PRESENT_SECONDS = 10
+_ANNOUNCED_SECONDS = 60
 
 
 def _window_end(key: object, window: tuple[float, int], now: float) -> float:
@@ -88,7 +89,9 @@ class Devices:
                 is_open = not (device.approved or device.denied)
                 if is_open and device.user_code.replace("-", "") == letters:
                     return device
-        raise NotFound("No sign-in is waiting with that code. Run `oloproof login` again.")
+        raise NotFound(
+            "No sign-in is waiting with that code. Check it, or run `oloproof login` for a new one."
+        )
 
     def redeem(self, device_code: str) -> tuple[Workspace, str]:
         """The workspace and the member who approved, once."""
@@ -124,6 +127,32 @@ class WorkerPresence:
         return sorted(heard, key=lambda pair: (pair[0].token, pair[1].hosts))
 
 
+@dataclass(frozen=True)
+class Announcement:
+    """The outcome of a form, shown once on the page that the form leads to."""
+
+    words: str
+    failed: bool = False
+    secret: str = ""
+
+
+class Announcements:
+    """A form is answered with a redirect, so that a reload never sends it again. Its outcome waits
+    here for the same caller to ask for that page."""
+
+    def __init__(self) -> None:
+        self._waiting: TTLCache[object, Announcement] = TTLCache(_MAX_WAITING, _ANNOUNCED_SECONDS)
+        self._lock = threading.Lock()
+
+    def put(self, space: Workspace, actor: Actor, path: str, outcome: Announcement) -> None:
+        with self._lock:
+            self._waiting[space, actor.token, path] = outcome
+
+    def take(self, space: Workspace, actor: Actor, path: str) -> Announcement | None:
+        with self._lock:
+            return self._waiting.pop((space, actor.token, path), None)
+
+
 @dataclass
 class ServerState:
     site: Site
@@ -132,6 +161,7 @@ class ServerState:
     """Creates the first owner, once."""
     setup_lock: threading.Lock = field(default_factory=threading.Lock)
     workers: WorkerPresence = field(default_factory=WorkerPresence)
+    announcements: Announcements = field(default_factory=Announcements)
     devices: Devices = field(default_factory=Devices)
     guesses: RateLimit = field(default_factory=lambda: RateLimit(10, 300))
     """Wrong passwords for one account, and wrong device codes from one member."""

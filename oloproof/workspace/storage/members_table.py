@@ -1,5 +1,7 @@
 """The table of members, with each one's password hash and open invitation."""
 
+import time
+
 from msgspec import Struct
 
 from oloproof_events.storage.store import Store
@@ -16,11 +18,19 @@ class Member(Struct, frozen=True):
     name: str
     role: Role
     joined: bool
+    invited_until: float | None
+
+    @property
+    def status(self) -> str:
+        if self.joined:
+            return "joined"
+        return "invited" if (self.invited_until or 0) > time.time() else "invitation expired"
 
 
 def listed(store: Store) -> list[Member]:
-    rows = store.query("SELECT name, role, password IS NOT NULL FROM members ORDER BY name")
-    return [Member(name, Role(role), bool(joined)) for name, role, joined in rows]
+    sql = "SELECT name, role, password IS NOT NULL, invited_until FROM members ORDER BY name"
+    rows = store.query(sql)
+    return [Member(name, Role(role), bool(joined), until) for name, role, joined, until in rows]
 
 
 def role_of(store: Store, name: str) -> Role | None:

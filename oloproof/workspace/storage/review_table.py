@@ -19,7 +19,8 @@ class SampleCases:
         self._store, self._sample = store, sample
 
     def add(self, size: int) -> None:
-        sql = "INSERT INTO review_cases (sample, position) VALUES (?, ?)"
+        """Rows for `size` cases in all. Those that are there stay as they are."""
+        sql = "INSERT OR IGNORE INTO review_cases (sample, position) VALUES (?, ?)"
         self._store.insert(sql, [(self._sample, position) for position in range(size)])
 
     def counts(self) -> tuple[int, int]:

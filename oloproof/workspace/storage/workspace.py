@@ -112,6 +112,10 @@ class Workspace:
                 return ledger.projects[name]
         raise NotFound(f"No run of a project '{name}' has been pushed.")
 
+    def project_names(self) -> list[str]:
+        with self.reading() as ledger:
+            return sorted(ledger.projects)
+
     def evidence(self, run: str) -> Evidence:
         with self.reading() as ledger:
             return ledger.journal.evidence(self.summary(run).id)

@@ -11,6 +11,8 @@ from oloproof_events.journal import (
     JournalEvent,
     LabelRecorded,
     LabelWithdrawn,
+    ReviewClosed,
+    ReviewOpened,
     SampleDrawn,
 )
 from oloproof_events.run import EvaluatorInfo
@@ -34,7 +36,17 @@ def _labelling(journal: Journal, criterion: str) -> Mapping[int, SampleDrawn | _
         if isinstance(event, SampleDrawn | _Answer) and event.criterion == criterion
     }
     sampled = {event.run for event in events.values() if isinstance(event, SampleDrawn)}
-    return {place: event for place, event in events.items() if event.run in sampled}
+    open_since: dict[str, int] = {}
+    for place, event in enumerate(journal.events):
+        if isinstance(event, ReviewOpened) and event.sample.criterion == criterion:
+            open_since[event.sample.run] = place
+        elif isinstance(event, ReviewClosed) and event.criterion == criterion:
+            open_since.pop(event.run, None)
+    return {
+        place: event
+        for place, event in events.items()
+        if event.run in sampled and place <= open_since.get(event.run, place)
+    }
 
 
 def _seen_by(

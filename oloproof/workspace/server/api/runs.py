@@ -16,9 +16,11 @@ from oloproof.workspace.protocol.runs import (
     UploadId,
 )
 from oloproof.workspace.runs import erasures, intake
-from oloproof.workspace.server.routing import Audience, RequestContext, Route
+from oloproof.workspace.server.routing import Audience, Download, RequestContext, Route
 from oloproof.workspace.storage import uploads
 from oloproof_events.run import Count, RunId
+from oloproof_events.vocabulary import Category
+from oloproof_projections.run.redaction import redacted
 
 UPLOADS = f"{API}/w/{{workspace}}/uploads"
 RUN = f"{API}/w/{{workspace}}/runs/{{run}}"
@@ -64,6 +66,11 @@ def push_comparison(call: RequestContext, run: RunId, body: Pair) -> Ruling:
     return structs.replace(ruling, url=f"{ruling.url}/against/{body.baseline}", notes=notes)
 
 
+def fetch_run(call: RequestContext, run: RunId) -> Download:
+    """The run as a bundle, with whatever content the workspace holds of it."""
+    return Download(redacted(call.space.evidence(run), set(Category)), call.space.folder)
+
+
 def erase_content(call: RequestContext, run: RunId, body: Erase) -> ErasureReport:
     """Remove a run's content for good, also from the cases of other runs that reused it."""
     return erasures.erase_run(call.space, call.actor.name, run, body.categories)
@@ -79,6 +86,7 @@ ROUTES = (
     Route("POST", UPLOADS, Audience.member, offer_run, any_project=True),
     Route("PUT", UPLOADS + "/{upload}", Audience.member, send_chunk, any_project=True),
     Route("PUT", RUN, Audience.member, push_run, any_project=True, heavy=True),
+    Route("GET", RUN + "/bundle", Audience.member, fetch_run, heavy=True),
     Route("POST", RUN + "/gate", Audience.member, decide_run, heavy=True),
     Route("POST", RUN + "/comparisons", Audience.member, push_comparison, heavy=True),
     Route("POST", RUN + "/erasures", Audience.owner, erase_content, heavy=True),

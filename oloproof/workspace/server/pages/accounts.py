@@ -123,10 +123,18 @@ def join_form(call: RequestContext, secret: str) -> HtmlPage:
 
 
 def join(call: RequestContext, secret: str, form: Credentials) -> HtmlPage | Response:
-    space, name = members.invited(tokens.workspace_of(call.server.site, secret), secret)
+    space = tokens.workspace_of(call.server.site, secret)
     try:
+        space, name = members.invited(space, secret)
         members.join(space, secret, form.password)
+    except NotFound:
+        # The same form, sent twice, has used the link and set this very password.
+        again = sign_in(call, Credentials(space.name, form.name, form.password)) if space else None
+        if isinstance(again, Response):
+            return again
+        raise
     except ConfigError as problem:
+        assert space
         return _form(call, "join", Credentials(space.name, name), problem)
     return _enter(call, space, name)
 
@@ -140,7 +148,12 @@ def _device(call: RequestContext, code: str) -> Device:
 
 
 def device_form(call: RequestContext, query: Code) -> HtmlPage:
-    return HtmlPage("device.html", {"device": _device(call, query.code) if query.code else None})
+    try:
+        device = _device(call, query.code) if query.code else None
+    except Refusal as problem:
+        values = {"device": None, "problem": problem, "typed": query.code}
+        return HtmlPage("device.html", values, rejection_of(problem).status)
+    return HtmlPage("device.html", {"device": device})
 
 
 def answer_device(call: RequestContext, form: Code) -> HtmlPage:

@@ -1,6 +1,7 @@
 """Erasing content, and the page that says what still holds it."""
 
 from msgspec import Struct
+from starlette.responses import Response
 
 from oloproof.errors import ConfigError
 from oloproof.workspace.protocol.runs import ErasureReport
@@ -22,19 +23,25 @@ def _outcome(project: str, report: ErasureReport) -> HtmlPage:
     return HtmlPage("erased.html", {"project": project, "outcome": report})
 
 
-def erase_run(call: RequestContext, run: RunId, form: ErasureForm) -> HtmlPage:
+def erase_run(call: RequestContext, run: RunId, form: ErasureForm) -> HtmlPage | Response:
     project = call.space.summary(run).project.name
     if not form.categories:
-        raise ConfigError("Nothing was erased. Go back and tick what to erase.")
+        words = "Nothing was erased. Tick at least one category."
+        return call.announce(call.link(f"/runs/{run}"), words, failed=True)
     return _outcome(project, erasures.erase_run(call.space, call.actor.name, run, form.categories))
 
 
-def erase_in_project(call: RequestContext, query: OfProject, form: ErasureForm) -> HtmlPage:
+def erase_in_project(
+    call: RequestContext, query: OfProject, form: ErasureForm
+) -> HtmlPage | Response:
     cases = [line.strip() for line in form.cases.splitlines() if line.strip()]
     by, project = call.actor.name, query.project
-    return _outcome(
-        project, erasures.erase_in_project(call.space, by, project, cases, form.categories)
-    )
+    try:
+        report = erasures.erase_in_project(call.space, by, project, cases, form.categories)
+    except ConfigError as problem:
+        call.space.project(project)
+        return call.announce(call.link("/project", project=project), str(problem), failed=True)
+    return _outcome(project, report)
 
 
 ROUTES = (

@@ -1,14 +1,16 @@
 """The projects, and one project's runs with each metric's history."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
+from starlette.responses import Response
 
 from oloproof.report.views import View
 from oloproof.web.paging import Paged, PageNumber
 from oloproof.workspace.gate import policies
 from oloproof.workspace.protocol.api import ProjectName
-from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
 from oloproof.workspace.storage.ledger import Project, RunSummary
 from oloproof_events.policy import Rule
 from oloproof_events.results import Metric
@@ -25,7 +27,13 @@ class Runs(Struct):
     project: ProjectName
     branch: str = ""
     every: bool = False
+    gate: Literal["", "ALLOW", "WARN", "BLOCK"] = ""
     page: PageNumber = 1
+
+
+class Ticked(Struct):
+    project: ProjectName
+    run: tuple[str, ...] = ()
 
 
 class History(Struct):
@@ -62,6 +70,16 @@ def all_projects(call: RequestContext) -> HtmlPage:
     return HtmlPage("projects.html", {"projects": shown})
 
 
+def _with_gate(call: RequestContext, runs: list[RunSummary], action: str) -> list[RunSummary]:
+    """By the gate as it stands. A run that cannot be decided may not ship, so it is blocked."""
+
+    def action_of(run: RunSummary) -> str:
+        gate = call.gate_of(run)
+        return gate.release_action if gate else "BLOCK"
+
+    return [run for run in runs if action_of(run) == action] if action else runs
+
+
 def one_project(call: RequestContext, query: Runs) -> HtmlPage:
     with call.space.reading():
         project = call.space.project(query.project)
@@ -69,16 +87,18 @@ def one_project(call: RequestContext, query: Runs) -> HtmlPage:
         runs = project.main if main_first else project.runs
         if query.branch:
             runs = project.branches.get(query.branch, [])
-        others = project.others if main_first else []
+        runs, others = list(runs), list(project.others if main_first else ())
         values = {
             "project": project,
             "query": query,
             "main_first": main_first,
-            "runs": Paged(runs, query.page, last_first=True),
-            "others": Paged(others, 1, _OTHERS_SHOWN, last_first=True),
             "histories": histories(project, runs),
             "branches": sorted(list(project.branches)[-_BRANCHES_OFFERED:]),
         }
+    values["runs"] = Paged(_with_gate(call, runs, query.gate), query.page, last_first=True)
+    values["others"] = Paged(
+        _with_gate(call, others, query.gate), 1, _OTHERS_SHOWN, last_first=True
+    )
     settings = policies.settings_of(call.space, project.name)
     if project.in_force:
         # The pinned run has every metric that a rule reads, and so each one's unit.
@@ -89,7 +109,20 @@ def one_project(call: RequestContext, query: Runs) -> HtmlPage:
     return HtmlPage("project.html", {**values, "settings": settings, "categories": Category})
 
 
+def compare_ticked(call: RequestContext, query: Ticked) -> Response:
+    """The project's baseline, or else the older of the two, is the one compared against."""
+    with call.space.reading():
+        project = call.space.project(query.project)
+        ticked = [run.id for run in project.runs if run.id in query.run]
+    if len(ticked) != 2:
+        back = call.link("/project", project=project.name)
+        return call.announce(back, "Tick exactly two runs to compare them.", failed=True)
+    baseline, candidate = sorted(ticked, key=lambda run: run != project.baseline)
+    return redirect(call.link(f"/runs/{candidate}/against/{baseline}"))
+
+
 ROUTES = (
     Route("GET", "/w/{workspace}", Audience.member, all_projects, any_project=True),
     Route("GET", "/w/{workspace}/project", Audience.member, one_project),
+    Route("GET", "/w/{workspace}/compare", Audience.member, compare_ticked),
 )

@@ -14,7 +14,7 @@ from oloproof.workspace.review import plans, queue, samples
 from oloproof.workspace.review.samples import Reviews
 from oloproof.workspace.server.api.queue import OfCriterion, ticket_signer
 from oloproof.workspace.server.pages.run import RUN
-from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof_events.run import RunId
 from oloproof_projections.judges.trust import trust_in
 
@@ -30,13 +30,11 @@ class Registration(Struct):
 def _list(call: RequestContext, problem: ConfigError | None = None) -> HtmlPage:
     reviews = Reviews(call.space)
     closed = [one for one in reviews.by_id.values() if one.closed][: -_CLOSED_SHOWN - 1 : -1]
-    with call.space.reading() as ledger:
-        projects = sorted(ledger.projects)
     values = {
         "reviews": reviews,
         "open": [one for one in reviews.by_id.values() if not one.closed],
         "closed": closed,
-        "projects": projects,
+        "projects": call.space.project_names(),
         "signer": ticket_signer(call),
         "problem": problem,
     }
@@ -52,7 +50,7 @@ def register(call: RequestContext, form: Registration) -> HtmlPage | Response:
         samples.set_collector(call.space, call.actor.name, form.project, form.address, call.origin)
     except ConfigError as problem:
         return _list(call, problem)
-    return redirect(call.link("/review") + "#collectors")
+    return call.announce(call.link("/review"), f"Saved the collector of {form.project}.")
 
 
 def queue_page(call: RequestContext, sample: str) -> HtmlPage:
@@ -78,7 +76,10 @@ def _standing(subject: plans.ReviewTarget) -> dict[str, Any]:
         return {}
     trial = subject.trial()
     rows = figure_rows(trial.validation, trial.policy) if trial.validation else []
-    return {"trial": trial, "rows": rows, "advice": validation_advice(trial)}
+    values = {"trial": trial, "rows": rows, "advice": validation_advice(trial)}
+    if subject.can_enlarge and not trial.cleared:
+        values["larger"] = subject.plan()
+    return values
 
 
 def _sample_page(call: RequestContext, run: str, criterion: str, **more: Any) -> HtmlPage:
@@ -89,6 +90,7 @@ def _sample_page(call: RequestContext, run: str, criterion: str, **more: Any) ->
             more["obstacle"] = obstacle
         status = trust_in(call.space.writer.journal, *subject.info.versions).status
     values = {"subject": subject, "summary": subject.summary, "status": status, **more}
+    values["disagreements"] = subject.disagreements()
     values["notes"] = [
         n for n in subject.reviews.notes(run) if n.criterion == subject.info.criterion
     ]
@@ -99,8 +101,8 @@ def sample_page(call: RequestContext, run: RunId, query: OfCriterion) -> HtmlPag
     return _sample_page(call, run, query.criterion)
 
 
-def _back(call: RequestContext, run: str, criterion: str) -> Response:
-    return redirect(call.link(f"/runs/{run}/sample", criterion=criterion))
+def _back(call: RequestContext, run: str, criterion: str, outcome: str) -> Response:
+    return call.announce(call.link(f"/runs/{run}/sample", criterion=criterion), outcome)
 
 
 def draw(call: RequestContext, run: RunId, form: Draw) -> HtmlPage | Response:
@@ -108,23 +110,23 @@ def draw(call: RequestContext, run: RunId, form: Draw) -> HtmlPage | Response:
         plans.draw_sample(call.space, call.actor.name, run, form)
     except ConfigError as problem:
         return _sample_page(call, run, form.criterion, problem=problem, typed=form)
-    return _back(call, run, form.criterion)
+    return _back(call, run, form.criterion, "The sample is drawn, and reviewers can start.")
 
 
 def close(call: RequestContext, sample: str) -> Response:
     queue.close(call.space, call.actor.name, sample)
     closed = Reviews(call.space).get(sample).sample
-    return _back(call, closed.run, closed.criterion)
+    return _back(call, closed.run, closed.criterion, "The sample is closed.")
 
 
 def validate(call: RequestContext, run: RunId, form: OfCriterion) -> Response:
     plans.validate(call.space, call.actor.name, run, form.criterion)
-    return _back(call, run, form.criterion)
+    return _back(call, run, form.criterion, "The judge is validated.")
 
 
 def retire(call: RequestContext, run: RunId, form: OfCriterion) -> Response:
     plans.retire(call.space, call.actor.name, run, form.criterion)
-    return _back(call, run, form.criterion)
+    return _back(call, run, form.criterion, "The judge is retired.")
 
 
 ROUTES = (

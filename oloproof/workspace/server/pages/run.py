@@ -9,12 +9,11 @@ from starlette.responses import Response
 from oloproof.report.case_table import CaseTable
 from oloproof.report.views import ComparisonView, View
 from oloproof.web.explorer import Explorer, ExplorerQuery
-from oloproof.workspace.accounts import runners
 from oloproof.workspace.gate import comparisons, policies, rulings
 from oloproof.workspace.protocol.gate import Supersession
 from oloproof.workspace.protocol.review import ReviewProgress
 from oloproof.workspace.review.samples import Reviews
-from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route, redirect
+from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
 from oloproof.workspace.storage.workspace import Workspace
 from oloproof_events.run import RunId
 from oloproof_events.vocabulary import Category, ValueKind
@@ -64,7 +63,7 @@ def run_page(call: RequestContext, run: RunId) -> HtmlPage:
         "finding": ruled.finding,
         "view": _view(call, ruled),
         "controls": _explorer(call, run).controls(),
-        "signer": runners.signer_of(space, state),
+        "signer": ruled.ruling.signer,
         "attempts": attempts[::-1],
         "superseded_because": reason,
         "content": _content(call, run),
@@ -136,17 +135,17 @@ def comparison_page(call: RequestContext, run: RunId, baseline: RunId) -> HtmlPa
 
 def accept(call: RequestContext, run: RunId, form: Seen) -> Response:
     policies.accept_suite(call.space, call.actor.name, run, form.policy)
-    return redirect(call.link(f"/runs/{run}"))
+    return call.announce(call.link(f"/runs/{run}"), "This run's suite is now the pinned one.")
 
 
 def promote(call: RequestContext, run: RunId) -> Response:
     policies.set_baseline(call.space, call.actor.name, run)
-    return redirect(call.link(f"/runs/{run}"))
+    return call.announce(call.link(f"/runs/{run}"), "This run is now the baseline.")
 
 
 def supersede(call: RequestContext, run: RunId, form: Supersession) -> Response:
     policies.supersede(call.space, call.actor.name, run, form.reason)
-    return redirect(call.link(f"/runs/{run}"))
+    return call.announce(call.link(f"/runs/{run}"), "This run's FAIL no longer blocks the others.")
 
 
 ROUTES = (
