@@ -6,7 +6,6 @@ Rules stand in for the model. The cases cover a classifier, a score, retrieval, 
 conversation, an image and a crash.
 """
 
-import base64
 import json
 import subprocess
 import sys
@@ -78,14 +77,14 @@ TOPICS = {
 
 
 def image():
-    """A small PNG with a gradient, as a data address."""
+    """A small PNG with a gradient."""
     rows = b"".join(
         b"\0" + bytes(c for x in range(96) for c in (2 * x, 3 * y, 200)) for y in range(64)
     )
     header = pack(">IIBBBBB", 96, 64, 8, 2, 0, 0, 0)
     chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
     body = b"".join(pack(">I", len(c) - 4) + c + pack(">I", zlib.crc32(c)) for c in chunks)
-    return "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + body).decode()
+    return b"\x89PNG\r\n\x1a\n" + body
 
 
 def row(n):
@@ -97,7 +96,7 @@ def row(n):
             {"role": "assistant", "content": "Of course. What is it?"},
         ]
     if kind == "image":
-        given["photo"] = image()
+        given["photo"] = {"$file": "photo.png"}
     expected = {
         "intent": topic,
         "reply": reply,
@@ -138,6 +137,7 @@ def write(folder, version, *, cases=140, replicates=1):
         "release.yaml": json.dumps({"rules": rules}),
     }
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / "photo.png").write_bytes(image())
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8")
 

@@ -87,7 +87,7 @@ class CaseTable:
         self.runs, self.state = runs, runs[0]
         self.titles = titles or (("Candidate", "Baseline") if comparison else [""])
         self.scorecards = [Scorecard(run) for run in runs]
-        self._searches = [CaseSearch(store, run) for run in runs]
+        self.searches = [CaseSearch(store, run) for run in runs]
         self.preferences = comparison.comparison.preferences if comparison else {}
         """By criterion, the run that holds a pairwise judge's verdicts on these cases."""
         self._gains = comparison.gains if comparison else {}
@@ -279,14 +279,15 @@ class CaseTable:
         return list(dict.fromkeys(chain(sorted(self._crashing), *drops, *named, *scores, rest)))
 
     def prepare_search(self) -> None:
-        for search in self._searches:
+        for search in self.searches:
             search.prepare()
 
     def _holding(self, words: list[str]) -> list[set[int]]:
-        holders = self._searches[0].holding(words)
-        for search, place in zip(self._searches[1:], self.places[1:], strict=True):
+        holders = self.searches[0].holding(words)
+        for search, place in zip(self.searches[1:], self.places[1:], strict=True):
             for rows, cases in zip(holders, search.holding(words), strict=True):
-                rows.update(row for row, case in enumerate(place) if case in cases)
+                same = isinstance(place, range)
+                rows.update(cases if same else (r for r, case in enumerate(place) if case in cases))
         return holders
 
     def _ordered(self, sort: str) -> Sequence[int]:

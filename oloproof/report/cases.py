@@ -13,6 +13,7 @@ from oloproof.report.text import abridged, one_line
 from oloproof_events.vocabulary import Category
 from oloproof_projections.journal.labels import PREFERRED
 from oloproof_projections.run.cases import Cases, CaseView, Error, Judgment
+from oloproof_projections.run.media import StoredFile
 from oloproof_projections.run.model_calls import ModelCallView
 
 _REASON = 400
@@ -134,6 +135,10 @@ class CaseSheet:
         """In a preference run, the output and artifacts that the candidate's were held against."""
         width = self._cases.state.started.replicates
         return self._cases.baseline_answer(self.case.number * width + self.case.replicate)
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return self._cases.files(self.case)
 
     @property
     def raised(self) -> Error | None:

@@ -2,6 +2,7 @@
 which would round a long one."""
 
 import re
+from base64 import b64encode
 from typing import Any
 
 from msgspec import Struct, json
@@ -11,6 +12,7 @@ from oloproof.report.text import printable_lines
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.cases import Cases, shown_as
+from oloproof_projections.run.media import StoredFile
 from oloproof_projections.run.state import RunState
 
 _ONE_LINE = 60
@@ -34,6 +36,8 @@ class Exhibit(Struct, omit_defaults=True):
     """What the judge may have read, and is withheld or erased."""
     second: ExhibitPart | None = None
     """Of a pair, answer B."""
+    files: list[tuple[str, str]] = []
+    """The name and `data:` address of each file that the case names."""
 
 
 class _Passage(Struct):
@@ -75,6 +79,10 @@ def _title(name: str) -> str:
     return words[0].upper() + words[1:]
 
 
+def data_address(file: StoredFile) -> str:
+    return f"data:{file.media_type};base64,{b64encode(file.data or b'').decode()}"
+
+
 def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit | None:
     """None if its input or output is withheld or erased, since it cannot then be judged."""
     cases, evaluator = Cases(store, state), state.definitions.index[criterion]
@@ -87,6 +95,8 @@ def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit
     lacking = {"context": Category.artifacts in absent, "rubric": not state.declaration}
     if "trajectory" in state.started.evaluators[evaluator].reads:
         lacking["names of tools"] = Category.span_names in absent
+    files = cases.files(cases.unit(unit))
+    lacking["files"] = any(file.data is None for file in files)
     asked = question(state, evaluator)
     first, *second = (
         ExhibitPart(_title(name), _entries(output)) for name, output in material.outputs.items()
@@ -101,5 +111,6 @@ def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit
             for value in values
         ],
         [name for name, lacks in lacking.items() if lacks],
-        *second,
+        second[0] if second else None,
+        [(_text(file.name), data_address(file)) for file in files if file.data is not None],
     )

@@ -33,6 +33,7 @@ class Scorecard:
             if state.started.against
             or not evaluator.is_pairwise  # those judge in a run of their own
         }
+        self._outcome_tags: dict[tuple[bytes, ...], list[Tag]] = {}
         self.scored = [name for name, of in self.columns.items() if of.kind is ValueKind.score]
         """The criteria that give a score. A ranking's scores are content, so they are not here."""
 
@@ -54,6 +55,8 @@ class Scorecard:
         return sorted(flaky)
 
     def mean(self, values: "array[float]", case: int) -> float | None:
+        if self._width == 1:
+            return None if isnan(values[case]) else values[case]
         known = [values[unit] for unit in self.units(case) if not isnan(values[unit])]
         return fmean(known) if known else None
 
@@ -75,6 +78,15 @@ class Scorecard:
         grade = round(column.scores[unit])
         return PREFERRED[grade] if self.state.started.against else str(grade)
 
+    def telling_unit(self, case: int) -> int:
+        """The first replicate whose call or verdict failed, or else the first."""
+        units = self.units(case)
+        for unit in units if self._width > 1 else ():
+            verdicts = (column.codes[unit] for column in self.columns.values())
+            if self.state.calls[unit] in (ERRORED, TIMED_OUT) or FAILED in verdicts:
+                return unit
+        return units[0]
+
     def figure(self, criterion: str, case: int) -> str:
         """Such as "failed", "2 of 3 passed" or "0.42"."""
         column = self.columns[criterion]
@@ -91,7 +103,19 @@ class Scorecard:
 
     def tags(self, case: int) -> list[Tag]:
         """What went wrong, and then each score."""
-        calls, tags = self._own(self.state.calls, case), []
+        own = slice(case * self._width, (case + 1) * self._width)
+        codes = bytes(self.state.calls[own]), *(bytes(c.codes[own]) for c in self.columns.values())
+        if codes not in self._outcome_tags:
+            self._outcome_tags[codes] = self._outcome(*codes)
+        scores = [
+            Tag("none", f"{name} {self.figure(name, case)}")
+            for name in self.scored
+            if self.mean(self.columns[name].scores, case) is not None
+        ]
+        return self._outcome_tags[codes] + scores or [Tag("none", "answered")]
+
+    def _outcome(self, calls: bytes, *verdicts: bytes) -> list[Tag]:
+        tags = []
 
         def tag(tone: str, words: str, count: int) -> None:
             if count:
@@ -100,15 +124,9 @@ class Scorecard:
         tag("unsure", "call failed", calls.count(ERRORED))
         tag("unsure", "timed out", calls.count(TIMED_OUT))
         tag("none", "not run", calls.count(UNRUN))
-        verdicts = {name: self._own(column.codes, case) for name, column in self.columns.items()}
-        for name, codes in verdicts.items():
+        for name, codes in zip(self.columns, verdicts, strict=True):
             tag("fail", f"failed {name}", codes.count(FAILED))
             tag("unsure", f"no verdict on {name}", codes.count(UNREADABLE))
-        if not tags and any(UNJUDGED in codes for codes in verdicts.values()):
-            tags.append(Tag("none", "not judged"))
-        elif not tags and any(PASSED in codes for codes in verdicts.values()):
-            tags.append(Tag("pass", "passed"))
-        for name in self.scored:
-            if self.mean(self.columns[name].scores, case) is not None:
-                tags.append(Tag("none", f"{name} {self.figure(name, case)}"))
-        return tags or [Tag("none", "answered")]
+        if not tags and any(UNJUDGED in codes for codes in verdicts):
+            return [Tag("none", "not judged")]
+        return tags or [Tag("pass", "passed")] * any(PASSED in codes for codes in verdicts)

@@ -20,7 +20,7 @@ from oloproof_projections.journal.labels import place_of
 from oloproof_projections.journal.samples import frame, labelled_evaluator, labelled_run
 from oloproof_projections.run.cases import Cases
 
-LONGEST_NOTE = 2000
+_LONGEST_NOTE = 2000
 
 
 class GivenAnswer(Struct):
@@ -28,7 +28,7 @@ class GivenAnswer(Struct):
 
     position: int
     choice: str = ""
-    note: Annotated[str, Meta(max_length=LONGEST_NOTE)] = ""
+    note: Annotated[str, Meta(max_length=_LONGEST_NOTE)] = ""
 
 
 class LocalJudge:
@@ -46,6 +46,9 @@ class LocalJudge:
         version = find_version(self.store.journal, self.criterion, self.state.run)
         return Trial(self._answers, version, self.policy)
 
+    def sitting(self, by: str) -> "Sitting":
+        return Sitting(self, by)
+
     def draw(self) -> list[int]:
         units = frame(self._answers, self.state, self.evaluator)
         require_outputs(Cases(self.store, self.state), self.evaluator, units)
@@ -55,6 +58,8 @@ class LocalJudge:
 
 class Sitting:
     """One person's pass through drawn cases. Each answer is stored at once."""
+
+    longest_note = _LONGEST_NOTE
 
     def __init__(self, judge: LocalJudge, by: str) -> None:
         self.judge, self.by = judge, checked_name(by)

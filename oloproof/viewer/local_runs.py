@@ -5,14 +5,14 @@ from copy import copy
 from functools import cached_property
 from pathlib import Path
 from threading import RLock
+from typing import TYPE_CHECKING, NamedTuple
 
 from cachetools import LRUCache
 
 from oloproof.api import staleness, viewing
-from oloproof.api.sweeping import stored_leaderboard
 from oloproof.report.case_table import CaseTable
 from oloproof.report.classifiers import ClassifierTables
-from oloproof.report.leaderboard import Leaderboard
+from oloproof.report.search import CaseSearch
 from oloproof.report.views import View
 from oloproof.store.project import ProjectStore
 from oloproof.web.classifiers import ClassifierSections, described
@@ -22,23 +22,32 @@ from oloproof_projections.journal.sweeps import resolve_sweep, variant_runs
 from oloproof_projections.run.cases import Cases
 from oloproof_projections.run.state import RunState
 
+if TYPE_CHECKING:
+    from oloproof.report.leaderboard import Leaderboard
+
 _UNITS_KEPT, _LEAST_WEIGHT = 1_000_000, 10_000
 
 
-class OpenRuns:
+class OpenRuns(NamedTuple):
     """What the pages of a run, a comparison or a grid are drawn from."""
 
-    def __init__(self, table: CaseTable, view: View | None = None) -> None:
-        self.table, self.view = table, view
+    table: CaseTable
+    view: View | None = None
+
+
+class _ReadRun:
+    """What is slow to read of one run, and is shared by every page that shows it."""
+
+    def __init__(self, store: ProjectStore, state: RunState) -> None:
+        self._store, self.state, self.search = store, state, CaseSearch(store, state)
 
     @cached_property
     def classifiers(self) -> ClassifierSections:
-        tables = ClassifierTables.of(Cases(self.table.store, self.table.state))
-        return described(tables, with_content=True)
+        return described(ClassifierTables.of(Cases(self._store, self.state)), with_content=True)
 
 
-def _weight(state: RunState) -> int:
-    return min(max(len(state.calls), _LEAST_WEIGHT), _UNITS_KEPT // 2)
+def _weight(run: _ReadRun) -> int:
+    return min(max(len(run.state.calls), _LEAST_WEIGHT), _UNITS_KEPT // 2)
 
 
 class LocalRuns(ProjectStore):
@@ -47,7 +56,7 @@ class LocalRuns(ProjectStore):
     def __init__(self, folder: Path, file: Path) -> None:
         super().__init__(folder)
         self.file = file
-        self._states: LRUCache[object, RunState] = LRUCache(_UNITS_KEPT, _weight)
+        self._runs: LRUCache[object, _ReadRun] = LRUCache(_UNITS_KEPT, _weight)
         self._open: LRUCache[object, OpenRuns] = LRUCache(6)
         self._boards: LRUCache[object, Leaderboard] = LRUCache(6)
         self._opening = RLock()
@@ -57,12 +66,18 @@ class LocalRuns(ProjectStore):
         entry, erasures = self.journal.runs[run], sum(map(len, self.journal.erasures.values()))
         return run, self.end(run).length, bool(entry.closed), entry.withheld, erasures
 
-    def fold(self, name: str) -> RunState:
+    def _read(self, name: str) -> _ReadRun:
         run = self.journal.resolve(name)
         with self._opening:
-            if (key := self._as_of(run)) not in self._states:
-                self._states[key] = super().fold(run)
-            return self._states[key]
+            if (key := self._as_of(run)) not in self._runs:
+                self._runs[key] = _ReadRun(self, super().fold(run))
+            return self._runs[key]
+
+    def fold(self, name: str) -> RunState:
+        return self._read(name).state
+
+    def classifiers(self, run: str) -> ClassifierSections:
+        return self._read(run).classifiers
 
     def _kept(self, kind: object, runs: Sequence[str], build: Callable[[], OpenRuns]) -> OpenRuns:
         """Any act in the journal may change a gate, but for the making and gating of runs."""
@@ -71,6 +86,7 @@ class LocalRuns(ProjectStore):
             acts = sum(not isinstance(event, routine) for event in self.journal.events)
             if (key := (kind, acts, *map(self._as_of, runs))) not in self._open:
                 opened = self._open[key] = build()
+                opened.table.searches = [self._read(one.run).search for one in opened.table.runs]
                 opened.table.people = case_answers(self.journal, opened.table.state)
             return self._open[key]
 
@@ -97,7 +113,9 @@ class LocalRuns(ProjectStore):
             lambda: OpenRuns(CaseTable(self, [*map(self.fold, titles)], [*titles.values()])),
         )
 
-    def leaderboard(self, name: str) -> Leaderboard:
+    def leaderboard(self, name: str) -> "Leaderboard":
+        from oloproof.api.sweeping import stored_leaderboard
+
         sweep = resolve_sweep(self.journal, name)
         runs = tuple(self._as_of(entry.opened.run) for entry in variant_runs(self.journal, sweep))
         with self._opening:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qs
 
 from jinja2 import FileSystemLoader
@@ -13,19 +13,16 @@ from msgspec import DecodeError, Struct, ValidationError, convert, json
 from oloproof.api.listing import listed_run
 from oloproof.errors import ConfigError, StoreError, VerificationError
 from oloproof.labels.labelling import checked_name
-from oloproof.labels.needs import figure_rows, validation_advice
-from oloproof.report.terminal.leaderboard import (
-    leaderboard_columns,
-    leaderboard_sentences,
-    variant_label,
-)
-from oloproof.viewer.labelling import LONGEST_NOTE, GivenAnswer, LocalJudge, Sitting
 from oloproof.viewer.local_runs import LocalRuns, OpenRuns
 from oloproof.viewer.run_list import RunList, RunQuery, run_title
 from oloproof.viewer.server import ViewerReply, ViewerRequest
 from oloproof.web.explorer import Explorer, ExplorerQuery
 from oloproof.web.rendering import STATIC, environment
 from oloproof_events.journal import ComparisonRecorded
+
+# What measures runs is imported when it is first needed, since SciPy would double the start.
+if TYPE_CHECKING:
+    from oloproof.viewer.labelling import LocalJudge, Sitting
 
 Query = TypeVar("Query")
 _MOST_SIDE_BY_SIDE = 50
@@ -86,21 +83,17 @@ class ViewerPages:
             case ["GET", "runs", run, "against", baseline, "cases"]:
                 return self._cases(request, store.comparison(resolve(run), resolve(baseline)))
             case ["GET", "runs", run, "judge"]:
-                return self._judge(LocalJudge(store, run, _query(request, JudgeForm).criterion))
+                return self._judge(self._named_judge(run, _query(request, JudgeForm)))
             case ["POST", "runs", run, "judge"]:
                 return self._act_on_judge(resolve(run), _query(request, JudgeForm))
             case ["GET", "labelling", name]:
-                sitting = self._sitting(name)
-                return self._page("queue.html", sitting=sitting, name=name, longest=LONGEST_NOTE)
+                return self._page("queue.html", sitting=self._sitting(name), name=name)
             case ["POST", "labelling", name, "turn" | "answers" | "undo" as action]:
                 return self._label(name, action, request.body)
             case ["GET", "sweeps", sweep]:
                 return self._sweep(sweep)
             case ["GET", "sweeps", sweep, "cases"]:
-                board = store.leaderboard(sweep)
-                variants = board.variants[:_MOST_SIDE_BY_SIDE]
-                opened = store.grid({one.run_id: variant_label(board, one) for one in variants})
-                return self._cases(request, opened, board.sweep_id)
+                return self._sweep_cases(request, sweep)
             case ["GET", "grid", runs]:
                 return self._cases(request, self._grid(runs.split(",")))
             case ["GET", "compare"]:
@@ -147,7 +140,14 @@ class ViewerPages:
         baselines = [e.baseline.run for e in compared if e.candidate.run == table.state.run]
         return {"runs": table.runs, "baselines": list(dict.fromkeys(reversed(baselines)))[:3]}
 
-    def _judge(self, judge: LocalJudge, problem: str | None = None) -> ViewerReply:
+    def _named_judge(self, run: str, form: JudgeForm) -> "LocalJudge":
+        from oloproof.viewer.labelling import LocalJudge
+
+        return LocalJudge(self._store, run, form.criterion)
+
+    def _judge(self, judge: "LocalJudge", problem: str | None = None) -> ViewerReply:
+        from oloproof.labels.needs import figure_rows, validation_advice
+
         trial = judge.trial()
         return self._page(
             "judge.html",
@@ -160,23 +160,25 @@ class ViewerPages:
         )
 
     def _act_on_judge(self, run: str, form: JudgeForm) -> ViewerReply:
-        judge, name = LocalJudge(self._store, run, form.criterion), token_hex(4)
+        judge, name = self._named_judge(run, form), token_hex(4)
         try:
             self._last_name = checked_name(form.by)
             if form.validate:
                 judge.trial().validate(form.by)
                 return self._redirect(f"/runs/{run}")
-            self._sittings[name] = Sitting(judge, form.by)
+            self._sittings[name] = judge.sitting(form.by)
         except ConfigError as error:
             return self._judge(judge, str(error))._replace(status=HTTPStatus.BAD_REQUEST)
         return self._redirect(f"/labelling/{name}")
 
-    def _sitting(self, name: str) -> Sitting:
+    def _sitting(self, name: str) -> "Sitting":
         if name not in self._sittings:
             raise ConfigError("There is no such labelling. Start one from a run's page.")
         return self._sittings[name]
 
     def _label(self, name: str, action: str, body: bytes) -> ViewerReply:
+        from oloproof.viewer.labelling import GivenAnswer
+
         try:
             sitting = self._sitting(name)
             if action == "answers":
@@ -188,7 +190,17 @@ class ViewerPages:
             problem = {"error": "invalid_request", "error_description": str(error)}
             return ViewerReply(json.encode(problem), "application/json", HTTPStatus.BAD_REQUEST)
 
+    def _sweep_cases(self, request: ViewerRequest, name: str) -> ViewerReply:
+        from oloproof.report.terminal.leaderboard import variant_label
+
+        board = self._store.leaderboard(name)
+        variants = board.variants[:_MOST_SIDE_BY_SIDE]
+        opened = self._store.grid({one.run_id: variant_label(board, one) for one in variants})
+        return self._cases(request, opened, board.sweep_id)
+
     def _sweep(self, name: str) -> ViewerReply:
+        from oloproof.report.terminal.leaderboard import leaderboard_columns, leaderboard_sentences
+
         board = self._store.leaderboard(name)
         return self._page(
             "sweep.html",
@@ -211,7 +223,7 @@ class ViewerPages:
             view=opened.view,
             decided=store.present(decided),
             controls=Explorer(opened.table).controls(),
-            classifiers=opened.classifiers if opened.table.state.sealed else None,
+            classifiers=store.classifiers(run) if opened.table.state.sealed else None,
             **self._heading(opened),
         )
 

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from oloproof.evaluators.relevance import first_relevant
 from oloproof.report.artifacts import passage_name
 from oloproof.report.cases import ArtifactBlock, CaseSheet, JudgmentRow, NoOutput, Tag, telling
+from oloproof.report.exhibits import data_address
 from oloproof.report.losses import WORDS, Stage, places, relevant_labels
 from oloproof.report.model_calls import answer_parts, call_heading, sent
 from oloproof.report.text import printable
@@ -22,16 +23,39 @@ from oloproof.systems.artifacts import (
     Retrieval,
 )
 from oloproof.web.differences import Marked, shown
+from oloproof_events.media import FILE
 from oloproof_events.model_calls import ModelCallStatus
 from oloproof_projections.journal.labels import CaseNote
 from oloproof_projections.run.cases import shown_as
+from oloproof_projections.run.media import StoredFile
 from oloproof_projections.run.model_calls import ModelCallView
 
 _IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/]+=*")
 """SVG is left out, since it can hold script."""
 
-_BRIEFEST_CALL = 1000
-"""Under a tighter limit on values, a model call's request is left out."""
+_BRIEF = 1000
+"""Under a tighter limit on values, media and the requests of model calls are left out."""
+
+_MEDIA_ALLOWANCE = 110
+"""A file may have this many times the bytes that a value may have characters."""
+_ENDINGS = {
+    "script": "ran to the end of its script",
+    "goal": "the user's goal was met",
+    "limit": "stopped at the limit on turns",
+    "user_failed": "the simulated user failed",
+}
+
+
+class _ConversationTurn(Struct):
+    user: Any
+    reply: Any = None
+    simulated: bool = False
+
+
+class _Conversation(Struct):
+    turns: list[_ConversationTurn]
+    ended: str = ""
+    error: str | None = None
 
 
 class Panel(Struct, frozen=True, omit_defaults=True):
@@ -43,7 +67,8 @@ class Panel(Struct, frozen=True, omit_defaults=True):
     facts: str = ""
     tags: Sequence[Tag] = []
     text: Marked = []
-    image: str = ""
+    media: str = ""
+    """A `data:` address of a type that can hold no script."""
     children: Sequence["Panel"] = []
     folded: bool | None = None
     """Whether it starts closed. None is a panel that does not fold."""
@@ -67,7 +92,8 @@ class CasePanels:
     """`limit` is the most characters of one value that are shown."""
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
+        self._limit, self._is_brief = limit, limit < _BRIEF
+        self._media_bytes = 0 if self._is_brief else limit * _MEDIA_ALLOWANCE
 
     def page(
         self,
@@ -84,6 +110,7 @@ class CasePanels:
             for name, value in first.given.items()
             if name != "metadata"
         ]
+        given += map(self._file, first.files)
         sides = []
         for number, (title, sheets) in enumerate(zip(titles, runs, strict=True)):
             other = runs[1 - number] if len(runs) == 2 else ()
@@ -115,12 +142,14 @@ class CasePanels:
         turns: list[Panel] = []
 
         def without_media(part: Any) -> Any:
-            if isinstance(part, str) and _IMAGE.fullmatch(part) and len(part) < self._limit * 50:
-                images.append(Panel(image=part))
+            if isinstance(part, str) and _IMAGE.fullmatch(part) and len(part) < self._media_bytes:
+                images.append(Panel(media=part))
                 return f"(image {len(images)})"
             if _is_conversation(part):
                 turns.extend(map(self._turn, part))
                 return f"({len(part)} messages)"
+            if isinstance(part, dict) and isinstance(part.get(FILE), str):
+                return f"(file {part[FILE]})"
             if isinstance(part, dict):
                 return {key: without_media(child) for key, child in part.items()}
             return list(map(without_media, part)) if isinstance(part, list) else part
@@ -128,6 +157,24 @@ class CasePanels:
         rest = without_media(value)
         text = [] if _is_conversation(value) else shown(rest, self._limit, *others)
         return Panel(title, title.lower(), text=text, children=[*turns, *images])
+
+    def _file(self, file: StoredFile) -> Panel:
+        if file.data is None:
+            return Panel(file.name, facts=NoOutput.absent.value)
+        if len(file.data) > self._media_bytes:
+            return Panel(file.name, facts=f"{len(file.data):,} bytes, too large to show here")
+        return Panel(file.name, media=data_address(file))
+
+    def _conversation(self, conversation: _Conversation) -> Panel:
+        children = []
+        for number, turn in enumerate(conversation.turns, 1):
+            user = f"{number}. {'simulated user' if turn.simulated else 'user'}"
+            for title, said in ((user, turn.user), ("reply", turn.reply)):
+                children.append(structs.replace(self._value("", said), title=title, kind="step"))
+        if conversation.error:
+            children.append(Panel("Error", "error", text=self._text(conversation.error)))
+        facts = _ENDINGS.get(conversation.ended, conversation.ended)
+        return Panel("Conversation", facts=facts, children=children, folded=False)
 
     def _turn(self, message: dict[str, Any]) -> Panel:
         said = {key: value for key, value in message.items() if key != "role" and value}
@@ -177,7 +224,7 @@ class CasePanels:
         verdicts = list(map(self._verdict, sorted(sheet.judgments, key=lambda r: not r.is_problem)))
         if sheet.no_output not in (NoOutput.unrun, NoOutput.error):
             verdicts += [Panel(name, "step", "none", "not judged") for name in sheet.unjudged]
-        if sheet.loss:
+        if sheet.loss and sheet.loss.stage is not Stage.retrieved:
             verdicts.append(Panel("Relevant passage", "step", "unsure", str(sheet.loss)))
         for step, words in sheet.wrong_arguments.items():
             verdicts.append(Panel(f"Step {step}", "step", "fail", text=self._text(words)))
@@ -202,7 +249,7 @@ class CasePanels:
 
     def _model_call(self, number: int, call: ModelCallView) -> Panel:
         """An agent sends its whole history each time, so only the last message starts open."""
-        said = sent(call.request) if call.request and self._limit > _BRIEFEST_CALL else None
+        said = sent(call.request) if call.request and not self._is_brief else None
         children = []
         if isinstance(said, list) and len(said) > 1:
             earlier = self._value("Earlier messages", said[:-1])
@@ -223,6 +270,8 @@ class CasePanels:
                 return self._context(sheet, context)
             case AgentTrajectory() as trajectory:
                 return self._trajectory(sheet, trajectory)
+        if kind == "conversation/v1" and (talk := shown_as(_Conversation, payload, None)):
+            return self._conversation(talk)
         if artifact.lines:
             title, _, facts = artifact.lines[0].partition(": ")
             return Panel(title.capitalize(), facts=facts)

@@ -8,12 +8,13 @@ from msgspec import Meta, Raw, Struct, json
 
 from oloproof.errors import ConfigError
 from oloproof.report.case_table import CaseQuery, CaseTable
-from oloproof.report.cases import CaseSheet, Tag, telling
+from oloproof.report.cases import Tag
 from oloproof.report.cost import dollars
 from oloproof.report.text import printable
 from oloproof.web.case_page import CasePanels, Panel
 from oloproof.web.differences import preview
 from oloproof_projections.journal.labels import CaseNote
+from oloproof_projections.run.cases import Error
 
 PAGE = 50
 OFFLINE_BYTES = 24_000_000
@@ -53,11 +54,10 @@ def _printable(tags: list[Tag]) -> list[Tag]:
     return [tag if tag.words.isprintable() else Tag(tag.tone, printable(tag.words)) for tag in tags]
 
 
-def _output(sheets: Sequence[CaseSheet]) -> str:
-    if not sheets:
-        return ""
-    sheet = telling(sheets)
-    return preview(sheet.error or sheet.output) if sheet.error or not sheet.no_output else ""
+def _preview(value: Any) -> str:
+    if isinstance(value, Error):
+        value = f"{value.type}: {value.message}"
+    return "" if value is None else preview(value)
 
 
 class Explorer:
@@ -75,26 +75,22 @@ class Explorer:
         figures = [latency and f"{max(latency, 1):,.0f} ms", cost and dollars(cost)]
         return " · ".join(figure for figure in figures if figure)
 
-    def _row(self, case: int, sheets: Sequence[Sequence[CaseSheet]] = ()) -> ListedCase:
-        """Without `sheets`, the row holds no content."""
-        case_id = self.table.state.ids[case]
-        tags_by_run = self.table.tags(case)
-        if self.table.comparison:
-            tags_by_run[0] = self.table.headline(case)
-        runs = [
-            RowCell(
-                _printable(tags),
-                _output(sheets[number]) if sheets else "",
-            )
-            for number, tags in enumerate(tags_by_run)
-        ]
-        given = sheets[0][0].given if sheets else {}
+    def _row(self, case: int, *, with_content: bool = True) -> ListedCase:
+        table, cells = self.table, []
+        case_id, tags = table.state.ids[case], table.tags(case)
+        if table.comparison:
+            tags[0] = table.headline(case)
+        for run, place in enumerate(table.places):
+            answer = None
+            if with_content and place[case] >= 0:
+                answer = self._readers[run].answer(table.scorecards[run].telling_unit(place[case]))
+            cells.append(RowCell(_printable(tags[run]), _preview(answer)))
         return ListedCase(
             case_id,
             "" if case_id.isprintable() else printable(case_id),
-            preview(given["input"]) if "input" in given else "",
+            _preview(self._readers[0].input(case)) if with_content else "",
             self._figures(case),
-            runs,
+            cells,
         )
 
     @cached_property
@@ -107,7 +103,7 @@ class Explorer:
     def _opened(self, case: int, limit: int) -> OpenCase:
         table = self.table
         sheets = table.sheets(self._readers, case)
-        row = self._row(case, sheets)
+        row = self._row(case)
         tags = [_printable(tags) for tags in table.tags(case)] if len(sheets) > 1 else [[]]
         people = self._people.get(row.id, ())
         return OpenCase(
@@ -141,7 +137,7 @@ class Explorer:
             cases = table.select(query)
             page = cases[query.start : query.start + PAGE]
             # Reading in the log's order loads each block once.
-            rows = {c: self._row(c, table.sheets(self._readers, c)) for c in sorted(page)}
+            rows = {c: self._row(c) for c in sorted(page)}
             answer = {"matching": len(cases), "rows": [rows[case] for case in page]}
             opened = page[0] if opened is None and page else opened
         if opened is not None and query.only != "rows":
@@ -163,7 +159,7 @@ class Explorer:
         problems = {c for key in ("broken", "failed") if key in subsets for c in subsets[key].cases}
         for case in sorted(cases, key=lambda case: (case not in problems, case)):
             if not with_content:
-                rows[case] = self._row(case)
+                rows[case] = self._row(case, with_content=False)
                 continue
             opened = self._opened(case, _LONG if size < OFFLINE_BYTES else _BRIEF)
             rows[case], panels[case] = opened.row, Raw(json.encode(opened.panels))

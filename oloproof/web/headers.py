@@ -3,6 +3,7 @@
 CSP = "content-security-policy"
 HEADERS = {
     CSP: "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; "
+    "media-src data:; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; connect-src 'self'",
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",

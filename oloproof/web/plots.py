@@ -15,7 +15,7 @@ from oloproof_projections.display import Rounding
 _ROOM_FOR_LABELS = 18
 
 
-class Scale:
+class Axis:
     """Maps the span of `values` to `start`..`end`."""
 
     def __init__(self, values: Iterable[float | None], start: float, end: float) -> None:
@@ -61,7 +61,7 @@ def ends(metric: Metric) -> tuple[float | None, float | None, float | None]:
     return interval.lower, metric.estimate, interval.upper
 
 
-def bar(metric: Metric, scale: Scale, edges: tuple[float, float] = (0, 100)) -> Bar:
+def bar(metric: Metric, scale: Axis, edges: tuple[float, float] = (0, 100)) -> Bar:
     lower, estimate, upper = ends(metric)
     dot = None if estimate is None else scale(estimate)
     if metric.interval is None:
@@ -90,14 +90,14 @@ def rule_plot(rule: Rule, metric: Metric, *, difference: bool) -> RulePlot | Non
             return None
         least = metric.observed_failures
         most = least + (metric.possible_failures or 0)
-        scale = Scale([0, least, most, high], *edges)
+        scale = Axis([0, least, most, high], *edges)
         drawn = Bar(scale(least), scale(most), scale(least))
         labels = ("", f"{least} failed") if least == most else (str(least), f"up to {most}")
         finding = numbers.failures(metric)
     else:
         if metric.estimate is None and metric.interval is None:
             return None
-        scale = Scale([*ends(metric), low, high, 0 if difference else None], *edges)
+        scale = Axis([*ends(metric), low, high, 0 if difference else None], *edges)
         drawn = bar(metric, scale)
         lower, _, upper = ends(metric)
         labels = (
@@ -147,7 +147,7 @@ def strips(
         values, reference = [-reach, reach], 0
     else:
         values += [0, 1] if all(metric.unit == "rate" for metric in metrics) else [0]
-    scale = Scale([*values, reference], 3, 97)
+    scale = Axis([*values, reference], 3, 97)
     bars = [bar(metric, scale) for metric in metrics]
     return Strips(bars, None if reference is None else scale(reference))
 
@@ -161,7 +161,7 @@ class Trend(Struct, frozen=True):
 
 
 def trend(metrics: Sequence[Metric], limits: Sequence[float]) -> Trend:
-    scale = Scale([*(value for metric in metrics for value in ends(metric)), *limits], 126, 18)
+    scale = Axis([*(value for metric in metrics for value in ends(metric)), *limits], 126, 18)
     step = 80 / len(metrics)
     extremes: tuple[tuple[float, Rounding], ...] = (
         (scale.low, "lower"),

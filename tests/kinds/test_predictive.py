@@ -224,6 +224,11 @@ def test_banking77_count_equals_an_independent_one(project):
     assert f"counts {3080 - table['observed_failures']} / {table['n_observed']} right" in printed
     [report] = project.inspect()["class_reports"]
     assert len(report["classes"]) == 77 and f"macro F1 {report['macro_f1']:.1%}" in printed
+    project.call("report", "--html", "r.html", "--include-content", expect=0)
+    matrix = (project.path / "r.html").read_text("utf-8").partition("matrix of 77 classes")[2]
+    drawn = re.findall(r"<title>(\d+) of (.*?), answered as (.*?)</title>", matrix)
+    assert sum(int(n) for n, _, _ in drawn) == 3080
+    assert sum(int(n) for n, truth, said in drawn if truth != said) == table["observed_failures"]
     project.cli("run", "--config", "jsonl.yaml", expect=0)
     assert project.metric("intent") == table
 

@@ -77,7 +77,7 @@ def test_report_states_the_verdict_and_describes_the_classifier(two_runs):
     assert "It measured <b>94.9%</b>" in html
     assert "<b>4</b>Did not pass" in html
     assert re.findall(r'class="shade\d [^"]*">(\d+)', html)[:4] == ["27", "2", "1", "29"]
-    assert "<h3>Calibration</h3>" in html
+    assert re.search(r"(?s)<h3>Calibration</h3>.*Scored.*% to .*%</th><td[^>]*>\d+<", html)
 
 
 def test_recorded_comparison_and_bundles_give_the_same_verdict(two_runs, project):
@@ -220,3 +220,20 @@ def test_macros_draw_a_gate_that_mixes_run_and_comparison_rules_with_no_inline_s
     assert "It moved by <b>+5.0 points</b>" in html
     assert not re.search(r"<[^>]* (style|on\w+)=|<img|<script", html)
     assert HOSTILE[:48] in unescape(html)
+
+
+def test_pages_give_units_words_and_figures_and_offer_every_slice(project):
+    rows = [
+        {"id": f"c{n}", "input": n, "metadata": {"own": f"v{n}"}} | ({"expected": n} if n else {})
+        for n in range(250)
+    ]
+    latency = {"id": "p50", "type": "quantile", "source": "latency_ms", "quantile": 0.5}
+    rules = [{"metric": "ok", "min": 0.7}, {"metric": "p50", "max": 60000}]
+    project.set_up(rows=rows, rules=rules, metrics=[latency], slices=["metadata.own"])
+    printed = project.cli("run", expect=0).out
+    assert "judgment 0 hit/249 miss" in printed and "Built-in checks are free" in printed
+    html = report(project, "--include-content")
+    assert html.count('<option value="slice/metadata.own=') == 250
+    words = re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", html)
+    assert "at most 60000 ms" in words and re.search(r"measured +[\d.]+ ms", words)
+    assert not re.search(r"\bRUN\b|no_expected|lower_bound_meets", words)

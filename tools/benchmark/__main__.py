@@ -11,6 +11,7 @@ parallel  a CPU-bound system on one and two processes, and the ceiling of a clus
 systems.py, beside this, holds `command` and `concurrency: auto` to their speeds.
 text      CPU time of each dataset format and text evaluator, beside JSONL and its library alone
 recording what recording adds to a model call, from one case's start to the next one's
+viewer    `oloproof view` on 1,000 runs and 100,000 cases, and a 20,000-case report in Chromium
 
 --large N sets the size of the suites, by default 10,000.
 """
@@ -208,6 +209,14 @@ def text(large):
         line(*row)
 
 
+def viewer(large):
+    from viewing import rows
+
+    heading("Viewer", "Seconds", "The server's CPU seconds", "Target")
+    for name, *figures in rows(10 * large, reported=2 * large):
+        line(name, *("" if figure is None else f"{figure:.2f}" for figure in figures))
+
+
 def rival(python):
     heading("Median of 3, seconds", "Oloproof", "pydantic-evals", "Ratio")
     script = HERE / "through_pydantic_evals.py"
@@ -237,7 +246,7 @@ def beside_promptfoo(program, cases, rounds):
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (features, commands, million, history, parallel, text, recording)
+        for part in (features, commands, million, history, parallel, text, recording, viewer)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -101,7 +101,13 @@
     return link;
   }
 
-  function drawPanel({ title, kind = "", tone = "", facts, tags, text, image, children = [], folded }) {
+  function drawMedia(src, name) {
+    if (src.startsWith("data:image/")) return Object.assign(make("img"), { src, alt: name });
+    if (src.startsWith("data:audio/")) return Object.assign(make("audio"), { src, controls: true });
+    return Object.assign(make("a", "", "Save the file"), { href: src, download: name });
+  }
+
+  function drawPanel({ title, kind = "", tone = "", facts, tags, text, media, children = [], folded }) {
     const folds = folded !== undefined, panel = make(folds ? "details" : "div", `panel ${kind} ${tone}`);
     if (folds) panel.open = !folded;
     if (title || facts) {
@@ -113,7 +119,7 @@
       body.dir = "auto";
       panel.append(body);
     }
-    if (image) panel.append(Object.assign(make("img"), { src: image, alt: title ?? "An image of the case" }));
+    if (media) panel.append(drawMedia(media, title ?? "An image of the case"));
     for (const child of children) panel.append(drawPanel(child));
     return panel;
   }

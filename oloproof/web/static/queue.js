@@ -78,6 +78,13 @@ function card({ title, entries }) {
   return made;
 }
 
+function fileCard([name, src]) {
+  const shown = src.startsWith("data:image/") ? Object.assign(element("img", ""), { src, alt: name })
+    : src.startsWith("data:audio/") ? Object.assign(element("audio", ""), { src, controls: true })
+    : Object.assign(element("a", "", "Save the file"), { href: src.replace(/^[^,]*/, "data:application/pdf;base64"), download: name });
+  return element("article", "card padded part", element("h2", "", name), shown);
+}
+
 function allow(...ids) {
   for (const button of [...choices, part("retry")]) button.disabled = !ids.includes(button.id);
   part("retry").hidden = !ids.includes("retry");
@@ -93,11 +100,11 @@ function showMessage(title, text) {
   part("onward").hidden = !turn?.progress.closed;
 }
 
-function showCase({ question, given, output, second, sources, absent }) {
+function showCase({ question, given, output, second, sources, absent, files = [] }) {
   part("question").textContent = question ?? "No rubric is at hand. Ask your team what this criterion means.";
   part("absent").textContent = `Withheld or erased, though the judge may have read it: the ${absent.join(" and the ")}.`;
   part("absent").hidden = !absent.length;
-  part("given").replaceChildren(...given.map(card));
+  part("given").replaceChildren(...given.map(card), ...files.map(fileCard));
   part("output").replaceChildren(...[output, second].filter(Boolean).map(card));
   part("sources").replaceChildren(...sources.map(card));
   part("message").hidden = true;

@@ -155,6 +155,21 @@ class Cases:
         """The images, recordings and PDFs that its row names. They are read only on request."""
         return stored_files(self.pages, self.state, case.number, case.scenario)
 
+    def input(self, case: int) -> Any:
+        """For lists, as is `answer`: each reads one event, where `unit` reads them all."""
+        event, content = self.pages.event(self.state.run, self.state.listed_at[case])
+        assert isinstance(event, CaseListed)
+        row = content.value(event.row)
+        return row.get("input") if isinstance(row, dict) else None
+
+    def answer(self, unit: int) -> Any:
+        """The output, or the `Error`. None if the unit did not run or its output is not at hand."""
+        if not self.state.calls[unit]:
+            return None
+        event, content = self.pages.event(self.state.run, self.state.executed_at[unit])
+        assert isinstance(event, CaseExecuted)
+        return _error(event, content) or content.value(event.output)
+
     def model_calls(self, case: CaseView) -> list[ModelCallView]:
         """They are read only on request, since they may be far larger than the rest of the case."""
         read = partial(self.pages.event, self.state.run)
