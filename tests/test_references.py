@@ -42,7 +42,15 @@ def test_the_configuration_page_has_every_field(kind):
 
 
 def test_the_manual_has_every_evaluator_and_metric_with_its_fields():
-    text = read("evaluators.md", "rag.md", "agents.md", "predictive.md", "judges.md", "cost.md")
+    text = read(
+        "evaluators.md",
+        "rag.md",
+        "agents.md",
+        "predictive.md",
+        "judges.md",
+        "cost.md",
+        "preferences.md",
+    )
     for kind in (*BUILT_IN.values(), *typing.get_args(AnyMetric)):
         names = [kind.__struct_config__.tag, *(field.encode_name for field in structs.fields(kind))]
         assert not unmentioned(names, text), kind
