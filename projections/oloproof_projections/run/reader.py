@@ -48,8 +48,10 @@ class Absences:
         excuses_hits: bool = False,
     ) -> None:
         owing = [e for e in events if not getattr(e, "source", None)] if excuses_hits else events
-        named = {ref.digest for ref in refs(*owing) if not self.is_withheld(ref)}
-        if named == content.keys():
+        owed = refs(*owing)
+        if self.withheld:
+            owed = [ref for ref in owed if not self.is_withheld(ref)]
+        if {ref.digest for ref in owed} == content.keys():
             return
         for seq, event in enumerate(events, first):
             for ref in () if excuses_hits and getattr(event, "source", None) else refs(event):

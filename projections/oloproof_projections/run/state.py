@@ -157,6 +157,7 @@ class RunState:
         self._inapplicable: Counter[int] = Counter()
         self._working = False
         self._replicates = 1
+        self._is_staged = False
 
     @property
     def status(self) -> RunStatus:
@@ -197,17 +198,17 @@ class RunState:
         try:
             for event in events:
                 self.length += 1
-                match event:
-                    case CaseJudged() if self._working:
-                        self._judged(event, content)
-                    case CaseExecuted() if self._working:
-                        self._executed(event)
-                    case ModelCalled() if self._working:
-                        self._model_called(event)
-                    case CaseListed() if self.length > 1 and not self.calls:
-                        self._listed(event)
-                    case _:
-                        self._other(event, content)
+                # `match` takes several times as long to tell these types apart.
+                if type(event) is CaseJudged and self._working:
+                    self._judged(event, content)
+                elif type(event) is CaseExecuted and self._working:
+                    self._executed(event)
+                elif type(event) is CaseListed and self.length > 1 and not self.calls:
+                    self._listed(event)
+                elif type(event) is ModelCalled and self._working:
+                    self._model_called(event)
+                else:
+                    self._other(event, content)
         except IndexError:
             problem = "it names a case, an evaluator or a slice that the run does not have"
             raise VerificationError(self.run, self.length, problem) from None
@@ -308,7 +309,7 @@ class RunState:
         if problem := self.definitions.problem(event.policy):
             raise Malformed(problem)
         self.slices = Slices(event.slices)
-        self._replicates = event.replicates
+        self._replicates, self._is_staged = event.replicates, event.system.is_staged
 
     def _listed(self, event: CaseListed) -> None:
         case = len(self.ids)
@@ -388,7 +389,7 @@ class RunState:
         self.executed += 1
         if event.source:
             self.cache.execution_hits += 1
-            if self.started.system.is_staged and code == ANSWERED:
+            if self._is_staged and code == ANSWERED:
                 self._count_stage("retrieve", hit=True)
                 self._count_stage("generate", hit=True)
         else:
