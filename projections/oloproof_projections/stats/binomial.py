@@ -2,7 +2,8 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betainc, gammaln, xlog1py, xlogy
+
+from oloproof_projections.stats.special import betainc, gammaln, xlog1py, xlogy
 
 
 def at_least(count: ArrayLike, trials: ArrayLike, chance: ArrayLike) -> NDArray[np.float64]:

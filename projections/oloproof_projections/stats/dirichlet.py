@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv
 
 from oloproof_projections.stats.roots import last_safe
+from oloproof_projections.stats.special import betaincinv
 
 Floats = NDArray[np.float64]
 

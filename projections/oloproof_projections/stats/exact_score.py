@@ -12,11 +12,11 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, ndtri
 
 from oloproof_projections.stats.binomial import at_least
 from oloproof_projections.stats.estimate import NO_ESTIMATE, Estimate
 from oloproof_projections.stats.roots import last_safe
+from oloproof_projections.stats.special import gammaln, ndtri
 
 Floats = NDArray[np.float64]
 Counts = TypeVar("Counts", int, NDArray[np.int64])

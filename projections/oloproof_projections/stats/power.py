@@ -12,7 +12,6 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from oloproof_projections.stats.binomial import at_least, at_most, masses
 from oloproof_projections.stats.estimate import Estimate
@@ -25,6 +24,7 @@ from oloproof_projections.stats.sample_size import (
     PairedInterval,
     ValuesInterval,
 )
+from oloproof_projections.stats.special import ndtri
 
 Floats = NDArray[np.float64]
 Chance = Callable[[int], float]

@@ -1,8 +1,7 @@
 """Intervals for a pass rate: `clopper_pearson_missing_bounded@1`."""
 
-from scipy.special import betaincinv
-
 from oloproof_projections.stats.estimate import NO_ESTIMATE, Estimate
+from oloproof_projections.stats.special import betaincinv
 
 
 def pass_rate(passed: int, failed: int, missing: int, *, confidence: float) -> Estimate:

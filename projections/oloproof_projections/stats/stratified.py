@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, gammaincinv, ndtr, ndtri
 
 from oloproof_projections.stats.estimate import NO_ESTIMATE, Estimate
+from oloproof_projections.stats.special import betaincinv, gammaincinv, ndtr, ndtri
 
 Floats = NDArray[np.float64]
 
