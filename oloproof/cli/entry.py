@@ -29,6 +29,10 @@ def _execute(arguments: list[str]) -> int:
 
         return supervise(arguments)
     unsupervised_arguments[:] = arguments
+    import gc
+
     from oloproof.cli.app import execute
 
-    return execute(arguments)
+    code = execute(arguments)
+    gc.freeze()  # or Python would search every object for cycles, several times, as it exits
+    return code

@@ -8,8 +8,8 @@ from msgspec import Struct, json
 from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators.base import ExecutedCase
 from oloproof.evaluators.predictive import is_probability
-from oloproof.evaluators.relevance import first_relevant, labels
 from oloproof.systems.artifacts import CONTEXT, RETRIEVAL
+from oloproof.systems.relevance import first_relevant, labels
 from oloproof.systems.trajectory import (
     Trajectory,
     longest_streak,

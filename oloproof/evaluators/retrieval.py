@@ -16,8 +16,8 @@ from oloproof.evaluators.base import (
     Unreadable,
     Verdict,
 )
-from oloproof.evaluators.relevance import labels
 from oloproof.systems.artifacts import CITATIONS, CONTEXT, RETRIEVAL, Positive
+from oloproof.systems.relevance import labels
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion, ValueKind
 

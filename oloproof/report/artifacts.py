@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import DecodeError, json, structs, to_builtins
 
-from oloproof.evaluators.relevance import RelevanceLabel, first_relevant
 from oloproof.report.losses import WORDS, Stage, places, relevant_labels, sole
 from oloproof.report.text import one_line, shortened
 from oloproof.systems.artifacts import (
@@ -20,6 +19,7 @@ from oloproof.systems.artifacts import (
     Retrieval,
     StageTimings,
 )
+from oloproof.systems.relevance import RelevanceLabel, first_relevant
 from oloproof.systems.trajectory import route
 from oloproof.values.equality import same_value
 from oloproof_projections.run.artifacts import TRAJECTORY

@@ -7,9 +7,8 @@ from typing import Any
 from msgspec import Struct, structs
 
 from oloproof.errors import ConfigError
-from oloproof.evaluators.relevance import RelevanceLabel, first_relevant, labels
-from oloproof.evaluators.retrieval import RETRIEVAL_TYPES
 from oloproof.systems.artifacts import CONTEXT, RETRIEVAL, Context, Retrieval
+from oloproof.systems.relevance import RelevanceLabel, first_relevant, labels
 from oloproof_projections.run.cases import Cases, CaseView, shown_as
 
 
@@ -91,6 +90,8 @@ def loss(cases: Cases, case: CaseView) -> Loss | None:
     if not retrieval or not (known := relevant_labels(case)):
         return None
     context = sole(case, CONTEXT, Context)
+    from oloproof.evaluators.retrieval import RETRIEVAL_TYPES  # which loads every evaluator
+
     answers = {e.criterion for e in cases.state.started.evaluators if e.type not in RETRIEVAL_TYPES}
     held = Stage.generation if failures & answers else Stage.ranking
     lists = retrieval.candidates, *((context.items, context.dropped) if context else ((), ()))

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from oloproof.evaluators.relevance import first_relevant
 from oloproof.report.artifacts import passage_name
 from oloproof.report.cases import ArtifactBlock, CaseSheet, JudgmentRow, NoOutput, Tag, telling
 from oloproof.report.exhibits import data_address
@@ -22,6 +21,7 @@ from oloproof.systems.artifacts import (
     Passage,
     Retrieval,
 )
+from oloproof.systems.relevance import first_relevant
 from oloproof.web.differences import Marked, shown
 from oloproof_events.media import FILE
 from oloproof_events.model_calls import ModelCallStatus

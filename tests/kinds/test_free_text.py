@@ -12,8 +12,8 @@ from oloproof.config.plan import Plan
 from oloproof.config.project import SuiteSettings
 from oloproof.evaluators import ExecutedCase
 from oloproof.evaluators.numbers import last_number, read_number
-from oloproof.evaluators.relevance import labels
 from oloproof.settings.loading import convert_settings
+from oloproof.systems.relevance import labels
 from oloproof_events.case import Case
 
 MISSING, EXCLUDED = "missing", "excluded"
