@@ -45,8 +45,22 @@ Steps = Generator[Call | Wait, Any, T]
 
 
 class CallTimeout(OloproofError):
-    def __init__(self, timeout_s: float) -> None:
-        super().__init__(f"no answer within {timeout_s:g} s")
+    def __init__(self, timeout_s: float, note: str = "") -> None:
+        super().__init__(f"no answer within {timeout_s:g} s{note}")
+
+
+def keeps_quick_answers(old_limit_s: float, new_limit_s: float, *, retried: bool) -> bool:
+    """Whether a call that is made again under a raised limit may answer within the old one.
+
+    The raise is then not why it answered, and keeping every such answer would let a system that
+    hangs at random pass after a few raises. So only a first raise, to double or more, counts.
+    """
+    return not retried and new_limit_s >= 2 * old_limit_s
+
+
+class ProcessCrashed(OloproofError):
+    def __init__(self) -> None:
+        super().__init__("the process crashed while this call, and perhaps others, were running")
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):

@@ -73,13 +73,13 @@ def end_descendants(processes: "list[Process]") -> None:
         processes = psutil.wait_procs(processes, _TERMINATE_S)[1]
 
 
-def refuse_hard_exits() -> None:
+def refuse_hard_exits(when: Callable[[], bool] = lambda: True) -> None:
     """Make `os._exit` in a case cost that case alone, as `sys.exit` does."""
-    ours = os.getpid()
+    ours, earlier = os.getpid(), os._exit
 
     def refuse(status: int) -> NoReturn:
-        if os.getpid() != ours:
-            _exit(status)
+        if os.getpid() != ours or not when():
+            earlier(status)
         raise SystemExit(status)
 
     os._exit = refuse

@@ -10,7 +10,9 @@ import re
 import threading
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from json import dumps, loads
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -57,6 +59,9 @@ _ASSIGNMENT = re.compile(
     r"""(?P<sign>\\?["']? ?[=:] ?(?P<quote>\\?["'])?)"""
     r"""(?P<value>(?(quote)[^"'\\\n]{1,500}|[^\s"'\\&?,;)}\]]{1,2000}))""",
     re.IGNORECASE,
+)
+_DOTENV_LINE = re.compile(
+    r"""^[ \t]*(?:export )?(\w+) *= *(?:"([^"]*)"|'([^']*)'|(\S+))""", re.MULTILINE
 )
 _NO_VALUE = frozenset({"true", "false", "null", "none", "yes", "no", "bearer", "basic"})
 _JSON_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-\d][\d.eE+-]*+')
@@ -116,15 +121,17 @@ class _Credentials:
             stored = {dumps(form, ensure_ascii=False)[1:-1] for form in self._certain}
             self.in_json = tuple(form.encode(errors="replace") for form in stored | self._certain)
 
+    def add_variable(self, name: str, value: str) -> None:
+        _register_logins(value)
+        if is_credential(name, value):
+            self.add(_SCHEME.sub("", value), f"${{{name}}}")
+        elif _DOUBTFUL_VARIABLE.search(name) and len(value) >= SHORTEST_CREDENTIAL:
+            self.add(value, f"${{{name}}}", certain=False)
+
     def read_environment(self) -> None:
         current = _environment().copy()
         for raw_name, raw_value in current.items() - self.environment.items():
-            name, value = os.fsdecode(raw_name), os.fsdecode(raw_value).strip()
-            _register_logins(value)
-            if is_credential(name, value):
-                self.add(_SCHEME.sub("", value), f"${{{name}}}")
-            elif _DOUBTFUL_VARIABLE.search(name) and len(value) >= SHORTEST_CREDENTIAL:
-                self.add(value, f"${{{name}}}", certain=False)
+            self.add_variable(os.fsdecode(raw_name), os.fsdecode(raw_value).strip())
         self.environment = current
 
 
@@ -168,6 +175,15 @@ def register_settings(settings: Any, name: str = "") -> None:
         _register_logins(settings)
         if is_credential(name, settings):
             register_credential(settings)
+
+
+def register_dotenv_files(root: Path) -> None:
+    """Libraries such as pydantic-settings read these without putting them in the environment."""
+    for path in (*root.glob(".env.*"), *root.glob("*.env")):
+        with suppress(OSError):
+            text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+            for name, *values in _DOTENV_LINE.findall(text):
+                _known.add_variable(name, "".join(values))
 
 
 def mask_json(data: bytes) -> bytes:

@@ -149,6 +149,7 @@ class Reason(StrEnum):
     exclusions_exceed_policy = auto()
     repeated_cases = auto()
     case_count_unknown = auto()
+    suite_shrank = auto()
     judge_bias_could_change_outcome = auto()
 
     lower_bound_meets_minimum = auto()

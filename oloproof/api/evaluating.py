@@ -1,5 +1,6 @@
 """`evaluate`, `evaluate_comparison` and `sweep`, blocking and async."""
 
+import functools
 import signal
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from msgspec import structs
 from oloproof.api import deciding, preferring, viewing
 from oloproof.api.listeners import announce
 from oloproof.api.results import ComparisonEvaluationResult, ComparisonResult, EvaluationResult
+from oloproof.capture.scope import current_scope
 from oloproof.config.location import project_file
 from oloproof.config.policy import Policy
 from oloproof.config.project import ConcurrencyConfig, SuiteSettings
@@ -25,6 +27,7 @@ from oloproof.engine.request import RunRequest, Sweep
 from oloproof.engine.running import run
 from oloproof.errors import ConfigError
 from oloproof.evaluators import Evaluator
+from oloproof.lifetime import refuse_hard_exits
 from oloproof.report.views import ComparisonView
 from oloproof.settings.loading import convert_settings
 from oloproof.store.project import ProjectStore
@@ -268,7 +271,15 @@ def _paired(request: RunRequest, control: Control) -> ComparisonEvaluationResult
         )
 
 
+@functools.cache
+def _guard_exit_code() -> None:
+    """A system or an evaluator that called `os._exit(0)` would end a test session as a success.
+    The rest of the user's program may still call it."""
+    refuse_hard_exits(when=lambda: current_scope.get() is not None)
+
+
 def _blocking(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
+    _guard_exit_code()
     control = Control()
     result = work(request, control)
     announce(result)
@@ -284,6 +295,7 @@ async def _awaited(work: Callable[[RunRequest, Control], T], request: RunRequest
 
     import anyio
 
+    _guard_exit_code()
     control, running = Control(), threading.Lock()
     with suppress(RuntimeError):
         control.loop = asyncio.get_running_loop()

@@ -5,7 +5,9 @@ would never have a run that is current. None of the user's code is imported.
 """
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from oloproof.cache.dependencies import (
@@ -16,6 +18,7 @@ from oloproof.cache.dependencies import (
     Subject,
     name_key,
     named_events,
+    recorded,
     standing,
 )
 from oloproof.cache.packages import installed_names
@@ -26,7 +29,8 @@ from oloproof.cache.proof import RECORD_ERASED, describe_changes
 from oloproof.cache.record import UsageRecord, source_files
 from oloproof.cache.states import ABSENT, ANY_CREDENTIAL, UNSET
 from oloproof.cache.tracker import Tracker
-from oloproof.cache.variables import is_ambient, spelt_in
+from oloproof.cache.variables import is_ambient, settings_fields, spelt_in
+from oloproof.errors import VerificationError
 from oloproof.store.project import ProjectStore
 from oloproof_events.run import DependencySeen
 from oloproof_projections.run.reader import Pages
@@ -36,26 +40,32 @@ _ERASED_NAME = "(name erased)"
 _COMPARED = PATHS | {Kind.package, Kind.variable}
 
 
-def _is_setting(dependency: Dependency, keyed: Callable[[bytes], bytes]) -> bool:
-    """False for a variable that is a credential, or that describes the shell or the CI job."""
-    return dependency.kind is not Kind.variable or not (
-        is_ambient(dependency.name) or dependency.state == keyed(ANY_CREDENTIAL)
-    )
+def _is_setting(
+    dependency: Dependency, keyed: Callable[[bytes], bytes], fields: Collection[str] = ()
+) -> bool:
+    """False for a variable that is a credential, or that describes the shell or the CI job and is
+    not among the `fields` of a settings class."""
+    if dependency.kind is not Kind.variable:
+        return True
+    is_of_shell = is_ambient(dependency.name) and dependency.name not in fields
+    return not is_of_shell and dependency.state != keyed(ANY_CREDENTIAL)
 
 
 def real_changes(used: Sequence[Dependency], record: UsageRecord) -> list[Dependency]:
     """The files, packages and settings in `used` that now differ."""
     then = [d for d in standing(used) if d.state and d.kind in _COMPARED]
+    fields: set[str] = set()
     if any(d.kind is Kind.scan for d in used):
-        added = set(record.variables()) - {d.name for d in used if d.kind in VARIABLES}
+        fields = settings_fields(source_files(record.root, used))
+        added = set(record.variables(used)) - {d.name for d in used if d.kind in VARIABLES}
         settings = added and spelt_in(source_files(record.root, used), added)
         then += [Dependency(Kind.variable, name, record.keyed(UNSET)) for name in sorted(settings)]
     return [
         old
         for old in then
         if (new := old._replace(state=record.state(*old.subject))) != old
-        and _is_setting(old, record.keyed)
-        and _is_setting(new, record.keyed)
+        and _is_setting(old, record.keyed, fields)
+        and _is_setting(new, record.keyed, fields)
     ]
 
 
@@ -89,7 +99,40 @@ def changed_since(store: ProjectStore, state: RunState, root: Path) -> list[Depe
     # What cannot be found by its name's digest is gone, unless it was never there.
     never_there = {None, *map(store.key.digest, (ABSENT, UNSET, ANY_CREDENTIAL))}
     gone = [d for d in standing(lost) if d.kind in _COMPARED and d.state not in never_there]
-    return real_changes(used, record) + [d._replace(name=_ERASED_NAME) for d in gone]
+    changed = real_changes(used, record) + _changed_by_others(store, state, used)
+    return changed + [d._replace(name=_ERASED_NAME) for d in gone]
+
+
+def _changed_by_others(
+    store: ProjectStore, state: RunState, used: Sequence[Dependency]
+) -> list[Dependency]:
+    """The data files that changed during the run, although the same code left them alone when it
+    last ran these cases. The run's results are then of a mix of their states."""
+    rewritten = [d for d in used if d.kind is Kind.data and d.state is None]
+    if not rewritten or not (earlier := _run_before(store, state)):
+        return []
+    then = recorded(Pages(store), earlier.run, earlier.dependencies_at) or []
+    ours, theirs = (
+        {d for d in uses if d.kind is Kind.file and d.name.endswith(".py")} for uses in (used, then)
+    )
+    if (ours, state.fingerprints) != (theirs, earlier.fingerprints):
+        return []
+    left_alone = {d.subject for d in then} - {d.subject for d in then if not d.state}
+    return [d for d in rewritten if d.subject in left_alone]
+
+
+def _run_before(store: ProjectStore, state: RunState) -> RunState | None:
+    """The run just before this one in its project, if it is a whole run of the same system."""
+    before = [
+        run
+        for run, entry in takewhile(lambda pair: pair[0] != state.run, store.journal.runs.items())
+        if entry.opened.project == state.started.project and entry.opened.is_ordinary
+    ]
+    with suppress(VerificationError):
+        for earlier in map(store.fold, before[-1:]):
+            if earlier.started.system == state.started.system and not earlier.partial:
+                return earlier
+    return None
 
 
 def _names_at_hand(store: ProjectStore, root: Path) -> dict[bytes | None, str]:

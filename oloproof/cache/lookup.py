@@ -1,7 +1,7 @@
 """The cache: results of earlier runs that still stand, and the reason when one does not."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -10,6 +10,7 @@ from msgspec import Struct
 from oloproof.cache.dependencies import Dependency, recorded, standing
 from oloproof.cache.policy import UNSEEN, Miss, Use
 from oloproof.cache.proof import RECORD_ERASED, describe_changes, differences, doubt
+from oloproof.cache.redraws import Redraws
 from oloproof.cache.tracker import Tracker
 from oloproof.errors import VerificationError
 from oloproof.store.project import ProjectStore
@@ -86,8 +87,15 @@ class Cache:
     that its system was seen to use is unchanged. Threads may share this."""
 
     def __init__(
-        self, store: ProjectStore, tracker: Tracker, system: System, started: RunStarted
+        self,
+        store: ProjectStore,
+        tracker: Tracker,
+        system: System,
+        started: RunStarted,
+        suite: Callable[[], Iterable[bytes]],
     ) -> None:
+        self._redraws = Redraws(suite, self._fold_if_sound)
+        self._may_be_selective: dict[str, bool] = {}
         self._system, self._started = system, started
         self._own = {
             tracker.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
@@ -145,20 +153,27 @@ class Cache:
         return self.take(key, self.candidates([key], use).get(key, ()), use)
 
     def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: Use) -> Hit | Miss:
-        """The newest sound candidate, or else why the newest is not."""
-        miss = UNSEEN
+        """The newest sound candidate, or else why the newest is not.
+
+        One that was drawn afresh for only some of the cases gives way to the one before it.
+        """
+        miss, redrawn = UNSEEN, None
         with self._lock:
             for stream, seq in candidates:
                 if not (source := self._sources.get((stream, use))):
                     run = self._store.stream_name(stream)
                     source = self._sources[stream, use] = run, self._objection(run, use)
                 run, objection = source
+                if redrawn and (objection or self._redraws.replaces(redrawn.source.run, run)):
+                    continue
                 try:
                     hit = None if objection else fetch(self._pages, run, seq)
                 except VerificationError:
                     hit = None
                 if hit and hit.event.key == key and not hit.event.source:
-                    return hit
+                    if len(candidates) == 1 or not self._is_fresh_for_other_suite(run):
+                        return hit
+                    redrawn = hit
                 if (
                     not objection
                     and not hit
@@ -168,7 +183,20 @@ class Cache:
                     return FAILURE_ERASED
                 if miss is UNSEEN:
                     miss = Miss(objection) if objection else ERASED
-        return miss
+        return redrawn or miss
+
+    def _is_fresh_for_other_suite(self, run: str) -> bool:
+        if run not in self._may_be_selective:
+            started, _ = self._pages.event(run, 1)
+            assert isinstance(started, RunStarted)
+            theirs, ours = ((s.cases, s.written.get("dataset")) for s in (started, self._started))
+            self._may_be_selective[run] = not started.uses_cache and theirs != ours
+        return self._may_be_selective[run]
+
+    def _fold_if_sound(self, run: str) -> RunState | None:
+        with suppress(VerificationError):
+            return self._fold(run)
+        return None
 
     def _fold(self, run: str) -> RunState:
         if run not in self._folds:

@@ -57,7 +57,7 @@ def differences(
     known |= {(kind, name) for old, name in known if old in VARIABLES for kind in VARIABLES}
     present = list(at_load)
     if Kind.scan in kinds:
-        present += [Dependency(Kind.variable, name, None) for name in record.variables()]
+        present += [Dependency(Kind.variable, name, None) for name in record.variables(used)]
     if kinds & UNSEEN_READERS:
         names = (name for name in record.data_files() if name not in record.written)
         present += [Dependency(Kind.data, name, None) for name in names]

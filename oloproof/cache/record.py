@@ -20,7 +20,7 @@ from oloproof.cache.hooks import unheard
 from oloproof.cache.places import project_path
 from oloproof.cache.project_files import data_files
 from oloproof.cache.states import stamp_of, state_of
-from oloproof.cache.variables import is_ambient, spelt_in
+from oloproof.cache.variables import is_ambient, settings_fields, spelt_in
 from oloproof_events.run import OnlyFor
 
 _WIDTH = {OnlyFor.judgment: 0, OnlyFor.generate: 1, None: 2}
@@ -117,12 +117,14 @@ class UsageRecord:
         self._declared.add(name)
         self.use_unseen(Kind.file, name)
 
-    def variables(self) -> list[str]:
-        """All that a scan of the environment depends on."""
-        return sorted(name for name in self.environment if not is_ambient(name))
+    def variables(self, used: Iterable[Dependency]) -> list[str]:
+        """All that a scan of the environment depends on, in a system that has `used` these."""
+        with unheard():
+            fields = settings_fields(source_files(self.root, used))
+        return sorted(name for name in self.environment if name in fields or not is_ambient(name))
 
     def _use_every_variable(self, reach: OnlyFor | None) -> None:
-        names = self.variables()
+        names = self.variables(self.seen[:])
         settings = spelt_in(source_files(self.root, self.seen[:]), names)
         for name in names:
             self.use(Kind.variable if name in settings else Kind.scanned_variable, name, reach)

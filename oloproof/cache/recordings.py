@@ -11,6 +11,7 @@ from itertools import compress
 
 from msgspec import DecodeError, Struct, json
 
+from oloproof.cache.redraws import Redraws
 from oloproof.capture.calls import Recording
 from oloproof.capture.keys import HALF_KEY
 from oloproof.errors import VerificationError
@@ -49,9 +50,7 @@ class Recordings:
         prefers_passes: bool,
         for_part: bool = False,
     ) -> None:
-        self._suite, self._for_part = suite, for_part
-        self._left_out: dict[str, set[bytes]] = {}
-        self._replaced: dict[tuple[str, str], bool] = {}
+        self._replaces, self._for_part = Redraws(suite, self._state).replaces, for_part
         self._store, self._prefers_passes = store, prefers_passes
         self._index, self._pages = CacheIndex(store), Pages(store)
         self._is_empty = self._index.is_empty()
@@ -116,22 +115,6 @@ class Recordings:
                 (of_parts if run.aside else sources).append(Source(run.id, seq))
                 fresh_runs += [run.id] * run.is_fresh
         return sources[::-1] + of_parts[::-1]
-
-    def _replaces(self, fresh: str, earlier: str) -> bool:
-        """Not if the fresh run left out cases that the earlier one had and that are being run now,
-        since it may have been made of the failures alone."""
-        if (fresh, earlier) not in self._replaced:
-            if fresh not in self._left_out:
-                self._left_out[fresh] = set(self._suite()).difference(self._cases(fresh))
-            left_out = self._left_out[fresh]
-            self._replaced[fresh, earlier] = not left_out or left_out.isdisjoint(
-                self._cases(earlier)
-            )
-        return self._replaced[fresh, earlier]
-
-    def _cases(self, run: str) -> Iterable[bytes]:
-        state = self._state(run)
-        return map(state.fingerprint, range(len(state.ids))) if state else ()
 
     def _described(self, run: str) -> _RecordedRun | None:
         entry = self._store.journal.runs.get(run)

@@ -28,6 +28,10 @@ _AMBIENT = re.compile(
 )
 _PASSWORD_IN_URL = re.compile(r"(://[^\s/@:]*:)[^\s/]+(?=@)")
 _ASSIGNMENT = re.compile(r"""^([ \t]*(?:export )?(\w+) *= *["']?)([^\s"']+)""", re.MULTILINE)
+_SETTINGS_CLASS = re.compile(
+    rb"^( *)class \w+\([^)]*Settings\b[^\n]*\n((?:\1 .*\n|\s*\n)*)", re.MULTILINE
+)
+_FIELD = re.compile(rb"^ +(\w+) *: *\w", re.MULTILINE)
 _WORD = re.compile(rb"[a-z]+|\d+")
 
 
@@ -56,6 +60,14 @@ def spelt_in(sources: Iterable[Path], names: Iterable[str]) -> set[str]:
     with the prefix "app_" and the field `llm_model`."""
     words = {word for file in sources if file.is_file() for word in _words(file.read_bytes())}
     return {name for name in names if _words(name.encode(errors="replace")) <= words}
+
+
+def settings_fields(sources: Iterable[Path]) -> set[str]:
+    """The variables that settings classes in these files name. A field `temp` or `lang` makes a
+    setting of what would otherwise only describe the shell."""
+    texts = (file.read_bytes() + b"\n" for file in sources if file.is_file())
+    bodies = (body for text in texts for _, body in _SETTINGS_CLASS.findall(text))
+    return {name.decode().upper() for body in bodies for name in _FIELD.findall(body)}
 
 
 def _words(text: bytes) -> set[bytes]:

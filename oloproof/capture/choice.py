@@ -8,6 +8,7 @@ from math import inf
 
 from msgspec import structs
 
+from oloproof.calls import keeps_quick_answers
 from oloproof.capture.calls import ModelCall, Recording
 from oloproof.capture.deadlines import wait_for_deadlines
 from oloproof.capture.exchange import Exchange
@@ -41,10 +42,12 @@ class _Choice:
 
     def steps(self, key: bytes) -> Iterator[Step]:
         exchange, known, route = self._exchange, self._tape.served.known, self._call.route
+        outlasted: list[Recording] = []
         for recording in self._recordings(key):
-            if recording.source in self._tape.memory.refused_sources or self._has_more_time(
-                recording
-            ):
+            if recording.source in self._tape.memory.refused_sources:
+                continue
+            if self._has_more_time(recording):
+                outlasted.append(recording)
                 continue
             needs_check = recording.served_model and route not in known
             if needs_check and (outage := (yield from self._check(recording))):
@@ -55,7 +58,21 @@ class _Choice:
                 yield from self._replay(recording)
             if exchange.replaying:
                 return
+        if outlasted and self._must_take_longer(outlasted):
+            self._tape.redrawn.append((self._call, outlasted[-1]))
         exchange.start = time.perf_counter()
+
+    def _limits(self, timed_out: StoredReply) -> tuple[float, float]:
+        """The limit that ended a recorded call, which is the client's or the case's, and its value
+        now."""
+        now_s = (
+            (self._exchange.request.timeout_s or inf) if timed_out.error else self._tape.timeout_s
+        )
+        return timed_out.timeout_s or 0, now_s
+
+    def _must_take_longer(self, outlasted: list[Recording]) -> bool:
+        old_s, new_s = self._limits(outlasted[-1].reply or StoredReply())
+        return new_s > old_s and not keeps_quick_answers(old_s, new_s, retried=len(outlasted) > 1)
 
     def _recordings(self, key: bytes) -> Iterator[Recording]:
         """The first of an earlier run waits for that whole run to be checked."""
@@ -69,14 +86,15 @@ class _Choice:
 
     def _has_more_time(self, recording: Recording) -> bool:
         """Whether a recorded time-out no longer stands, because its limit was raised."""
-        reply, limit_s = recording.reply, self._tape.timeout_s
+        reply = recording.reply
         if not (reply and reply.timeout_s and recording.status is Status.TIMEOUT):
             return False
-        if reply.error:
-            return (self._exchange.request.timeout_s or inf) > reply.timeout_s
+        if recording.source in self._tape.memory.standing_sources:
+            return False
+        old_s, new_s = self._limits(reply)
         # If little of the case's time went on model calls, the app's own code was the slow part.
         spent_s = (self._call.started_ms + recording.latency_ms) / 1000
-        return limit_s > reply.timeout_s or spent_s < limit_s / 4
+        return new_s > old_s or (not reply.error and spent_s < new_s / 4)
 
     def _check(self, recording: Recording) -> Generator[Step, None, ModelCall | None]:
         """Learn the served model, or wait while another call does. An outage is returned, for the

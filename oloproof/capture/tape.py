@@ -57,6 +57,8 @@ class TapeMemory(Struct):
     keys: set[bytes] = set()
     refused_sources: set[Source] = set()
     refused_routes: set[bytes] = set()
+    standing_sources: set[Source] = set()
+    """Recorded time-outs that are replayed although their limit has been raised."""
 
 
 class TapeSetup(Struct, frozen=True, kw_only=True):
@@ -88,6 +90,8 @@ class Tape:
         """Of those, the ones that were skipped under each timer of the app's event loop."""
         self.checking: list[Interval] = []
         """When the case waited for us: for recordings to be read, or for a served-model check."""
+        self.redrawn: list[tuple[ModelCall, Recording]] = []
+        """Live calls that count only if they outlast the time-out that each replaces."""
         self._slot, self._started, self._strays_before = setup.slot, started, strays_before
         self._keys = set(memory.keys)
         self._lock = threading.Lock()
@@ -141,6 +145,10 @@ class Tape:
             result.repeat |= covered_ms(self.checking) > limit_ms / 10
         elif self.skipped and self.now_ms() + result.added_ms > limit_ms:
             result.timed_out = True
+        for call, earlier in self.redrawn:
+            if call.status is ModelCallStatus.OK and call.latency_ms < earlier.latency_ms:
+                self.memory.standing_sources.add(earlier.source)
+                result.repeat = True
         if result.repeat:
             result.calls = [call for call in result.calls if not call.source]
             for call in result.calls:

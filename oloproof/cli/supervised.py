@@ -48,7 +48,8 @@ def main(parent: int, board: CallBoard, arguments: list[str]) -> NoReturn:
 
 
 if __name__ == "__main__":
-    parent, path, given_up, *arguments = sys.argv[1:]
+    parent, path, given_up, crashed, *arguments = sys.argv[1:]
     with open(path, "r+b") as file:
         memory = mmap(file.fileno(), BOARD_BYTES)
-    main(int(parent), CallBoard(memory, frozenset(map(int, given_up.split()))), arguments)
+    keys = (frozenset(map(int, listed.split())) for listed in (given_up, crashed))
+    main(int(parent), CallBoard(memory, *keys), arguments)

@@ -5,6 +5,7 @@ That code can end its process with any exit code, freeze it by holding the GIL, 
 - A command has finished only if the child wrote its exit code on the `CallBoard`.
 - A child that is frozen past a call's time-out is killed. The next one resumes the run, and gives
   that call up as a time-out without making it again.
+- If the child crashes, the next one records the calls that were running as errors, and stops.
 - Whatever the child started is ended with it.
 
 On POSIX the supervisor is itself a child of the command, so that it can still do the last of these
@@ -23,7 +24,7 @@ from time import monotonic
 from oloproof.cli import entry, supervised
 from oloproof.cli.interrupts import UNFINISHED
 from oloproof.cli.supervised import STOP_SIGNALS, block_stop_signals
-from oloproof.engine.call_board import BOARD_BYTES, CallBoard
+from oloproof.engine.call_board import BOARD_BYTES, CallBoard, PostedCall
 from oloproof.lifetime import adopt_orphans, descendants, end_descendants, is_orphaned
 
 FORKS = sys.platform == "linux"
@@ -33,6 +34,7 @@ _FROZEN_TICKS = 60
 _STOPPING_TICKS = 750
 """Waits are counted in ticks, so that time for which the command is suspended does not count."""
 _exit = os._exit  # the child replaces it
+_CRASH_SIGNALS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP")
 _PYTHON = (sys.executable, "-P", "-m")
 
 
@@ -79,10 +81,13 @@ def _say(message: str) -> None:
         os.write(2, f"oloproof: {message}\n".encode())
 
 
+def _how(ending: int) -> str:
+    return f"signal {-ending}" if ending < 0 else f"code {ending}"
+
+
 def _report_unfinished(ending: int) -> int:
-    how = f"signal {-ending}" if ending < 0 else f"code {ending}"
     _say(
-        f"the process ended ({how}) before the run was finished, so nothing was decided. "
+        f"the process ended ({_how(ending)}) before the run was finished, so nothing was decided. "
         "`oloproof resume` keeps the finished work."
     )
     return UNFINISHED
@@ -134,6 +139,7 @@ class _Supervisor:
     def __init__(self, command: int, arguments: list[str]) -> None:
         self._command, self._arguments = command, arguments
         self._given_up: frozenset[int] = frozenset()
+        self._crashed: frozenset[int] = frozenset()
         self._stopping = False
 
     def run(self) -> int:
@@ -152,14 +158,27 @@ class _Supervisor:
                     return board.exit_code
                 if is_orphaned(self._command):
                     return UNFINISHED
-                if not hung or self._stopping:
+                if self._stopping or not self._gives_up(hung, board, child.ending):
                     return _report_unfinished(child.ending)
-                _say(
-                    "A call froze the process past its time-out, so the run goes on in a new one. "
-                    "With `--processes N`, such a call holds up no other."
-                )
-                self._given_up |= hung
                 board.clear_all()
+
+    def _gives_up(self, hung: frozenset[int], board: CallBoard, ending: int) -> bool:
+        """Whether calls are to blame for the child's end, which a new child must then record."""
+        if hung:
+            _say(
+                "A call froze the process past its time-out, so the run goes on in a new one. "
+                "With `--processes N`, such a call holds up no other."
+            )
+            self._given_up |= hung
+            return True
+        if self._crashed or not (crashed := _crashed_calls(board, ending)):
+            return False
+        _say(
+            f"The process crashed ({_how(ending)}), so the {len(crashed)} call(s) that were "
+            "running count as errors. With `--processes N`, a crash costs only its own case."
+        )
+        self._crashed = crashed
+        return True
 
     def _start(self, board: CallBoard, path: str) -> _Child:
         block_stop_signals(True)
@@ -167,7 +186,8 @@ class _Supervisor:
         if sys.platform == "linux" and FORKS:
             if not (pid := os.fork()):
                 try:
-                    supervised.main(ours, CallBoard(board.memory, self._given_up), self._arguments)
+                    inherited = CallBoard(board.memory, self._given_up, self._crashed)
+                    supervised.main(ours, inherited, self._arguments)
                 except BaseException:
                     sys.excepthook(*sys.exc_info())
                 finally:
@@ -176,9 +196,9 @@ class _Supervisor:
         else:
             import subprocess
 
-            given_up = " ".join(map(str, self._given_up))
+            keys = (" ".join(map(str, one)) for one in (self._given_up, self._crashed))
             process = subprocess.Popen(
-                [*_PYTHON, supervised.__name__, str(ours), path, given_up, *self._arguments]
+                [*_PYTHON, supervised.__name__, str(ours), path, *keys, *self._arguments]
             )
             child = _Child(process.pid, process.wait)
 
@@ -232,13 +252,26 @@ def _busy_threads(before: dict[int, float], now: dict[int, float]) -> set[int]:
     return {thread for thread, seconds in used.items() if seconds >= least}
 
 
+def _crashed_calls(board: CallBoard, ending: int) -> frozenset[int]:
+    """The keys of the calls that may have ended the process. None did if it was killed."""
+    if ending < 0 and -ending not in (getattr(signal, name, None) for name in _CRASH_SIGNALS):
+        return frozenset()
+    calls = _calls_made_here(board)
+    return frozenset(key for key, _, _ in [call for call in calls if call[1]] or calls)
+
+
+def _calls_made_here(board: CallBoard) -> list[PostedCall]:
+    """A call in another process has no deadline on the board, since its host keeps the time."""
+    return [call for call in board.calls() if call[2] != float("inf")]
+
+
 def _hung_calls(board: CallBoard, busy: set[int]) -> frozenset[int]:
     """The keys of the calls that may be freezing the process, once all of those are overdue.
 
     If no call's own thread is busy, any call in flight may be the cause. All are then given up,
     because making the guilty one again would give it a second chance to pass.
     """
-    calls = [call for call in board.calls() if call[2] != float("inf")]
+    calls = _calls_made_here(board)
     suspects = [call for call in calls if call[1] in busy] or calls
     overdue = all(deadline < monotonic() for _, _, deadline in suspects)
     return frozenset(key for key, _, _ in suspects if overdue)

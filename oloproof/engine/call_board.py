@@ -25,10 +25,18 @@ class CallBoard:
     inherited: ClassVar["CallBoard | None"] = None
     """The board of this process, if it has a supervisor."""
 
-    def __init__(self, memory: mmap, given_up: frozenset[int] = frozenset()) -> None:
+    def __init__(
+        self,
+        memory: mmap,
+        given_up: frozenset[int] = frozenset(),
+        crashed: frozenset[int] = frozenset(),
+    ) -> None:
         self.memory = memory
         self.given_up = given_up
         """The keys of the calls that froze an earlier process. They are not made again."""
+        self.crashed = crashed
+        """Those that were running when an earlier process crashed. If there are any, this process
+        only records them as errors, so that no rerun gives them a second chance."""
         self.free_offsets: list[int] = []
         self._unused_offsets = iter(range(_FIRST_SLOT, BOARD_BYTES, _SLOT.size))
 

@@ -5,6 +5,7 @@ import os
 import threading
 import types
 from collections.abc import Awaitable, Callable, Generator
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -83,7 +84,11 @@ class _Awaited:
 
 
 def wait_for(
-    awaitable: Awaitable[Any], timeout_s: float, control: Control, slot: CallSlot | None = None
+    awaitable: Awaitable[Any],
+    timeout_s: float,
+    control: Control,
+    slot: CallSlot | None = None,
+    is_hung: Callable[[], bool] = lambda: False,
 ) -> Any:
     """Time in which another call blocks the loop is not charged to this one."""
     loop, task = control.loop or _own_loop(), _Awaited(awaitable, slot)
@@ -98,6 +103,8 @@ def wait_for(
             excused += monotonic() - before
         else:
             charged += monotonic() - before
+        if not finished and is_hung():
+            timeout_s, charged = charged, inf
         if finished and charged <= timeout_s:
             if task.error:
                 raise task.error

@@ -51,11 +51,10 @@ class RunCapture:
         from oloproof.engine.call_log import CallLog
 
         rules, metrics = self._request.policy.value.rules, self._prepared.definitions.metrics
-        suite = self._prepared.suite
         timed = {name for name, metric in metrics.items() if metric.source == "latency_ms"}
         self._recordings = self._recordings or Recordings(
             self._store,
-            lambda: (bytes(suite.fingerprint(case)) for case in range(len(suite))),
+            self._prepared.suite.fingerprints,
             prefers_passes=all(rule.max is None for rule in rules),
             for_part=bool(self._request.part),
         )

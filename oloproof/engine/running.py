@@ -22,7 +22,7 @@ from oloproof.engine.shared_verdicts import SharedVerdicts
 from oloproof.engine.started import run_started
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Services
-from oloproof.masking import register_settings
+from oloproof.masking import register_dotenv_files, register_settings
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.validations import adopt_validations
@@ -55,6 +55,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
         request = structs.replace(request, uses_cache=False)
         for work in () if request.same_job else filter(None, resumed):
             work.require_signed_by(signer.key)
+    register_dotenv_files(request.root)
     settings = request.settings
     strays: deque[ModelCall] = deque()
     with ExitStack() as stack:

@@ -104,7 +104,7 @@ class Session:
         system, plan = tracked.system, prepared.plan
         self._run, self._started, self._tracker = context, started, tracked.tracker
         self._first: Batch = [started], pieces
-        self._cache = Cache(store, tracked.tracker, system, started)
+        self._cache = Cache(store, tracked.tracker, system, started, prepared.suite.fingerprints)
         if resumed:
             resumed.adopt(started, prepared.suite, tracked.tracker)
         system.open(control.warn)
@@ -235,6 +235,8 @@ class Session:
                 give_up = give_up or monotonic() + _GRACE_S
                 if monotonic() > give_up:
                     break
+        if workers.left_some:
+            control.stop(StopCause.killed)
 
     def threads(self, units: int) -> int:
         return min(self._system_threads() + self._run.judge_threads(), units)

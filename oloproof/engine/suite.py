@@ -65,6 +65,9 @@ class Suite:
     def fingerprint(self, case: int) -> bytes:
         return bytes(self._fingerprints[case * DIGEST_BYTES : (case + 1) * DIGEST_BYTES])
 
+    def fingerprints(self) -> Iterator[bytes]:
+        return (bytes(self.fingerprint(case)) for case in range(len(self)))
+
     def input_digest(self, case: int) -> bytearray:
         """The nth case with one input has a digest of its own: each is an observation."""
         return self._inputs[case * DIGEST_BYTES : (case + 1) * DIGEST_BYTES]

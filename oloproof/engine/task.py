@@ -10,7 +10,7 @@ from msgspec import Struct, json, structs
 
 from oloproof.cache.lookup import Cache, Hit
 from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, Use, reuse_of
-from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps
+from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps, keeps_quick_answers
 from oloproof.datasets.media import MediaLibrary
 from oloproof.datasets.spool import decode_case
 from oloproof.engine.baseline import BaselineAnswers
@@ -56,6 +56,10 @@ Reused = TypeVar("Reused", CaseExecuted, StageExecuted, CaseJudged)
 
 COSTLY_MS = 2.0
 """A call this slow is worth waiting for the disk."""
+_STANDS = (
+    " in an earlier run. It has now answered in less, so raising the limit was not what helped and "
+    "the time-out stands; --no-cache draws every case afresh"
+)
 _MASKED = Verdict(
     error=Failure(
         "MaskedOutput", "the stored output has a credential masked; --no-cache judges it afresh"
@@ -169,9 +173,10 @@ class CaseTask(Struct, gc=False):
 
     def run(self) -> Steps[None]:
         context, stored = self.context, self.stored
-        reuse = None
+        reuse = earlier = None
         if isinstance(stored, Hit):
             assert isinstance(stored.event, CaseExecuted)
+            earlier = stored.event
             reuse = (
                 Reuse.repeat if self.resumed else reuse_of(stored.event, context.system.timeout_s)
             )
@@ -192,6 +197,8 @@ class CaseTask(Struct, gc=False):
                 execution = yield from self._execute()
         else:
             execution = yield from self._execute()
+        if earlier and reuse is Reuse.retry_timeout and not context.system.stages:
+            execution = self._unless_lucky(execution, earlier)
         context.misses.append(stored)
         if _fell_back(execution):
             self.key = None
@@ -212,6 +219,23 @@ class CaseTask(Struct, gc=False):
         """It gets no key, so that the stored answer is found again if the limit is raised."""
         self.key, timeout_s = None, self.context.system.timeout_s
         return failed(CallTimeout(timeout_s), timeout_s * 1000)
+
+    def _unless_lucky(
+        self, execution: Execution, timed_out: CaseExecuted | StageExecuted
+    ) -> Execution:
+        """A lucky answer is dropped and gets no key, so that the time-out is found again."""
+        limit_s, of_case = timed_out.timeout_s or 0, getattr(self.stored, "event", None)
+        retried = isinstance(of_case, CaseExecuted) and of_case.retried
+        if (
+            execution.error
+            or execution.latency_ms >= limit_s * 1000
+            or keeps_quick_answers(limit_s, self.context.system.timeout_s, retried=retried)
+        ):
+            return execution
+        self.key = None
+        stands = failed(CallTimeout(limit_s, _STANDS), limit_s * 1000, execution.attempts)
+        stands.usage, stands.spent = execution.usage, execution.spent
+        return stands
 
     def _with_cause(self, event: Called, execution: Execution) -> Called:
         """What decides whether a later run may try a failed call again."""
@@ -363,6 +387,7 @@ class CaseTask(Struct, gc=False):
         given = json.encode([CHECKS, name, context.suite.input_digest(self.case), depends_on])
         key = self.key and context.key.digest(given)
         stored = context.cache.find(key, Use[name]) if key and context.cache else UNSEEN
+        timed_out = None
         if isinstance(stored, Miss):
             if stored.failure_stands:
                 return Execution(status=CallStatus.ERROR, error=EARLIER_FAILURE)
@@ -375,7 +400,12 @@ class CaseTask(Struct, gc=False):
                     return execution
                 case Reuse.time_out:
                     return self._timed_out()
+                case Reuse.retry_timeout:
+                    timed_out = stored.event
         execution = yield from self._metered(name, run())
+        if timed_out:
+            execution = self._unless_lucky(execution, timed_out)
+            key = self.key and key
         if _fell_back(execution):
             key = self.key = None
         event = staged(self.case, self.replicate, name, execution, key, self.pieces)

@@ -4,11 +4,12 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any, Protocol
 from zlib import crc32
 
-from oloproof.calls import Call, CallTimeout, Steps, Wait
+from oloproof.calls import Call, CallTimeout, ProcessCrashed, Steps, Wait
 from oloproof.capture.scope import OWN_WORK, current_scope
 from oloproof.engine.call_board import CallSlot
 from oloproof.engine.control import Control
@@ -18,6 +19,11 @@ from oloproof.systems.recorder import CaseRecorder
 from oloproof_events.vocabulary import StopCause
 
 _ANNOUNCED_WAIT_S = 5.0
+_NAME_BITS = 20
+_NAME_MASK = (1 << _NAME_BITS) - 1
+HUNG_S = 10.0
+HUNG_FACTOR = 10
+_ANSWERS_TO_GO_BY = 10
 
 
 class Unit(Protocol):
@@ -30,8 +36,8 @@ class Unit(Protocol):
 
 
 Work = tuple[Unit, Steps[None]]
-Claim = list[tuple[Work, float, float]]
-"""A call in flight: its work, its time-out and its deadline. Whoever pops it owns the work."""
+Claim = list[tuple[Work, float, float, int]]
+"""A call in flight: its work, time-out, start and key. Whoever pops it owns the work."""
 
 
 class _Abandoned(Exception):
@@ -39,13 +45,18 @@ class _Abandoned(Exception):
 
 
 def _key(system: int, unit: Unit, call: Call) -> int:
-    """A number that stands for this call in any process that runs the same suite."""
+    """A number that stands for this call in any process that runs the same suite.
+
+    Its high bits stand for the unit, and its low bits for what is called.
+    """
     first = call.args[0] if call.args else None
     if isinstance(first, CaseRecorder):
         name: str = first.stage or ""
     else:
         name = getattr(call.function, "__qualname__", type(call.function).__qualname__)
-    return hash((system, unit.case, unit.replicate, crc32(name.encode())))
+    return (
+        hash((system, unit.case, unit.replicate)) & ~_NAME_MASK | crc32(name.encode()) & _NAME_MASK
+    )
 
 
 class Workers:
@@ -63,6 +74,12 @@ class Workers:
         self._claims: dict[object, Claim] = {}
         self._pid = os.getpid()
         self._started = 0
+        self._crashed = control.board.crashed if control.board else frozenset()
+        self._crashed_units = {key >> _NAME_BITS for key in self._crashed}
+        self.left_some = False
+        """Whether work was left undone because this process only records a crash."""
+        self._answers: dict[int, tuple[int, float]] = {}
+        """By what is called: how many calls have returned, and the seconds of the slowest."""
 
     @property
     def busy(self) -> bool:
@@ -87,13 +104,33 @@ class Workers:
         now = monotonic()
         for seat, claim in list(self._claims.items()):
             for held in claim[:]:
-                work, timeout_s, deadline = held
-                if deadline < now:
+                work, timeout_s, start, key = held
+                if start + timeout_s < now or self._is_hung(key, start):
                     try:
                         claim.remove(held)
                     except ValueError:
                         continue
-                    self._spawn(seat, work, CallTimeout(timeout_s))
+                    self._spawn(seat, work, CallTimeout(min(timeout_s, now - start)))
+
+    def _is_hung(self, key: int, start: float) -> bool:
+        """Whether the run is being interrupted, and this call has far outlasted all others like it.
+
+        Hung calls are often why a run is interrupted, and `resume` must not draw only them again.
+        """
+        if self._control.signal is None:
+            return False
+        count, slowest = self._answers.get(key & _NAME_MASK, (0, 0.0))
+        limit = max(HUNG_S, HUNG_FACTOR * slowest)
+        return count >= _ANSWERS_TO_GO_BY and monotonic() - start > limit
+
+    def _count_answer(self, key: int, seconds: float) -> None:
+        count, slowest = self._answers.get(key & _NAME_MASK, (0, 0.0))
+        self._answers[key & _NAME_MASK] = count + 1, max(slowest, seconds)
+
+    def _is_left(self, unit: Unit, call: Call) -> bool:
+        left = _key(self._system, unit, call) >> _NAME_BITS not in self._crashed_units
+        self.left_some |= left
+        return left
 
     def _work(self, seat: object, claim: Claim, work: Work | None, error: Exception | None) -> None:
         control = self._control
@@ -128,6 +165,9 @@ class Workers:
             result = error = None
             if isinstance(request, Wait):
                 self._wait(request)
+            elif self._crashed and self._is_left(work[0], request):
+                steps.close()
+                return
             elif not self._control.cause and (not request.metered or self._admit()):
                 result, error = self._call(work, request, claim, slot)
                 if not self._control.ended:
@@ -141,10 +181,13 @@ class Workers:
     ) -> tuple[Any, BaseException | None]:
         result: Any = None
         error = None
-        deadline = monotonic() + call.timeout_s
-        if slot and not slot.post(_key(self._system, work[0], call), deadline):
+        start, key = monotonic(), _key(self._system, work[0], call) if slot else 0
+        deadline = start + call.timeout_s
+        if key in self._crashed:
+            return None, ProcessCrashed()
+        if slot and not slot.post(key, deadline):
             return None, CallTimeout(call.timeout_s)
-        claim.append((work, call.timeout_s, deadline))
+        claim.append((work, call.timeout_s, start, key))
         try:
             result = call.function(*call.args)
         except BaseException as raised:
@@ -161,11 +204,14 @@ class Workers:
             from oloproof.engine.event_loop import wait_for
 
             try:
-                result = wait_for(result, call.timeout_s, self._control, slot)
+                is_hung = partial(self._is_hung, key, start)
+                result = wait_for(result, call.timeout_s, self._control, slot, is_hung)
             except BaseException as raised:
                 result, error = None, raised
         if slot:
             slot.clear()
+            if error is None:
+                self._count_answer(key, monotonic() - start)
         # To a generator, this one would mean that its work is being dropped.
         return result, RuntimeError("GeneratorExit") if isinstance(error, GeneratorExit) else error
 

@@ -257,6 +257,7 @@ def test_a_raised_time_limit_draws_the_time_outs_again(server, limit):
     [failure] = outputs(run(app(0.3), 1))
     server.answer = usual_answer
     assert outputs(run(app(0.3), 1)) == [failure] and "Timeout" in failure
+    assert outputs(run(app(0.35), 1)) == [failure], "a quick answer owes nothing to this raise"
     assert outputs(run(app(20), 1)) == ["good"]
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import Project
+from harness import Project, loopback
 
 HOLD = {"metric": "ok", "kind": "non_inferiority", "margin": 0.2}
 FLOOR = {"metric": "ok", "min": 0.7}
@@ -145,3 +145,29 @@ def test_replay_gives_the_head_at_the_event_asked_for(project):
     project.call("export", "--output", "run.ndjson", expect=0)
     checks = [json.loads(line).get("check") for line in (project.path / "run.ndjson").open()]
     assert project.call("replay", "--at", 40, "--json").json["head"].startswith(checks[40])
+
+
+def test_a_data_file_that_another_program_changes_during_a_run_makes_it_stale(project):
+    app = """
+    import ctypes, urllib.request
+    ctypes.CDLL(None)
+
+    def answer(n):
+        urllib.request.urlopen("{url}").close()
+        return n
+    """
+    rebuilds = []
+
+    def respond(request):
+        if rebuilds:
+            project.write("index.bin", rebuilds.pop())
+        request.reply({})
+
+    with loopback(respond) as server:
+        project.set_up(app.format(url=server.url), 15).write("index.bin", "first")
+        project.cli("run", expect=0)
+        rebuilds.append("second")
+        project.cli("run", expect=0)
+        assert "index.bin" in project.call("gate", expect=3).out
+        project.cli("run", expect=0)
+        project.call("gate", expect=0)

@@ -150,7 +150,7 @@ def test_a_process_that_the_shell_started_before_the_command_is_left_alone(proje
 @pytest.mark.parametrize("code", [0, 170])
 def test_no_exit_code_of_native_code_passes_for_a_result(project, code):
     project.set_up(f"import ctypes\ndef answer(n): ctypes.CDLL(None)._exit({code})")
-    assert "nothing was decided" in project.cli("run", expect=5).err
+    assert "The process crashed" in project.cli("run", expect=5).err
 
 
 def test_no_exit_or_hang_of_an_evaluator_passes_a_comparison_that_judges_again(project):

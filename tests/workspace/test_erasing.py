@@ -64,6 +64,16 @@ def test_a_case_is_erased_from_every_run_and_every_later_push(bot, team):
     bot.call("admin", "--data", team.served.data, "--workspace", team.name, "verify", expect=0)
 
 
+def test_a_damaged_run_does_not_stop_an_erasure(bot, team):
+    bot.set_up(ROWS, egress=CONTENT).pin()
+    damaged, _ = push(bot, "--no-cache")
+    with team.opened() as space, space.writing() as store:
+        block = next(iter(store.blocks(damaged)))
+        store.replace_content(damaged, block.first, list(block.pieces)[:-1])
+    erase(team, "/erasures?project=test", cases=["c7"])
+    assert not holds(team, "patient-7-x")
+
+
 def test_erasing_scores_changes_no_decision_on_a_difference_in_auc(bot, team):
     rows = [{"id": f"c{n}", "input": n, "expected": {"label": n % 2 == 1}} for n in range(400)]
     evaluators = [{"type": "predictive_ranking", "criterion": "ok"}]

@@ -214,6 +214,19 @@ def test_a_stopped_worker_hands_its_job_back_and_a_cancelled_job_is_unfinished(c
     assert gated.calls == Counter([*range(21), 20])
 
 
+@posix_only
+def test_a_job_has_one_budget_for_all_of_its_leases(cloud, gated):
+    cloud.set_up(http={"url": gated.url}, concurrency={"system": 1}, budget={"model_calls": 30})
+    worker, job = cloud.worker(gated.url), cloud.submit()
+    assert gated.reached.wait(60)
+    worker.send_signal(signal.SIGTERM)
+    assert worker.wait(60) == 0
+    gated.go.set()
+    cloud.worker(gated.url)
+    cloud.call("job", job, "--follow", expect=5)
+    assert len(gated.calls) == 30
+
+
 def test_two_workers_never_both_hold_a_job_and_an_expired_lease_writes_nothing(cloud, team):
     job, workers = cloud.submit(), [team.http(team.token("worker")) for _ in range(6)]
     with ThreadPoolExecutor(6) as pool:

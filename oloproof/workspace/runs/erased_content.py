@@ -6,7 +6,7 @@ output that other runs may reuse.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 
 from msgspec import structs
@@ -39,10 +39,10 @@ def id_mark(case_id: str) -> bytes:
     return sha256(f"case:{case_id}".encode()).digest()
 
 
-def by_case(evidence: Evidence) -> Iterator[tuple[Page, list[int | None]]]:
+def by_case(pages: Iterable[Page]) -> Iterator[tuple[Page, list[int | None]]]:
     """Each page, with the number of the case that each of its events is about."""
     listed = 0
-    for page in evidence.pages():
+    for page in pages:
         cases: list[int | None] = []
         for event in page.events:
             cases.append(listed if isinstance(event, CaseListed) else getattr(event, "case", None))
@@ -60,7 +60,7 @@ def _marks(event: RunEvent) -> tuple[bytes, ...]:
 
 def _erased_cases(store: Store, project: str, evidence: Evidence) -> dict[int, set[Category]]:
     erased: defaultdict[int, set[Category]] = defaultdict(set)
-    for page, cases in by_case(evidence):
+    for page, cases in by_case(evidence.pages()):
         marked = [
             (mark, case)
             for event, case in zip(page.events, cases, strict=True)
@@ -78,7 +78,7 @@ def _erased_cases(store: Store, project: str, evidence: Evidence) -> dict[int, s
 
 def _erased_slices(evidence: Evidence, cases: dict[int, set[Category]]) -> dict[int, set[Category]]:
     erased: defaultdict[int, set[Category]] = defaultdict(set)
-    for page, numbers in by_case(evidence) if cases else ():
+    for page, numbers in by_case(evidence.pages()) if cases else ():
         for event, case in zip(page.events, numbers, strict=True):
             if case is not None and case in cases:
                 for number in getattr(event, "slices", ()):
@@ -97,7 +97,7 @@ def without_erased(
     gone: set[bytes] = set()
     seqs: defaultdict[Category, list[int]] = defaultdict(list)
     slices_listed = 0
-    for page, numbers in by_case(evidence):
+    for page, numbers in by_case(evidence.pages()):
         gone |= erased_table.pieces_among(store, page.content)
         for event, case in zip(page.events, numbers, strict=True):
             barred: Collection[Category] = () if case is None else cases.get(case, ())

@@ -16,7 +16,7 @@ from oloproof_events.event import refs
 from oloproof_events.run import CaseExecuted, CaseListed, RunEvent
 from oloproof_events.vocabulary import Category
 from oloproof_events.workspace import ErasureOrdered, ProjectErasureOrdered
-from oloproof_projections.run.reader import Evidence
+from oloproof_projections.run.reader import Evidence, Page
 
 
 def erase_run(space: Workspace, by: str, run: str, wanted: Collection[Category]) -> ErasureReport:
@@ -77,8 +77,13 @@ def erase_in_project(
     return _report(space, project, reached, [])
 
 
+def _pages(evidence: Evidence) -> Iterator[Page]:
+    """Unchecked, since a run that fails verification still holds content that must go."""
+    return (Page.of(evidence.run, block) for block in evidence.blocks())
+
+
 def _events(space: Workspace, runs: Iterable[str]) -> Iterator[RunEvent]:
-    return (event for run in runs for page in space.evidence(run).pages() for event in page.events)
+    return (event for run in runs for page in _pages(space.evidence(run)) for event in page.events)
 
 
 def _listed(space: Workspace, runs: Iterable[str]) -> Iterator[CaseListed]:
@@ -101,7 +106,7 @@ def _bar_content(
 
 def _cases_reusing(evidence: Evidence, outputs: Collection[bytes]) -> set[str]:
     ids, reusing = [], set()
-    for page in evidence.pages():
+    for page in _pages(evidence):
         for event in page.events:
             if isinstance(event, CaseListed):
                 ids.append(event.id)
@@ -115,7 +120,7 @@ def _cases_reusing(evidence: Evidence, outputs: Collection[bytes]) -> set[str]:
 def _holds(evidence: Evidence, rows: Collection[bytes], categories: Collection[Category]) -> bool:
     """Whether the run has content of these categories for a case with one of these fingerprints."""
     shared = set()
-    for page, cases in by_case(evidence):
+    for page, cases in by_case(_pages(evidence)):
         for event, case in zip(page.events, cases, strict=True):
             if isinstance(event, CaseListed) and event.fingerprint in rows:
                 shared.add(case)

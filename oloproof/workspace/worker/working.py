@@ -17,6 +17,7 @@ from oloproof.masking import register_credential
 from oloproof.network.access import Network
 from oloproof.store import project as stores
 from oloproof.store import signing
+from oloproof.store.costs import costs
 from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.systems.building import from_settings
@@ -168,6 +169,17 @@ def _request(
     )
 
 
+def _spent(store: ProjectStore) -> tuple[int, int, float]:
+    """The calls, tokens and dollars of a job's earlier leases, since it has one budget."""
+    calls, tokens, usd = 0, 0, 0.0
+    for state in map(store.fold, store.journal.runs):
+        lines = costs(state).lines
+        calls += state.cache.execution_misses + sum(c.calls for c in lines if c.role == "judge")
+        tokens += sum((c.input_tokens or 0) + (c.output_tokens or 0) for c in lines)
+        usd += sum(c.usd or 0 for c in lines)
+    return calls, tokens, usd
+
+
 def _run(
     held: HeldLease, hosts: tuple[str, ...], store: ProjectStore, note: Say
 ) -> tuple[Ending, bool]:
@@ -175,6 +187,7 @@ def _run(
     config = declarations.read_declaration(held.lease.submission.declaration)
     request, problem = _request(held, config, hosts, store), None
     control = Streaming(held, store, config.egress, note)
+    control.spent = _spent(store)
     try:
         run = running.run(request, store, control)[0].run
     except Exception as error:

@@ -30,6 +30,8 @@ class Grounds(NamedTuple):
     limits_exclusions: bool = True
     uncounted: bool = False
     """The suite may have cases that the run does not list."""
+    shrinkage: float = 0.0
+    """By what share the candidate's suite is smaller than the baseline's."""
 
 
 def decide(rule: Rule, metric: Metric, policy: ReleasePolicy, grounds: Grounds) -> Decision:
@@ -62,6 +64,8 @@ def _withholds_pass(rule: Rule, metric: Metric, grounds: Grounds, state: State) 
     allowed = MAX_EXCLUDED if rule.max_excluded_fraction is None else rule.max_excluded_fraction
     if grounds.limits_exclusions and metric.output_exclusions > allowed:
         reasons.append(Reason.exclusions_exceed_policy)
+    if grounds.shrinkage > allowed:
+        reasons.append(Reason.suite_shrank)
     corrected = metric.is_corrected and rule.max_failures is None
     if state is State.PASS and not corrected and _read(rule, metric, grounds.bias)[0] is not state:
         reasons.append(Reason.judge_bias_could_change_outcome)

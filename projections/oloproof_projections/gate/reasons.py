@@ -106,6 +106,12 @@ MEANINGS: dict[R, Meaning] = {
         "Alone this rule fails, but not once its family's many chances to fail are allowed for.",
         "Read the broken cases, or add cases.",
     ),
+    R.suite_shrank: Meaning(
+        "The candidate has far fewer cases than the baseline, and those that it lacks could be the "
+        "ones that it breaks.",
+        "Run both on the same cases. If the others were removed on purpose, give the rule a "
+        "`max_excluded_fraction`.",
+    ),
     R.exclusions_exceed_policy: Meaning(
         "The system's own outputs took too many cases out of this metric, and those could be the "
         "ones that it gets wrong.",

@@ -170,11 +170,13 @@ def _decide_comparison(
 ) -> dict[str, Decision]:
     policy, runs = comparison.policy, (comparison.candidate, comparison.baseline)
 
+    ours, theirs = (len(run.ids) for run in runs)
+
     def decide_at(rule: Rule, confidence: float) -> tuple[Metric, Decision]:
         metric = comparison.difference(rule.metric, rule.scope, confidence)
         judged = comparison.preferences.get(rule.metric)
         grounds = _grounds([judged] if judged else runs, rule, policy, trust, CHECKS)._replace(
-            uncounted=uncounted
+            uncounted=uncounted, shrinkage=(theirs - ours) / theirs
         )
         return metric, decide(rule, metric, policy, grounds)
 
