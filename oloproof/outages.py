@@ -43,6 +43,7 @@ _NEVER_ANSWERED = frozenset(
         "ProtocolError",
         "ReadError",
         "BrokenPipeError",
+        "ConnectionResetError",
     }
 )
 _NO_CONNECTION = frozenset({"ConnectionError", "APIConnectionError"})

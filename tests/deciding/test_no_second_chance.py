@@ -84,7 +84,7 @@ def test_raising_the_time_limit_again_and_again_launders_nothing(
             return []
 
         def generate(self, n, context):
-            return answer(n)
+            return {"answer": answer(n)}
     """
     for limit in limits:
         project.set_up(FIRST_TIME + app, 4, system={"timeout_s": limit, **target}).cli("run")

@@ -1,7 +1,9 @@
 """Which failures are outages, whether our client met them or the app's own."""
 
+import os
 import socket
 import threading
+from struct import pack
 from urllib.request import urlopen
 
 import httpx
@@ -51,6 +53,9 @@ def test_only_a_service_that_was_not_to_be_had_is_an_outage(client):
             request.reply({}, int(way))
         elif way == "hang":
             over.wait(30)
+        elif way == "reset":
+            request.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, pack("ii", 1, 0))
+            os.close(request.connection.detach())
         request.close_connection = True
 
     with loopback(respond) as server, socket.socket() as closed:
@@ -58,6 +63,7 @@ def test_only_a_service_that_was_not_to_be_had_is_an_outage(client):
         outages = [status for status in statuses if is_outage(client, f"{server.url}/{status}")]
         assert outages == [401, 403, 429, 502, 503, 504, 529]
         assert not is_outage(client, f"{server.url}/crash")
+        assert os.name != "posix" or not is_outage(client, f"{server.url}/reset")
         assert not is_outage(client, f"{server.url}/hang", timeout=0.3)
         over.set()
         closed.bind(("127.0.0.1", 0))
