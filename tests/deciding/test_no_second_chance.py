@@ -73,7 +73,7 @@ def test_raising_the_time_limit_again_and_again_launders_nothing(
     project, target, limits, hangs, missing
 ):
     app = f"""
-    from oloproof import rag_system
+    from oloproof import Retrieval, rag_system
 
     def answer(n):
         return time.sleep(600) if n == 3 and any(map(first_time, range({hangs}))) else n
@@ -81,10 +81,10 @@ def test_raising_the_time_limit_again_and_again_launders_nothing(
     @rag_system(name="bot", depth=1, top_k=1, index_version="1")
     class Staged:
         def retrieve(self, n, depth):
-            return []
+            return Retrieval(query="q", depth=depth, candidates=[])
 
         def generate(self, n, context):
-            return {"answer": answer(n)}
+            return answer(n)
     """
     for limit in limits:
         project.set_up(FIRST_TIME + app, 4, system={"timeout_s": limit, **target}).cli("run")
