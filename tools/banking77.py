@@ -5,6 +5,7 @@
 DATA holds banking77-train.csv and banking77-test.csv (Casanueva et al. 2020, PolyAI, CC BY 4.0).
 The count that this prints comes from scikit-learn alone; the run must give the same. The project
 reads a copy of the test file as it is, and `--config jsonl.yaml` reads the cases as JSON lines.
+There the classifier also gives a confidence, so the report shows its calibration.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.pipeline import make_pipeline
@@ -24,11 +26,18 @@ APP = """\
 import pickle
 from pathlib import Path
 
+from scipy.special import softmax
+
 MODEL = pickle.loads(Path(__file__).with_name("model.pickle").read_bytes())
 
 
 def classify(question):
     return MODEL.predict([question])[0]
+
+
+def with_confidence(question):
+    chances = softmax(5 * MODEL.decision_function([question])[0])
+    return {"label": MODEL.classes_[chances.argmax()], "score": chances.max()}
 """
 CONFIG = """\
 project: banking77
@@ -38,6 +47,18 @@ system:
   callable: app:classify
 evaluators:
   - type: exact_match
+    criterion: intent
+"""
+WITH_CONFIDENCE = """\
+project: banking77
+dataset: cases.jsonl
+system:
+  name: tfidf-svm
+  callable: app:with_confidence
+predictive:
+  average: macro
+evaluators:
+  - type: predictive_correct
     criterion: intent
 """
 POLICY = """\
@@ -70,7 +91,7 @@ def main() -> None:
     model.fit(*training)
     questions, intents = test
     cases = (
-        json.dumps({"id": f"q{at}", "input": question, "expected": intent}) + "\n"
+        json.dumps({"id": f"q{at}", "input": question, "expected": {"label": intent}}) + "\n"
         for at, (question, intent) in enumerate(zip(questions, intents, strict=True), 1)
     )
     files = {
@@ -78,7 +99,7 @@ def main() -> None:
         "oloproof.yaml": CONFIG.format(
             dataset=f"{{path: {TEST}, input: text, expected: category}}"
         ),
-        "jsonl.yaml": CONFIG.format(dataset="cases.jsonl"),
+        "jsonl.yaml": WITH_CONFIDENCE,
         "release.yaml": POLICY,
         "cases.jsonl": "".join(cases),
     }
@@ -91,6 +112,8 @@ def main() -> None:
     predicted = model.predict(questions)
     right = accuracy_score(intents, predicted, normalize=False)
     print(f"scikit-learn counts {right:.0f} / {len(intents)} right")
+    sure = softmax(5 * model.decision_function(questions), axis=1).max(1) >= 0.9
+    print(f"{sure.sum()} answers are 90% sure, and {(predicted == intents)[sure].mean():.1%} right")
     print(f"macro F1 {f1_score(intents, predicted, average='macro'):.1%}")
 
 

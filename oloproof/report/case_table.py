@@ -55,7 +55,8 @@ def _by_outcome(run: Scorecard) -> dict[str, Subset]:
     failed = run.cases_of(failed_units(run.state))
     passed = {case for of in run.columns.values() for case in run.with_code(of.codes, [PASSED])}
     passed -= {*failed, *run.with_code(run.state.calls, [UNRUN])}
-    if not run.state.sealed:  # a live run has not yet failed the cases that it has yet to reach
+    # A live run, or a variant that lost a race, has not failed the cases that it did not reach.
+    if not run.state.sealed or run.state.started.variant:
         waiting = {*run.with_code(run.state.calls, [UNRUN])}
         failed = [case for case in failed if case not in waiting]
     return {

@@ -200,9 +200,9 @@ class Explainer(Struct, frozen=True):
         if metric.interval is None or metric.estimate is None or not self.runs:
             return True  # nothing says that the cases are too few
         definitions, estimate = self.runs[0].definitions, metric.estimate
-        info = definitions.metrics.get(rule.metric)
+        info = definitions.metrics[rule.metric]
         # A preference is from -1 to 1, as the difference of two rates is.
-        bounds = definitions.range(info) if info else (0.0, 1.0)
+        bounds = (0.0, 1.0) if rule.metric in self.preferences else definitions.range(info)
         lower, upper = metric.interval.lower, metric.interval.upper
         if bounds is None or lower is None or upper is None:
             return True

@@ -85,6 +85,11 @@ def test_a_resumed_run_pays_for_no_call_twice(project, server):
     project.set_up(APP, ROWS, RULES, {"replay": "always"}, **settings).cli("run")
     project.cli("resume", expect=0)
     assert len(server.requests) == 6
+    for case in ("c0", "c5"):  # the first was inherited, and the last was not
+        [[call]] = project.inspect("latest", "--case", case)["calls"]
+        assert f"q{case[1]}" in call["request"]
+    project.call("report", "--html", "r.html", "--include-content", expect=0)
+    assert (project.path / "r.html").read_text("utf-8").count('"title":"Model calls"') == 6
     project.edit("app.py", "def answer", "# A comment.\ndef answer")
     project.cli("run", expect=0)
     assert made(project) == (0, 6, 1)

@@ -231,6 +231,10 @@ def test_banking77_count_equals_an_independent_one(project):
     assert sum(int(n) for n, truth, said in drawn if truth != said) == table["observed_failures"]
     project.cli("run", "--config", "jsonl.yaml", expect=0)
     assert project.metric("intent") == table
+    project.call("report", "--html", "r.html", expect=0)
+    row = r"90.0% to 100.0%</th><td[^>]*>(\d+)</td><td[^>]*>([\d.]+%)"
+    count, right = re.search(row, (project.path / "r.html").read_text("utf-8")).groups()
+    assert f"{count} answers are 90% sure, and {right} right" in printed
 
 
 def test_long_labels_do_not_widen_the_matrix(project):

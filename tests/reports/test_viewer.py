@@ -1,5 +1,6 @@
 """`oloproof view`: whom it answers, and what its pages list."""
 
+import re
 import signal
 from urllib.parse import urlsplit
 
@@ -7,6 +8,7 @@ import httpx
 import pytest
 
 from harness import Project, posix_only, quick_command, wait_until
+from preferring import duelling
 from viewer_harness import embedded, listed, viewing
 
 SCORED = """
@@ -192,3 +194,21 @@ def test_a_sweep_has_a_leaderboard_and_a_grid_and_its_baseline_gates_later_runs(
         assert "Do not release" in client.get("runs/latest").text
     project.call("report", "--html", "r.html", expect=0)
     assert "Do not release" in (project.path / "r.html").read_text("utf-8")
+
+
+def test_a_comparison_shows_which_answer_a_pairwise_judge_prefers_and_why(project):
+    with duelling(project) as duel:
+        duel.both(cases=12).compare("--yes", expect=3)
+    [step] = duel.compare().json["explanations"][0]["next_steps"]
+    judged = re.search(r"oloproof review (\w+)", step)[1]
+    with viewing(project) as client:
+        pair = f"runs/{duel.candidate}/against/{duel.baseline}"
+        assert listed(client, f"{pair}/cases", show="broken") == ["c0", "c4", "c8"]
+        for path in (pair, f"runs/{judged}"):
+            assert client.get(path).status_code == 200
+            opened = client.get(f"{path}/cases?only=case&case=c4").text
+            assert all(words in opened for words in ("prefers the baseline", "REASONING", "500"))
+        for path in ("", f"runs/{duel.candidate}", f"runs/{duel.candidate}/judge?criterion=ok"):
+            assert client.get(path).status_code == 200
+    drops = project.call("inspect", duel.candidate, "--against", duel.baseline, expect=0).out
+    assert "c4  ok: prefers the baseline" in drops

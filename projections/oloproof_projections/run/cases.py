@@ -1,6 +1,7 @@
 """One case of a stored run, with whatever content is at hand."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import compress, count
 from typing import Any, Literal
@@ -9,13 +10,15 @@ from msgspec import Struct, convert
 
 from oloproof_events.case import Case
 from oloproof_events.content import Content
-from oloproof_events.errors import ConfigError, nearest
+from oloproof_events.errors import ConfigError, VerificationError, nearest
 from oloproof_events.event import refs
 from oloproof_events.run import (
     BaselineAnswered,
     CaseExecuted,
     CaseJudged,
     CaseListed,
+    ModelCalled,
+    RunStarted,
     Source,
     Usage,
 )
@@ -23,8 +26,8 @@ from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import CallStatus, Category, Exclusion
 from oloproof_projections.run.artifacts import read_artifacts
 from oloproof_projections.run.media import StoredFile, stored_files
-from oloproof_projections.run.model_calls import ModelCallReader, ModelCallView
-from oloproof_projections.run.reader import Pages
+from oloproof_projections.run.model_calls import ModelCallReader, ModelCalls, ModelCallView
+from oloproof_projections.run.reader import READER, Pages
 from oloproof_projections.run.state import (
     ANSWERED,
     ERRORED,
@@ -119,12 +122,28 @@ def shown_as(kind: type[Any], value: Any, otherwise: Any) -> Any:
         return otherwise
 
 
+def _indexed_calls(store: Store, run: str) -> tuple[ModelCalls, int]:
+    """A run's model calls and its number of replicates, without the cost of folding it."""
+    calls, replicates = ModelCalls(), 1
+    for block in store.blocks(run, content=False):
+        for seq, line in enumerate(block.lines, block.first):
+            if seq == 1 or b"ModelCalled" in line:
+                match READER.event(run, seq, line):
+                    case RunStarted(replicates=replicates):
+                        pass
+                    case ModelCalled(case=int(case)) as event:
+                        calls.add(event, case * replicates + event.replicate, seq)
+    return calls, replicates
+
+
 class Cases:
     """Reads the cases of a run that has been folded, and so checked."""
 
     def __init__(self, store: Store, state: RunState) -> None:
         self.state = state
         self.pages = Pages(store)
+        self._store = store
+        self._earlier_calls: dict[str, tuple[ModelCalls, int]] = {}
 
     def __iter__(self) -> Iterator[CaseView]:
         return map(self.unit, range(len(self.state.calls)))
@@ -171,11 +190,35 @@ class Cases:
         return _error(event, content) or content.value(event.output)
 
     def model_calls(self, case: CaseView) -> list[ModelCallView]:
-        """They are read only on request, since they may be far larger than the rest of the case."""
-        read = partial(self.pages.event, self.state.run)
-        return ModelCallReader(self.state.model_calls, read).of_unit(
-            case.number * self.state.started.replicates + case.replicate
-        )
+        """They are read only on request, since they may be far larger than the rest of the case.
+
+        A result that was reused or resumed has those of the run that first made it.
+        """
+        run, calls = self.state.run, self.state.model_calls
+        unit = case.number * self.state.started.replicates + case.replicate
+        event = self.pages.event(run, self.state.executed_at[unit])[0] if case.execution else None
+        visited = {run}
+        while isinstance(event, CaseExecuted) and event.source and not calls.of_unit(unit):
+            run = event.source.run
+            if run in visited or not (event := self._original(event)):
+                return []
+            visited.add(run)
+            if run not in self._earlier_calls:
+                self._earlier_calls[run] = _indexed_calls(self._store, run)
+            calls, replicates = self._earlier_calls[run]
+            unit = event.case * replicates + event.replicate
+        return ModelCallReader(calls, partial(self.pages.event, run)).of_unit(unit)
+
+    def _original(self, reused: CaseExecuted) -> CaseExecuted | None:
+        """The event that it repeats. The digests must match, or a pushed run could read another
+        project's calls just by naming its run."""
+        assert reused.source
+        with suppress(VerificationError):  # an imported run's source is elsewhere
+            event = self.pages.event(reused.source.run, reused.source.seq)[0]
+            result = reused.output, reused.error
+            if isinstance(event, CaseExecuted) and any(result):
+                return event if (event.output, event.error) == result else None
+        return None
 
     def unit(self, unit: int) -> CaseView:
         state, absent = self.state, set[Category]()
