@@ -4,6 +4,13 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
+TURNS, GOAL, SIMULATOR = "$turns", "$goal", "$simulated_user"
+"""The keys of a conversation's input: the user's script, their goal, and who pursues that."""
+
+
+def is_conversation_input(value: Any) -> bool:
+    return isinstance(value, dict) and (TURNS in value or GOAL in value)
+
 
 class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     """`input` is all that the system receives. `expected` is None when there is no reference."""

@@ -325,6 +325,21 @@ class ModelCalled(Event, frozen=True, kw_only=True):
     """It cannot be replayed, so no call of this run on its route is, lest only some be redrawn."""
 
 
+class UserSimulated(Event, frozen=True, kw_only=True):
+    """What the simulated user said to open one turn. It comes before the result of its case."""
+
+    case: Count
+    replicate: Count = 0
+    turn: Count
+    message: Ref | None = None
+    """Text, or null if the user ended the conversation."""
+    error: Ref | None = None
+    outage: bool = False
+    models: tuple[ModelUse, ...] = ()
+    key: bytes | None = None
+    source: Source | None = None
+
+
 class StageExecuted(Event, frozen=True, kw_only=True):
     case: Count
     replicate: Count = 0
@@ -477,7 +492,7 @@ class RunSealed(Event, frozen=True):
     error: Ref | None = None
 
 
-Work = StageExecuted | CaseExecuted | CaseJudged
+Work = UserSimulated | StageExecuted | CaseExecuted | CaseJudged
 RunEvent = (
     RunStarted
     | SliceListed

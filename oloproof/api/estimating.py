@@ -12,7 +12,7 @@ from oloproof.engine.prepare import prepare
 from oloproof.engine.request import RunRequest
 from oloproof.evaluators.base import CallingEvaluator
 from oloproof.store.project import ProjectStore
-from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled
+from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled, UserSimulated
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.run.reader import Page
 from oloproof_projections.run.spending import Spending, Spent
@@ -52,6 +52,9 @@ class _PastSpending:
                 self.spending.add_model_call(
                     event if usd is None else structs.replace(event, cost_usd=usd)
                 )
+            elif isinstance(event, UserSimulated):
+                for use in event.models:
+                    self.spending.add_simulated_user(use)
             elif isinstance(event, CaseJudged):
                 self.judged[event.evaluator] += 1
                 for use in event.models:
@@ -71,6 +74,7 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
         executions=len(suite) * settings.replicates,
         declaration={
             "evaluators": declared,
+            "simulated_user": settings.simulated_user and settings.simulated_user.declaration(),
             "pricing": to_builtins(list(prepared.prices.listed.values())),
         },
         spending=Spending(),
@@ -83,6 +87,8 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
         factor = found.executions / max(found.basis.executed, 1)
         if spent := sample.spending.system:
             found.spending.system = _scaled(spent, factor)
+        if spent := sample.spending.simulated_user:
+            found.spending.simulated_user = _scaled(spent, factor)
         found.spending.accounted = round(sample.spending.accounted * factor)
         for model, spent in sample.spending.models.items():
             found.spending.models[model] = _scaled(spent, factor)

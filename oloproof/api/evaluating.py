@@ -60,6 +60,7 @@ class Options(TypedDict, total=False):
     pricing: Literal["published"] | Sequence[Mapping[str, Any] | Literal["published"]]
     budget: Mapping[str, float]
     validations: Sequence[str]
+    simulated_user: Mapping[str, Any]
     media_folders: Sequence[str]
     replay: Literal["auto", "always", "never"] | Sequence[str]
     """Whose model calls are replayed, as `system.replay` says it."""

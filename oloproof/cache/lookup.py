@@ -121,7 +121,7 @@ class Cache:
         Only some cases may lead it to, such as those that fall back on a service. Were the others
         still taken from an older run, reruns would draw only those cases again.
         """
-        if use in (Use.custom_verdict, Use.model_verdict):
+        if use is Use.custom_verdict or not use.rests_on_system:
             return None
         with self._lock:
             if use not in self._doubts:
@@ -233,12 +233,10 @@ class Cache:
             return "it was drawn for a part of the suite, which a whole run never reuses"
         try:
             # The index is quick but unchecked, so it may only rule a run out.
-            if use is not Use.model_verdict and (
-                change := self._change(self._indexed_uses(run), use)
-            ):
+            if use.rests_on_system and (change := self._change(self._indexed_uses(run), use)):
                 return change
             seqs = self._check(run, entry.closed.length, entry.closed.head)
-            if seqs is None or use is Use.model_verdict:
+            if seqs is None or not use.rests_on_system:
                 return DAMAGED if seqs is None else None
             used = recorded(self._pages, run, seqs)
         except VerificationError:

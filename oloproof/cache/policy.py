@@ -22,6 +22,12 @@ class Use(Enum):
     """All count but the system's own files."""
     model_verdict = auto()
     """None count."""
+    simulated_user = auto()
+    """None count here either."""
+
+    @property
+    def rests_on_system(self) -> bool:
+        return self not in (Use.model_verdict, Use.simulated_user)
 
 
 class Reuse(Enum):

@@ -44,7 +44,7 @@ def _limits_passed(budget: Budget | None, found: CostEstimate, cost: Costs) -> l
     system_calls = sum(spent.calls for spent in found.spending.models.values())
     needed = {
         "model_calls": (system_calls or found.executions)
-        + sum(c.calls for c in cost.lines if c.role == "judge"),
+        + sum(c.calls for c in cost.lines if c.role != "system"),
         "tokens": sum((c.input_tokens or 0) + (c.output_tokens or 0) for c in cost.lines),
         "usd": cost.usd or 0,
     }

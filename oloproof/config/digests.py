@@ -35,9 +35,10 @@ def project_digests(config: ProjectConfig, root: Path, key: ProjectKey) -> dict[
     dataset = config.dataset
     source = file_source(dataset)
     assert source is not None
+    user = [config.simulated_user.declaration()] if config.simulated_user else []
     parts: dict[ProjectPart, object] = {
         "system": config.system,
-        "dataset": [dataset, *map(_file_digest, source.files(root))],
+        "dataset": [dataset, *map(_file_digest, source.files(root)), *user],
         "evaluators": [declared_evaluators(config, root), config.metrics],
     }
     return {name: key.digest(json.encode(part, order="sorted")) for name, part in parts.items()}

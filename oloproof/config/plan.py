@@ -29,6 +29,7 @@ from oloproof_events.trust import PREFERENCE
 from oloproof_events.vocabulary import ValueKind
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.run.artifacts import TRAJECTORY
+from oloproof_projections.run.conversation import CONVERSATION
 from oloproof_projections.run.definitions import OWN_METRIC, Definitions
 
 _MAX_EARLIER = 32
@@ -107,7 +108,7 @@ class Plan:
         """Refuse now what would otherwise leave every case missing."""
 
         def need(kind: str | None, what: str, *field: str | int) -> None:
-            if kind and kind not in system.records | system.observed:
+            if kind and kind not in system.records | system.observed | {CONVERSATION}:
                 raise ConfigError(
                     f"{what} reads the artifact {kind}, which the system does not declare. Record "
                     f"it, and list it in the system's `{system.artifacts_setting}`.",

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from oloproof.config.pricing import Price, Pricing
+from oloproof.config.simulated_user import SimulatedUser
 from oloproof.config.variants import Variants
 from oloproof.datasets.reading import DatasetSource
 from oloproof.errors import ConfigError
@@ -98,6 +99,7 @@ class SuiteSettings(Section, frozen=True, kw_only=True):
     budget: Budget | None = None
     validations: tuple[Name, ...] = ()
     """Files that `evaluators validate --out` wrote, relative to the project."""
+    simulated_user: SimulatedUser | None = None
     media_folders: tuple[Name, ...] = ()
     """Where else than in the dataset's folder a case's files may lie, relative to the project."""
 

@@ -11,6 +11,7 @@ from oloproof.datasets.tables import fold
 from oloproof.errors import ConfigError, nearest
 from oloproof.values.json import MAX_DEPTH, TOO_DEEP, NotJson, from_json, shown
 from oloproof.values.paths import ABSENT, select
+from oloproof_events.case import GOAL, TURNS
 from oloproof_events.media import FILE
 
 _NESTING_PARTS = ("input", "expected", "metadata", "output")
@@ -30,7 +31,8 @@ class Link(NamedTuple):
 
 def declared_links(source: DatasetSource, parts: Collection[str]) -> list[Link]:
     """The links that the `dataset:` block spells out."""
-    links = []
+    said = (source.turns, TURNS), (source.goal, GOAL)
+    links = [Link(column, ("input", key)) for column, key in said if column]
     for part in parts:
         columns = getattr(source, part)
         if isinstance(columns, str):
@@ -82,6 +84,8 @@ class Layout:
         self._links = declared_links(source, parts)
         self.never_found = {link.column for link in self._links}
         open_parts = [part for part in parts if getattr(source, part) is None]
+        if source.has_conversations:
+            open_parts.remove("input")
         named = [name for column in self.never_found for name in (column, column.partition(".")[0])]
         self.keys = [*open_parts, *named]
         """The keys of a row that are read."""

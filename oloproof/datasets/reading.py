@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from oloproof.datasets.cells import EXACT_FLOATS
 from oloproof.datasets.columns import Layout, check_names, declared_links
+from oloproof.datasets.conversations import conversation_input
 from oloproof.datasets.ids import generated_id
 from oloproof.datasets.python_rows import frame_rows, is_frame, plain_row
 from oloproof.datasets.rows import FileRows, RowWithNan, WantedColumns
@@ -148,7 +149,7 @@ class Dataset:
         get = record.get
         case_id, value, metadata = get("id"), get("input"), get("metadata")
         group, order = get("group_id"), get("time_order")
-        if value is None:
+        if value is None and (value := conversation_input(record)) is None:
             raise _no_input(record)
         if type(case_id) is not str or not case_id.strip():
             case_id = "" if case_id is None else _label(case_id, "id")
@@ -178,6 +179,8 @@ class Dataset:
     def _plain(self, record: Any) -> dict[str, Any]:
         if not isinstance(record, Mapping):
             raise _not_an_object(record)
+        if "input" not in record and (conversation := conversation_input(record)):
+            record = {**record, "input": conversation}
         return plain_row(record, self._parts)
 
     def _records(self) -> _Records:
@@ -210,7 +213,7 @@ class Dataset:
             if readers and not any(option in _module(each).OPTIONS for each in readers):
                 raise self._at(offset + 1, f"`{option}` is not for this format. Remove it.")
         required = [link.column for link in declared_links(source, self._parts)]
-        if source.input is None:
+        if source.input is None and not source.has_conversations:
             required.append("input")
         try:
             rows = file_rows(path, source, WantedColumns(self._parts, required))
@@ -253,7 +256,9 @@ class Dataset:
                 self._check_keys(row, layout.keys)
             record = layout.case(row)
             if "input" not in record:
-                raise _no_input(row)
+                if not (conversation := conversation_input(row)):
+                    raise _no_input(row)
+                record["input"] = conversation
             return record if rows.is_json and type(row) is not RowWithNan else self._plain(record)
 
         has_rows = False

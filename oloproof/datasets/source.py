@@ -39,6 +39,9 @@ class DatasetSource(
     time_order: Name | None = None
     output: Columns | None = None
     """What a system answered earlier. Only a `recorded` system reads it."""
+    turns: Name | None = None
+    goal: Name | None = None
+    """Either or both take the place of `input`, and make each case a conversation."""
     types: dict[str, CellType] = {}
     split: dict[str, Name] = {}
     """From a column to the separator at which its text becomes a list."""
@@ -58,9 +61,15 @@ class DatasetSource(
                 'quote. Write a tab as "\\t", in double quotes.',
                 "delimiter",
             )
+        if self.input is not None and self.has_conversations:
+            raise ConfigError("a case has an `input` or is a conversation. Remove one.", "input")
         for part in PARTS_WITH_OUTPUT:
             if getattr(self, part) in ([], {}):
                 raise ConfigError(f"{part} names no column. Name one, or remove it.", part)
+
+    @property
+    def has_conversations(self) -> bool:
+        return bool(self.turns or self.goal)
 
     def _paths(self) -> list[str]:
         paths = [self.path] if isinstance(self.path, str | os.PathLike) else self.path

@@ -17,7 +17,9 @@ from oloproof_events.vocabulary import StopCause
 
 def checked_prices(plan: Plan, warn: Callable[[str], None]) -> PriceList:
     judges = (one for one in plan.evaluators if isinstance(one, CallingEvaluator))
-    prices = PriceList(plan.settings.pricing, (model for one in judges for model in one.models))
+    user = plan.settings.simulated_user
+    models = [model for one in judges for model in one.models] + ([user.model] if user else [])
+    prices = PriceList(plan.settings.pricing, models)
     _check_budget(plan, prices, warn)
     return prices
 
@@ -27,20 +29,23 @@ def _check_budget(plan: Plan, prices: PriceList, warn: Callable[[str], None]) ->
     budget, priced = plan.settings.budget, list(prices.listed)
     if budget is None or not (budget.usd or budget.tokens):
         return
+    user = plan.settings.simulated_user
+    roles = [(user.model, "plays the user")] if user else []
     for judge in plan.evaluators:
         if not isinstance(judge, CallingEvaluator) or isinstance(judge, ModelClassifier):
             continue
         if judge.needs_validation and not judge.models:
             warn(f"'{judge.criterion}' reports no tokens, so only `model_calls` can limit it.")
-        for model in judge.models:
-            if budget.usd and model not in priced:
-                raise ConfigError(
-                    f"a budget in dollars needs a price for '{model}', which judges "
-                    f"'{judge.criterion}'.{nearest(model, priced)} Add it to `pricing`, as "
-                    f"{{model: {model}, input_per_mtok: DOLLARS, output_per_mtok: DOLLARS}}.",
-                    "budget",
-                    "usd",
-                )
+        roles += [(model, f"judges '{judge.criterion}'") for model in judge.models]
+    for model, role in roles:
+        if budget.usd and model not in priced:
+            raise ConfigError(
+                f"a budget in dollars needs a price for '{model}', which {role}."
+                f"{nearest(model, priced)} Add it to `pricing`, as "
+                f"{{model: {model}, input_per_mtok: DOLLARS, output_per_mtok: DOLLARS}}.",
+                "budget",
+                "usd",
+            )
 
 
 class Meter:
@@ -123,10 +128,10 @@ class Meter:
             elif must_count and usd is None:
                 self._unpriced = model or "a model"
 
-    def spend(self, usage: Usage, model: str | None = None) -> None:
+    def spend(self, usage: Usage, model: str | None = None, role: str = "judge") -> None:
         """What an answered call used. A system reports its own cost, or nothing.
 
-        `model` is a judge's, whose cost comes from `pricing`.
+        `model` is a judge's or the simulated user's, whose cost comes from `pricing`.
         """
         budget = self._budget
         if budget is None:
@@ -138,7 +143,7 @@ class Meter:
             self._usd += price.cost(*tokens) if price else usage.cost_usd or 0
             self._share()
             if model and None in (usage.input_tokens, usage.output_tokens):
-                self._uncounted = f"The judge {model}"
+                self._uncounted = f"The {role} {model}"
             elif not model and budget.usd and any(tokens) and usage.cost_usd is None:
                 self._control.warn(
                     "The system reports tokens but no `cost_usd`, so it does not count against "

@@ -79,6 +79,13 @@ def prepare(
                 dataset, plan, key, folder, warn, checks, None if request.rejudges else completer
             )
             stack.callback(lambda: suite.rows.close())
+            for tracked in systems if suite.conversations and not request.rejudges else ():
+                if not tracked.system.takes_turns:
+                    raise ConfigError(
+                        f"a `{tracked.system.kind}` system cannot hold a conversation, and the "
+                        "dataset has some. Use a callable, http, command or prompt system.",
+                        "system",
+                    )
             for tracker in trackers if suite.files else ():
                 tracker.leave_out_data(suite.media.paths)
             definitions = plan.definitions(suite.rows, key, journal)

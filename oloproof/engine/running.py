@@ -20,7 +20,7 @@ from oloproof.engine.resume import ResumedWork
 from oloproof.engine.session import RunContext, Session, open_evaluators
 from oloproof.engine.shared_verdicts import SharedVerdicts
 from oloproof.engine.started import run_started
-from oloproof.errors import ConfigError
+from oloproof.errors import ConfigError, within
 from oloproof.evaluators.base import Services
 from oloproof.masking import register_dotenv_files, register_settings
 from oloproof.store.project import ProjectStore
@@ -77,6 +77,12 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
         meter = Meter(settings.budget, prepared.prices, control)
         judged = any(info.judge for info in prepared.definitions.evaluators)
         shares_verdicts = judged and request.sweep and request.uses_cache
+        simulator = None
+        if settings.simulated_user and prepared.suite.has_goals and not request.rejudges:
+            from oloproof.engine.simulated_user import UserSimulator
+
+            with request.locating(), within("simulated_user"):
+                simulator = UserSimulator(settings.simulated_user, services)
         context = RunContext(
             store=store,
             prepared=prepared,
@@ -86,6 +92,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             meter=meter,
             capture=RunCapture(request, store, prepared, meter, strays),
             media=RunMedia(store, prepared.suite.media, request.rejudges),
+            simulator=simulator,
             evaluators=open_evaluators(prepared, services),
             judge_threads=services.threads_wanted,
             shared_verdicts=SharedVerdicts(store) if shares_verdicts else None,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, json
 
@@ -47,6 +48,9 @@ from oloproof_projections.gate.history import current_history
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
 
+if TYPE_CHECKING:
+    from oloproof.engine.simulated_user import UserSimulator
+
 _TICK_S = 0.025
 _GRACE_S = 0.5
 """How long a stopping run still takes answers that are on their way."""
@@ -68,6 +72,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     judge_threads: Callable[[], int]
     shared_verdicts: SharedVerdicts | None
     baseline: BaselineAnswers | None = None
+    simulator: "UserSimulator | None" = None
 
 
 def open_evaluators(prepared: Prepared, services: Services) -> list[OpenEvaluator]:
@@ -123,6 +128,7 @@ class Session:
             ],
             callers=context.evaluators,
             baseline=context.baseline,
+            simulator=context.simulator,
             slices=SliceNumbers(plan.settings.slices, plan.dimensions, store.key),
             outbox=outbox,
             held=HeldVerdicts(),

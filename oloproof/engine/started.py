@@ -45,6 +45,8 @@ def run_started(
         "pricing": list(prepared.prices.listed.values()),
         "project_file": written and written.path.name,
     }
+    if settings.simulated_user:
+        declaration["simulated_user"] = settings.simulated_user.declaration()
     if overrides:
         declaration["overrides"] = without_secrets(to_builtins(overrides))
     pieces: list[Piece] = []

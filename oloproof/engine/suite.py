@@ -15,8 +15,10 @@ from oloproof.engine.completing import RESERVED, RowCompleter
 from oloproof.engine.slicing import SliceNumbers
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator
+from oloproof.models.attachments import check_files
 from oloproof.store.writer import Batch
-from oloproof_events.case import Case
+from oloproof.systems.conversation import rehearsal
+from oloproof_events.case import GOAL, Case, is_conversation_input
 from oloproof_events.chain import BLOCK_BYTES
 from oloproof_events.content import Piece, keep
 from oloproof_events.keys import DIGEST_BYTES, ProjectKey
@@ -51,6 +53,8 @@ class Suite:
         """Cases whose input is that of an earlier case, in another group if there are groups."""
         self.files: dict[int, list[Reference]] = {}
         """By case, the files that its row names."""
+        self.conversations: set[int] = set()
+        self.has_goals = False
         self.media = completer.media if completer else MediaLibrary()
         self._completer = completer
         self._groups: list[int] = []
@@ -88,6 +92,7 @@ class Suite:
         self._groups = [self._groups[case] for case in cases if self._groups]
         places = list(enumerate(cases))
         self.excluded = {new: self.excluded[old] for new, old in places if old in self.excluded}
+        self.conversations = {new for new, old in places if old in self.conversations}
         self.files = {new: self.files[old] for new, old in places if old in self.files}
         self._values = {new: self._values[old] for new, old in places if self._values}
 
@@ -112,7 +117,7 @@ class Suite:
                     row = self._completed(case, row, dataset.folder(line))
                 check_row(row)
                 for check_case in self._checks:
-                    check_case(row)
+                    check_case(rehearsal(row) if case in self.conversations else row)
                 if excluded := [(at, reason) for at, check in choosy if (reason := check(row))]:
                     self.excluded[case] = tuple(excluded)
                 if slicers:
@@ -154,6 +159,13 @@ class Suite:
             self.files[case] = files
             for evaluator in self._plan.evaluators:
                 evaluator.check_files(row)
+        if is_conversation_input(row.input):
+            self.conversations.add(case)
+            self.has_goals |= GOAL in row.input
+            for evaluator in self._plan.evaluators:
+                evaluator.check_conversations()
+            if GOAL in row.input and files and (user := self._plan.settings.simulated_user):
+                check_files(files_in(row.input), user, "the simulated user")
         return row
 
     def _row_without_output(self, case: int) -> bytes:

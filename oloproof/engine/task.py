@@ -27,6 +27,7 @@ from oloproof.evaluators.base import (
     CallingEvaluator,
     Evaluator,
     ExecutedCase,
+    Unreadable,
     Verdict,
 )
 from oloproof.store.results import executed, judged, restored, staged
@@ -43,6 +44,7 @@ from oloproof_events.run import (
     RunEvent,
     Stage,
     StageExecuted,
+    UserSimulated,
 )
 from oloproof_events.vocabulary import CallStatus, Exclusion
 from oloproof_projections.run.spending import NOTHING_SPENT
@@ -50,9 +52,10 @@ from oloproof_projections.run.spending import NOTHING_SPENT
 if TYPE_CHECKING:
     from oloproof.capture.tape import TapeSetup
     from oloproof.engine.call_log import CallLog
+    from oloproof.engine.simulated_user import UserSimulator
 
 Called = TypeVar("Called", CaseExecuted, StageExecuted)
-Reused = TypeVar("Reused", CaseExecuted, StageExecuted, CaseJudged)
+Reused = TypeVar("Reused", CaseExecuted, StageExecuted, CaseJudged, UserSimulated)
 
 COSTLY_MS = 2.0
 """A call this slow is worth waiting for the disk."""
@@ -109,6 +112,7 @@ class TaskContext(Struct, kw_only=True):
     """For each verdict that failed for its shape: the evaluator's number, and the cause."""
     baseline: BaselineAnswers | None = None
     """Set in a preference run."""
+    simulator: "UserSimulator | None" = None
 
 
 class CaseTask(Struct, gc=False):
@@ -126,6 +130,11 @@ class CaseTask(Struct, gc=False):
     events: list[RunEvent] = []
     pieces: list[Piece] = []
     model_calls: int = 0
+    user_was_away: bool = False
+    """An outage of the simulated user cut the conversation short."""
+    turn: int = 0
+    history: bytes | None = None
+    """Within a turn of a conversation: the messages so far, which are then the input."""
 
     @property
     def media(self) -> MediaLibrary | None:
@@ -133,7 +142,7 @@ class CaseTask(Struct, gc=False):
         return suite.media if self.case in suite.files else None
 
     def input(self) -> Any:
-        return decode_case(self.row).input
+        return json.decode(self.history) if self.history else decode_case(self.row).input
 
     def recorded_output(self) -> Any:
         return decode_case(self.row).output
@@ -141,6 +150,7 @@ class CaseTask(Struct, gc=False):
     def tape_setup(self, stage: Stage | None) -> "TapeSetup":
         context = self.context
         given = context.suite.input_digest(self.case) + f"{self.replicate} {stage}".encode()
+        given += b" turn %d" % self.turn if self.turn else b""
         return context.call_log().tape_setup(context.key.digest(b"model calls " + given))
 
     def _metered(self, stage: Stage | None, steps: Steps[Execution]) -> Steps[Execution]:
@@ -164,9 +174,24 @@ class CaseTask(Struct, gc=False):
 
     def _execute(self) -> Steps[Execution]:
         system = self.context.system
+        if self.case in self.context.suite.conversations:
+            from oloproof.engine.conversation import play
+
+            hit = self.stored if isinstance(self.stored, Hit) else None
+            stopped = (
+                hit and isinstance(hit.event, CaseExecuted) and restored(hit.event, hit.content)
+            )
+            return play(self, stopped or None)
         return system.execute(self) if system.stages else self._metered(None, system.execute(self))
 
-    def _save(self, *, costly: bool) -> None:
+    def take_turn(self, turn: int, messages: list[Any]) -> Steps[Execution]:
+        self.turn, self.history = turn, json.encode(messages)
+        execution = yield from self._metered(None, self.context.system.execute(self))
+        if _fell_back(execution):
+            self.key = None
+        return execution
+
+    def save(self, *, costly: bool) -> None:
         if self.events:
             self.context.outbox.put((self.events, self.pieces), costly=costly)
             self.events, self.pieces = [], []
@@ -186,7 +211,7 @@ class CaseTask(Struct, gc=False):
                     case = self._paired(case, context.baseline)
                 if case and context.callers:
                     yield from self._consult(case, case)
-                return self._save(costly=False)
+                return self.save(costly=False)
             stored = MISSES[reuse]
         if stored.failure_stands:
             execution, self.key = Execution(status=CallStatus.ERROR, error=EARLIER_FAILURE), None
@@ -205,15 +230,17 @@ class CaseTask(Struct, gc=False):
         event = executed(self.case, self.replicate, execution, self.key, self.pieces)
         if stored.retries or execution.error:
             event = structs.replace(self._with_cause(event, execution), retried=stored.retries)
+        if self.user_was_away:
+            event = structs.replace(event, outage=True)
         case = self._check(event, execution)
         for_judges = case
         if case and event.masked and context.callers:
             safe = restored(event, FreshContent(self.pieces))
             for_judges = structs.replace(case, execution=safe, output=safe.output)
-        self._save(costly=execution.latency_ms >= COSTLY_MS)
+        self.save(costly=execution.latency_ms >= COSTLY_MS)
         if case and for_judges and context.callers:
             yield from self._consult(case, for_judges)
-            self._save(costly=False)
+            self.save(costly=False)
 
     def _timed_out(self) -> Execution:
         """It gets no key, so that the stored answer is found again if the limit is raised."""
@@ -246,7 +273,7 @@ class CaseTask(Struct, gc=False):
             timeout_s=self.context.system.timeout_s if timed_out else None,
         )
 
-    def _reuse(self, hit: Hit, event: Reused, **changes: Any) -> Reused:
+    def reuse(self, hit: Hit, event: Reused, **changes: Any) -> Reused:
         """The stored event, as this task's. A cache hit names its content and does not copy it."""
         if self.resumed:
             self.pieces += hit.pieces
@@ -258,7 +285,7 @@ class CaseTask(Struct, gc=False):
         context = self.context
         if stored.masked and not self.resumed and context.cache:
             self.verdicts = context.cache.verdicts(hit, context.suite.fingerprint(self.case))
-        event = self._reuse(hit, stored, slices=())
+        event = self.reuse(hit, stored, slices=())
         return self._check(event, restored(event, hit.content))
 
     def _paired(self, case: ExecutedCase, baseline: BaselineAnswers) -> ExecutedCase | None:
@@ -287,7 +314,7 @@ class CaseTask(Struct, gc=False):
             return False
         if hit.event.ranked and not self.resumed:  # the fold reads these
             self.pieces += hit.pieces
-        self.events.append(self._reuse(hit, hit.event, evaluator=evaluator))
+        self.events.append(self.reuse(hit, hit.event, evaluator=evaluator))
         return True
 
     def _add_verdict(
@@ -342,6 +369,12 @@ class CaseTask(Struct, gc=False):
                 self._add_verdict(number, info, _MASKED)
                 continue
             shown, key = for_judges if info.judge else case, None
+            if evaluator.turn or self.case in context.suite.conversations:
+                try:
+                    [shown] = evaluator.turns_judged(shown)
+                except Unreadable as error:
+                    self._add_verdict(number, info, Verdict(error=Failure.of(error)))
+                    continue
             if evaluator.reuses_verdicts:
                 read = json.encode([info.version, self.replicate, evaluator.read(shown)])
                 key = context.key.digest(read)
@@ -364,7 +397,7 @@ class CaseTask(Struct, gc=False):
         again = partial(
             structs.replace(self, stored=UNSEEN, events=[], pieces=[])._ask, caller, case, key
         )
-        event = self._reuse(hit, event, evaluator=number)
+        event = self.reuse(hit, event, evaluator=number)
         size = len(self.row) + len(case.execution.data)
         held.hold(HeldVerdict(self.case, self.replicate, event, again), size)
         return True
@@ -378,7 +411,7 @@ class CaseTask(Struct, gc=False):
                 context.meter.spend(spent.usage, caller.evaluator.models[spent.stage])
         self._add_verdict(caller.number, caller.info, verdict, key)
         if caller.info.judge or caller.evaluator.models:
-            self._save(costly=True)
+            self.save(costly=True)
 
     def stage(
         self, name: Stage, depends_on: object, run: Callable[[], Steps[Execution]]
@@ -394,7 +427,7 @@ class CaseTask(Struct, gc=False):
         elif isinstance(stored.event, StageExecuted):
             match reuse_of(stored.event, context.system.timeout_s):
                 case Reuse.repeat:
-                    self.events.append(self._reuse(stored, stored.event))
+                    self.events.append(self.reuse(stored, stored.event))
                     execution = restored(stored.event, stored.content)
                     execution.spent = NOTHING_SPENT if stored.event.usage else None
                     return execution
@@ -413,5 +446,5 @@ class CaseTask(Struct, gc=False):
             event = structs.replace(event, key=None)
         self.events.append(self._with_cause(event, execution) if execution.error else event)
         if name == "retrieve":
-            self._save(costly=False)
+            self.save(costly=False)
         return execution

@@ -1,6 +1,6 @@
 """What an evaluator is, what it reads and what it says."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from functools import cached_property
 from math import inf, isfinite
@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from msgspec import Meta, Struct, structs, to_builtins
+from msgspec import Meta, Struct, json, structs, to_builtins
 
 from oloproof.calls import Failure, Steps
 from oloproof.datasets.media import FileBytes, MediaLibrary
@@ -19,13 +19,21 @@ from oloproof.network.ramp import Concurrency
 from oloproof.settings.section import Section
 from oloproof.systems.base import Execution
 from oloproof.values.json import NotJson, shown, to_json
-from oloproof_events.case import Case
+from oloproof_events.case import Case, is_conversation_input
 from oloproof_events.run import ModelUse, OnError, Side
 from oloproof_events.trust import Scale
 from oloproof_events.vocabulary import Exclusion, ValueKind
+from oloproof_projections.run.conversation import (
+    CONVERSATION,
+    Conversation,
+    conversation_of,
+)
 
 _ROUNDING = 1e-6
 """How far past its range a score may lie, relative to its size: a few steps of a float32."""
+_JUDGE_READS = (
+    "a judge reads turns through `reads`: [conversation] for all, or [conversation.2] for one."
+)
 
 
 class ExecutedCase(Struct, gc=False):
@@ -40,6 +48,24 @@ class ExecutedCase(Struct, gc=False):
     read_file: FileBytes | None = None
     """Set, with `media`, if the row names any file."""
     media: MediaLibrary | None = None
+
+    def turns(self) -> list["ExecutedCase"]:
+        """Each has its own reply as the output, and its own artifacts. An ordinary case is one."""
+        if not is_conversation_input(self.scenario.input):
+            return [self]
+        recorded, turns = self.execution.artifacts, []
+        conversation = whole_conversation(recorded)
+        for turn, own in zip(
+            conversation.turns, conversation.artifacts_by_turn(recorded), strict=True
+        ):
+            execution = structs.replace(
+                self.execution,
+                output=turn.reply,
+                data=json.encode(turn.reply),
+                artifacts=own | {CONVERSATION: recorded[CONVERSATION]},
+            )
+            turns.append(structs.replace(self, execution=execution, output=turn.reply))
+        return turns
 
     def artifacts(self, kind: str) -> list[Any]:
         """The payloads of one kind, in the order recorded. The version may be left off."""
@@ -79,6 +105,16 @@ class Unreadable(OloproofError):
     """The case does not hold what the evaluator needs, so it is missing."""
 
 
+def whole_conversation(artifacts: Mapping[str, list[Any]]) -> Conversation:
+    """One that the simulated user broke off says nothing of the system, so it is `Unreadable`."""
+    if not (conversation := conversation_of(artifacts)):
+        raise Unreadable("the case has no conversation")
+    if conversation.is_cut_short or not conversation.turns:
+        turn = len(conversation.turns) + 1
+        raise Unreadable(f"the simulated user failed in turn {turn}: {conversation.error}")
+    return conversation
+
+
 class PredictiveSettings(Section, frozen=True, kw_only=True):
     """The `predictive:` block: defaults for the predictive evaluators, and the tables to show."""
 
@@ -109,6 +145,8 @@ class Evaluator(
 
     criterion: str = ""
     on_execution_error: OnError = "missing"
+    turn: Annotated[int, Meta(ge=1)] | Literal["last", "every", "any"] | None = None
+    """Which replies of a conversation it judges."""
 
     KIND: ClassVar[ValueKind] = ValueKind.binary
     REVISION: ClassVar[int] = 1
@@ -186,6 +224,15 @@ class Evaluator(
         criterion = self.criterion or self.default_criterion
         if not criterion:
             raise ConfigError(f"this {self.yaml_type} evaluator needs a `criterion` to name it.")
+        if self.turn and self.needs_validation:
+            raise ConfigError(_JUDGE_READS, "turn")
+        is_quick = self.value_kind is ValueKind.binary and not isinstance(self, CallingEvaluator)
+        if self.turn in ("every", "any") and not is_quick:
+            raise ConfigError(
+                f"`turn: {self.turn}` is for a built-in check that passes or fails. Give a "
+                "number, or `last`.",
+                "turn",
+            )
         return structs.replace(self, criterion=criterion)
 
     def declaration(self) -> dict[str, Any]:
@@ -216,6 +263,27 @@ class Evaluator(
     def check_files(self, row: Case) -> None:
         """Refuse, before any call, a row whose files it could not be shown."""
 
+    def check_conversations(self) -> None:
+        """Refuse to guess which turns are meant: a check of the last would miss the others."""
+        if not (self.turn or self.needs_validation):
+            raise ConfigError(
+                f"this row is a conversation, and '{self.criterion}' does not say which replies it "
+                "judges. Give it a `turn`: last, every, any or a number."
+            )
+        if not (self.turn or any(name.startswith("conversation") for name in self.also_shown)):
+            raise ConfigError(
+                f"this row is a conversation, which '{self.criterion}' is not shown; {_JUDGE_READS}"
+            )
+
+    def turns_judged(self, case: ExecutedCase) -> list[ExecutedCase]:
+        """The case as of each turn that `turn` names; with none, the whole. May be `Unreadable`."""
+        turns = case.turns()
+        if isinstance(self.turn, int):
+            if self.turn > len(turns):
+                raise Unreadable(f"there is no turn {self.turn}: the case has {len(turns)}")
+            return [turns[self.turn - 1]]
+        return [case] if not self.turn else turns[-1:] if self.turn == "last" else turns
+
     def survey(self, rows: Iterable[Case]) -> ValueKind:
         """Check the suite as a whole, and say what kind of value it gives on it.
 
@@ -229,6 +297,23 @@ class Evaluator(
 
     def verdict(self, case: ExecutedCase) -> Verdict:
         """What `judge` says; a case that it cannot read is missing."""
+        return self._over_turns(case) if self.turn else self._verdict_on(case)
+
+    def _over_turns(self, case: ExecutedCase) -> Verdict:
+        """One failed turn settles `every`, and one passed turn `any`, whatever the others are."""
+        try:
+            verdicts = list(map(self._verdict_on, self.turns_judged(case)))
+        except Unreadable as error:
+            return Verdict(error=Failure.of(error))
+        if self.turn not in ("every", "any"):
+            return verdicts[0]
+        for number, verdict in enumerate(verdicts, 1):
+            if verdict.passed is (self.turn == "any"):
+                why = f"turn {number}" + (f": {verdict.explanation}" if verdict.explanation else "")
+                return verdict if verdict.misfit else structs.replace(verdict, explanation=why)
+        return min(verdicts, key=lambda verdict: (not verdict.error, bool(verdict.excluded)))
+
+    def _verdict_on(self, case: ExecutedCase) -> Verdict:
         try:
             return self.judge(case) if self._built_in else self._checked_verdict(case)
         except (Unreadable, ArithmeticError) as error:

@@ -15,7 +15,7 @@ def dollars(usd: float | None, *, floor: bool = False) -> str:
 
 def _label(line: Cost) -> str:
     details = ["system", line.model] if line.role == "system" else [line.stage, line.model]
-    return f"{line.name} ({': '.join(filter(None, details)) or 'judge'})"
+    return f"{line.name} ({': '.join(filter(None, details)) or line.role})"
 
 
 def cost_rows(spent: Costs) -> list[list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct, ValidationError, convert, structs
 
 from oloproof.values.paths import lookup
 from oloproof_projections.run.spending import Spending, Spent
@@ -15,7 +15,7 @@ _STAGES = ("first", "then")
 class Cost(Struct, frozen=True, kw_only=True):
     """What the system, or one stage of one judge, spent. None is unknown."""
 
-    role: Literal["system", "judge"]
+    role: Literal["system", "judge", "simulated_user"]
     name: str
     """The system's name, or the judge's criterion."""
     stage: str | None = None
@@ -82,6 +82,9 @@ def priced(
                 **_tokens(spent),
             )
         )
+    if spent := spending.simulated_user:
+        line = _judge("simulated user", 0, spent, declaration, "simulated_user")
+        lines.append(structs.replace(line, role="simulated_user"))
     for (number, stage), spent in sorted(spending.judges.items()):
         lines.append(_judge(criteria[number], stage, spent, declaration, f"evaluators.{number}"))
     known = [line.usd for line in lines if line.usd is not None]

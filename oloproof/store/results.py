@@ -16,6 +16,7 @@ from oloproof_events.content import Content, Piece, Ref, keep, keep_value
 from oloproof_events.run import CaseExecuted, CaseJudged, Stage, StageExecuted
 from oloproof_events.vocabulary import Category, ValueKind
 from oloproof_projections.run.artifacts import read_artifacts, split_names
+from oloproof_projections.run.conversation import CONVERSATION, conversation_of
 
 _decode = json.Decoder().decode
 
@@ -45,18 +46,22 @@ def executed(
         event = structs.replace(event, first_token_ms=execution.first_token_ms)
     if execution.spent:
         event = structs.replace(event, spent=execution.spent)
-    if error or not execution.artifacts:
+    if not execution.artifacts or (error and CONVERSATION not in execution.artifacts):
         return event
     artifacts, names = split_names(execution.artifacts)
     encoded = json.encode(artifacts)
     data = mask_json(encoded)
     more: dict[str, Any] = {"artifacts": keep(Category.artifacts, data, pieces)}
+    if CONVERSATION in artifacts:  # it holds what the user and the system said
+        quoted = Category.raw_inputs, Category.raw_outputs
+        more["artifacts"] = structs.replace(more["artifacts"], also=quoted)
     if data is not encoded:
         more["masked"] = True
     if names:
         more["span_names"] = _keep_masked(Category.span_names, names, pieces)
     trajectory = sole_trajectory(execution.artifacts)
-    if trajectory and not trajectory["truncated"]:
+    conversation = conversation_of(execution.artifacts)
+    if trajectory and not (trajectory["truncated"] or (conversation and conversation.is_cut_short)):
         more["agent_steps"] = len(trajectory["steps"])
         more["agent_tool_calls"] = len(tool_calls(trajectory))
     return structs.replace(event, **more)

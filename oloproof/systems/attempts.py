@@ -1,6 +1,6 @@
 """One call to a system, with its retries, as an `Execution`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -8,7 +8,9 @@ from oloproof.calls import Call, CallTimeout, Failure, Steps, retry_wait
 from oloproof.systems.base import NO_USAGE, Execution
 from oloproof.systems.recorder import CaseRecorder, total_usage
 from oloproof.values.json import to_json
+from oloproof_events.run import Usage
 from oloproof_events.vocabulary import CallStatus
+from oloproof_projections.run.spending import NOTHING_SPENT
 
 
 def attempt(
@@ -56,6 +58,14 @@ def failed(error: BaseException, latency_ms: float, attempts: int = 1) -> Execut
     return Execution(
         latency_ms=latency_ms, attempts=attempts, status=status, error=Failure.traced(error)
     )
+
+
+def total_spent(calls: Sequence[Execution]) -> Usage | None:
+    """The `spent` of a case that is made of these calls."""
+    if not any(call.spent for call in calls):
+        return None
+    spent = [one for call in calls if (one := call.spent or call.usage) != NOTHING_SPENT]
+    return total_usage(spent) if set(spent) - {NO_USAGE} else NOTHING_SPENT
 
 
 def _since(start: float) -> float:

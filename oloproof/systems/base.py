@@ -82,6 +82,8 @@ class System:
     """Whether `check_case` has anything to do."""
     reads_outputs: ClassVar[bool] = False
     """The dataset is read with its `output` column."""
+    takes_turns: ClassVar[bool] = True
+    """It can be called for each turn of a conversation, with the messages so far as its input."""
     timings: frozenset[Measure] = frozenset({"latency_ms"})
     """The times that a metric can read."""
     stages: tuple[Stage, ...] = ()
@@ -123,6 +125,10 @@ class System:
         change an output or cost a case.
         """
         return None
+
+    def as_message(self, output: Any) -> Any:
+        """The content with which one of its replies goes into a conversation's history."""
+        return output
 
     def finish(self) -> ConfigError | None:
         """After its last call: a fault, if one shows that none of its outputs can be trusted."""

@@ -29,7 +29,7 @@ from oloproof.network.throttle import shared_throttle
 from oloproof.systems.artifacts import checked_kind
 from oloproof.systems.attempts import attempt
 from oloproof.systems.base import Execution, System, Task
-from oloproof.systems.media import inlined, input_as_json
+from oloproof.systems.media import input_as_json, without_bytes
 from oloproof.systems.recorder import CaseRecorder
 from oloproof.systems.settings import HttpSettings, SystemSettings
 from oloproof.systems.streamed import joined
@@ -125,7 +125,7 @@ class HttpSystem(System):
         return json.encode(self._body(given) if self._body else given)
 
     def check_case(self, case: Case) -> None:
-        self._request_body(inlined(case.input, None))
+        self._request_body(without_bytes(case.input))
 
     def open(self, warn: Callable[[str], None]) -> None:
         self._warn = warn

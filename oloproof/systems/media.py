@@ -2,12 +2,13 @@
 
 import os
 from base64 import b64encode
+from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from oloproof.capture.scope import current_scope
-from oloproof.datasets.media import FileBytes, read_unchanged
+from oloproof.datasets.media import FileBytes, MediaLibrary, read_unchanged
 from oloproof.errors import ConfigError
 from oloproof.systems.base import Task
 from oloproof.systems.recorder import CaseRecorder
@@ -72,21 +73,26 @@ def is_case_file(path: str) -> bool:
     return path == _reading.get() or (isinstance(recorder, CaseRecorder) and path in recorder.files)
 
 
-def inlined(given: Any, read: FileBytes | None) -> Any:
-    """For another program. Without `read` the bytes are left out, to check a template quickly."""
+def _inline(file: Reference, data: bytes | None) -> dict[str, str]:
+    encoded = b64encode(data or b"").decode()
+    return {"name": file[FILE], "media_type": file["media_type"], "base64": encoded}
 
-    def inline(file: Reference) -> dict[str, str]:
-        data = b64encode((read and read(file)) or b"").decode()
-        return {"name": file[FILE], "media_type": file["media_type"], "base64": data}
 
-    return replace_files(given, inline)
+def without_bytes(given: Any) -> Any:
+    """The shape of `input_as_json`, to check a template quickly."""
+    return replace_files(given, lambda file: _inline(file, None))
+
+
+def _input(task: Task, form: Callable[[Reference, MediaLibrary], Any]) -> Any:
+    """A reply in a conversation may look like a file that no row names. It stays as it is."""
+    if not (media := task.media):
+        return task.input()
+    return replace_files(task.input(), lambda file: form(file, media) if media.path(file) else file)
 
 
 def input_as_json(task: Task) -> Any:
-    return inlined(task.input(), media.read) if (media := task.media) else task.input()
+    return _input(task, lambda file, media: _inline(file, media.read(file)))
 
 
 def input_for_python(task: Task) -> Any:
-    if media := task.media:
-        return replace_files(task.input(), lambda file: MediaFile(file, media.path(file)))
-    return task.input()
+    return _input(task, lambda file, media: MediaFile(file, media.path(file)))

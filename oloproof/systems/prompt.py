@@ -126,6 +126,12 @@ class PromptSystem(System):
     def close(self) -> None:
         self._chat.close()
 
+    def as_message(self, output: Any) -> str:
+        """A model's message is text, so a reply with a schema or with tool calls goes as JSON."""
+        if self._question.tools and not output["tool_calls"]:
+            output = output["text"]
+        return output if isinstance(output, str) else to_json(output)[0].decode()
+
     def execute(self, task: Task) -> Steps[Execution]:
         read = media.read if (media := task.media) else None
         return self.answer(task, PromptWithFiles(self._template, task.input(), read).messages)

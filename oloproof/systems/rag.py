@@ -19,8 +19,8 @@ from oloproof.systems.artifacts import (
     Passage,
     payload,
 )
-from oloproof.systems.attempts import failed
-from oloproof.systems.base import NO_USAGE, Execution, Task
+from oloproof.systems.attempts import failed, total_spent
+from oloproof.systems.base import Execution, Task
 from oloproof.systems.callable import CODE, PythonSystem, name_of
 from oloproof.systems.loading import loaded_code, source_file, takes
 from oloproof.systems.media import input_for_python
@@ -28,7 +28,6 @@ from oloproof.systems.recorder import CaseRecorder, total_usage
 from oloproof.systems.settings import DECLARED, SystemSettings
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.run import Stage
-from oloproof_projections.run.spending import NOTHING_SPENT
 
 C = TypeVar("C", bound=type)
 _STAGES: tuple[Stage, Stage] = ("retrieve", "generate")
@@ -84,6 +83,7 @@ def _retrieval(result: object, recorder: CaseRecorder) -> Any:
 class StagedSystem(PythonSystem):
     kind = "rag"
     stages = _STAGES
+    takes_turns = False
     records = frozenset({RETRIEVAL, CONTEXT, CITATIONS, STAGE_TIMINGS})
 
     def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
@@ -163,13 +163,7 @@ class StagedSystem(PythonSystem):
             attempts=found.attempts + answer.attempts - 1,
             usage=total_usage([found.usage, answer.usage]),
         )
-        if found.spent or answer.spent:
-            spent = [
-                one
-                for stage in (found, answer)
-                if (one := stage.spent or stage.usage) != NOTHING_SPENT
-            ]
-            whole.spent = total_usage(spent) if set(spent) - {NO_USAGE} else NOTHING_SPENT
+        whole.spent = total_spent([found, answer])
         if not answer.error:
             timings = {
                 "retrieval_ms": found.latency_ms,

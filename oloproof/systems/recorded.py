@@ -18,6 +18,7 @@ class RecordedSystem(System):
     runs_here = False
     checks_cases = True
     reads_outputs = True
+    takes_turns = False
     timings = frozenset()
     known_params = frozenset()
     not_reusable = "its outputs are read from the dataset"

@@ -11,6 +11,7 @@ from oloproof.evaluators.base import ExecutedCase
 from oloproof.systems.media import MediaFile
 from oloproof.values.json import from_json, to_json
 from oloproof_events.media import replace_files
+from oloproof_projections.run.conversation import CONVERSATION, Conversation, conversation_of
 
 ROOTS = ("input", "output", "expected", "metadata")
 
@@ -82,7 +83,7 @@ class EvaluatedCase:
     def _refuse(self, what: str) -> Any:
         fix = (
             "Add it to `reads`"
-            if what.split(".")[0] in (*ROOTS, "artifacts")
+            if what.split(".")[0] in (*ROOTS, "artifacts", "conversation")
             else "Drop `cacheable`"
         )
         self.violation = ConfigError(
@@ -99,7 +100,10 @@ class EvaluatedCase:
         media, read = self._case.media, self._case.read_file
         if media is None:
             return to_json(value)[1]
-        return replace_files(value, lambda file: MediaFile(file, media.path(file), read))
+        return replace_files(
+            value,
+            lambda file: MediaFile(file, media.path(file), read) if "media_type" in file else file,
+        )
 
     @cached_property
     def output(self) -> Any:
@@ -127,6 +131,13 @@ class EvaluatedCase:
         return _Guarded(
             row, self._hidden("id", "input", "expected", "group_id", "time_order"), self._refuse
         )
+
+    @cached_property
+    def conversation(self) -> Conversation | None:
+        """None for an ordinary case."""
+        if self._hidden("conversation"):
+            self._refuse("conversation")
+        return conversation_of({CONVERSATION: self._own_copy(self._case.artifacts(CONVERSATION))})
 
     @cached_property
     def execution(self) -> Any:

@@ -20,6 +20,7 @@ from oloproof.systems.callable import TIMEOUT_S, name_of
 from oloproof.systems.loading import load, loaded_code, source_file, takes
 from oloproof.values.json import NotJson, to_json
 from oloproof_events.vocabulary import Exclusion, ValueKind
+from oloproof_projections.run.conversation import CONVERSATION
 
 
 def _code_digest(function: Callable[[Any], Any]) -> str:
@@ -60,10 +61,10 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
             root, _, rest = read.partition(".")
             if root == "artifacts":
                 checked_kind(rest, "reads", index)
-            elif root not in ROOTS or (rest and root != "metadata"):
+            elif root not in (*ROOTS, "conversation") or (rest and root != "metadata"):
                 raise ConfigError(
-                    f"'{read}' cannot be read. List any of {', '.join(ROOTS)}, metadata.KEY and "
-                    "artifacts.KIND.",
+                    f"'{read}' cannot be read. List any of {', '.join(ROOTS)}, metadata.KEY, "
+                    "artifacts.KIND and conversation.",
                     "reads",
                     index,
                 )
@@ -140,6 +141,9 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
     def reuses_verdicts(self) -> bool:
         return self.cacheable
 
+    def check_conversations(self) -> None:
+        """Its code chooses among the turns."""
+
     def read(self, case: ExecutedCase) -> Any:
         row = case.scenario
         roots = dict(zip(ROOTS, (row.input, case.output, row.expected, row.metadata), strict=True))
@@ -147,6 +151,7 @@ class CustomEvaluator(CallingEvaluator, frozen=True, kw_only=True, dict=True, ta
             [roots[name] for name in ROOTS if name in self.reads],
             {key: row.metadata[key] for key in self.declared("metadata") if key in row.metadata},
             [case.artifacts(kind) for kind in self.declared("artifacts")],
+            *([case.artifacts(CONVERSATION)] if "conversation" in self.reads else []),
         ]
 
     def open(self, services: Services) -> Callable[[ExecutedCase], Steps[Verdict]]:

@@ -24,7 +24,7 @@ class Attachments:
         known = file.get("media_type") in MEDIA_TYPES.values()
         if not (data := self._read(file) if self._read and known else None):
             raise Unreadable(
-                f"the judge cannot be shown {shown(file[FILE])}: it is erased, or the case's row "
+                f"the model cannot be shown {shown(file[FILE])}: it is erased, or the case's row "
                 "does not name it"
             )
         if data not in self._labels:

@@ -126,6 +126,8 @@ LETTERS = "Answer with one letter: {others} or {last}."
 _PARTS = {
     "trajectory": "the steps that the system took, in order",
     "passages": "the passages that the system was given",
+    "conversation": "what the user said and the system replied in each turn to be judged, where "
+    "`input` is only the user's script or goal, and `output` only the last reply",
     "metadata": "facts about the case",
     "artifacts": "something that the system recorded as it worked",
 }

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oloproof.errors import ConfigError, nearest
-from oloproof.evaluators.base import Unreadable
+from oloproof.evaluators.base import Unreadable, whole_conversation
 from oloproof.systems.artifacts import CONTEXT, checked_kind
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_projections.run.artifacts import TRAJECTORY
+from oloproof_projections.run.conversation import CONVERSATION
 
 Artifacts = Mapping[str, list[Any]]
 
@@ -19,7 +20,9 @@ ABOUT_STEPS = re.compile(
 
 _KINDS = {"trajectory": TRAJECTORY, "passages": CONTEXT}
 _ALWAYS_SHOWN = ("input", "expected", "output")
-_NAMED_PART = re.compile(r"metadata(\.[^.\"<>\n]+)*|artifacts\..+")
+_NAMED_PART = re.compile(
+    r"metadata(\.[^.\"<>\n]+)*|artifacts\..+|conversation(\.([1-9][0-9]{0,5}|last))?"
+)
 _UNSHOWN_STEP_FIELDS = ("latency_ms", "call_id")
 """They differ from run to run, so showing them would keep every verdict from being reused."""
 
@@ -31,9 +34,11 @@ def checked_reads(reads: Sequence[str] | None) -> tuple[str, ...] | None:
     names = set()
     for index, name in enumerate(reads):
         if name not in (*_KINDS, *_ALWAYS_SHOWN) and not _NAMED_PART.fullmatch(name):
+            hint = nearest(name, [*_KINDS, "metadata", "conversation"])
             raise ConfigError(
-                f"a judge cannot read {name!r}.{nearest(name, [*_KINDS, 'metadata'])} `reads` "
-                "lists trajectory, passages, metadata, metadata.KEY or artifacts.KIND.",
+                f"a judge cannot read {name!r}.{hint} `reads` "
+                "lists trajectory, passages, metadata, metadata.KEY, artifacts.KIND, "
+                "conversation or conversation.TURN.",
                 "reads",
                 index,
             )
@@ -46,6 +51,8 @@ def checked_reads(reads: Sequence[str] | None) -> tuple[str, ...] | None:
 
 def kind_read(name: str) -> str | None:
     """The kind of artifact that holds this part. Metadata is in the row."""
+    if name.startswith("conversation"):
+        return CONVERSATION
     return name.removeprefix("artifacts.") if name.startswith("artifacts.") else _KINDS.get(name)
 
 
@@ -54,8 +61,27 @@ def _payloads(artifacts: Artifacts, kind: str) -> list[Any]:
     return [one for k, some in artifacts.items() if k.partition("/")[0] == name for one in some]
 
 
+def _of_all_turns(payloads: list[Any]) -> Any:
+    """Their steps, passages or citations, one turn's after another's."""
+    lists = [name for name, value in payloads[0].items() if isinstance(value, list)]
+    joined = {name: [item for one in payloads for item in one[name]] for name in lists}
+    return joined | {"truncated": any(one.get("truncated") for one in payloads)}
+
+
+def _turns(artifacts: Artifacts, which: str) -> Any:
+    turns = [
+        {"turn": number, "user": turn.user, "reply": turn.reply}
+        for number, turn in enumerate(whole_conversation(artifacts).turns, 1)
+    ]
+    if which.isdigit():
+        return turns[int(which) - 1] if int(which) <= len(turns) else None
+    return turns[-1] if which else turns
+
+
 def sole_artifact(artifacts: Artifacts, kind: str) -> Any:
     payloads = _payloads(artifacts, kind)
+    if len(payloads) > 1 and CONVERSATION in artifacts:
+        return _of_all_turns(payloads)
     if len(payloads) != 1:
         raise Unreadable(f"the judge needs one {kind} artifact, and the case has {len(payloads)}")
     return payloads[0]
@@ -89,6 +115,8 @@ def part(name: str, metadata: Any, artifacts: Artifacts) -> Any:
     elif name == "passages":
         listed = passages(artifacts)
         value = listed if any(passage["text"].strip() for passage in listed) else None
+    elif kind_read(name) == CONVERSATION:
+        value = _turns(artifacts, name.partition(".")[2])
     elif kind := kind_read(name):
         payloads = _payloads(artifacts, kind)
         value = payloads[0] if len(payloads) == 1 else payloads or None

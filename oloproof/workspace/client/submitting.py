@@ -82,7 +82,13 @@ def portable(config: ProjectConfig, plan: Plan) -> ProjectConfig:
         config.system, code_paths=(), config=without_secrets(config.system.config)
     )
     return structs.replace(
-        config, dataset=SUITE, system=system, evaluators=evaluators, validations=()
+        config,
+        dataset=SUITE,
+        system=system,
+        evaluators=evaluators,
+        validations=(),
+        simulated_user=None,
+        media_folders=(),
     )
 
 

@@ -37,6 +37,7 @@ class Spending(Struct):
     """The executions of which it is known what they spent."""
     judges: dict[tuple[int, int], Spent] = {}
     """By evaluator and stage."""
+    simulated_user: Spent | None = None
 
     def add_system(self, usage: Usage) -> None:
         self.accounted += 1
@@ -50,6 +51,10 @@ class Spending(Struct):
         tokens = event.tokens
         spent.add(Usage(tokens.input, tokens.output, event.cost_usd) if tokens else None, 1)
         spent.unpriced += bool(tokens and tokens.input + tokens.output and event.cost_usd is None)
+
+    def add_simulated_user(self, use: ModelUse) -> None:
+        self.simulated_user = self.simulated_user or Spent()
+        self.simulated_user.add(use.usage, use.attempts)
 
     def add_judge(self, evaluator: int, use: ModelUse) -> None:
         self.judges.setdefault((evaluator, use.stage), Spent()).add(use.usage, use.attempts)

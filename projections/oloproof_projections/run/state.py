@@ -42,6 +42,7 @@ from oloproof_events.run import (
     StageExecuted,
     StoppedEarly,
     TrustCited,
+    UserSimulated,
     Work,
 )
 from oloproof_events.trust import Trust
@@ -239,6 +240,8 @@ class RunState:
                 self._unit(event)
                 self._count_stage(event.stage, hit=event.source is not None)
                 self._index(event)
+            case UserSimulated() if self._working:
+                self._user_simulated(event)
             case BaselineAnswered() if self._working and self.started.against:
                 unit = self._unit(event)
                 if self.calls[unit] != ANSWERED or unit in self.baseline_at:
@@ -251,6 +254,7 @@ class RunState:
                 | MediaListed()
                 | SliceListed()
                 | ModelCalled()
+                | UserSimulated()
                 | StageExecuted()
                 | CaseExecuted()
                 | BaselineAnswered()
@@ -379,6 +383,13 @@ class RunState:
         if not event.source:
             self.spending.add_model_call(event)
             self._index(event)
+
+    def _user_simulated(self, event: UserSimulated) -> None:
+        if self.calls[self._unit(event)]:
+            raise Malformed("the case already has its result")
+        self._index(event)
+        for use in () if event.source else event.models:
+            self.spending.add_simulated_user(use)
 
     def _executed(self, event: CaseExecuted) -> None:
         unit = self._unit(event) if event.replicate else event.case * self._replicates
