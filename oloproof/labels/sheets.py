@@ -13,7 +13,7 @@ from oloproof.datasets.tables import read_table, write_table
 from oloproof.errors import ConfigError
 from oloproof.labels.choices import ANSWER_COLUMNS, Choices
 from oloproof.labels.labelling import Label, checked_name
-from oloproof.labels.material import materials
+from oloproof.labels.material import materials, saved_files
 from oloproof.values.json import shown
 from oloproof_events.journal import SampleDrawn
 from oloproof_projections.journal.executions import Executions
@@ -101,8 +101,9 @@ def write_sheet(
         "judge_passed": [f"judge_{choices.column}"],
     }
     columns = [name for column in COLUMNS for name in renamed.get(column, [column])]
+    cases, folder = Cases(answers.journal.store, state), path.with_name(f"{path.stem}-files")
     # In the log's order, so that each of its blocks is read once.
-    for material in materials(Cases(answers.journal.store, state), evaluator, sorted(units)):
+    for material in materials(cases, evaluator, sorted(units)):
         _, case_id, replicate = place_of(state, material.unit)
         verdict = None if sample else choices.verdict(material.unit)
         row: dict[str, object] = dict.fromkeys(columns)
@@ -120,8 +121,13 @@ def write_sheet(
             said = choices.word(verdict, material.unit) if choices.is_pair else verdict
             row[f"judge_{choices.column}"] = said
         content = {"input": material.input, "expected": material.expected, **material.outputs}
-        if material.sources:
-            content["sources"] = material.sources
+        sources = dict(material.sources)
+        if files := saved_files(cases, material.unit, folder):
+            sources["files"] = [
+                {name: f"{folder.name}/{copy.name}" for name, copy in files.items()}
+            ]
+        if sources:
+            content["sources"] = sources
         row.update(content if as_json else {name: _cell(v) for name, v in content.items()})
         by_unit[material.unit] = row
     rows = [by_unit[unit] for unit in units if unit in by_unit]

@@ -244,3 +244,14 @@ def test_a_job_refuses_files(here):
     refusal = pytest.raises(ConfigError, match=r"cases\.jsonl:1: a job cannot have files")
     with refusal, prepared_job(read_project(here.path / "oloproof.yaml"), Policy(), print):
         pass
+
+
+def test_labellers_get_copies_of_the_files(here):
+    with loopback(lambda request: request.reply(SAID)) as server:
+        here.set_up(APP, photos(here)[:1], rules=[], evaluators=[rubric_judge(server)]).cli("run")
+    here.call("labels", "export", "--criterion", "ok", "--sample", 1, "--out", "s.csv", expect=0)
+    [copy] = (here.path / "s-files").iterdir()
+    assert copy.read_text() == pixels("cat")
+    assert f"s-files/{copy.name}" in (here.path / "s.csv").read_text("utf-8")
+    asked = here.cli("review", "--criterion", "ok", "--by", "ana", input="q\n")
+    assert "To see photos/cat.png, open " in asked.out

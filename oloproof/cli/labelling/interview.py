@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from shlex import quote
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from msgspec import json
@@ -13,10 +15,10 @@ from oloproof.cli.labelling.selection import LabelTarget
 from oloproof.cli.shell import out
 from oloproof.labels import needs
 from oloproof.labels.labelling import Label, record_labels, withdraw_label
-from oloproof.labels.material import Material, materials, question, require_outputs
+from oloproof.labels.material import Material, materials, question, require_outputs, saved_files
 from oloproof.report.cases import JudgmentRow
 from oloproof.report.terminal.run import show_run
-from oloproof.report.text import shortened
+from oloproof.report.text import printable, shortened
 from oloproof.report.views import RunView
 from oloproof.store.project import ProjectStore
 from oloproof_projections.audit import check_conclusions
@@ -68,7 +70,10 @@ class Interview:
         while len(answered) < len(queue):
             [material] = materials(subject.cases, subject.evaluator, [queue[len(answered)]])
             self._present(material, f"{len(answered) + 1} of {len(queue)}")
-            answer, note = self._answer(can_undo=bool(answered))
+            with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                for name, copy in saved_files(subject.cases, material.unit, Path(folder)).items():
+                    out().line(f"To see {printable(name)}, open {copy}")
+                answer, note = self._answer(can_undo=bool(answered))
             if answer == "quit":
                 break
             if answer == "undo":
