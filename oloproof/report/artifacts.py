@@ -24,8 +24,16 @@ from oloproof.systems.trajectory import route
 from oloproof.values.equality import same_value
 from oloproof_projections.run.artifacts import TRAJECTORY
 from oloproof_projections.run.cases import CaseView, shown_as
+from oloproof_projections.run.conversation import CONVERSATION, Conversation, Ending
 
 _TEXT, _VALUE, _CALLS = 100, 300, 12
+ENDINGS = {
+    Ending.script: "ran to the end of its script",
+    Ending.user: "ended by the simulated user",
+    Ending.limit: "stopped at the limit on turns",
+    Ending.user_failed: "the simulated user failed",
+    Ending.system_failed: "the system failed in the next turn",
+}
 
 
 def passage_name(passage: Passage | ContextItem | RelevanceLabel) -> str:
@@ -88,6 +96,13 @@ def _checks(trajectory: AgentTrajectory, *, only_failed: bool = False) -> Iterat
             yield f"  constraint {check.name} {'held' if check.passed else 'broken'}{where}{detail}"
 
 
+def _conversation(conversation: Conversation) -> Iterator[str]:
+    yield f"conversation: {len(conversation.turns)} turn(s); {ENDINGS[conversation.ended]}"
+    for number, turn in enumerate(conversation.turns, 1):
+        yield f"{number:>4}  {'simulated ' * turn.simulated}user: {one_line(turn.user)}"
+        yield f"      reply: {one_line(turn.reply)}"
+
+
 def _trajectory(trajectory: AgentTrajectory) -> Iterator[str]:
     facts = [f"{len(trajectory.steps)} step(s)"]
     if trajectory.terminal_status != "unknown":
@@ -107,6 +122,8 @@ def _trajectory(trajectory: AgentTrajectory) -> Iterator[str]:
 
 def artifact_lines(case: CaseView, kind: str, payload: Any) -> list[str] | None:
     """None for a kind that holds free JSON, and for a payload that is not what its kind says."""
+    if kind == CONVERSATION and (conversation := shown_as(Conversation, payload, None)):
+        return list(_conversation(conversation))
     match shown_as(TYPED[kind], payload, None) if kind in TYPED else None:
         case Retrieval() as retrieval:
             return list(_retrieval(retrieval, relevant_labels(case)))

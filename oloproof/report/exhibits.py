@@ -12,6 +12,7 @@ from oloproof.report.text import printable_lines
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.cases import Cases, shown_as
+from oloproof_projections.run.conversation import Turn
 from oloproof_projections.run.media import StoredFile
 from oloproof_projections.run.state import RunState
 
@@ -64,6 +65,12 @@ def _entries(value: Any) -> list[tuple[str, str]]:
 
 
 def _source(value: Any) -> list[tuple[str, str]]:
+    if turns := shown_as(list[Turn], value, None):
+        return [
+            (f"{number}. {who}", _text(said))
+            for number, turn in enumerate(turns, 1)
+            for who, said in (("user", turn.user), ("reply", turn.reply))
+        ]
     context = shown_as(_Context, value, None)
     if not (context and context.items):
         return _entries(value)
@@ -84,7 +91,7 @@ def data_address(file: StoredFile) -> str:
 
 
 def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit | None:
-    """None if its input or output is withheld or erased, since it cannot then be judged."""
+    """None if its input, output, turns or files are withheld or erased: it cannot be judged."""
     cases, evaluator = Cases(store, state), state.definitions.index[criterion]
     absent, material = cases.unit(unit).absent, next(materials(cases, evaluator, [unit]), None)
     if material is None or Category.raw_inputs in absent:
@@ -96,7 +103,6 @@ def exhibit(store: Store, state: RunState, criterion: str, unit: int) -> Exhibit
     if "trajectory" in state.started.evaluators[evaluator].reads:
         lacking["names of tools"] = Category.span_names in absent
     files = cases.files(cases.unit(unit))
-    lacking["files"] = any(file.data is None for file in files)
     asked = question(state, evaluator)
     first, *second = (
         ExhibitPart(_title(name), _entries(output)) for name, output in material.outputs.items()

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from oloproof.report.artifacts import passage_name
+from oloproof.report.artifacts import ENDINGS, passage_name
 from oloproof.report.cases import ArtifactBlock, CaseSheet, JudgmentRow, NoOutput, Tag, telling
 from oloproof.report.exhibits import data_address
 from oloproof.report.losses import WORDS, Stage, places, relevant_labels
@@ -27,6 +27,7 @@ from oloproof_events.media import FILE
 from oloproof_events.model_calls import ModelCallStatus
 from oloproof_projections.journal.labels import CaseNote
 from oloproof_projections.run.cases import shown_as
+from oloproof_projections.run.conversation import CONVERSATION, Conversation
 from oloproof_projections.run.media import StoredFile
 from oloproof_projections.run.model_calls import ModelCallView
 
@@ -38,24 +39,6 @@ _BRIEF = 1000
 
 _MEDIA_ALLOWANCE = 110
 """A file may have this many times the bytes that a value may have characters."""
-_ENDINGS = {
-    "script": "ran to the end of its script",
-    "goal": "the user's goal was met",
-    "limit": "stopped at the limit on turns",
-    "user_failed": "the simulated user failed",
-}
-
-
-class _ConversationTurn(Struct):
-    user: Any
-    reply: Any = None
-    simulated: bool = False
-
-
-class _Conversation(Struct):
-    turns: list[_ConversationTurn]
-    ended: str = ""
-    error: str | None = None
 
 
 class Panel(Struct, frozen=True, omit_defaults=True):
@@ -165,7 +148,7 @@ class CasePanels:
             return Panel(file.name, facts=f"{len(file.data):,} bytes, too large to show here")
         return Panel(file.name, media=data_address(file))
 
-    def _conversation(self, conversation: _Conversation) -> Panel:
+    def _conversation(self, conversation: Conversation) -> Panel:
         children = []
         for number, turn in enumerate(conversation.turns, 1):
             user = f"{number}. {'simulated user' if turn.simulated else 'user'}"
@@ -173,7 +156,7 @@ class CasePanels:
                 children.append(structs.replace(self._value("", said), title=title, kind="step"))
         if conversation.error:
             children.append(Panel("Error", "error", text=self._text(conversation.error)))
-        facts = _ENDINGS.get(conversation.ended, conversation.ended)
+        facts = ENDINGS[conversation.ended]
         return Panel("Conversation", facts=facts, children=children, folded=False)
 
     def _turn(self, message: dict[str, Any]) -> Panel:
@@ -270,7 +253,7 @@ class CasePanels:
                 return self._context(sheet, context)
             case AgentTrajectory() as trajectory:
                 return self._trajectory(sheet, trajectory)
-        if kind == "conversation/v1" and (talk := shown_as(_Conversation, payload, None)):
+        if kind == CONVERSATION and (talk := shown_as(Conversation, payload, None)):
             return self._conversation(talk)
         if artifact.lines:
             title, _, facts = artifact.lines[0].partition(": ")

@@ -307,3 +307,17 @@ def test_a_budget_counts_the_simulated_user_and_the_run_resumes(project):
         assert len(server.requests) == 9
     assert project.metric()["estimate"] == 1
     project.call("verify", "latest", expect=0)
+
+
+def test_people_are_shown_the_turns(project):
+    from oloproof.report.exhibits import exhibit
+    from oloproof.store.project import ProjectStore
+
+    with judge_server() as server:
+        judge = rubric_judge(server, reads=["conversation.last"])
+        evaluate(system=joined, dataset=SCRIPTS[:1], evaluators=[judge])
+    assert 'reply: "a+b"' in project.call("inspect", "latest", "--case", "short", expect=0).out
+    project.call("report", "latest", "--html", "report.html", "--include-content", expect=0)
+    with ProjectStore.of(project.path) as store:
+        shown = exhibit(store, store.fold("latest"), "ok", 0)
+    assert "('2. reply', 'a+b')" in repr(shown)

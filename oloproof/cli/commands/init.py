@@ -59,7 +59,7 @@ def command(
         path, text = github_workflow(folder)
         if path.exists():
             raise ConfigError(f"{path} exists already. Remove it to have it written again.")
-        texts[os.path.relpath(path, folder.resolve())] = text
+        texts = {**texts, os.path.relpath(path, folder.resolve()): text}
     created = [os.path.normpath(folder / name) for name in examples.write(folder, texts)]
     if as_json:
         return out().json({"created": created, "to_do": to_do or None})
