@@ -14,6 +14,7 @@ from oloproof.config.overrides import NO_OVERRIDES, Overrides
 from oloproof.config.project import ProjectConfig, read_project
 from oloproof.datasets.ids import identified
 from oloproof.datasets.reading import read_dataset
+from oloproof.datasets.source import file_source
 from oloproof.engine.completing import RowCompleter
 from oloproof.errors import ConfigError
 from oloproof.settings.loading import find_settings
@@ -69,9 +70,17 @@ def changes(
     if made_here:
         changed += [
             Change(d.describe(), d.kind is Kind.variable)
-            for d in changed_since(store, state, file.parent)
+            for d in changed_since(store, state, file.parent, _dataset_files(state, file))
         ]
     return list(dict.fromkeys(changed))
+
+
+def _dataset_files(state: RunState, file: Path) -> list[Path]:
+    with suppress(ConfigError):
+        config = Overrides.of_run(state).applied_to(read_project(file).value)
+        if source := file_source(config.dataset):
+            return list(source.files(file.parent))
+    return []
 
 
 def _project_changes(

@@ -5,6 +5,7 @@ would never have a run that is current. None of the user's code is imported.
 """
 
 import os
+import posixpath
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
@@ -27,7 +28,7 @@ from oloproof.cache.policy import Use
 from oloproof.cache.project_files import walk
 from oloproof.cache.proof import RECORD_ERASED, describe_changes
 from oloproof.cache.record import UsageRecord, source_files
-from oloproof.cache.states import ABSENT, ANY_CREDENTIAL, UNSET
+from oloproof.cache.states import ABSENT, ANY_CREDENTIAL, UNSET, stamp_of
 from oloproof.cache.tracker import Tracker
 from oloproof.cache.variables import is_ambient, settings_fields, spelt_in
 from oloproof.errors import VerificationError
@@ -84,8 +85,10 @@ def change_since_stop(used: Sequence[Dependency] | None, tracker: Tracker) -> st
     return describe_changes([*changed, *moved, *added])
 
 
-def changed_since(store: ProjectStore, state: RunState, root: Path) -> list[Dependency]:
-    record = UsageRecord(root, store.key.digest)
+def changed_since(
+    store: ProjectStore, state: RunState, root: Path, dataset: Collection[Path]
+) -> list[Dependency]:
+    record = UsageRecord(root, store.key.digest, dataset)
     events = named_events(Pages(store), state.run, state.dependencies_at)
     names = _names_at_hand(store, root) if any(name is None for _, name in events) else {}
     used: list[Dependency] = []
@@ -100,7 +103,28 @@ def changed_since(store: ProjectStore, state: RunState, root: Path) -> list[Depe
     never_there = {None, *map(store.key.digest, (ABSENT, UNSET, ANY_CREDENTIAL))}
     gone = [d for d in standing(lost) if d.kind in _COMPARED and d.state not in never_there]
     changed = real_changes(used, record) + _changed_by_others(store, state, used)
+    changed += _added_data(state, used, record)
     return changed + [d._replace(name=_ERASED_NAME) for d in gone]
+
+
+def _added_data(
+    state: RunState, used: Sequence[Dependency], record: UsageRecord
+) -> list[Dependency]:
+    """Files that have since been put in a folder of data files, such as a corpus. Native code or a
+    child process lists a folder unseen. The top of the project holds too much else to count."""
+    known = {d.name for d in used if d.kind is Kind.data}
+    folders = {posixpath.dirname(d.name) for d in standing(used) if d.kind is Kind.data} - {""}
+    if not (folders and state.sealed):
+        return []
+    sealed_ns = state.sealed.at.timestamp() * 1e9
+    return [
+        Dependency(Kind.data, name, None)
+        for name in record.data_files()
+        if name not in known
+        and posixpath.dirname(name) in folders
+        and (stamp := stamp_of(record.root / name))
+        and max(stamp[1:]) > sealed_ns
+    ]
 
 
 def _changed_by_others(

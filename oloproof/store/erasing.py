@@ -75,6 +75,9 @@ class Eraser:
         for run in self._runs:
             if not store.journal.runs[run].closed:
                 raise ConfigError(f"{run} is still running. Stop it, or wait until it has ended.")
+        if cases:
+            self._cases |= self._other_ids()
+        for run in self._runs:
             self._choose(run)
         for unknown in sorted(self._cases - self._found):
             raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
@@ -111,6 +114,18 @@ class Eraser:
         decoder = fold.READER if stream == store.journal_name else reader.READER
         for block in store.blocks(stream):
             yield block, decoder.events(stream, block.first, block.lines)
+
+    def _other_ids(self) -> set[str]:
+        """An earlier release generated another id for a row that has none of its own."""
+        rows = {
+            (event.id, event.fingerprint)
+            for run in self._runs
+            for _, events in self._blocks(run)
+            for event in events
+            if isinstance(event, CaseListed)
+        }
+        prints = {fingerprint for case_id, fingerprint in rows if case_id in self._cases}
+        return {case_id for case_id, fingerprint in rows if fingerprint in prints}
 
     def _choose(self, run: str) -> None:
         listed, chosen = 0, set[int]()

@@ -160,14 +160,20 @@ def test_a_data_file_that_another_program_changes_during_a_run_makes_it_stale(pr
 
     def respond(request):
         if rebuilds:
-            project.write("index.bin", rebuilds.pop())
+            project.write("index/all.bin", rebuilds.pop())
         request.reply({})
 
     with loopback(respond) as server:
-        project.set_up(app.format(url=server.url), 15).write("index.bin", "first")
+        project.set_up(app.format(url=server.url), 15, dataset="index/cases.jsonl")
+        project.write("index/all.bin", "first")
+        cases = (project.path / "cases.jsonl").rename(project.path / "index" / "cases.jsonl")
         project.cli("run", expect=0)
         rebuilds.append("second")
         project.cli("run", expect=0)
-        assert "index.bin" in project.call("gate", expect=3).out
+        assert "index/all.bin" in project.call("gate", expect=3).out
         project.cli("run", expect=0)
-        project.call("gate", expect=0)
+    project.write("chart.png", "x")
+    cases.touch()
+    project.call("gate", expect=0)
+    project.write("index/more.bin", "x")
+    assert "index/more.bin" in project.call("gate", expect=3).out

@@ -5,6 +5,7 @@ from hashlib import md5
 
 import pytest
 
+from oloproof import evaluate
 from oloproof.datasets.ids import content_id
 
 PROFILES = """
@@ -30,6 +31,21 @@ def test_a_generated_id_cannot_be_guessed_and_stays_the_same_under_one_key(proje
     project.cli("run")
     compared = project.call("compare", "latest", "latest~1", "--json").json
     assert compared["changes"]["ok"]["fixed"] == ids
+
+
+def test_a_row_is_erased_also_where_an_earlier_release_gave_it_another_id(project, monkeypatch):
+    options = {
+        "system": lambda _: "negative",
+        "dataset": [{"input": f"Patient {n}.", "expected": "negative"} for n in range(2)],
+        "evaluators": [{"type": "exact_match", "criterion": "ok"}],
+    }
+    with monkeypatch.context() as earlier:
+        earlier.setattr("oloproof.datasets.ids.keyed_id", lambda plain, _: plain)
+        old, _ = evaluate(**options).cases()
+    new, _ = evaluate(**options).cases()
+    assert old.scenario.id != new.scenario.id
+    project.call("erase", "--case", new.scenario.id, "--yes", expect=0)
+    assert b"Patient 0." not in project.store_bytes() and b"Patient 1." in project.store_bytes()
 
 
 @pytest.mark.parametrize(
