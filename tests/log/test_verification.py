@@ -75,6 +75,20 @@ def test_an_edited_output_is_named_and_never_served_from_the_cache(project):
     assert "1 miss: the stored result was erased or altered" in project.cli("run", expect=1).out
 
 
+@pytest.mark.parametrize(
+    "changed", ["substr(lines, 1, 200)", "substr(lines, 1, 300) || 'xyz' || substr(lines, 304)"]
+)
+def test_a_large_block_is_compressed_and_refused_if_damaged(project, changed):
+    cases = [{"id": f"c{n}", "input": n, "expected": n} for n in range(300)]
+    project.set_up("def answer(n): return n", cases).cli("run")
+    project.call("verify")
+    compressed = "hex(substr(lines, 1, 4)) = '28B52FFD'"
+    alter(project, f"UPDATE events SET lines = CAST({changed} AS BLOB) WHERE {compressed}")
+    assert ", event " in project.call("inspect", expect=2).err
+    project.call("verify", expect=1)
+    assert "0 hit/300 miss" in project.cli("run").out
+
+
 def test_a_deleted_run_shows(project, failing):
     alter(
         project,

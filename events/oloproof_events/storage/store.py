@@ -6,6 +6,7 @@ content in a row beside it.
 
 import os
 import secrets
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -20,8 +21,16 @@ from oloproof_events.content import Piece
 from oloproof_events.errors import DamagedStore, StoreError, VerificationError
 from oloproof_events.event import Event
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 FILE_NAME = "store.sqlite"
 _BUSY_MS = 600_000
+_COMPRESSED_FROM = 1 << 14
+"""The lines of a smaller block stay plain, since they would save next to nothing."""
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _SCHEMA = f"""
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
@@ -48,6 +57,15 @@ _BLOCK = (
     "SELECT first, lines, checks, {} FROM events LEFT JOIN content ON block = id WHERE stream ="
 )
 _decode_pieces = msgpack.Decoder(list[bytes]).decode
+
+
+def _packed(lines: list[bytes]) -> bytes:
+    joined = b"\n".join(lines)
+    return joined if len(joined) < _COMPRESSED_FROM else zstd.compress(joined, 1)
+
+
+def _unpacked(stored: bytes) -> list[bytes]:
+    return (zstd.decompress(stored) if stored.startswith(_ZSTD_MAGIC) else stored).split(b"\n")
 
 
 def _reader(path: Path) -> apsw.Connection:
@@ -233,7 +251,7 @@ class Store:
             )
             self._db.execute(
                 "INSERT INTO events (stream, first, checks, lines) VALUES (?, ?, ?, ?)",
-                (stream, block.first, block.checks, b"\n".join(block.lines)),
+                (stream, block.first, block.checks, _packed(block.lines)),
             )
             if block.pieces:
                 self._db.execute(
@@ -250,7 +268,11 @@ class Store:
     def _block(self, stream: str, row: tuple[int, bytes, bytes, bytes | None]) -> Block:
         first, lines, checks, pieces = row
         try:
-            return Block(first, lines.split(b"\n"), checks, _decode_pieces(pieces or b"\x90"))
+            return Block(first, _unpacked(lines), checks, _decode_pieces(pieces or b"\x90"))
+        except zstd.ZstdError:
+            raise VerificationError(
+                stream, first, "the events stored from here on are damaged"
+            ) from None
         except DecodeError:
             raise VerificationError(
                 stream, first, "the content stored from here on is damaged"
