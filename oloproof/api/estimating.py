@@ -22,6 +22,8 @@ from oloproof_projections.run.state import RunState
 class CostEstimate(Struct, kw_only=True):
     cases: int
     executions: int
+    later_turns: int
+    """The most calls that conversations can add."""
     declaration: dict[str, Any]
     """Today's evaluators and prices."""
     spending: Spending
@@ -72,6 +74,7 @@ def estimate(request: RunRequest, store: ProjectStore, warn: Callable[[str], Non
     found = CostEstimate(
         cases=len(suite),
         executions=len(suite) * settings.replicates,
+        later_turns=sum(turns - 1 for turns in suite.conversations.values()) * settings.replicates,
         declaration={
             "evaluators": declared,
             "simulated_user": settings.simulated_user and settings.simulated_user.declaration(),

@@ -176,7 +176,7 @@ class Watcher:
     def _use_files_named_in(self, command: str, reach: OnlyFor | None) -> None:
         for path in map(os.path.abspath, {command, *command.split()}):
             name = self._record.name_of(path)
-            is_own = name in self._record.written or self._is_scratch(path)
+            is_own = name in self._record.written or self._is_scratch(path) or is_case_file(path)
             if path.startswith(self._inside) and not is_own and os.path.isfile(path):
                 self._record.use_unseen(Kind.file, name, reach)
 

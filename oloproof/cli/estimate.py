@@ -30,8 +30,9 @@ def show_estimate(request: RunRequest, store: ProjectStore, as_json: bool) -> in
             }
         )
         return 0
+    calls = f"{'up to ' * bool(found.later_turns)}{found.executions + found.later_turns:,}"
     out().prose(
-        f"Estimate for {found.cases:,} case(s), with {found.executions:,} call(s) to the system. "
+        f"Estimate for {found.cases:,} case(s), with {calls} call(s) to the system. "
         "Nothing was called."
     )
     show_costs(out(), cost, notes=found.basis is not None)
@@ -43,7 +44,7 @@ def show_estimate(request: RunRequest, store: ProjectStore, as_json: bool) -> in
 def _limits_passed(budget: Budget | None, found: CostEstimate, cost: Costs) -> list[str]:
     system_calls = sum(spent.calls for spent in found.spending.models.values())
     needed = {
-        "model_calls": (system_calls or found.executions)
+        "model_calls": (system_calls or found.executions + found.later_turns)
         + sum(c.calls for c in cost.lines if c.role != "system"),
         "tokens": sum((c.input_tokens or 0) + (c.output_tokens or 0) for c in cost.lines),
         "usd": cost.usd or 0,

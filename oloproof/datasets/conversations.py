@@ -5,7 +5,7 @@ from typing import Any
 
 from oloproof.errors import ConfigError
 from oloproof.values.json import shown
-from oloproof_events.case import GOAL, TURNS
+from oloproof_events.case import GOAL, SIMULATOR, TURNS
 
 
 def conversation_input(row: Mapping[Any, Any]) -> dict[str, Any] | None:
@@ -34,3 +34,8 @@ def checked_conversation(given: dict[str, Any]) -> dict[str, Any]:
     if not any(parts.values()):
         raise ConfigError("the conversation is empty. Give it `turns`, a `goal` or both.")
     return {key: value for key, value in parts.items() if value}
+
+
+def most_turns(given: dict[str, Any]) -> int:
+    """For the input of a completed row."""
+    return int(given[SIMULATOR]["max_turns"]) if GOAL in given else len(given[TURNS])

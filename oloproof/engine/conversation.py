@@ -7,10 +7,11 @@ from msgspec import convert, json, structs
 from oloproof.cache.lookup import Hit
 from oloproof.cache.policy import UNSEEN, Use
 from oloproof.calls import EARLIER_FAILURE, Failure, Steps
+from oloproof.datasets.conversations import most_turns
 from oloproof.engine.simulated_user import Utterance
 from oloproof.systems.base import Execution
 from oloproof.systems.conversation import Transcript, history
-from oloproof_events.case import GOAL, SIMULATOR, TURNS
+from oloproof_events.case import GOAL, TURNS
 from oloproof_events.content import keep_value
 from oloproof_events.run import UserSimulated
 from oloproof_events.vocabulary import CallStatus, Category
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 def play(task: "CaseTask", earlier: Execution | None) -> Steps[Execution]:
     given, system, transcript = task.input(), task.context.system, Transcript(earlier)
     script, turns = given.get(TURNS, []), transcript.turns
-    most_turns = given[SIMULATOR]["max_turns"] if GOAL in given else len(script)
-    while len(turns) < most_turns:
+    while len(turns) < most_turns(given):
         if simulated := len(turns) >= len(script):
             utterance = yield from _next_utterance(task, given[GOAL], turns)
             if utterance is None:

@@ -43,16 +43,17 @@ class UserSimulator:
     def speak(self, goal: Any, turns: Sequence[Turn], read: FileBytes) -> Steps[Utterance]:
         tally = Tally()
         try:
-            answer = yield from self._chat.ask(self._question(goal, turns, read), tally)
+            said = [{"user": turn.user, "reply": turn.reply} for turn in turns]
+            shown = Attachments({"goal": goal, "conversation": said}, read)
+            answer = yield from self._chat.ask(self._question(shown), tally)
+            shown.check_seen(answer.text)
             message = _message(answer.text, opens=not turns)
         except (*CALL_ERRORS, CutOff, PromptTruncated, Refused, Unreadable) as error:
             return Utterance(error=Failure.of(error), models=tally.uses())
         return Utterance(message, models=tally.uses())
 
-    def _question(self, goal: Any, turns: Sequence[Turn], read: FileBytes) -> Question:
+    def _question(self, shown: Attachments) -> Question:
         settings = self.settings
-        said = [{"user": turn.user, "reply": turn.reply} for turn in turns]
-        shown = Attachments({"goal": goal, "conversation": said}, read)
         instructions = f"\n\n{settings.instructions.strip()}" if settings.instructions else ""
         prompt = PROMPT.format(instructions=instructions, material=fenced(shown.parts))
         prompt = without_credentials(prompt)

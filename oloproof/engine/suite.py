@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import json
 
 from oloproof.config.plan import Plan
+from oloproof.datasets.conversations import most_turns
 from oloproof.datasets.ids import identified, without_output
 from oloproof.datasets.media import MediaLibrary
 from oloproof.datasets.reading import Dataset
@@ -53,7 +54,8 @@ class Suite:
         """Cases whose input is that of an earlier case, in another group if there are groups."""
         self.files: dict[int, list[Reference]] = {}
         """By case, the files that its row names."""
-        self.conversations: set[int] = set()
+        self.conversations: dict[int, int] = {}
+        """By case, the most turns that it can take."""
         self.has_goals = False
         self.media = completer.media if completer else MediaLibrary()
         self._completer = completer
@@ -92,7 +94,9 @@ class Suite:
         self._groups = [self._groups[case] for case in cases if self._groups]
         places = list(enumerate(cases))
         self.excluded = {new: self.excluded[old] for new, old in places if old in self.excluded}
-        self.conversations = {new for new, old in places if old in self.conversations}
+        self.conversations = {
+            new: self.conversations[old] for new, old in places if old in self.conversations
+        }
         self.files = {new: self.files[old] for new, old in places if old in self.files}
         self._values = {new: self._values[old] for new, old in places if self._values}
 
@@ -160,7 +164,7 @@ class Suite:
             for evaluator in self._plan.evaluators:
                 evaluator.check_files(row)
         if is_conversation_input(row.input):
-            self.conversations.add(case)
+            self.conversations[case] = most_turns(row.input)
             self.has_goals |= GOAL in row.input
             for evaluator in self._plan.evaluators:
                 evaluator.check_conversations()

@@ -221,6 +221,40 @@ def test_a_judge_that_cannot_be_shown_a_file_never_passes_the_case(here):
     assert not server.requests
 
 
+def test_a_judge_whose_server_drops_the_image_can_say_so(here):
+    blind = {"choices": [{"message": {"content": "UNSEEN_ATTACHMENT"}}]}
+    with loopback(lambda request: request.reply(blind)) as server:
+        suite = {"dataset": photos(here)[:1], "evaluators": [rubric_judge(server)]}
+        assert evaluate(system=lambda _: "cat", **suite).records()[0]["ok"] is None
+    assert len(server.requests) == 1
+
+
+def test_a_prompt_asks_again_only_about_the_edited_image(here):
+    choice = {"message": {"role": "assistant", "content": "cat"}, "finish_reason": "stop"}
+    with loopback(lambda request: request.reply({"model": "m", "choices": [choice]})) as server:
+        model = {"provider": "openai_compatible", "model": "m", "base_url": f"{server.url}/v1"}
+        model |= {"api_key_env": "MOCK_JUDGE_KEY", "template": "{{ input.photo }}"}
+        system = {"prompt": model, "replay": "always"}
+        suite = {"dataset": photos(here), "evaluators": [ExactMatch(criterion="ok")]}
+        evaluate(system=system, **suite)
+        here.write("photos/dog.png", pixels("fox"))
+        evaluate(system=system, **suite)
+    assert "2 replayed" in here.call("inspect", "latest").out
+    assert encoded("fox") in b"".join(body for *_, body in server.requests[3:])
+
+
+def test_a_file_handed_to_a_child_process_counts_for_its_case_alone(project):
+    app = """
+    import subprocess, sys
+    def answer(given):
+        return subprocess.call([sys.executable, "-Sc", "", given["photo"].path])
+    """
+    project.set_up(app, photos(project), rules=[], system={"version": "1"}).cli("run")
+    project.write("photos/dog.png", pixels("fox"))
+    project.cli("run")
+    assert project.inspect()["cache"]["execution_misses"] == 1
+
+
 def test_a_pairwise_judge_is_shown_the_stored_image(here):
     tie = {"choices": [{"message": {"content": json.dumps({"rationale": "", "better": "tie"})}}]}
     with loopback(lambda request: request.reply(tie)) as server:

@@ -1,5 +1,7 @@
 """Erased content leaves the workspace, does not come back, and changes no decision."""
 
+from base64 import b64encode
+
 import httpx
 from model_stand_in import ModelStandIn
 
@@ -62,6 +64,21 @@ def test_a_case_is_erased_from_every_run_and_every_later_push(bot, team):
     assert not holds(team, "patient-7-x")
     assert "patient-8-x" in team.page(f"/runs/{later}/cases")
     bot.call("admin", "--data", team.served.data, "--workspace", team.name, "verify", expect=0)
+
+
+def test_a_cases_image_is_erased_with_it_and_stays_out_of_later_pushes(bot, team):
+    for n in range(2):
+        bot.project.write(f"{n}.png", f"scan-of-patient-{n}!")
+    rows = [{"id": f"c{n}", "input": {"$file": f"{n}.png"}, "expected": n} for n in range(2)]
+    bot.project.set_up("def answer(file): return 0", rows, egress=CONTENT).cli("run")
+    bot.call("push", expect=0)
+    scans = [b64encode(f"scan-of-patient-{n}!".encode()).decode() for n in range(2)]
+    assert [holds(team, scan) for scan in scans] == [True, True]
+    erase(team, "/erasures?project=test", cases=["c1"])
+    bot.project.write("1.png", "scan-of-patient-1!, redrawn")
+    bot.project.cli("run")
+    bot.call("push", expect=0)
+    assert [holds(team, scan) for scan in scans] == [True, False]
 
 
 def test_a_damaged_run_does_not_stop_an_erasure(bot, team):

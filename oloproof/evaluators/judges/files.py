@@ -8,6 +8,14 @@ from oloproof.models.messages import Message
 from oloproof.values.json import shown
 from oloproof_events.media import FILE, MEDIA_TYPES, Reference, replace_files
 
+_UNSEEN = "UNSEEN_ATTACHMENT"
+_NOTE = (
+    "Each [attachment N] above labels the file that follows it, and stands for that file below. "
+    f"If you cannot perceive one of these files, reply only with {_UNSEEN}, whatever else you are "
+    "asked for.\n\n"
+)
+"""Some servers drop a file that their model cannot take, and say nothing."""
+
 
 class Attachments:
     """`parts` has a label in the place of each file, and `messages` attaches it by that label."""
@@ -32,7 +40,11 @@ class Attachments:
             self._attached += [{"type": "text", "text": label}, file_part(file["media_type"], data)]
         return self._labels[data]
 
+    def check_seen(self, reply: str) -> None:
+        if self._attached and _UNSEEN in reply:
+            raise Unreadable("the model says that it cannot perceive the case's files")
+
     def messages(self, prompt: str) -> list[Message]:
         """None are needed for a prompt without files."""
-        content = [*self._attached, {"type": "text", "text": prompt}]
+        content = [*self._attached, {"type": "text", "text": _NOTE + prompt}]
         return [{"role": "user", "content": content}] if self._attached else []

@@ -88,6 +88,7 @@ class TextJudge(ChatJudge, frozen=True, kw_only=True, dict=True):
                 schema=schema,
             )
             answer = yield from chat.ask(question, tally)
+            shown.check_seen(answer.text)
             try:
                 verdict, rationale = read_verdict(answer.text, material, form)
             except Unreadable as error:
