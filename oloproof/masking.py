@@ -181,7 +181,8 @@ def register_dotenv_files(root: Path) -> None:
     """Libraries such as pydantic-settings read these without putting them in the environment."""
     for path in (*root.glob(".env.*"), *root.glob("*.env")):
         with suppress(OSError):
-            text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+            is_real = path.is_file() and path.suffix not in (".example", ".sample", ".template")
+            text = path.read_text("utf-8-sig", "replace") if is_real else ""
             for name, *values in _DOTENV_LINE.findall(text):
                 _known.add_variable(name, "".join(values))
 

@@ -99,7 +99,7 @@ def test_each_misbehaviour_costs_its_own_case_alone(project):
 @posix_only
 def test_native_code_that_ends_the_process_never_exits_as_a_pass(project):
     project.set_up("import ctypes\ndef answer(n): ctypes.CDLL(None).exit(0)")
-    assert "nothing was decided" in project.cli("run", expect=5).err
+    assert "The process crashed" in project.cli("run", expect=5).err
     assert project.inspect()["status"] == "RUN_ERROR"
 
 
