@@ -27,6 +27,10 @@ POLICIES = {
 
 
 def answer(case):
+    if isinstance(case, list):
+        if len(case) == 1:
+            return "Of course. What is it?"
+        case = {"kind": "conversation", "n": int(case[-1]["content"][-4:-1]) - 100}
     n, kind = case["n"], case["kind"]
     slips = Path("version.txt").read_text() == "2" and n % 5 < 2 and current_case().replicate < 2
     topic = right = list(POLICIES)[n % 3]
@@ -90,11 +94,6 @@ def image():
 def row(n):
     kind, (topic, (question, reply)) = KINDS[n % 7], list(TOPICS.items())[n % 3]
     given = {"question": f"{question} for order {100 + n}?", "kind": kind, "n": n}
-    if kind == "conversation":
-        given["history"] = [
-            {"role": "user", "content": "Hello, I have a question."},
-            {"role": "assistant", "content": "Of course. What is it?"},
-        ]
     if kind == "image":
         given["photo"] = {"$file": "photo.png"}
     expected = {
@@ -103,7 +102,9 @@ def row(n):
         "relevant": [{"doc_id": topic}],
         "arguments": {"find_order": {"order": 100 + n}},
     }
-    return {"id": f"{kind}-{n}", "input": given, "expected": expected, "metadata": {"topic": topic}}
+    turns = ["Hello, I have a question.", given["question"]]
+    asked = {"turns": turns} if kind == "conversation" else {"input": given}
+    return {"id": f"{kind}-{n}", **asked, "expected": expected, "metadata": {"topic": topic}}
 
 
 def write(folder, version, *, cases=140, replicates=1):
@@ -125,6 +126,7 @@ def write(folder, version, *, cases=140, replicates=1):
         ],
         "slices": ["metadata.topic"],
     }
+    config["evaluators"] = [one | {"turn": "last"} for one in config["evaluators"]]
     rules = [
         {"id": "intent-floor", "metric": "intent", "min": 0.85},
         {"id": "no-worse", "metric": "intent", "kind": "non_inferiority", "margin": 0.02},

@@ -83,8 +83,8 @@ class RunList:
     @cached_property
     def _last_acts(self) -> tuple[dict[str, int], dict[str, int]]:
         """Places in the journal: of each run's decision, and of the last act that could change
-        one, by the evaluator's version or the run that it was about."""
-        decided, changed, corrected = {}, {}, set()
+        one, by the evaluator's version, the criterion or the run that it was about."""
+        decided, changed, corrected, any_validated = {}, {}, set(), False
         for place, event in enumerate(self._store.journal.events):
             match event:
                 case RunClosed():
@@ -92,12 +92,14 @@ class RunList:
                 case ComparisonRecorded(named_baseline=True):
                     decided[event.candidate.run] = place
                 case EvaluatorValidated() | EvaluatorRetired():
-                    changed[event.version] = place
+                    changed[event.version], any_validated = place, True
                 case SampleDrawn(corrects=True):
                     corrected.add(event.run)
                     changed[event.run] = place
                 case LabelRecorded() if event.run in corrected:
                     changed[event.run] = place
+                case LabelRecorded(blind=True) if any_validated:  # it may put a judge in doubt
+                    changed[event.criterion] = place
         return decided, changed
 
     def _is_out_of_date(self, entry: RunEntry) -> bool:
@@ -106,7 +108,8 @@ class RunList:
         since = {about for about, place in changed.items() if place > decided.get(run, place)}
         if not (since and (started := run_start(self._store, run))):
             return False
-        return bool(since & {run, *(v for one in started.evaluators for v in one.versions)})
+        versions = (version for one in started.evaluators for version in one.versions)
+        return bool(since & {run, *versions, *(e.criterion for e in started.evaluators if e.judge)})
 
     @property
     def sweeps(self) -> list[list[RunEntry]]:

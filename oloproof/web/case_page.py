@@ -213,7 +213,7 @@ class CasePanels:
             verdicts.append(Panel(f"Step {step}", "step", "fail", text=self._text(words)))
         if verdicts:
             yield Panel("Verdicts", children=verdicts)
-        for artifact in sheet.artifacts:
+        for artifact in sorted(sheet.artifacts, key=lambda one: one.kind != CONVERSATION):
             yield self._artifact(sheet, artifact)
         if calls := sheet.model_calls:
             numbered = [self._model_call(*pair) for pair in enumerate(calls, 1)]

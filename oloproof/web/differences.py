@@ -18,6 +18,7 @@ Path = tuple[str | int, ...]
 
 _TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
 _AMBIGUOUS = re.compile(r"|\s.*|.*\s|true|false|null|-?[0-9][0-9.eE+-]*", re.DOTALL)
+_PLAIN_KEYS: dict[object, str] = {"$turns": "turns", "$goal": "goal"}
 _INLINE = 60
 _ALIKE = 0.4
 """Texts with a smaller share of words in common are marked as a whole."""
@@ -25,11 +26,17 @@ _MOST_TOKENS = 1500
 """Matching takes quadratic time, so a longer difference is marked as a whole."""
 
 
+def _fits_a_line(value: Any) -> bool:
+    """As JSON, and with no escape, which a search would not find."""
+    encoded = json.encode(value)
+    return len(encoded) <= _INLINE and b"\\" not in encoded
+
+
 def _lines(value: Any, path: Path = (), label: str = "") -> Iterator[tuple[Path, str, str]]:
     """Each line's path, its indented label and its value, laid out much as YAML is."""
-    nested = isinstance(value, list) and any(isinstance(one, dict | list) for one in value)
+    nested = isinstance(value, list) and any(isinstance(one, dict | list | str) for one in value)
     is_laid_out = nested or (isinstance(value, dict) and bool(value))
-    if not is_laid_out or (path and len(json.encode(value)) <= _INLINE):
+    if not is_laid_out or (path and _fits_a_line(value)):
         # Text is quoted only where it could be taken for a number or hide a space.
         is_plain = isinstance(value, str) and not _AMBIGUOUS.fullmatch(value)
         yield path, label, value if is_plain else json.format(json.encode(value), indent=0).decode()
@@ -37,7 +44,7 @@ def _lines(value: Any, path: Path = (), label: str = "") -> Iterator[tuple[Path,
     if label:
         yield (*path, ""), label, ""
     for key, child in enumerate(value) if nested else value.items():
-        name = f"{key + 1}. " if nested else f"{key}: "
+        name = f"{key + 1}. " if nested else f"{_PLAIN_KEYS.get(key, key)}: "
         yield from _lines(child, (*path, key), "  " * len(path) + name)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Raw, Struct, json
+from msgspec import Meta, Raw, Struct, json, structs
 
 from oloproof.errors import ConfigError
 from oloproof.report.case_table import CaseQuery, CaseTable
@@ -58,6 +58,22 @@ def _preview(value: Any) -> str:
     if isinstance(value, Error):
         value = f"{value.type}: {value.message}"
     return "" if value is None else preview(value)
+
+
+class _SharedPanels:
+    """Numbers each distinct panel, so that a report holds a repeated verdict or passage once."""
+
+    def __init__(self) -> None:
+        self.encoded: dict[bytes, int] = {}
+        self.size = 0
+
+    def number(self, panel: Panel) -> int:
+        if panel.children:
+            panel = structs.replace(panel, children=list(map(self.number, panel.children)))
+        if (data := json.encode(panel)) not in self.encoded:
+            self.encoded[data] = len(self.encoded)
+            self.size += len(data)
+        return self.encoded[data]
 
 
 class Explorer:
@@ -154,20 +170,20 @@ class Explorer:
             return [places[case] for case in numbers if case in places]
 
         subsets = table.subsets | table.slices(with_content=with_content)
-        rows, panels, size = {}, {}, 0
+        rows, panels, shared = {}, {}, _SharedPanels()
         # The problems are written first and so at full length, and each part in the log's order.
         problems = {c for key in ("broken", "failed") if key in subsets for c in subsets[key].cases}
         for case in sorted(cases, key=lambda case: (case not in problems, case)):
             if not with_content:
                 rows[case] = self._row(case, with_content=False)
                 continue
-            opened = self._opened(case, _LONG if size < OFFLINE_BYTES else _BRIEF)
-            rows[case], panels[case] = opened.row, Raw(json.encode(opened.panels))
-            size += len(panels[case])
+            opened = self._opened(case, _LONG if shared.size < OFFLINE_BYTES else _BRIEF)
+            rows[case], panels[case] = opened.row, list(map(shared.number, opened.panels))
         return {
             "rows": [rows[case] for case in cases],
             "panels": [panels[case] for case in cases if with_content],
             "subsets": {key: placed(subset.cases) for key, subset in subsets.items()},
             "orderings": {key: placed(order.cases) for key, order in table.orderings.items()},
-            "abridged": size >= OFFLINE_BYTES,
+            "shared": list(map(Raw, shared.encoded)),
+            "abridged": shared.size >= OFFLINE_BYTES,
         }

@@ -89,7 +89,7 @@ def test_a_resumed_run_pays_for_no_call_twice(project, server):
         [[call]] = project.inspect("latest", "--case", case)["calls"]
         assert f"q{case[1]}" in call["request"]
     project.call("report", "--html", "r.html", "--include-content", expect=0)
-    assert (project.path / "r.html").read_text("utf-8").count('"title":"Model calls"') == 6
+    assert (project.path / "r.html").read_text("utf-8").count('"title":"Call 1"') == 6
     project.edit("app.py", "def answer", "# A comment.\ndef answer")
     project.cli("run", expect=0)
     assert made(project) == (0, 6, 1)

@@ -194,6 +194,9 @@ def test_a_sweep_has_a_leaderboard_and_a_grid_and_its_baseline_gates_later_runs(
         assert "Do not release" in client.get("runs/latest").text
     project.call("report", "--html", "r.html", expect=0)
     assert "Do not release" in (project.path / "r.html").read_text("utf-8")
+    project.edit("app.py", "-1", "-2")
+    project.call("report", "--html", "r.html", expect=0)
+    assert 'title="stale_run"' in (project.path / "r.html").read_text("utf-8")
 
 
 def test_a_comparison_shows_which_answer_a_pairwise_judge_prefers_and_why(project):

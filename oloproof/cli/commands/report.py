@@ -52,6 +52,9 @@ def _view(
     from oloproof.api import deciding, viewing
     from oloproof.config.policy import Policy
     from oloproof.report.views import RunView
+    from oloproof_events.vocabulary import Reason
+    from oloproof_projections.gate.reservations import blocked_too
+    from oloproof_projections.journal.fold import runs_back
 
     if len(names) == 2:
         chosen = Policy.chosen(policy, file.parent, compares=True)
@@ -63,7 +66,10 @@ def _view(
         event = store.journal.runs[store.journal.resolve(names[0])].against_baseline
     named = Policy.chosen(policy, file.parent, compares=bool(event)) if policy else None
     if event:
-        return viewing.recorded_comparison_view(store, event, file, named)
+        view = viewing.recorded_comparison_view(store, event, file, named)
+        if view.gate and view.stale and runs_back(names[0]) == 0:
+            view.gate = blocked_too(view.gate, view.policy, [Reason.stale_run])
+        return view
     if bundled and not named:  # a bundle has no journal, so it keeps the trust that it cited
         return RunView(deciding.checked(store, names[0]))
     return viewing.run_view(store, names[0], file, named)

@@ -13,8 +13,9 @@
 
   const rowsById = offline && new Map(data.rows.map((row, place) => [row[0], place]));
   const texts = [];
-  const textOf = (panels = []) =>
-    panels.map((p) => `${p.kind === "step" ? p.title : ""}\n${p.text?.join("") ?? ""}\n${textOf(p.children)}`).join("");
+  const whole = (numbers = []) => numbers.map((n) => ({ ...data.shared[n], children: whole(data.shared[n].children) }));
+  const textOf = (numbers = []) =>
+    numbers.map((n) => data.shared[n]).map((p) => `${p.kind === "step" ? p.title : ""}\n${p.text?.join("") ?? ""}\n${textOf(p.children)}`).join("");
 
   function selected(query) {
     let places = [...data.rows.keys()];
@@ -36,7 +37,7 @@
     return {
       matching: places.length,
       rows: places.slice(start, start + size).map((one) => data.rows[one]),
-      opened: place === undefined ? null : { row: data.rows[place], panels: data.panels[place] },
+      opened: place === undefined ? null : { row: data.rows[place], panels: whole(data.panels[place]) },
     };
   }
 
