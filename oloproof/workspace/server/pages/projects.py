@@ -36,7 +36,7 @@ class Ticked(Struct):
     run: tuple[str, ...] = ()
 
 
-class History(Struct):
+class MetricTrend(Struct):
     """One metric over runs, oldest first."""
 
     rules: list[Rule]
@@ -44,12 +44,14 @@ class History(Struct):
     runs: list[RunSummary] = []
 
 
-def histories(project: Project, runs: Sequence[RunSummary]) -> list[History]:
+def histories(project: Project, runs: Sequence[RunSummary]) -> list[MetricTrend]:
     """Those that a rule reads come first. A metric that the last run lacks is left out."""
     rules = project.in_force.policy.run_rules if project.in_force else ()
     ruled = [(run, run.ruled.metrics) for run in runs[-_HISTORY_RUNS:] if run.ruled]
     by_metric = {
-        (last.metric, last.type): History([rule for rule in rules if rule.metric == last.metric])
+        (last.metric, last.type): MetricTrend(
+            [rule for rule in rules if rule.metric == last.metric]
+        )
         for last in (ruled[-1][1] if ruled else ())
     }
     for run, metrics in ruled:
