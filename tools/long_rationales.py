@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from browser import chromium
 from harness import Project, loopback
+from oloproof.evaluators.judges.prompts import PASS_FAIL
 from viewer_harness import viewing
 from workspace_harness import Served, Team
 
@@ -30,9 +31,10 @@ SHORTEST = 500
 
 def recorder(url, rationales):
     def forward(request):
-        body = request.json
-        schema = body["response_format"]["json_schema"]["schema"]
+        schema = PASS_FAIL.schema
         schema["properties"]["rationale"] |= {"minLength": SHORTEST, "maxLength": 2 * SHORTEST}
+        form = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema}}
+        body = request.json | {"response_format": form}
         reply = httpx.post(f"{url}/chat/completions", json=body, timeout=900, trust_env=False)
         said = reply.raise_for_status().json()["choices"][0]["message"]["content"]
         [case] = [name for name, question in QUESTIONS.items() if question in str(body)]
