@@ -38,3 +38,25 @@ def lists(page, ids):
     from playwright.sync_api import expect
 
     expect(page.locator(".case b")).to_have_text(ids, timeout=20_000)
+
+
+_BROKEN_WORDS = r"""() => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
+    while (texts.nextNode()) {
+        for (const word of texts.currentNode.data.matchAll(/(?<!\S)[A-Za-z]{2,16}(?!\S)/g)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    }
+    return broken;
+}"""
+
+
+def check_layout(page):
+    """At desktop and phone width, the page does not scroll sideways and no word is split."""
+    for width in (1200, 390):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == width, page.url
+        assert page.evaluate(_BROKEN_WORDS) == [], page.url

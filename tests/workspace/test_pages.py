@@ -1,22 +1,10 @@
 """Finding runs, and acting on the pages."""
 
-from browser import chromium, needs_browser
+from browser import check_layout, chromium, needs_browser
 from workspace_harness import PASSWORD, Served, Team
 
 EGRESS = ["raw_inputs", "raw_outputs", "system_config"]
 BRANCH = "feature/answer-quality/retrieval_reranker_with_a_longer_context_window_"
-BROKEN_WORDS = r"""() => {
-    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
-    while (texts.nextNode()) {
-        for (const word of texts.currentNode.data.matchAll(/(?<!\S)[A-Za-z]{2,16}(?!\S)/g)) {
-            const range = new Range();
-            range.setStart(texts.currentNode, word.index);
-            range.setEnd(texts.currentNode, word.index + word[0].length);
-            if (range.getClientRects().length > 1) broken.push(word[0]);
-        }
-    }
-    return broken;
-}"""
 
 
 def test_an_address_may_give_the_short_id_that_pages_show(bot, team):
@@ -110,10 +98,7 @@ def test_an_owner_finds_compares_and_manages_at_any_width(bot, tmp_path):
         paths += f"/runs/{runs[2]}", f"/runs/{runs[2]}/against/{runs[0]}", "/review"
         for path in paths:
             page.goto(home + path)
-            for width in (1200, 390):
-                page.set_viewport_size({"width": width, "height": 700})
-                assert page.evaluate("document.documentElement.scrollWidth") == width, path
-                assert page.evaluate(BROKEN_WORDS) == [], path
+            check_layout(page)
 
         page.goto(f"{home}/jobs")
         page.focus("main a")

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
-from browser import chromium, needs_browser
+from browser import check_layout, chromium, needs_browser
 from harness import Project, loopback, posix_only
 from oloproof.report.exhibits import exhibit
 from oloproof.store.project import ProjectStore
@@ -202,6 +202,7 @@ def test_two_reviewers_label_a_sample_in_browsers_and_the_gate_decides(desk, tea
         sees(ann, "The sample is closed", "You answered 9")
         owner.reload()
         sees(owner, "9 by ann", "9 by bob", "Agreement", "100")
+        check_layout(owner)
     assert [problem for problem in problems if "409" not in problem] == []
 
     ruling = desk.gate(0)
@@ -527,3 +528,14 @@ def test_a_collector_tells_a_page_at_localhost_which_address_it_answers(desk, te
         reply = desk.fetch(case["url"], case["ticket"], alias)
     assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (403, alias)
     assert f"Open the workspace at {team.served.url}" in reply.text and "parcel" not in reply.text
+
+
+def test_after_a_small_correcting_sample_the_advised_step_validates_the_judge(desk, team):
+    desk = desk(PUSHED)
+    desk.draw(18)
+    label_all(desk.reviewer())
+    assert "push another run" in team.page(f"/runs/{desk.run}/sample")
+    again = desk.rerun()
+    desk.draw(45, "--validate-only")
+    label_all(desk.reviewer())
+    assert "Validate the judge" in team.page(f"/runs/{again}/sample")

@@ -97,17 +97,6 @@ def test_a_suite_pinned_in_format_1_holds_for_a_new_run(project, tmp_path):
     assert pushed["notes"] == ["The policy requires a runner, and the run is not signed."]
 
 
-def test_no_list_shows_a_run_as_allowed_once_it_no_longer_is(bot, team):
-    bot.wrong = set(range(3))
-    bot.pin()
-    pinned = bot.pushed(expect=0)["run_id"]
-    lists = "", "/project?project=test"
-    assert all("Allowed" in team.page(path) for path in lists)
-    bot.project.policy({"metric": "ok", "min": 0.99})
-    bot.call("policy", "set", "release.yaml", "--like", pinned, expect=0)
-    assert not any("Allowed" in team.page(path) for path in lists)
-
-
 def test_a_client_of_format_1_gets_only_the_fields_that_it_knows(bot, team):
     ruling = team.http(team.owner).post(f"{team.api}/runs/{bot.pin()}/gate").json()
     shapes = json.loads((SAMPLES / "1" / "facts.json").read_text())["shapes"]

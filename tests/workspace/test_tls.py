@@ -16,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from browser import chromium, needs_browser
+from browser import check_layout, chromium, needs_browser
 from harness import ROOT, wait_until
 from provider_mocks import judge_server, rubric_judge
 from workspace_harness import PASSWORD, Served, Team, csrf_of
@@ -94,6 +94,8 @@ def test_a_reviewer_labels_from_a_collector_on_another_origin(bot, pem, tmp_path
                 page.goto(team.invitation("rob", "reviewer").replace("127.0.0.1", "localhost"))
                 page.fill("[name=password]", PASSWORD)
                 page.click("button.primary")
+                page.wait_for_selector("text=Continue")
+                check_layout(page)
                 page.click("text=Continue")
                 advice = f"Open the workspace at {served.url}"
                 expect(page.locator("main")).to_contain_text(advice, timeout=20_000)
