@@ -100,7 +100,7 @@ def test_each_misbehaviour_costs_its_own_case_alone(project):
 def test_native_code_that_ends_the_process_never_exits_as_a_pass(project):
     project.set_up("import ctypes\ndef answer(n): ctypes.CDLL(None).exit(0)")
     assert "The process crashed" in project.cli("run", expect=5).err
-    assert project.inspect()["status"] == "RUN_ERROR"
+    assert project.inspect()["status"] == "CANCELLED"
 
 
 def test_calls_queued_behind_hung_ones_still_get_their_own_time(project):
