@@ -189,16 +189,16 @@ def test_plan_sizes_a_run_a_comparison_and_a_suite_not_yet_run(project):
         settings={"difference_method": "exact_paired_score@1"},
     )
     [compared] = project.call("plan", result.comparison.id, "--json", expect=0).json["rules"]
-    assert 320 <= compared["total_cases"] == compared["more_cases"] + 100 <= 350
+    # It is the second look at this system, which gets less of the error than a first one.
+    assert 370 <= compared["total_cases"] == compared["more_cases"] + 100 <= 400
     [single] = project.call("plan", "--run", "--json", expect=0).json["rules"]
     assert (single["outcome"], single["assumes"]) == ("PASS", "a true rate of 95.0%")
 
     project.policy(rule, {"metric": "ok", "min": 0.9}, difference_method="exact_paired_score@1")
     ahead = project.call("plan", "--discordance", "0.1", "--rate", "0.95", "--json", expect=0).json
-    assert [size["total_cases"] for size in ahead["rules"]] == [
-        compared["total_cases"],
-        single["total_cases"],
-    ]
+    first_looks = [size["total_cases"] for size in ahead["rules"]]
+    assert 320 <= first_looks[0] <= 350
+    assert first_looks[1] < single["total_cases"] < 1.3 * first_looks[1]
     assert len(project.call("plan", expect=0).out.splitlines()) == 8
 
 

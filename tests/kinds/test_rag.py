@@ -108,7 +108,7 @@ def test_a_black_box_is_not_blamed_for_what_it_did_not_record(project):
 
 
 def test_labels_that_only_a_slice_reads_are_checked_before_any_call(project):
-    rows = [{"id": "odd", "input": "?", "expected": {"relevant": ["a"]}}]
+    rows = [{"id": "odd", "input": "?", "expected": {"relevant": [{"doc": "a"}]}}]
     with pytest.raises(ConfigError, match=r"expected\.relevant is malformed"):
         evaluate(system=Shelf(), dataset=rows, evaluators=[ANSWER], slices=["relevant_position"])
     assert project.call("runs", "--json").json == []
