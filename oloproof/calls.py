@@ -7,7 +7,7 @@ thread behind and carries on with the same generator in a new one, throwing in `
 
 import random
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, final
 
 from msgspec import Struct, structs
 
@@ -25,6 +25,7 @@ E = TypeVar("E", bound=BaseException)
 _jitter = random.Random()  # our own, so that a system that seeds `random` stays repeatable
 
 
+@final
 class Call(Struct, gc=False):
     """Run `function(*args)`, and await the result if it is awaitable."""
 
@@ -35,6 +36,7 @@ class Call(Struct, gc=False):
     """Whether it counts against `budget.model_calls`."""
 
 
+@final
 class Wait(Struct, gc=False):
     """Pause, unless the run stops first. A long wait is announced."""
 

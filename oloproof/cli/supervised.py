@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from importlib import import_module
 from mmap import mmap
 from typing import NoReturn
 
@@ -37,9 +38,12 @@ def main(parent: int, board: CallBoard, arguments: list[str]) -> NoReturn:
         signal.signal(number, interrupts)
     try:
         block_stop_signals(False)
+        gc.disable()
         from oloproof.cli import app, shell
 
+        import_module("oloproof.engine.running")
         gc.freeze()  # what is loaded so far is never garbage, and holds no file of the app's
+        gc.enable()
         if "--help" not in arguments:
             shell.keep_stdout()
         finish(app.execute(arguments))

@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -31,6 +32,13 @@ class Spool:
         start = self._ends[case]
         self._file.seek(start)
         return self._file.read(self._ends[case + 1] - start)
+
+    def consecutive(self, cases: range) -> list[bytes]:
+        """Several rows with one read."""
+        ends = self._ends[cases.start : cases.stop + 1]
+        self._file.seek(base := ends[0])
+        data = self._file.read(ends[-1] - base)
+        return [data[start - base : end - base] for start, end in pairwise(ends)]
 
     def runs(self, size: int) -> Iterator[range]:
         """The rows in order, so many at a time as take about `size` bytes."""

@@ -12,6 +12,7 @@ from typing import ClassVar
 _BEATS, _EXIT_CODE, _RUN, _SPENT = 0, 1, slice(8, 72), 72
 _SPENDING = Struct("qqd")
 _SLOT, _THREAD = Struct("qqd"), Struct("q")
+_EMPTY_SLOT = bytes(_SLOT.size)
 _FIRST_SLOT = _SPENT + _SPENDING.size
 BOARD_BYTES = _FIRST_SLOT + _SLOT.size * 16_384
 
@@ -96,11 +97,12 @@ class CallSlot:
 
     def __init__(self, board: CallBoard, offset: int) -> None:
         self._board, self._memory, self._offset = board, board.memory, offset
-        self._thread = get_native_id()
+        self._thread, self._given_up = get_native_id(), board.given_up
+        self._place = slice(offset, offset + _SLOT.size)
 
     def post(self, key: int, deadline: float) -> bool:
         """False if the call has been given up, and must not be made."""
-        if key in self._board.given_up:
+        if self._given_up and key in self._given_up:
             return False
         _SLOT.pack_into(self._memory, self._offset, key, self._thread, deadline)
         return True
@@ -110,7 +112,7 @@ class CallSlot:
         _THREAD.pack_into(self._memory, self._offset + _THREAD.size, thread)
 
     def clear(self) -> None:
-        _SLOT.pack_into(self._memory, self._offset, 0, 0, 0)
+        self._memory[self._place] = _EMPTY_SLOT
 
     def release(self) -> None:
         self.clear()

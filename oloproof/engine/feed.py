@@ -32,7 +32,8 @@ class Feed:
         self._lock = threading.Lock()
 
     def offer(self, cases: Iterable[int]) -> None:
-        self._tasks = self._make((case, at) for case in cases for at in range(self._replicates))
+        replicates = range(self._replicates)
+        self._tasks = self._make((case, at) for case in cases for at in replicates)
 
     def take(self) -> CaseTask | None:
         while True:
@@ -47,9 +48,7 @@ class Feed:
         tasks, size = [], 0
         for task in islice(self._tasks, _TASKS):
             tasks.append(task)
-            size += len(task.row) + (
-                len(task.stored.pieces[0]) if isinstance(task.stored, Hit) else 0
-            )
+            size += len(task.row) + (len(task.stored.pieces[0]) if type(task.stored) is Hit else 0)
             if size > _BYTES:
                 break
         self._ready += tasks

@@ -30,8 +30,11 @@ class Outbox:
     def put(self, batch: Batch, *, costly: bool) -> None:
         self.post(batch)
         owed = self._owed
-        owed.weight += _BATCH_BYTES + sum(map(len, batch[1]))
-        if costly or owed.weight >= BLOCK_BYTES:
+        weight = owed.weight + _BATCH_BYTES
+        for piece in batch[1]:
+            weight += len(piece)
+        owed.weight = weight
+        if costly or weight >= BLOCK_BYTES:
             earlier, owed.receipt, owed.weight = owed.receipt, threading.Event(), 0
             self.post(owed.receipt)
             while earlier and not self._closed and not earlier.wait(0.5):

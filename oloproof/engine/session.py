@@ -122,7 +122,7 @@ class Session:
             suite=prepared.suite,
             media=context.media,
             checks=[
-                (number, evaluator, info)
+                (number, evaluator.verdict, info)
                 for number, (evaluator, info) in described
                 if not isinstance(evaluator, CallingEvaluator)
             ],

@@ -25,7 +25,6 @@ from oloproof.evaluators.base import (
     FAILED,
     PASSED,
     CallingEvaluator,
-    Evaluator,
     ExecutedCase,
     Unreadable,
     Verdict,
@@ -90,7 +89,7 @@ class TaskContext(Struct, kw_only=True):
     system: System
     suite: Suite
     media: RunMedia
-    checks: list[tuple[int, Evaluator, EvaluatorInfo]]
+    checks: list[tuple[int, Callable[[ExecutedCase], Verdict], EvaluatorInfo]]
     callers: list[OpenEvaluator]
     slices: SliceNumbers
     outbox: Outbox
@@ -342,14 +341,14 @@ class CaseTask(Struct, gc=False):
             event = structs.replace(event, slices=context.slices.of(case, context.outbox.post))
         events.append(event)
         skipped = dict(self.excluded) if self.excluded else ()
-        for number, evaluator, info in context.checks:
+        for number, verdict_on, info in context.checks:
             if number in skipped:
                 continue
             if execution.masked:  # the mask would hide a leak from the check that looks for one
                 if not self._reuse_verdict(number, (self.verdicts or {}).get(info.version)):
                     self._add_verdict(number, info, _MASKED)
                 continue
-            verdict = evaluator.verdict(case)
+            verdict = verdict_on(case)
             if verdict is PASSED or verdict is FAILED:
                 events.append(CaseJudged(self.case, number, self.replicate, verdict is PASSED))
             else:

@@ -21,6 +21,7 @@ from oloproof_events.vocabulary import StopCause
 _ANNOUNCED_WAIT_S = 5.0
 _NAME_BITS = 20
 _NAME_MASK = (1 << _NAME_BITS) - 1
+_UNIT_MASK = ~_NAME_MASK
 HUNG_S = 10.0
 HUNG_FACTOR = 10
 _ANSWERS_TO_GO_BY = 10
@@ -51,12 +52,11 @@ def _key(system: int, unit: Unit, call: Call) -> int:
     """
     first = call.args[0] if call.args else None
     if isinstance(first, CaseRecorder):
-        name: str = first.stage or ""
+        name: str | None = first.stage
     else:
         name = getattr(call.function, "__qualname__", type(call.function).__qualname__)
-    return (
-        hash((system, unit.case, unit.replicate)) & ~_NAME_MASK | crc32(name.encode()) & _NAME_MASK
-    )
+    key = hash((system, unit.case, unit.replicate)) & _UNIT_MASK
+    return key | crc32(name.encode()) & _NAME_MASK if name else key
 
 
 class Workers:
@@ -79,7 +79,7 @@ class Workers:
         self.left_some = False
         """Whether work was left undone because this process only records a crash."""
         self._answers: dict[int, tuple[int, float]] = {}
-        """By what is called: how many calls have returned, and the seconds of the slowest."""
+        """By what is called: how many calls returned (up to enough), and the longest time."""
 
     @property
     def busy(self) -> bool:
@@ -123,10 +123,6 @@ class Workers:
         limit = max(HUNG_S, HUNG_FACTOR * slowest)
         return count >= _ANSWERS_TO_GO_BY and monotonic() - start > limit
 
-    def _count_answer(self, key: int, seconds: float) -> None:
-        count, slowest = self._answers.get(key & _NAME_MASK, (0, 0.0))
-        self._answers[key & _NAME_MASK] = count + 1, max(slowest, seconds)
-
     def _is_left(self, unit: Unit, call: Call) -> bool:
         left = _key(self._system, unit, call) >> _NAME_BITS not in self._crashed_units
         self.left_some |= left
@@ -163,7 +159,7 @@ class Workers:
             except StopIteration:
                 return
             result = error = None
-            if isinstance(request, Wait):
+            if type(request) is Wait:
                 self._wait(request)
             elif self._crashed and self._is_left(work[0], request):
                 steps.close()
@@ -183,7 +179,7 @@ class Workers:
         error = None
         start, key = monotonic(), _key(self._system, work[0], call) if slot else 0
         deadline = start + call.timeout_s
-        if key in self._crashed:
+        if self._crashed and key in self._crashed:
             return None, ProcessCrashed()
         if slot and not slot.post(key, deadline):
             return None, CallTimeout(call.timeout_s)
@@ -198,7 +194,7 @@ class Workers:
             claim.pop()
         except IndexError:
             raise _Abandoned from None
-        if monotonic() > deadline:
+        if (end := monotonic()) > deadline:
             result, error = None, CallTimeout(call.timeout_s)
         elif hasattr(result, "__await__"):
             from oloproof.engine.event_loop import wait_for
@@ -208,12 +204,19 @@ class Workers:
                 result = wait_for(result, call.timeout_s, self._control, slot, is_hung)
             except BaseException as raised:
                 result, error = None, raised
+            end = monotonic()
         if slot:
             slot.clear()
-            if error is None:
-                self._count_answer(key, monotonic() - start)
-        # To a generator, this one would mean that its work is being dropped.
-        return result, RuntimeError("GeneratorExit") if isinstance(error, GeneratorExit) else error
+        if error is not None:
+            # To a generator, this one would mean that its work is being dropped.
+            return None, RuntimeError("GeneratorExit") if isinstance(
+                error, GeneratorExit
+            ) else error
+        if slot:
+            count, slowest = self._answers.get(called := key & _NAME_MASK, (0, 0.0))
+            if count < _ANSWERS_TO_GO_BY or end - start > slowest:
+                self._answers[called] = count + 1, max(slowest, end - start)
+        return result, None
 
     def _wait(self, wait: Wait) -> None:
         if wait.seconds >= _ANNOUNCED_WAIT_S:

@@ -295,9 +295,10 @@ class Evaluator(
         """Deterministic and quick, since it is run afresh every time. May raise `Unreadable`."""
         raise NotImplementedError
 
-    def verdict(self, case: ExecutedCase) -> Verdict:
+    @cached_property
+    def verdict(self) -> Callable[[ExecutedCase], Verdict]:
         """What `judge` says; a case that it cannot read is missing."""
-        return self._over_turns(case) if self.turn else self._verdict_on(case)
+        return self._over_turns if self.turn else self._verdict_on
 
     def _over_turns(self, case: ExecutedCase) -> Verdict:
         """One failed turn settles `every`, and one passed turn `any`, whatever the others are."""

@@ -141,7 +141,9 @@ class RunWriter:
             for more_events, more_pieces in batches:
                 events += more_events
                 pieces += more_pieces
-                size += _EVENT_BYTES * len(more_events) + sum(map(len, more_pieces))
+                size += _EVENT_BYTES * len(more_events)
+                for piece in more_pieces:  # usually one, for which `sum` is slower
+                    size += len(piece)
                 if size >= BLOCK_BYTES:
                     self._write(events, pieces)
                     events, pieces, size = [], [], 0

@@ -94,5 +94,9 @@ def input_as_json(task: Task) -> Any:
     return _input(task, lambda file, media: _inline(file, media.read(file)))
 
 
+def _as_media_file(file: Reference, media: MediaLibrary) -> MediaFile:
+    return MediaFile(file, media.path(file))
+
+
 def input_for_python(task: Task) -> Any:
-    return _input(task, lambda file, media: MediaFile(file, media.path(file)))
+    return _input(task, _as_media_file)
