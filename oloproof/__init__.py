@@ -9,7 +9,7 @@ from oloproof.version import VERSION as __version__
 
 TYPE_CHECKING = False  # importing `typing` would take 3 ms at each start
 if TYPE_CHECKING:
-    from oloproof.api.evaluating import (
+    from oloproof.api.sdk.evaluating import (
         aevaluate,
         aevaluate_comparison,
         asweep,
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
         evaluate_comparison,
         sweep,
     )
-    from oloproof.api.results import ComparisonEvaluationResult, EvaluationResult, assert_gate
-    from oloproof.api.rules import IntervalThresholdRule, ObservedCountRule
-    from oloproof.api.stored import clear_baseline, get_baseline, list_runs, set_baseline
-    from oloproof.api.sweep_results import SweepResult
+    from oloproof.api.sdk.results import ComparisonEvaluationResult, EvaluationResult, assert_gate
+    from oloproof.api.sdk.rules import IntervalThresholdRule, ObservedCountRule
+    from oloproof.api.sdk.stored import clear_baseline, get_baseline, list_runs, set_baseline
+    from oloproof.api.sdk.sweep_results import SweepResult
     from oloproof.config.project import ConcurrencyConfig
     from oloproof.datasets.reading import DatasetSource
     from oloproof.errors import (
@@ -107,11 +107,11 @@ _LIGHTEST_FIRST = (
     "oloproof_events.policy",
     "oloproof.datasets.reading",
     "oloproof.config.project",
-    "oloproof.api.rules",
-    "oloproof.api.results",
-    "oloproof.api.evaluating",
-    "oloproof.api.stored",
-    "oloproof.api.sweep_results",
+    "oloproof.api.sdk.rules",
+    "oloproof.api.sdk.results",
+    "oloproof.api.sdk.evaluating",
+    "oloproof.api.sdk.stored",
+    "oloproof.api.sdk.sweep_results",
 )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from oloproof.api.listeners import listeners
+from oloproof.api.sdk.listeners import listeners
 
 if TYPE_CHECKING:
     from oloproof.report.views import View

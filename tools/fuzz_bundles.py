@@ -58,7 +58,10 @@ def read(path: Path) -> RunView:
 
 def compacted(data: bytes) -> bytes:
     """A mutation of the JSON values spaces the lines out, which alone would have them refused."""
-    return data.replace(b'": ', b'":').replace(b", ", b",")
+    return b"\n".join(
+        line.replace(b'": ', b'":').replace(b", ", b",") if b'": ' in line[:12] else line
+        for line in data.split(b"\n")
+    )
 
 
 def read_rechained(path: Path) -> RunView:

@@ -42,7 +42,8 @@ def verify(lines):
     content, done, counts, criteria = set(), set(), Counter(), []
     for line in lines:
         line = line.rstrip(b"\r\n")
-        if line.startswith(b'{"salt":"'):
+        require(line.endswith(b"}"), f"a line after event {seq} is cut short")
+        if line.startswith(b'{"salt":"') and line[41:53] == b'","content":':
             content.add(sha256(bytes.fromhex(line[9:41].decode()) + line[53:-1]))
             continue
         seq, data = seq + 1, line[36:-1]

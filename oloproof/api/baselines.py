@@ -157,8 +157,8 @@ def judge_again(
     It calls no system. None if the project no longer has the evaluators that the candidate had.
     """
     from oloproof.config.plan import Plan
-    from oloproof.engine.request import RunRequest
     from oloproof.engine.running import run
+    from oloproof.engine.setup.request import RunRequest
     from oloproof.systems.stored import StoredSystem
 
     project = None if given else read_project(file)

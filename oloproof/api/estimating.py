@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct, structs, to_builtins
 
 from oloproof.config.pricing import PriceList
-from oloproof.engine.prepare import prepare
-from oloproof.engine.request import RunRequest
+from oloproof.engine.setup.prepare import prepare
+from oloproof.engine.setup.request import RunRequest
 from oloproof.evaluators.base import CallingEvaluator
 from oloproof.store.project import ProjectStore
 from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled, UserSimulated

@@ -88,8 +88,8 @@ def prefer(
     `criteria` chooses among them, and any that is `declared` must be unchanged since. It calls no
     system, and reuses the verdict on a pair that has been judged before.
     """
-    from oloproof.engine.request import RunRequest
     from oloproof.engine.running import run
+    from oloproof.engine.setup.request import RunRequest
     from oloproof.store.validations import adopt_validations
 
     candidate, baseline = _original(store, candidate), _original(store, baseline)

@@ -8,7 +8,7 @@ from msgspec import json
 
 from oloproof.cache.changes import changed_since
 from oloproof.cache.dependencies import Kind
-from oloproof.cache.places import project_path
+from oloproof.cache.tracking.places import project_path
 from oloproof.config.digests import declared_evaluators, project_digests
 from oloproof.config.overrides import NO_OVERRIDES, Overrides
 from oloproof.config.project import ProjectConfig, read_project
@@ -147,7 +147,7 @@ def _request_changed(state: RunState, config: ProjectConfig, root: Path, key: Pr
     http = config.system.http
     if not ((config.system.prompt or (http and http.headers)) and state.started.written):
         return False
-    from oloproof.engine.started import system_identity
+    from oloproof.engine.setup.started import system_identity
     from oloproof.systems.building import from_settings
 
     with suppress(ConfigError):

@@ -8,7 +8,7 @@ from oloproof.config.overrides import NO_OVERRIDES, Overrides
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
 from oloproof.config.variants import Params, check_varied_names, listed_variants, varied_names
-from oloproof.engine.request import RunRequest, Sweep
+from oloproof.engine.setup.request import RunRequest, Sweep
 from oloproof.errors import ConfigError
 from oloproof.report.leaderboard import Finish, Leaderboard, finish_of, leaderboard
 from oloproof.settings.loading import Settings

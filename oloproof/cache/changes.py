@@ -22,15 +22,15 @@ from oloproof.cache.dependencies import (
     recorded,
     standing,
 )
-from oloproof.cache.packages import installed_names
-from oloproof.cache.places import project_path
 from oloproof.cache.policy import Use
-from oloproof.cache.project_files import walk
 from oloproof.cache.proof import RECORD_ERASED, describe_changes
-from oloproof.cache.record import UsageRecord, source_files
-from oloproof.cache.states import ABSENT, ANY_CREDENTIAL, UNSET, stamp_of
-from oloproof.cache.tracker import Tracker
-from oloproof.cache.variables import is_ambient, settings_fields, spelt_in
+from oloproof.cache.tracking.packages import installed_names
+from oloproof.cache.tracking.places import project_path
+from oloproof.cache.tracking.project_files import walk
+from oloproof.cache.tracking.record import UsageRecord, source_files
+from oloproof.cache.tracking.states import ABSENT, ANY_CREDENTIAL, UNSET, stamp_of
+from oloproof.cache.tracking.tracker import Tracker
+from oloproof.cache.tracking.variables import is_ambient, settings_fields, spelt_in
 from oloproof.errors import VerificationError
 from oloproof.store.project import ProjectStore
 from oloproof_events.run import DependencySeen

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from oloproof.cache.policy import Use
-from oloproof.cache.project_files import can_be_searched_for
+from oloproof.cache.tracking.project_files import can_be_searched_for
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import DependencyKind, DependencySeen, OnlyFor

@@ -11,7 +11,7 @@ from oloproof.cache.dependencies import Dependency, recorded, standing
 from oloproof.cache.policy import UNSEEN, Miss, Use
 from oloproof.cache.proof import RECORD_ERASED, describe_changes, differences, doubt
 from oloproof.cache.redraws import Redraws
-from oloproof.cache.tracker import Tracker
+from oloproof.cache.tracking.tracker import Tracker
 from oloproof.errors import VerificationError
 from oloproof.store.project import ProjectStore
 from oloproof.systems.base import System

@@ -12,7 +12,7 @@ from oloproof.cache.dependencies import (
     standing,
 )
 from oloproof.cache.policy import Use
-from oloproof.cache.record import UsageRecord
+from oloproof.cache.tracking.record import UsageRecord
 from oloproof.systems.base import System
 
 RECORD_ERASED = "the record of what the system used was erased or altered"

@@ -8,7 +8,7 @@ from math import inf
 
 from msgspec import structs
 
-from oloproof.calls import keeps_quick_answers
+from oloproof.calls.steps import keeps_quick_answers
 from oloproof.capture.calls import ModelCall, Recording
 from oloproof.capture.deadlines import wait_for_deadlines
 from oloproof.capture.exchange import Exchange

@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec import json, structs
 
+from oloproof.calls.outages import is_outage, is_outage_reply
 from oloproof.capture import scope
 from oloproof.capture.calls import ModelCall
 from oloproof.capture.protocols import ModelAddress, parse_reply
 from oloproof.capture.tape import ReplayInterrupt, Tape
 from oloproof.masking import MASK, masked, without_credentials
-from oloproof.outages import is_outage, is_outage_reply
 from oloproof_events.model_calls import ModelCallStatus as Status
 from oloproof_events.model_calls import ModelProtocol, StoredReply, TokenUsage
 

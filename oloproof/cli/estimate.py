@@ -3,7 +3,7 @@
 from oloproof.api.estimating import CostEstimate, estimate
 from oloproof.cli.shell import err, out
 from oloproof.config.project import Budget, ProjectConfig
-from oloproof.engine.request import RunRequest
+from oloproof.engine.setup.request import RunRequest
 from oloproof.report.terminal.costs import show_costs
 from oloproof.store.costs import Costs, priced
 from oloproof.store.project import ProjectStore

@@ -5,9 +5,9 @@ from time import monotonic
 from typing import Any
 
 from oloproof.cli.shell import UNFINISHED, Fault, err, out
-from oloproof.engine.call_board import CallBoard
 from oloproof.engine.control import Control, cases_done
-from oloproof.report.cost import dollars
+from oloproof.engine.workers.call_board import CallBoard
+from oloproof.report.wording.cost import dollars
 from oloproof.store.costs import costs
 from oloproof_events.chain import Block
 from oloproof_projections.run.state import ERRORED, TIMED_OUT, UNREADABLE, RunState

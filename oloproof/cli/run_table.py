@@ -6,9 +6,9 @@ from msgspec import structs
 
 from oloproof.api.listing import ListedRun
 from oloproof.cli.shell import out
-from oloproof.report import numbers
-from oloproof.report.cost import dollars
-from oloproof.report.params import params_words
+from oloproof.report.wording import numbers
+from oloproof.report.wording.cost import dollars
+from oloproof.report.wording.params import params_words
 from oloproof_events.vocabulary import RunStatus
 
 

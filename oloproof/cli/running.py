@@ -13,7 +13,7 @@ from oloproof.cli.shell import UNFINISHED, exit_code, out
 if TYPE_CHECKING:
     from oloproof.cli.comparing import Against
     from oloproof.config.project import ProjectConfig
-    from oloproof.engine.request import RunRequest
+    from oloproof.engine.setup.request import RunRequest
     from oloproof.report.leaderboard import Leaderboard
     from oloproof.settings.loading import Settings
     from oloproof.store.project import ProjectStore

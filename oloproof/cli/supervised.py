@@ -9,8 +9,8 @@ from mmap import mmap
 from typing import NoReturn
 
 from oloproof.cli.interrupts import Interrupts, report_interruption
-from oloproof.engine.call_board import BOARD_BYTES, CallBoard
-from oloproof.lifetime import die_with, end_fork, leave, refuse_hard_exits
+from oloproof.engine.workers.call_board import BOARD_BYTES, CallBoard
+from oloproof.processes.lifetime import die_with, end_fork, leave, refuse_hard_exits
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

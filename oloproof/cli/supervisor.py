@@ -24,8 +24,8 @@ from time import monotonic
 from oloproof.cli import entry, supervised
 from oloproof.cli.interrupts import UNFINISHED
 from oloproof.cli.supervised import STOP_SIGNALS, block_stop_signals
-from oloproof.engine.call_board import BOARD_BYTES, CallBoard, PostedCall
-from oloproof.lifetime import adopt_orphans, descendants, end_descendants, is_orphaned
+from oloproof.engine.workers.call_board import BOARD_BYTES, CallBoard, PostedCall
+from oloproof.processes.lifetime import adopt_orphans, descendants, end_descendants, is_orphaned
 
 FORKS = sys.platform == "linux"
 """Forking saves starting an interpreter, but macOS's system libraries do not survive it."""

@@ -16,7 +16,7 @@ from oloproof_projections.run.state import RunState
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-    from oloproof.engine.call_board import CallBoard
+    from oloproof.engine.workers.call_board import CallBoard
 
 
 def cases_done(state: RunState, verdicts_held: int = 0) -> int:

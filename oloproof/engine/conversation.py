@@ -6,7 +6,7 @@ from msgspec import convert, json, structs
 
 from oloproof.cache.lookup import Hit
 from oloproof.cache.policy import UNSEEN, Use
-from oloproof.calls import EARLIER_FAILURE, Failure, Steps
+from oloproof.calls.steps import EARLIER_FAILURE, Failure, Steps
 from oloproof.datasets.conversations import most_turns
 from oloproof.engine.simulated_user import Utterance
 from oloproof.systems.base import Execution

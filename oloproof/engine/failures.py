@@ -3,7 +3,7 @@
 import re
 import threading
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof_events.vocabulary import StopCause
 
 FIRST_CALLS = 20

@@ -7,9 +7,9 @@ from msgspec import json
 from oloproof.cache.changes import change_since_stop
 from oloproof.cache.dependencies import recorded
 from oloproof.cache.lookup import Hit, fetch
-from oloproof.cache.tracker import Tracker
-from oloproof.calls import Failure
-from oloproof.engine.suite import Suite
+from oloproof.cache.tracking.tracker import Tracker
+from oloproof.calls.steps import Failure
+from oloproof.engine.setup.suite import Suite
 from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import KEY_VARIABLE, signers

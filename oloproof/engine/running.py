@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from oloproof.capture.scope import capturing
-from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.media import RunMedia
-from oloproof.engine.prepare import Prepared, TrackedSystem, prepare
-from oloproof.engine.recording import RunCapture
-from oloproof.engine.request import RunRequest
+from oloproof.engine.model_calls.recording import RunCapture
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.session import RunContext, Session, open_evaluators
-from oloproof.engine.shared_verdicts import SharedVerdicts
-from oloproof.engine.started import run_started
+from oloproof.engine.setup.prepare import Prepared, TrackedSystem, prepare
+from oloproof.engine.setup.request import RunRequest
+from oloproof.engine.setup.started import run_started
+from oloproof.engine.verdicts.baseline_answers import BaselineAnswers
+from oloproof.engine.verdicts.shared import SharedVerdicts
 from oloproof.errors import ConfigError, within
 from oloproof.evaluators.base import Services
 from oloproof.masking import register_dotenv_files, register_settings

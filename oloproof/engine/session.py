@@ -13,22 +13,22 @@ from msgspec import Struct, json
 from oloproof.cache.dependencies import Kind, as_event
 from oloproof.cache.lookup import Cache
 from oloproof.cache.policy import Miss
-from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.control import Control
 from oloproof.engine.failures import FailureWatch
-from oloproof.engine.feed import Feed
-from oloproof.engine.held_verdicts import HeldVerdicts
 from oloproof.engine.media import RunMedia
-from oloproof.engine.misfits import misfit_warnings
-from oloproof.engine.outbox import Outbox
-from oloproof.engine.prepare import Prepared, TrackedSystem
-from oloproof.engine.recording import RunCapture
+from oloproof.engine.model_calls.recording import RunCapture
 from oloproof.engine.resume import ResumedWork
-from oloproof.engine.shared_verdicts import SharedVerdicts
-from oloproof.engine.slicing import SliceNumbers
+from oloproof.engine.setup.prepare import Prepared, TrackedSystem
+from oloproof.engine.setup.slicing import SliceNumbers
 from oloproof.engine.task import CaseTask, OpenEvaluator, TaskContext
-from oloproof.engine.workers import Unit, Workers
+from oloproof.engine.verdicts.baseline_answers import BaselineAnswers
+from oloproof.engine.verdicts.held import HeldVerdicts
+from oloproof.engine.verdicts.misfits import misfit_warnings
+from oloproof.engine.verdicts.shared import SharedVerdicts
+from oloproof.engine.workers.feed import Feed
+from oloproof.engine.workers.outbox import Outbox
+from oloproof.engine.workers.threads import Unit, Workers
 from oloproof.evaluators.base import CallingEvaluator, Services
 from oloproof.network.ramp import Auto, Concurrency
 from oloproof.store.project import ProjectStore

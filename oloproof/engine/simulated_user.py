@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from oloproof.calls import Failure, Steps
+from oloproof.calls.steps import Failure, Steps
 from oloproof.config.simulated_user import END, PROMPT, SimulatedUser
 from oloproof.datasets.media import FileBytes
 from oloproof.evaluators.base import Services, Unreadable

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from oloproof.engine.control import Control
-from oloproof.engine.prepare import Prepared
-from oloproof.engine.request import RunRequest
 from oloproof.engine.session import Session
+from oloproof.engine.setup.prepare import Prepared
+from oloproof.engine.setup.request import RunRequest
 from oloproof.errors import ConfigError, nearest
 from oloproof.store.writer import new_run_id
 from oloproof_events.run import Variant

@@ -10,17 +10,17 @@ from msgspec import Struct, json, structs
 
 from oloproof.cache.lookup import Cache, Hit
 from oloproof.cache.policy import MISSES, UNSEEN, Miss, Reuse, Use, reuse_of
-from oloproof.calls import EARLIER_FAILURE, CallTimeout, Failure, Steps, keeps_quick_answers
+from oloproof.calls.steps import EARLIER_FAILURE, CallTimeout, Failure, Steps, keeps_quick_answers
 from oloproof.datasets.media import MediaLibrary
 from oloproof.datasets.spool import decode_case
-from oloproof.engine.baseline import BaselineAnswers
 from oloproof.engine.budget import Meter
 from oloproof.engine.failures import FailureWatch
-from oloproof.engine.held_verdicts import HeldVerdict, HeldVerdicts
 from oloproof.engine.media import RunMedia
-from oloproof.engine.outbox import Outbox
-from oloproof.engine.slicing import SliceNumbers
-from oloproof.engine.suite import Suite
+from oloproof.engine.setup.slicing import SliceNumbers
+from oloproof.engine.setup.suite import Suite
+from oloproof.engine.verdicts.baseline_answers import BaselineAnswers
+from oloproof.engine.verdicts.held import HeldVerdict, HeldVerdicts
+from oloproof.engine.workers.outbox import Outbox
 from oloproof.evaluators.base import (
     FAILED,
     PASSED,
@@ -50,7 +50,7 @@ from oloproof_projections.run.spending import NOTHING_SPENT
 
 if TYPE_CHECKING:
     from oloproof.capture.tape import TapeSetup
-    from oloproof.engine.call_log import CallLog
+    from oloproof.engine.model_calls.log import CallLog
     from oloproof.engine.simulated_user import UserSimulator
 
 Called = TypeVar("Called", CaseExecuted, StageExecuted)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, Struct, json, structs, to_builtins
 
-from oloproof.calls import Failure, Steps
+from oloproof.calls.steps import Failure, Steps
 from oloproof.datasets.media import FileBytes, MediaLibrary
 from oloproof.errors import ConfigError, OloproofError
 from oloproof.evaluators.versions.settings import counted_settings

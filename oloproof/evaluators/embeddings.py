@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from msgspec import Meta
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.evaluators.base import ExecutedCase, Services, Setup, Unreadable, Verdict
 from oloproof.evaluators.extraction import Extract
 from oloproof.evaluators.judges.base import ModelJudge, tallied

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.errors import ConfigError, FieldPath
 from oloproof.evaluators.base import Evaluator, Setup, is_built_in
 from oloproof.settings import scalars

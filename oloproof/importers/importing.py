@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec import Struct, json, structs
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.config.plan import keyed_version, own_metric
 from oloproof.config.policy import Policy
-from oloproof.engine.provenance import git_position
+from oloproof.engine.setup.provenance import git_position
 from oloproof.errors import ConfigError
 from oloproof.importers.alignment import align
 from oloproof.importers.native import attach_answers

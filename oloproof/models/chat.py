@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from oloproof.calls import Steps
+from oloproof.calls.outages import NO_CREDIT
+from oloproof.calls.steps import Steps
 from oloproof.errors import OloproofError
 from oloproof.models.endpoint import Endpoint, ModelAccess, Tally
 from oloproof.models.messages import Message, Tool, is_strict, texts_of
 from oloproof.models.truncation import was_truncated
 from oloproof.network.http import HttpError, Reply
-from oloproof.outages import NO_CREDIT
 from oloproof.values.paths import lookup
 
 MOST_LOGPROBS, _FEWER_LOGPROBS = 20, 5

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, ValidationError, convert
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.models.endpoint import Endpoint, Tally
 from oloproof.network.http import HttpError, Reply
 

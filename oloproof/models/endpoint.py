@@ -9,7 +9,16 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, json
 
-from oloproof.calls import ATTEMPTS, MAX_RETRY_AFTER_S, Call, CallTimeout, Steps, Wait, retry_wait
+from oloproof.calls.outages import BAD_KEY
+from oloproof.calls.steps import (
+    ATTEMPTS,
+    MAX_RETRY_AFTER_S,
+    Call,
+    CallTimeout,
+    Steps,
+    Wait,
+    retry_wait,
+)
 from oloproof.errors import ConfigError, TransientError
 from oloproof.masking import quotable
 from oloproof.models.keys import Key
@@ -18,7 +27,6 @@ from oloproof.network.headers import ResolvedHeader
 from oloproof.network.http import Connections, HttpError, Reply, Unreachable
 from oloproof.network.ramp import Concurrency, most_in_flight
 from oloproof.network.throttle import Throttle, shared_throttle
-from oloproof.outages import BAD_KEY
 from oloproof_events.run import ModelUse, Usage
 
 CALL_ERRORS = (HttpError, TransientError, CallTimeout)

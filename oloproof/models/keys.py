@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oloproof.errors import ConfigError
 from oloproof.masking import register_credential
-from oloproof.processes import output_of
+from oloproof.processes.programs import output_of
 
 _COMMAND_TIMEOUT_S = 60
 

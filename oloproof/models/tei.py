@@ -4,7 +4,7 @@ import threading
 
 from msgspec import Struct, ValidationError, convert
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.models.endpoint import Endpoint, ModelAccess, Tally
 from oloproof.network.http import HttpError
 from oloproof.values.paths import lookup

@@ -11,7 +11,8 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from msgspec import Struct
 
-from oloproof.calls import Call, CallTimeout, stating_outage
+from oloproof.calls.outages import NO_CREDIT, is_outage_reply
+from oloproof.calls.steps import Call, CallTimeout, stating_outage
 from oloproof.errors import ConfigError, OloproofError, TransientError
 from oloproof.masking import (
     MASK,
@@ -23,7 +24,6 @@ from oloproof.masking import (
     spellings,
 )
 from oloproof.network.access import Network
-from oloproof.outages import NO_CREDIT, is_outage_reply
 from oloproof.values.json import MAX_BYTES, NotJson, from_json
 
 _RETRY_DELAY = re.compile(rb'retryDelay\\?": ?\\?"(\d{1,9}(?:\.\d+)?)s')

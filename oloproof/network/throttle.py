@@ -15,7 +15,7 @@ from math import inf
 from time import monotonic, sleep
 from typing import cast
 
-from oloproof.calls import MAX_RETRY_AFTER_S, Call, Steps, Wait
+from oloproof.calls.steps import MAX_RETRY_AFTER_S, Call, Steps, Wait
 from oloproof.errors import TransientError
 from oloproof.network.http import Reply
 from oloproof.network.ramp import Auto, Ramp

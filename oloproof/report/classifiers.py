@@ -8,7 +8,7 @@ from msgspec import Struct, json, structs
 from oloproof.evaluators.base import PredictiveSettings
 from oloproof.evaluators.predictive import is_probability, truth_at
 from oloproof.evaluators.text import ExactMatch
-from oloproof.report.outcomes import WITHHELD, expected_values, outputs
+from oloproof.report.cases.outcomes import WITHHELD, expected_values, outputs
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_projections.metrics.classification import (
     Aggregate,

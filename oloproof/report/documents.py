@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from oloproof.report.changes import Changes
+from oloproof.report.cases.changes import Changes
 from oloproof.report.rows import Explanation
 from oloproof.store.costs import Costs
 from oloproof_events.results import Gate, Metric

@@ -3,8 +3,8 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oloproof.report.rows import RuleRow
-from oloproof.report.text import printable
 from oloproof.report.views import View
+from oloproof.report.wording.text import printable
 from oloproof_events.vocabulary import Action, Reason, State
 
 

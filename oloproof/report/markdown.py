@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from oloproof.report import numbers
-from oloproof.report.conclusion import gate_line
 from oloproof.report.rows import MetricTable
-from oloproof.report.text import printable, shortened
 from oloproof.report.views import View
+from oloproof.report.wording import numbers
+from oloproof.report.wording.conclusion import gate_line
+from oloproof.report.wording.text import printable, shortened
 from oloproof_events.vocabulary import State
 
 _ROWS, _NAME, _SENTENCE = 40, 120, 1000

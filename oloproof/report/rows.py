@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from oloproof.report import numbers
+from oloproof.report.wording import numbers
 from oloproof_events.policy import GLOBAL, Rule
 from oloproof_events.results import Decision, Metric
 

@@ -10,19 +10,25 @@ from typing import Any, Self
 
 from msgspec import structs
 
-from oloproof.report import numbers
-from oloproof.report.changes import (
+from oloproof.report.cases.changes import (
     Changes,
     case_gains,
     changed_cases,
     lower_is_better,
     with_counts_swapped,
 )
-from oloproof.report.conclusion import Conclusion, conclude, gravity, marked_stale, undecided
 from oloproof.report.documents import ComparisonDocument, MissCount, RunDocument
-from oloproof.report.judges import judge_notes, pair_notes
 from oloproof.report.rows import Explanation, MetricTable, RuleRow
-from oloproof.report.wording import Explainer, WorkspaceCircumstances, run_notes, staleness
+from oloproof.report.wording import numbers
+from oloproof.report.wording.conclusion import (
+    Conclusion,
+    conclude,
+    gravity,
+    marked_stale,
+    undecided,
+)
+from oloproof.report.wording.judges import judge_notes, pair_notes
+from oloproof.report.wording.rules import Explainer, WorkspaceCircumstances, run_notes, staleness
 from oloproof.store.costs import Costs, costs
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Gate, Metric

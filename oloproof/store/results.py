@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import convert, json, structs
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.evaluators.base import Verdict
 from oloproof.masking import mask_json
 from oloproof.systems.base import NO_USAGE, Execution

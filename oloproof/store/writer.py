@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from msgspec import structs
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.store.costs import costs
 from oloproof_events.chain import BLOCK_BYTES, Block, Chain
 from oloproof_events.content import FreshContent, Piece, keep_value

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
 
-from oloproof.calls import Call, CallTimeout, Failure, Steps, retry_wait
+from oloproof.calls.steps import Call, CallTimeout, Failure, Steps, retry_wait
 from oloproof.systems.base import NO_USAGE, Execution
 from oloproof.systems.recorder import CaseRecorder, total_usage
 from oloproof.values.json import to_json

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from msgspec import Struct
 
-from oloproof.calls import Failure, Steps
+from oloproof.calls.steps import Failure, Steps
 from oloproof.capture.replay import ReplayHosts
 from oloproof.errors import ConfigError
 from oloproof.network.ramp import Auto

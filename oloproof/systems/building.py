@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.errors import ConfigError, within
 from oloproof.network.access import LOCAL, Network
 from oloproof.settings.loading import convert_settings

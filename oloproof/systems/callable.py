@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from msgspec import json
 
-from oloproof.calls import Call, Steps
+from oloproof.calls.steps import Call, Steps
 from oloproof.capture.hooks import can_see_calls
 from oloproof.errors import ConfigError, TransientError
 from oloproof.settings.loading import convert_settings

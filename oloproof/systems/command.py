@@ -10,10 +10,10 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.calls import Call, CallTimeout, Failure, Steps
+from oloproof.calls.steps import Call, CallTimeout, Failure, Steps
 from oloproof.errors import ConfigError, OloproofError, within
 from oloproof.network.access import Network
-from oloproof.processes import Child, describe_exit, named_files, program_path
+from oloproof.processes.programs import Child, describe_exit, named_files, program_path
 from oloproof.systems.attempts import failed
 from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.callable import TIMEOUT_S

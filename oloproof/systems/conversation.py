@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import json, structs, to_builtins
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.models.messages import Message
 from oloproof.systems.attempts import total_spent
 from oloproof.systems.base import NO_USAGE, Execution

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import json, structs, to_builtins
 
-from oloproof.calls import Call, Steps, Wait
+from oloproof.calls.steps import Call, Steps, Wait
 from oloproof.errors import ConfigError, within
 from oloproof.masking import masked, quotable
 from oloproof.network.access import LOCAL, Network, is_loopback
@@ -114,7 +114,7 @@ class HttpSystem(System):
         return structs.replace(http, url=url, start=start)
 
     def _check_start(self, command: Sequence[str]) -> None:
-        from oloproof.processes import named_files
+        from oloproof.processes.programs import named_files
 
         self._network.check_command("http.start")
         if not is_loopback(self._http.url):

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.errors import ConfigError, nearest
 from oloproof.files.folders import GENERATED
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from msgspec import structs
 
-from oloproof.calls import Call, CallTimeout, Steps, Wait
+from oloproof.calls.steps import Call, CallTimeout, Steps, Wait
 from oloproof.capture.protocols import model_address
 from oloproof.capture.protocols.base import ToolCall
 from oloproof.capture.replay import ReplayRules

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec import convert, structs, to_builtins
 
-from oloproof.calls import Call, Steps
+from oloproof.calls.steps import Call, Steps
 from oloproof.errors import ConfigError
 from oloproof.settings.loading import convert_settings
 from oloproof.systems.artifacts import (

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from msgspec import UNSET, json
 
-from oloproof.calls import Failure, Steps
+from oloproof.calls.steps import Failure, Steps
 from oloproof.systems.base import Execution, System, Task
 from oloproof.systems.settings import SystemSettings
 from oloproof_events.case import Case

@@ -9,12 +9,12 @@ from pathlib import Path
 from time import monotonic, sleep
 from urllib.parse import urljoin, urlsplit
 
-from oloproof.calls import CallTimeout
+from oloproof.calls.steps import CallTimeout
 from oloproof.errors import ConfigError, TransientError
 from oloproof.masking import quotable
 from oloproof.network.access import LOCAL
 from oloproof.network.http import Connections, HttpError
-from oloproof.processes import Child, describe_exit
+from oloproof.processes.programs import Child, describe_exit
 from oloproof.systems.settings import HttpSettings
 
 _POLL_S, _PROBE_S, _STOP_S = 0.03, 2.0, 3.0

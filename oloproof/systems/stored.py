@@ -1,6 +1,6 @@
 """Stands in for the system of a stored run, whose outputs are judged again. It calls nothing."""
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.errors import ConfigError
 from oloproof.systems.base import Execution, System, Task
 from oloproof_events.run import SystemInfo

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from oloproof.calls import EARLIER_FAILURE, CallTimeout
+from oloproof.calls.steps import EARLIER_FAILURE, CallTimeout
 from oloproof.capture.tape import TapeResult
 from oloproof.capture.trajectories import retrievals_of, trajectory_of
 from oloproof.errors import ConfigError

@@ -12,7 +12,7 @@ from oloproof.labels.labelling import Label, checked_name, record_labels, withdr
 from oloproof.labels.lifecycle import Trial
 from oloproof.labels.material import require_outputs
 from oloproof.labels.plan import LabelPlan
-from oloproof.report.exhibits import exhibit
+from oloproof.report.cases.exhibits import exhibit
 from oloproof.viewer.local_runs import LocalRuns
 from oloproof_projections.journal.evaluator_versions import find_version
 from oloproof_projections.journal.executions import Executions

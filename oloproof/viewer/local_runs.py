@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from cachetools import LRUCache
 
 from oloproof.api import staleness, viewing
-from oloproof.report.case_table import CaseTable
+from oloproof.report.cases.search import CaseSearch
+from oloproof.report.cases.table import CaseTable
 from oloproof.report.classifiers import ClassifierTables
-from oloproof.report.search import CaseSearch
 from oloproof.report.views import View
 from oloproof.store.project import ProjectStore
 from oloproof.web.classifiers import ClassifierSections, described

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from oloproof.api.listing import ListedRun, RunFilter, listed_run, run_start
-from oloproof.report.params import params_words
+from oloproof.report.wording.params import params_words
 from oloproof.store.project import ProjectStore
 from oloproof.web.paging import Paged, PageNumber
 from oloproof_events.journal import (

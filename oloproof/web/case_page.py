@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from oloproof.report.artifacts import ENDINGS, passage_name
-from oloproof.report.cases import ArtifactBlock, CaseSheet, JudgmentRow, NoOutput, Tag, telling
-from oloproof.report.exhibits import data_address
-from oloproof.report.losses import WORDS, Stage, places, relevant_labels
-from oloproof.report.model_calls import answer_parts, call_heading, sent
-from oloproof.report.text import printable
+from oloproof.report.cases.artifacts import ENDINGS, passage_name
+from oloproof.report.cases.exhibits import data_address
+from oloproof.report.cases.losses import WORDS, Stage, places, relevant_labels
+from oloproof.report.cases.model_calls import answer_parts, call_heading, sent
+from oloproof.report.cases.view import ArtifactBlock, CaseSheet, JudgmentRow, NoOutput, Tag, telling
+from oloproof.report.wording.text import printable
 from oloproof.systems.artifacts import (
     TYPED,
     AgentStep,

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from oloproof.report.classifiers import ClassifierTables, PredictiveTables, label_text
-from oloproof.report.text import shortened
+from oloproof.report.wording.text import shortened
 from oloproof_projections.metrics.classification import Bin, Cell, ClassReport, Confusion, label_key
 
 _ROWS, _SHADES = 12, 4

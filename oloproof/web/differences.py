@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.report.text import abridged, printable_lines
+from oloproof.report.wording.text import abridged, printable_lines
 
 Marked = list[str]
 """Stretches of text. The first is plain, the second marked, the third plain, and so on."""

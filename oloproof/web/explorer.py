@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct, json, structs
 
 from oloproof.errors import ConfigError
-from oloproof.report.case_table import CaseQuery, CaseTable
-from oloproof.report.cases import Tag
-from oloproof.report.cost import dollars
-from oloproof.report.text import printable
+from oloproof.report.cases.table import CaseQuery, CaseTable
+from oloproof.report.cases.view import Tag
+from oloproof.report.wording.cost import dollars
+from oloproof.report.wording.text import printable
 from oloproof.web.case_page import CasePanels, Panel
 from oloproof.web.differences import preview
 from oloproof_projections.journal.labels import CaseNote

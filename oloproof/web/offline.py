@@ -6,7 +6,7 @@ from html import escape
 
 from markupsafe import Markup
 
-from oloproof.report.case_table import CaseTable
+from oloproof.report.cases.table import CaseTable
 from oloproof.report.classifiers import ClassifierTables
 from oloproof.report.views import View
 from oloproof.web import classifiers

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from oloproof.report import numbers
+from oloproof.report.wording import numbers
 from oloproof_events.policy import Rule
 from oloproof_events.results import Interval, Metric
 from oloproof_projections.display import Rounding

@@ -10,10 +10,11 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, FileSystemLoader, Stri
 from markupsafe import Markup, escape
 from msgspec import json
 
-from oloproof.report import conclusion, cost, numbers, rows
-from oloproof.report.model_calls import calls_summary
-from oloproof.report.params import params_words
-from oloproof.report.text import printable_lines, shortened
+from oloproof.report import rows
+from oloproof.report.cases.model_calls import calls_summary
+from oloproof.report.wording import conclusion, cost, numbers
+from oloproof.report.wording.params import params_words
+from oloproof.report.wording.text import printable_lines, shortened
 from oloproof.web import plots
 
 STATIC = Path(__file__).with_name("static")

@@ -139,7 +139,7 @@ def test_a_rule_that_checked_nothing_is_flagged_even_where_it_cannot_block(proje
     shown = project.call("inspect").out
     assert "ALLOW (exit 0)" in shown
     assert "NO CASE WAS OBSERVED" in shown
-    assert "It leaves out 120 of 120 cases: 120 no_expected." in shown
+    assert "It leaves out 120 of 120 cases: 120 no expected." in shown
 
 
 def test_slices_need_support_and_the_unusual_one_is_marked(project):

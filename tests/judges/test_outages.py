@@ -11,7 +11,7 @@ import pytest
 from msgspec import json
 
 from harness import loopback
-from oloproof.calls import CallTimeout, Failure
+from oloproof.calls.steps import CallTimeout, Failure
 from oloproof.errors import TransientError
 from oloproof.network.access import LOCAL
 from oloproof.network.http import Connections

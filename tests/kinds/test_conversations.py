@@ -310,7 +310,7 @@ def test_a_budget_counts_the_simulated_user_and_the_run_resumes(project):
 
 
 def test_people_are_shown_the_turns(project):
-    from oloproof.report.exhibits import exhibit
+    from oloproof.report.cases.exhibits import exhibit
     from oloproof.store.project import ProjectStore
 
     with judge_server() as server:

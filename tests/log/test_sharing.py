@@ -131,7 +131,9 @@ def test_an_imported_run_is_a_baseline_given_the_key_and_never_a_cache(project, 
     assert "different project keys" in ci.call("compare", "latest", "latest~1", expect=2).err
     ci.env["OLOPROOF_PROJECT_KEY"] = project.call("key").out
     assert "0 hit/30 miss" in ci.cli("run", expect=0).out
-    ci.call("compare", "latest", "latest~2", "--policy", "pairs.yaml", expect=0)
+    ci.call(
+        "compare", "latest", ci.inspect("latest~2")["run_id"], "--policy", "pairs.yaml", expect=0
+    )
     assert "never differs from itself" in ci.call("compare", "latest", "latest", expect=2).err
 
 
@@ -288,9 +290,11 @@ def test_erasing_a_case_takes_the_names_of_files_that_came_from_its_input(projec
 
 
 def test_a_credential_in_an_error_or_in_the_config_is_not_stored(project):
+    message = f"sk-{'CANARY' * 4} was refused by redis://:CANARY-3@cache"
+
     @oloproof.system(config={"api_key": "CANARY-1", "db": "postgres://me:CANARY-2@db/x"})
     def failing(text):
-        raise ValueError(f"sk-{'CANARY' * 4} was refused by redis://:{'CANARY'}-3@cache")
+        raise ValueError(message)
 
     result = evaluate(
         system=failing, dataset=[{"input": 1}], evaluators=[ExactMatch(criterion="ok")]

@@ -139,7 +139,7 @@ def test_the_terminal_lists_the_worst_scores_the_drops_and_the_crashes(scored):
 
 
 def test_a_run_too_large_to_keep_in_memory_is_still_searched_whole(scored, monkeypatch):
-    monkeypatch.setattr("oloproof.report.search._MOST_KEPT", 10)
+    monkeypatch.setattr("oloproof.report.cases.search._MOST_KEPT", 10)
     assert scored.inspect("latest", "--search", "c2 number29.")["matching"] == 1
 
 

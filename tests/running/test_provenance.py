@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from oloproof.engine.provenance import git_position
+from oloproof.engine.setup.provenance import git_position
 
 BUILT, HEAD = "a" * 40, "b" * 40
 SERVICES = {

@@ -11,7 +11,7 @@ import pytest
 
 import oloproof
 from harness import ROOT, loopback
-from oloproof.calls import Call
+from oloproof.calls.steps import Call
 from oloproof.network import ramp, throttle
 from oloproof.network.http import Reply
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from browser import check_layout, chromium, needs_browser
 from harness import Project, loopback, posix_only
-from oloproof.report.exhibits import exhibit
+from oloproof.report.cases.exhibits import exhibit
 from oloproof.store.project import ProjectStore
 from oloproof.workspace.protocol import tickets
 from oloproof.workspace.protocol.api import FORMAT_HEADER

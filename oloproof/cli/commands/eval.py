@@ -50,7 +50,7 @@ def command(
 
     from oloproof.config.policy import Policy
     from oloproof.config.project import LocalProject
-    from oloproof.engine.request import RunRequest
+    from oloproof.engine.setup.request import RunRequest
     from oloproof.settings.loading import Settings, convert_settings
     from oloproof.store.project import ProjectStore
     from oloproof.systems.building import from_settings

@@ -10,7 +10,7 @@ from oloproof.cli.shell import AsJson, Config, RunName, out, store_of
 from oloproof.config.location import project_file
 
 if TYPE_CHECKING:
-    from oloproof.report.case_table import CaseTable
+    from oloproof.report.cases.table import CaseTable
 
 _SHOWN = 50
 
@@ -18,8 +18,8 @@ _SHOWN = 50
 def _document(
     table: "CaseTable", case: str | None, failures: bool, rows: Sequence[int] | None, limit: int
 ) -> dict[str, Any]:
+    from oloproof.report.cases.losses import loss
     from oloproof.report.classifiers import ClassifierTables
-    from oloproof.report.losses import loss
     from oloproof.report.views import RunView
     from oloproof_projections.run.cases import failed_units
 
@@ -102,7 +102,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show a run with the gate that it recorded, some of its cases, or one case."""
-    from oloproof.report.case_table import CaseQuery, CaseTable
+    from oloproof.report.cases.table import CaseQuery, CaseTable
     from oloproof.report.classifiers import ClassifierTables
     from oloproof.report.terminal.cases import show_failures, show_selection
     from oloproof.report.terminal.classifiers import show_classifier

@@ -24,9 +24,9 @@ def command(
     from oloproof.api import baselines, deciding, preferring, staleness
     from oloproof.cli.progress import ProgressDisplay
     from oloproof.cli.supervisor import ensure_supervised
-    from oloproof.report.judges import preference_documents
     from oloproof.report.terminal.preferences import show_preferences
     from oloproof.report.views import RunView
+    from oloproof.report.wording.judges import preference_documents
     from oloproof_projections.journal.fold import runs_back
     from oloproof_projections.judges.trust import current_trust
     from oloproof_projections.metrics.pairing import pair_cases

@@ -40,8 +40,8 @@ def command(
     from oloproof.config.overrides import Overrides
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
-    from oloproof.engine.request import RunRequest
     from oloproof.engine.resume import resumable
+    from oloproof.engine.setup.request import RunRequest
 
     output, project = Output(as_json, summary, junit), read_project(project_file(config))
     with store_of(config, any_latest=True) as store:

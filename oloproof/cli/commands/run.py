@@ -22,7 +22,7 @@ from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 
 if TYPE_CHECKING:
-    from oloproof.engine.parts import Part
+    from oloproof.engine.setup.parts import Part
 
 _PART = "A part of the suite, which decides nothing"
 
@@ -82,7 +82,7 @@ def command(
     from oloproof.config.overrides import Overrides
     from oloproof.config.policy import Policy
     from oloproof.config.project import read_project
-    from oloproof.engine.request import RunRequest
+    from oloproof.engine.setup.request import RunRequest
     from oloproof.store.project import ProjectStore
 
     output = Output(as_json, summary, junit)
@@ -141,7 +141,7 @@ def command(
 def _part(
     cases: list[str], failed: bool, where: list[str], sample: int | None, watch: bool
 ) -> "Part | None":
-    from oloproof.engine.parts import Part
+    from oloproof.engine.setup.parts import Part
 
     values: dict[str, list[str]] = {}
     for condition in where:

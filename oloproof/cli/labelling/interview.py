@@ -16,10 +16,10 @@ from oloproof.cli.shell import out
 from oloproof.labels import needs
 from oloproof.labels.labelling import Label, record_labels, withdraw_label
 from oloproof.labels.material import Material, materials, question, require_outputs, saved_files
-from oloproof.report.cases import JudgmentRow
+from oloproof.report.cases.view import JudgmentRow
 from oloproof.report.terminal.run import show_run
-from oloproof.report.text import printable, shortened
 from oloproof.report.views import RunView
+from oloproof.report.wording.text import printable, shortened
 from oloproof.store.project import ProjectStore
 from oloproof_projections.audit import check_conclusions
 from oloproof_projections.journal.labels import case_notes, place_of

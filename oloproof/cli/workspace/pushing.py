@@ -94,8 +94,8 @@ def present(
     ruling: "Ruling", view: "View", output: Output, document: dict[str, Any], indent: int = 2
 ) -> int:
     """Returns the exit code. In JSON, the view's explanations follow `document`."""
-    from oloproof.report.conclusion import gate_line
     from oloproof.report.terminal.gate import show_decisions
+    from oloproof.report.wording.conclusion import gate_line
 
     gate = view.gate
     assert gate

@@ -10,9 +10,9 @@ from contextlib import suppress
 from math import inf
 
 from oloproof.cache.dependencies import Dependency
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
-from oloproof.lifetime import descendants, end_descendants
+from oloproof.processes.lifetime import descendants, end_descendants
 
 _GRACE_S = 0.5
 """How long past its time-out a process has to send back the model calls that it made."""

@@ -11,8 +11,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from oloproof.cache.tracker import Tracker
-from oloproof.calls import Call, Failure
+from oloproof.cache.tracking.tracker import Tracker
+from oloproof.calls.steps import Call, Failure
 from oloproof.capture.calls import ModelCall
 from oloproof.capture.replay import ServedModels
 from oloproof.capture.scope import capturing
@@ -20,8 +20,8 @@ from oloproof.capture.tape import TapeSetup
 from oloproof.engine.control import Control
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest
 from oloproof.errors import ConfigError, TransientError
-from oloproof.lifetime import die_with, end_fork, leave
 from oloproof.masking import register_settings
+from oloproof.processes.lifetime import die_with, end_fork, leave
 from oloproof.systems.building import from_settings
 from oloproof.systems.callable import PythonSystem
 from oloproof.systems.recorder import CaseRecorder
@@ -103,7 +103,7 @@ class _HostedCall:
         try:
             result = _call(self._system.call(self._recorder, self._ask.args))
             if hasattr(result, "__await__"):
-                from oloproof.engine.event_loop import wait_for
+                from oloproof.engine.workers.event_loop import wait_for
 
                 result = wait_for(result, float("inf"), Control())
             answer.data = to_json(result)[0]

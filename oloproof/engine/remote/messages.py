@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from oloproof.cache.dependencies import Dependency
-from oloproof.calls import Failure
+from oloproof.calls.steps import Failure
 from oloproof.capture.calls import ModelCall, Recording
 from oloproof.capture.replay import ReplayRules
 from oloproof.capture.tape import TapeMemory, TapeResult

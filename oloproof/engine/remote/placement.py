@@ -13,9 +13,9 @@ from typing import Any, Protocol
 from msgspec import json
 
 from oloproof.cache.dependencies import ACTS, Dependency, Kind
-from oloproof.cache.hooks import unheard
-from oloproof.cache.tracker import Tracker
-from oloproof.calls import TRACE, Call, CallTimeout
+from oloproof.cache.tracking.hooks import unheard
+from oloproof.cache.tracking.tracker import Tracker
+from oloproof.calls.steps import TRACE, Call, CallTimeout
 from oloproof.capture import scope
 from oloproof.engine.remote.host import Host
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest, ReplayKit

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from msgspec import Struct, field, structs
 
-from oloproof.calls import Call, Failure, Steps
+from oloproof.calls.steps import Call, Failure, Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, Setup, Verdict
 from oloproof.evaluators.custom.case_view import ROOTS, EvaluatedCase

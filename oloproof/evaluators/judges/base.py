@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from msgspec import structs
 
-from oloproof.calls import Failure, Steps
+from oloproof.calls.steps import Failure, Steps
 from oloproof.evaluators.base import (
     CallingEvaluator,
     ExecutedCase,

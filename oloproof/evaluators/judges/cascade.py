@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from msgspec import structs
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.errors import ConfigError, within
 from oloproof.evaluators.base import CallingEvaluator, ExecutedCase, Services, Setup, Verdict
 from oloproof.evaluators.judges.probability import ProbabilityJudge

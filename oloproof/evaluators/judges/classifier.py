@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import ExecutedCase, Services, Unreadable, Verdict
 from oloproof.evaluators.judges.base import ModelJudge, tallied

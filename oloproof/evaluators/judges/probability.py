@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.errors import ConfigError, nearest
 from oloproof.evaluators.base import ExecutedCase, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts

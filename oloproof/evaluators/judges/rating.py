@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.errors import ConfigError
 from oloproof.evaluators.base import ExecutedCase, Verdict
 from oloproof.evaluators.judges import prompts

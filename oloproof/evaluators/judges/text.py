@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from msgspec import Meta, structs
 
-from oloproof.calls import Steps
+from oloproof.calls.steps import Steps
 from oloproof.errors import ConfigError, within
 from oloproof.evaluators.base import ExecutedCase, Setup, Unreadable, Verdict
 from oloproof.evaluators.judges import prompts

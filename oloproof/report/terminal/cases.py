@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.report.case_table import CaseTable
-from oloproof.report.cases import CaseSheet, NoOutput, telling
-from oloproof.report.losses import WORDS, loss
-from oloproof.report.model_calls import call_lines
+from oloproof.report.cases.losses import WORDS, loss
+from oloproof.report.cases.model_calls import call_lines
+from oloproof.report.cases.table import CaseTable
+from oloproof.report.cases.view import CaseSheet, NoOutput, telling
 from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.debugging import error_headline, show_traceback
-from oloproof.report.text import one_line, shortened
+from oloproof.report.wording.text import one_line, shortened
 from oloproof.systems.artifacts import RETRIEVAL
 from oloproof_projections.run.cases import Cases, failed_units
 

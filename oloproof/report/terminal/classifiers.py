@@ -3,9 +3,9 @@
 from string import ascii_uppercase
 
 from oloproof.report.classifiers import ClassifierTables, PredictiveTables, label_text
-from oloproof.report.numbers import some
 from oloproof.report.terminal import Terminal
-from oloproof.report.text import shortened
+from oloproof.report.wording.numbers import some
+from oloproof.report.wording.text import shortened
 from oloproof_projections.display import percent
 from oloproof_projections.metrics.classification import (
     CalibrationTable,

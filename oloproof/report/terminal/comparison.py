@@ -1,11 +1,11 @@
 """A comparison, for the terminal."""
 
-from oloproof.report import numbers
-from oloproof.report.conclusion import gate_line
 from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.gate import explanation, show_blocks, show_slices, show_staleness
 from oloproof.report.terminal.run import headline, show_figures
 from oloproof.report.views import ComparisonView, RunView
+from oloproof.report.wording import numbers
+from oloproof.report.wording.conclusion import gate_line
 
 
 def _show_decisions(out: Terminal, view: ComparisonView) -> None:

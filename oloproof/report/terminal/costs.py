@@ -1,7 +1,7 @@
 """What a run spent, for the terminal."""
 
-from oloproof.report.cost import COST_HEADER, cost_notes, cost_rows
 from oloproof.report.terminal import Terminal
+from oloproof.report.wording.cost import COST_HEADER, cost_notes, cost_rows
 from oloproof.store.costs import Costs
 
 

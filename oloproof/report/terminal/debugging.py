@@ -1,12 +1,12 @@
 """What a part of a suite found, and the error that stopped a run, for the terminal."""
 
 from oloproof.engine.failures import shares_loop
-from oloproof.report import numbers
-from oloproof.report.cases import CaseSheet
+from oloproof.report.cases.view import CaseSheet
 from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.costs import show_costs
-from oloproof.report.text import one_line, shortened
 from oloproof.report.views import RunView
+from oloproof.report.wording import numbers
+from oloproof.report.wording.text import one_line, shortened
 from oloproof_events.vocabulary import StopCause
 from oloproof_projections.run.cases import Cases, Error, errored_units, failed_units
 from oloproof_projections.run.state import RunState

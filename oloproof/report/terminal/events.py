@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import json
 
-from oloproof.report.text import one_line
+from oloproof.report.wording.text import one_line
 from oloproof_events.vocabulary import Category
 
 _CATEGORIES = list(Category)

@@ -6,11 +6,11 @@ from typing import Any
 
 from oloproof.config.overrides import Overrides
 from oloproof.masking import MASK
-from oloproof.report import numbers
-from oloproof.report.cost import dollars
 from oloproof.report.leaderboard import Finish, Leaderboard, VariantResult
-from oloproof.report.params import params_words, set_options
 from oloproof.report.terminal import Terminal
+from oloproof.report.wording import numbers
+from oloproof.report.wording.cost import dollars
+from oloproof.report.wording.params import params_words, set_options
 from oloproof_events.results import Metric
 
 _LONGEST_COMMAND = 300

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from oloproof.report import numbers
 from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.costs import show_costs
 from oloproof.report.views import RunView
+from oloproof.report.wording import numbers
 from oloproof_events.trust import Trust
 from oloproof_projections.display import points
 

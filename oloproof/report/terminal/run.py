@@ -1,11 +1,11 @@
 """A run, for the terminal."""
 
-from oloproof.report.conclusion import gate_line
-from oloproof.report.model_calls import calls_notes, calls_summary
+from oloproof.report.cases.model_calls import calls_notes, calls_summary
 from oloproof.report.terminal import Terminal
 from oloproof.report.terminal.costs import show_costs
 from oloproof.report.terminal.gate import metric_cells, show_decisions, show_slices, show_staleness
 from oloproof.report.views import RunView
+from oloproof.report.wording.conclusion import gate_line
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.run.state import RunState
 

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from msgspec import json
 
 from oloproof.masking import in_ci
-from oloproof.report.text import printable, shortened
+from oloproof.report.wording.text import printable, shortened
 
 _ASCII = str.maketrans(
     {"│": "|", "─": "-", "·": "-", "…": "...", **dict.fromkeys("┌┬┐├┼┤└┴┘", "+")}

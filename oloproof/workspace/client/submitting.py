@@ -11,9 +11,9 @@ from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
 from oloproof.datasets.reading import repeats_sampled
-from oloproof.engine.prepare import Prepared, prepare
-from oloproof.engine.provenance import git_position
-from oloproof.engine.request import RunRequest
+from oloproof.engine.setup.prepare import Prepared, prepare
+from oloproof.engine.setup.provenance import git_position
+from oloproof.engine.setup.request import RunRequest
 from oloproof.errors import ConfigError, within
 from oloproof.evaluators import Cascade
 from oloproof.evaluators.judges.base import ModelJudge

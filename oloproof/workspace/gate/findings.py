@@ -8,7 +8,7 @@ from functools import lru_cache
 from msgspec import Struct, structs
 
 from oloproof.errors import ConfigError, VerificationError
-from oloproof.report.wording import Obstacle
+from oloproof.report.wording.rules import Obstacle
 from oloproof.workspace.accounts.runners import signing_problem
 from oloproof.workspace.gate.pins import Pin, pinned, slice_keys
 from oloproof.workspace.storage.workspace import Workspace

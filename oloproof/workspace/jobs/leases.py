@@ -21,9 +21,9 @@ from oloproof.workspace.protocol import declarations
 from oloproof.workspace.protocol.jobs import (
     MAX_PROBLEM,
     Beat,
-    Ending,
     Job,
     Lease,
+    LeaseEnding,
     Renewal,
     Secrets,
     Worker,
@@ -173,7 +173,7 @@ def _sent(
     return salvage.spooled(space.folder, header, job_files.chunks(space.store, job.job_id, lease))
 
 
-def end(space: Workspace, actor: Actor, lease: str, ending: Ending) -> None:
+def end(space: Workspace, actor: Actor, lease: str, ending: LeaseEnding) -> None:
     job = held(space.store, actor, lease)
 
     def current(store: Store) -> Job:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, to_builtins
 
 from oloproof.report.views import View
-from oloproof.report.wording import Obstacle, WorkspaceCircumstances
+from oloproof.report.wording.rules import Obstacle, WorkspaceCircumstances
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric, Result
 from oloproof_events.run import RunId

@@ -150,7 +150,7 @@ class Chunk(Struct):
     """Empty at the end."""
 
 
-class Ending(Record, frozen=True):
+class LeaseEnding(Record, frozen=True):
     """With no header the server seals what was sent. With no problem either, the job is queued."""
 
     header: Header | None = None

@@ -1,13 +1,13 @@
 """What the review queue says to browsers, to the client and to a collector.
 
-`ReviewProgress` and `Turn` reach reviewers, so they hold nothing that the judge said.
+`ReviewProgress` and `ReviewTurn` reach reviewers, so they hold nothing that the judge said.
 """
 
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from oloproof.report.exhibits import Exhibit
+from oloproof.report.cases.exhibits import Exhibit
 from oloproof_events.journal import LabelRecorded, SampleDrawn
 from oloproof_events.run import Count, RunId
 from oloproof_events.vocabulary import Record
@@ -94,7 +94,7 @@ class LabelAnswer(Record, frozen=True):
     """If False, an answer that would close the sample is refused with `would_close`."""
 
 
-class Turn(Struct, kw_only=True):
+class ReviewTurn(Struct, kw_only=True):
     progress: ReviewProgress
     case: Assignment | None
     """None if the sample is closed, or others hold all the cases that are left."""

@@ -9,7 +9,7 @@ from oloproof.labels import lifecycle
 from oloproof.labels.labelling import fresh_seed
 from oloproof.labels.needs import validation_advice
 from oloproof.labels.plan import LabelPlan
-from oloproof.report.scorecard import Scorecard
+from oloproof.report.cases.scorecard import Scorecard
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
     Conflict,

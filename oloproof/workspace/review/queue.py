@@ -5,7 +5,7 @@ import time
 from oloproof.errors import ConfigError
 from oloproof.labels.choices import Choices
 from oloproof.labels.labelling import Label, record_labels, withdraw_label
-from oloproof.report.exhibits import exhibit
+from oloproof.report.cases.exhibits import exhibit
 from oloproof.store.writer import now
 from oloproof.workspace.errors import (
     Conflict,
@@ -13,7 +13,7 @@ from oloproof.workspace.errors import (
 )
 from oloproof.workspace.gate import rulings
 from oloproof.workspace.protocol import tickets
-from oloproof.workspace.protocol.review import Assignment, LabelAnswer, Turn
+from oloproof.workspace.protocol.review import Assignment, LabelAnswer, ReviewTurn
 from oloproof.workspace.review.samples import Review, Reviews, ticket_secret
 from oloproof.workspace.storage import jobs_table
 from oloproof.workspace.storage.review_table import SampleCases
@@ -79,7 +79,7 @@ class Queue:
             ticket=tickets.signed(ticket, ticket_secret(self._space)),
         )
 
-    def turn(self) -> Turn:
+    def turn(self) -> ReviewTurn:
         with self._space.writing() as store:
             reviews = Reviews(self._space)
             review = reviews.get(self._sample)
@@ -90,7 +90,7 @@ class Queue:
             position = None if review.closed else cases.hold(self._reviewer, HOLD_SECONDS)
             answers = cases.answers_of(self._reviewer)
         last = LabelAnswer(*answers[-1]) if answers and not review.closed else None
-        return Turn(
+        return ReviewTurn(
             progress=reviews.progress(review),
             case=None if position is None else self._assignment(reviews, review, position),
             yours=len(answers),

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from oloproof.errors import ConfigError, StoreError, VerificationError
-from oloproof.report.exhibits import Exhibit, exhibit
+from oloproof.report.cases.exhibits import Exhibit, exhibit
 from oloproof.store.project import ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.workspace.errors import (

@@ -15,9 +15,9 @@ from oloproof.workspace.protocol.api import Done
 from oloproof.workspace.protocol.jobs import (
     Beat,
     Chunk,
-    Ending,
     JobProgress,
     Lease,
+    LeaseEnding,
     Renewal,
     Secrets,
     Worker,
@@ -101,7 +101,7 @@ class HeldLease:
                 file.write(data)
         return folder / name
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: LeaseEnding) -> None:
         self.call("POST", "/ending", Done, ending)
 
 

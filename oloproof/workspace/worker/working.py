@@ -11,14 +11,13 @@ from oloproof.config.plan import Plan
 from oloproof.config.policy import Policy
 from oloproof.config.project import ProjectConfig
 from oloproof.engine import running
-from oloproof.engine.request import RunRequest
+from oloproof.engine.setup.request import RunRequest
 from oloproof.errors import ConfigError
 from oloproof.masking import register_credential
 from oloproof.network.access import Network
-from oloproof.store import project as stores
 from oloproof.store import signing
 from oloproof.store.costs import costs
-from oloproof.store.project import ProjectStore
+from oloproof.store.project import KEY_VARIABLE, SHORTEST_KEY, ProjectStore
 from oloproof.store.transfer import import_run
 from oloproof.systems.building import from_settings
 from oloproof.workspace.client.connection import Connection, Declined, Unanswered
@@ -28,7 +27,7 @@ from oloproof.workspace.protocol.jobs import (
     MAX_PROBLEM,
     SUITE,
     Claim,
-    Ending,
+    LeaseEnding,
     Secrets,
     Worker,
     runner_challenge,
@@ -66,11 +65,11 @@ class Fence(Network):
 
 
 def _key_id() -> str:
-    secret = os.environ.get(stores.KEY_VARIABLE, "").strip()
-    if len(secret) < stores.SHORTEST_KEY:
+    secret = os.environ.get(KEY_VARIABLE, "").strip()
+    if len(secret) < SHORTEST_KEY:
         raise ConfigError(
             f"A worker needs the project key, or its runs would match no pinned suite. Set "
-            f"{stores.KEY_VARIABLE} to what `oloproof key` prints in the project."
+            f"{KEY_VARIABLE} to what `oloproof key` prints in the project."
         )
     return ProjectKey(secret).id
 
@@ -126,7 +125,9 @@ def _carry_out(held: HeldLease, hosts: tuple[str, ...], say: Say) -> bool:
             raise
         except (Exception, KeyboardInterrupt) as error:
             stopping |= isinstance(error, KeyboardInterrupt)
-            ending = Ending(problem=_told(error, note) if isinstance(error, Exception) else None)
+            ending = LeaseEnding(
+                problem=_told(error, note) if isinstance(error, Exception) else None
+            )
             held.end(ending)
     except LeaseLost:
         note("the lease is lost, so another worker will go on from what was sent")
@@ -182,7 +183,7 @@ def _spent(store: ProjectStore) -> tuple[int, int, float]:
 
 def _run(
     held: HeldLease, hosts: tuple[str, ...], store: ProjectStore, note: Say
-) -> tuple[Ending, bool]:
+) -> tuple[LeaseEnding, bool]:
     held.renew()
     config = declarations.read_declaration(held.lease.submission.declaration)
     request, problem = _request(held, config, hosts, store), None
@@ -201,4 +202,4 @@ def _run(
             )
     control.send(run)
     header = redacted_header(store.evidence(run), config.egress)
-    return Ending(header, problem), control.signal is not None
+    return LeaseEnding(header, problem), control.signal is not None

@@ -6,7 +6,7 @@ from oloproof.workspace.protocol.jobs import (
     Beat,
     Chunk,
     Claim,
-    Ending,
+    LeaseEnding,
     LeaseId,
     Renewal,
     Secrets,
@@ -60,7 +60,7 @@ def send_lines(call: RequestContext, lease: LeaseId, query: AtOffset, body: byte
     return Done()
 
 
-def end_lease(call: RequestContext, lease: LeaseId, body: Ending) -> Done:
+def end_lease(call: RequestContext, lease: LeaseId, body: LeaseEnding) -> Done:
     """Hand in the sealed run, or say why there is none."""
     leases.end(call.space, call.actor, lease, body)
     return Done()

@@ -11,8 +11,8 @@ from oloproof.workspace.protocol.review import (
     PinnedKey,
     Reviewed,
     ReviewProgress,
+    ReviewTurn,
     SamplePlan,
-    Turn,
     Undo,
 )
 from oloproof.workspace.review import plans, queue, samples
@@ -58,19 +58,19 @@ def list_samples(call: RequestContext) -> list[ReviewProgress]:
     return [reviews.progress(one) for one in reviews.by_id.values()]
 
 
-def take_turn(call: RequestContext, sample: str) -> Turn:
+def take_turn(call: RequestContext, sample: str) -> ReviewTurn:
     """The case that the caller holds, or else the next, with a fresh ticket."""
     return queue.Queue(call.space, sample, call.actor.name).turn()
 
 
-def give_answer(call: RequestContext, sample: str, body: LabelAnswer) -> Turn:
+def give_answer(call: RequestContext, sample: str, body: LabelAnswer) -> ReviewTurn:
     """Label or skip the case that the caller holds. The last answer closes the sample."""
     own = queue.Queue(call.space, sample, call.actor.name)
     own.answer(body)
     return own.turn()
 
 
-def undo_answer(call: RequestContext, sample: str, body: Undo) -> Turn:
+def undo_answer(call: RequestContext, sample: str, body: Undo) -> ReviewTurn:
     """Take back one of the caller's answers, while the sample is open."""
     own = queue.Queue(call.space, sample, call.actor.name)
     own.undo(body.position)

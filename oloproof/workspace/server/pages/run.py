@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from starlette.responses import Response
 
-from oloproof.report.case_table import CaseTable
+from oloproof.report.cases.table import CaseTable
 from oloproof.report.views import ComparisonView, View
 from oloproof.web.explorer import Explorer, ExplorerQuery
 from oloproof.workspace.gate import comparisons, policies, rulings

@@ -1,0 +1,1 @@
+"""Watching what a system uses, and learning the present state of each thing."""

@@ -1,0 +1,1 @@
+"""How code that may hang or fail is called, and what its failure means."""

@@ -1,0 +1,1 @@
+"""A run's side of recording and replaying its systems' model calls."""

@@ -1,0 +1,1 @@
+"""The threads that drive tasks, and the queues to and from them."""

@@ -1,0 +1,1 @@
+"""Starting and ending processes: a project's programs, and our own."""

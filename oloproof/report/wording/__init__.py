@@ -1,0 +1,1 @@
+"""Results in words, written once for every output."""
