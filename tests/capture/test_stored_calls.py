@@ -110,8 +110,10 @@ def test_an_agents_record_grows_with_its_steps(server, tmp_path, shape):
 
 def test_a_long_system_prompt_is_stored_once_and_outlives_no_erasure(server, project, tmp_path):
     api, rules = client(), random.Random(2).randbytes(10_000).hex()
+    # A run also lists the files that this process has loaded, which depend on the tests before.
+    plain = run(lambda q: ask(api, f"about {q}"), 20, concurrency={"system": 1})
     result = run(lambda q: ask(api, f"{rules} about {q}"), 20, concurrency={"system": 1})
-    assert bundle_size(result, tmp_path) < 4 * len(rules)
+    assert bundle_size(result, tmp_path) - bundle_size(plain, tmp_path) < 2 * len(rules)
     assert rules in result.model_calls(result.cases()[7])[0].request
     project.call("erase", "--case", "c0", "--yes", expect=0)
     assert "7" in project.call("inspect", "--case", "c7", expect=0).out.partition("     > ")[2]

@@ -42,8 +42,8 @@ def test_a_call_that_crashed_the_process_is_not_made_again(project, crash):
 @pytest.mark.parametrize(("kind", "sleep"), [("", "time.sleep"), ("async ", "await asyncio.sleep")])
 def test_a_hung_call_is_a_time_out_when_the_run_is_interrupted(project, kind, sleep):
     app = f"""
-    from oloproof.engine import workers
-    workers.HUNG_S, workers.HUNG_FACTOR = 0.05, 0
+    from oloproof.engine.workers import threads
+    threads.HUNG_S, threads.HUNG_FACTOR = 0.05, 0
 
     {kind}def answer(n):
         if n == 20 and first_time():
