@@ -40,6 +40,8 @@ class RunOpened(Event, frozen=True, kw_only=True):
     """A variant's `SystemInfo.identity`."""
     part: bool = False
     aside: bool = False
+    diagnoses: RunId | None = None
+    """It is a part that answered this run's failed cases again."""
 
     @property
     def is_ordinary(self) -> bool:

@@ -235,6 +235,10 @@ class RunStarted(Event, frozen=True, kw_only=True):
     """Its cases were picked from a suite, so it decides nothing."""
     aside: bool = False
     """Only parts reuse what it drew. Otherwise one could redraw the failures and keep the rest."""
+    diagnoses: Origin | None = None
+    """Set for a part that retrieved nothing, and only answered this run's failed cases again."""
+    gold: bool = False
+    """Beside `diagnoses`: from the right passages. Otherwise from those that the cases had."""
 
 
 class SliceListed(Event, frozen=True, kw_only=True):

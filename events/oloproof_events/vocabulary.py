@@ -96,6 +96,8 @@ class Exclusion(StrEnum):
     not_predicted_positive = auto()
     stopped_early = auto()
     no_baseline = auto()
+    not_in_question = auto()
+    """A diagnosis asks only about the criteria that the case failed."""
 
 
 class Method(StrEnum):

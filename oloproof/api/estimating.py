@@ -117,7 +117,8 @@ def _basis(store: ProjectStore, project: str) -> str | None:
     """The newest finished run of the project; failing that, the newest that was stopped."""
     for statuses in ((RunStatus.DECIDED, RunStatus.DECIDED_EARLY), (RunStatus.CANCELLED,)):
         for run, entry in reversed(store.journal.runs.items()):
-            own = entry.opened.project == project and not entry.opened.against
+            opened = entry.opened
+            own = opened.project == project and not (opened.against or opened.diagnoses)
             if own and entry.closed and entry.closed.status in statuses:
                 return run
     return None

@@ -37,6 +37,7 @@ class ListedRun(Struct, frozen=True, kw_only=True):
     imported: bool
     rejudges: str | None
     against: str | None
+    diagnoses: str | None
     status: RunStatus
     headline: Metric | None
     """The metric of its first rule, or the one that its sweep ranks by."""
@@ -105,6 +106,7 @@ def listed_run(
         imported=opened.imported,
         rejudges=opened.rejudges,
         against=opened.against,
+        diagnoses=opened.diagnoses,
         status=end.status if end else RunStatus.RUNNING,
         headline=end.headline if end else None,
         release_action=action,

@@ -146,7 +146,7 @@ class Cache:
         for run, entry in reversed(list(self._store.journal.runs.items())):
             opened = entry.opened
             called_here = entry.closed and not (opened.imported or opened.rejudges)
-            if called_here and (opened.project, opened.system) == ours:
+            if called_here and not opened.diagnoses and (opened.project, opened.system) == ours:
                 yield run
 
     def find(self, key: bytes, use: Use) -> Hit | Miss:

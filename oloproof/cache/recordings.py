@@ -118,7 +118,7 @@ class Recordings:
 
     def _described(self, run: str) -> _RecordedRun | None:
         entry = self._store.journal.runs.get(run)
-        if not entry or not entry.closed or entry.opened.imported:
+        if not entry or not entry.closed or entry.opened.imported or entry.opened.diagnoses:
             return None
         if entry.opened.aside and not self._for_part:
             return None

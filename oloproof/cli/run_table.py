@@ -20,7 +20,8 @@ def as_shown(row: ListedRun) -> ListedRun:
 def _system(row: ListedRun) -> str:
     notes = {
         "baseline": row.is_baseline,
-        "part": row.part,
+        "part": row.part and not row.diagnoses,
+        f"diagnosis of {(row.diagnoses or '')[-8:]}": row.diagnoses,
         f"sweep {(row.sweep or '')[-8:]}": row.sweep,
         "imported": row.imported,
         f"{(row.rejudges or '')[-8:]} judged again": row.rejudges and not row.against,

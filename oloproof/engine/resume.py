@@ -34,6 +34,10 @@ def resumable(store: ProjectStore, name: str) -> RunState:
     state = store.fold(name)
     if not state.sealed:
         raise ConfigError(f"{state.run} is still running.")
+    if diagnosed := state.started.diagnoses:
+        raise ConfigError(
+            f"{state.run} is part of a diagnosis. `oloproof diagnose {diagnosed.run}` finishes it."
+        )
     if state.started.part:
         raise ConfigError(f"{state.run} is a part of a suite. Run that part again instead.")
     if not state.partial:

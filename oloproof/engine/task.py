@@ -140,6 +140,10 @@ class CaseTask(Struct, gc=False):
         suite = self.context.suite
         return suite.media if self.case in suite.files else None
 
+    @property
+    def case_id(self) -> str:
+        return self.context.suite.ids[self.case]
+
     def input(self) -> Any:
         return json.decode(self.history) if self.history else decode_case(self.row).input
 

@@ -67,6 +67,9 @@ class Eraser:
     ) -> None:
         self._store = store
         self._runs = {store.journal.resolve(name) for name in runs} or set(store.journal.runs)
+        self._runs |= {  # a diagnosis has its own copies of the rows and the passages
+            run for run, entry in store.journal.runs.items() if entry.opened.diagnoses in self._runs
+        }
         self._cases, self._categories = set(cases), set(categories or Category)
         self._digests: set[bytes] = set()
         self._found: set[str] = set()

@@ -88,6 +88,7 @@ def opened(started: RunStarted, *, imported: bool = False) -> RunOpened:
         identity=started.system.identity if started.variant else None,
         part=started.part,
         aside=started.aside,
+        diagnoses=started.diagnoses.run if started.diagnoses else None,
         against=started.against.run if started.against else None,
     )
 

@@ -51,6 +51,9 @@ class Task(Protocol):
     replicate: int
 
     @property
+    def case_id(self) -> str: ...
+
+    @property
     def media(self) -> "MediaLibrary | None":
         """Set if the case names any file."""
 

@@ -97,6 +97,8 @@ def prepare(
             asked = journal if request.part.failed else None
             last = last_whole_run(asked, request.project, params) if asked else None
             suite.keep(request.part.pick(suite, last), folder)
+        if request.reanswers:
+            suite.ask_only(request.reanswers.criteria)
         yield Prepared(systems, plan, suite, definitions, prices)
 
 

@@ -1,6 +1,6 @@
 """What a caller asks the engine to run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -35,6 +35,15 @@ class Sweep(Struct, frozen=True):
     """The stopped run of each variant, by its number."""
 
 
+class Reanswering(Struct, frozen=True):
+    """Makes the request's part one try of a diagnosis."""
+
+    of: RunState
+    gold: bool
+    criteria: Mapping[str, Collection[str]]
+    """By case id, those that it failed. No evaluator that makes calls is asked about another."""
+
+
 class RunRequest(Struct, frozen=True, kw_only=True):
     project: str
     root: Path
@@ -63,6 +72,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     """A run whose outputs are judged again, in place of calling a system."""
     against: RunState | None = None
     """Beside `rejudges`, a baseline whose outputs pairwise judges hold that run's against."""
+    reanswers: Reanswering | None = None
     same_job: bool = False
     """What it resumes is an earlier lease of its own job, which nobody need have signed."""
     network: Network = LOCAL

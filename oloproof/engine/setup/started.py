@@ -89,6 +89,8 @@ def run_started(
         part=bool(request.part),
         # Fresh draws on a file of just the failures would be a part by another name.
         aside=bool(request.part or (overrides.dataset and not request.uses_cache)),
+        diagnoses=_origin(request.reanswers.of) if request.reanswers else None,
+        gold=bool(request.reanswers and request.reanswers.gold),
     )
     if original := request.rejudges:
         started = structs.replace(

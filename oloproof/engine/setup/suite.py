@@ -1,7 +1,7 @@
 """A dataset, read to its end and checked before any case runs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import json
@@ -15,7 +15,7 @@ from oloproof.datasets.spool import Spool, decode_case
 from oloproof.engine.completing import RESERVED, RowCompleter
 from oloproof.engine.setup.slicing import SliceNumbers
 from oloproof.errors import ConfigError
-from oloproof.evaluators.base import Evaluator
+from oloproof.evaluators.base import CallingEvaluator, Evaluator
 from oloproof.models.attachments import check_files
 from oloproof.store.writer import Batch
 from oloproof.systems.conversation import rehearsal
@@ -99,6 +99,16 @@ class Suite:
         }
         self.files = {new: self.files[old] for new, old in places if old in self.files}
         self._values = {new: self._values[old] for new, old in places if self._values}
+
+    def ask_only(self, criteria: Mapping[str, Collection[str]]) -> None:
+        """Exclude each case from the evaluators that make calls, but for its own `criteria`."""
+        for at, evaluator in enumerate(self._plan.evaluators):
+            for case, case_id in enumerate(
+                self.ids if isinstance(evaluator, CallingEvaluator) else ()
+            ):
+                if evaluator.criterion not in criteria[case_id]:
+                    excluded = {at: Exclusion.not_in_question} | dict(self.excluded.get(case, ()))
+                    self.excluded[case] = tuple(excluded.items())
 
     def _read(self, dataset: Dataset, key: ProjectKey, warn: Callable[[str], None]) -> None:
         choosy: list[tuple[int, Callable[[Case], Exclusion | None]]] = [

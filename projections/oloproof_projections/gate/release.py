@@ -51,6 +51,11 @@ class Release(Struct, frozen=True, kw_only=True):
 
 
 def refuse_part(run: RunStarted | RunOpened) -> None:
+    if run.diagnoses:
+        raise ConfigError(
+            f"{run.run} only answered failed cases again, for a diagnosis, so it cannot stand for "
+            "a release. Mend the system, and make a whole run with `oloproof run`."
+        )
     if run.part:
         raise ConfigError(
             f"{run.run} ran only a part of its suite, so it cannot stand for a release. Make a "

@@ -218,7 +218,8 @@ class Journal:
         return self.own_projects() if shared else None
 
     def _latest(self, name: str, back: int) -> str:
-        made = [entry.opened for entry in self.runs.values() if not entry.opened.rejudges]
+        opened = (entry.opened for entry in self.runs.values())
+        made = [run for run in opened if not (run.rejudges or run.diagnoses)]
         projects = self._own_projects()
         own = [run for run in made if projects is None or run.project in projects]
         counted = [run for run in own if self.latest_is_any or run.is_ordinary]

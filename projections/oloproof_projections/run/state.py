@@ -308,6 +308,8 @@ class RunState:
             raise Malformed(f"it starts another run, {event.run}")
         if event.cases * event.replicates * len(event.evaluators) > MAX_CELLS:
             raise Malformed(f"it plans more than {MAX_CELLS:,} judgments")
+        if (event.diagnoses or event.gold) and not (event.diagnoses and event.part and event.aside):
+            raise Malformed("answers from given passages are a diagnosis, and so a part")
         self.started, self.copies = event, event.copies
         self.definitions = Definitions(event.evaluators, event.metrics)
         if problem := self.definitions.problem(event.policy):
