@@ -81,7 +81,7 @@ def carry_out(
     against: "Against | None" = None,
 ) -> int:
     from oloproof.report.terminal.cases import show_common_errors
-    from oloproof.report.terminal.debugging import show_part, show_stop
+    from oloproof.report.terminal.debugging import failed_ids, show_part, show_stop, stopping_error
     from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
     from oloproof_projections.run.cases import Cases, errored_units
@@ -103,10 +103,16 @@ def carry_out(
 
     def document(**more: Any) -> dict[str, Any]:
         view.with_content = not out().is_public
-        return {"type": "result", **view.document(**more)}
+        error = stopping_error(cases) if view.with_content else None
+        return {"type": "result", **view.document(stop_error=error, **more)}
 
     if request.part:
-        output.present(view, document, lambda: show_part(out(), view, cases), indent=0)
+        output.present(
+            view,
+            lambda: document(failed_cases=failed_ids(state)),
+            lambda: show_part(out(), view, cases),
+            indent=0,
+        )
         return UNFINISHED
     if push:
         if output.is_text:

@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from contextlib import suppress
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -87,9 +88,17 @@ def exit_code(gate: Gate | None, *, partial: bool = False) -> int:
     return gate.exit_code if gate else UNFINISHED if partial else 0
 
 
-def _complain(message: str) -> None:
+def _fail(kind: str, message: str, code: int, as_json: bool) -> int:
+    """Say why on standard error and, in place of a JSON result, on standard output too."""
     for line in f"oloproof: {message}".split("\n"):
         err().line(line)
+    if as_json and not out().has_document:
+        shown = None if out().is_public else message  # it may quote a case
+        with suppress(OSError):  # writing there may be what failed
+            out().json(
+                {"type": "error", "kind": kind, "exit_code": code, "message": shown}, indent=0
+            )
+    return code
 
 
 def guarded(command: Command) -> Callable[..., None]:
@@ -97,25 +106,23 @@ def guarded(command: Command) -> Callable[..., None]:
 
     @wraps(command)
     def run(*args: Any, **options: Any) -> None:
+        fail = partial(_fail, as_json=bool(options.get("as_json")))
         try:
             code = command(*args, **options) or 0
         except ConfigError as error:
-            _complain(str(error))
-            code = MISTAKE
+            code = fail("mistake", str(error), MISTAKE)
         except VerificationError as error:
-            _complain(f"The evidence fails verification, so it is not used. {error}.")
-            code = MISTAKE
+            message = f"The evidence fails verification, so it is not used. {error}."
+            code = fail("verification", message, MISTAKE)
         except (StoreError, OSError) as error:
-            _complain(str(error))
-            code = Fault.exit_code
+            code = fail("io", str(error), Fault.exit_code)
         except (KeyboardInterrupt, typer.Abort):
-            _complain("Interrupted.")
-            code = UNFINISHED
+            code = fail("interrupted", "Interrupted.", UNFINISHED)
         except BaseException:
             from traceback import format_exc
 
-            _complain(f"Internal error. Please report it:\n{format_exc()}")
-            code = Fault.exit_code
+            message = f"Internal error. Please report it:\n{format_exc()}"
+            code = fail("internal", message, Fault.exit_code)
         raise typer.Exit(code)
 
     return run

@@ -8,7 +8,7 @@ from oloproof.report.cases.changes import Changes
 from oloproof.report.rows import Explanation
 from oloproof.store.costs import Costs
 from oloproof_events.results import Gate, Metric
-from oloproof_events.vocabulary import Completeness, RunStatus
+from oloproof_events.vocabulary import Completeness, RunStatus, StopCause
 from oloproof_projections.run.model_calls import ModelCallCounts
 from oloproof_projections.run.state import CacheCounts
 
@@ -24,6 +24,7 @@ class RunDocument(Struct, frozen=True, kw_only=True):
     run_id: str
     status: RunStatus
     completeness: Completeness
+    stop_cause: StopCause | None
     verdict: Gate | None
     metrics: list[Metric]
     cache: CacheCounts
@@ -43,6 +44,7 @@ class RunDocument(Struct, frozen=True, kw_only=True):
     explanations: list[Explanation]
     changed_since_run: list[str]
     """If this is not empty, the result is STALE."""
+    notes: list[str]
 
 
 class ComparisonDocument(Struct, frozen=True, kw_only=True):
@@ -62,3 +64,4 @@ class ComparisonDocument(Struct, frozen=True, kw_only=True):
     """Those that a run rule reads."""
     explanations: list[Explanation]
     changed_since_run: list[str]
+    notes: list[str]

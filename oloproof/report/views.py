@@ -201,7 +201,7 @@ class View:
         explanations = [row.explanation for row in self.rules]
         explanations += [self.blocks] if self.block_codes else []
         changed = self.stale if self.with_content else [_WITHHELD] * len(self.stale)
-        return {"explanations": explanations, "changed_since_run": changed}
+        return {"explanations": explanations, "changed_since_run": changed, "notes": self.remarks}
 
     def _read_by(self, rule: Rule) -> Metric:
         """The metric that a rule read. If that was never measured, a metric of no cases."""
@@ -280,6 +280,7 @@ class RunView(View):
             run_id=state.run,
             status=state.status,
             completeness=state.completeness,
+            stop_cause=state.sealed.cause if state.sealed else None,
             verdict=self.gate,
             metrics=self._shown(self.metrics),
             cache=state.cache,

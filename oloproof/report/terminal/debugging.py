@@ -34,19 +34,25 @@ def is_stopped_by_error(state: RunState) -> bool:
     return cause in (StopCause.failing, StopCause.shared_loop) and bool(errored_units(state))
 
 
-def show_stop(out: Terminal, cases: Cases) -> bool:
-    """Whether an error of the system stopped the run. Errors are content, so CI gets none."""
+def stopping_error(cases: Cases) -> Error | None:
+    """The system's error that stopped the run, if one did and it has not been erased."""
     if not is_stopped_by_error(cases.state):
-        return False
+        return None
     executions = (cases.unit(u).execution for u in errored_units(cases.state)[:_ERRORS_READ])
     errors = [execution.error for execution in executions if execution and execution.error]
     errors = [error for error in errors if shares_loop(error.message, error.traceback)] or errors
-    if errors and not out.is_public:
-        out.prose(f"Error: {error_headline(errors[0])}")
-        show_traceback(out, errors[0])
-    if errors and shares_loop(errors[0].message, errors[0].traceback):
-        out.prose(_LOOP_REMEDY)
-    return True
+    return errors[0] if errors else None
+
+
+def show_stop(out: Terminal, cases: Cases) -> bool:
+    """Whether an error of the system stopped the run. Errors are content, so CI gets none."""
+    if error := stopping_error(cases):
+        if not out.is_public:
+            out.prose(f"Error: {error_headline(error)}")
+            show_traceback(out, error)
+        if shares_loop(error.message, error.traceback):
+            out.prose(_LOOP_REMEDY)
+    return is_stopped_by_error(cases.state)
 
 
 def _show_case(out: Terminal, sheet: CaseSheet, traced: set[str | None]) -> None:
@@ -70,10 +76,20 @@ def _show_case(out: Terminal, sheet: CaseSheet, traced: set[str | None]) -> None
         out.line(f"  {row.words}")
 
 
+def _failed_calls(state: RunState) -> list[int]:
+    return [unit for unit in failed_units(state) if state.calls[unit]]
+
+
+def failed_ids(state: RunState) -> list[str]:
+    """The cases that ran and failed, or whose call did."""
+    width = state.started.replicates
+    return [*dict.fromkeys(state.ids[unit // width] for unit in _failed_calls(state))]
+
+
 def show_part(out: Terminal, view: RunView, cases: Cases) -> None:
     """Its cases, those that failed first, and no gate."""
     state = cases.state
-    failed = [unit for unit in failed_units(state) if state.calls[unit]]
+    failed = _failed_calls(state)
     units = [*dict.fromkeys([*failed, *(unit for unit, ran in enumerate(state.calls) if ran)])]
     traced: set[str | None] = set()
     for unit in units[:_CASES_SHOWN]:
@@ -93,8 +109,7 @@ def show_part(out: Terminal, view: RunView, cases: Cases) -> None:
     show_costs(out, view.costs[0])
     if reused := state.cache.execution_hits:
         out.prose(f"{reused:,} result(s) are from the cache; --no-cache calls the system again.")
-    width = state.started.replicates
     out.prose(
-        f"Run {state.run} is a part of the suite: {len({unit // width for unit in failed}):,} of "
+        f"Run {state.run} is a part of the suite: {len(failed_ids(state)):,} of "
         f"its {len(state.ids):,} case(s) failed. A part decides nothing."
     )

@@ -43,6 +43,8 @@ class Terminal:
         self._closed = False
         self.is_public = in_ci()
         """Whether this is a CI log, where results are shown without their content."""
+        self.has_document = False
+        """Whether a JSON result has been printed. A second would make the output unparsable."""
 
     def _write(self, text: str) -> None:
         try:
@@ -79,6 +81,7 @@ class Terminal:
         return None
 
     def json(self, value: Any, *, indent: int = 2) -> None:
+        self.has_document = True
         self.json_lines([json.format(json.encode(value), indent=indent or -1)])
 
     def json_lines(self, lines: Sequence[bytes]) -> None:
