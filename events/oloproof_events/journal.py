@@ -87,6 +87,15 @@ class ContentErased(Event, frozen=True):
     erasure: Erasure
 
 
+class StreamPruned(Event, frozen=True, kw_only=True):
+    """A whole stream, a run's or any other, was removed from the store. It ended at this head."""
+
+    at: datetime
+    stream: str
+    length: Count
+    head: bytes
+
+
 class GateRecorded(Event, frozen=True, kw_only=True):
     """A later decision on a sealed run, with the heads that it read."""
 
@@ -227,6 +236,7 @@ JournalEvent = (
     | BaselineNamed
     | ContentWithheld
     | ContentErased
+    | StreamPruned
     | GateRecorded
     | ComparisonRecorded
     | SampleDrawn

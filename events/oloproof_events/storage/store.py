@@ -8,15 +8,15 @@ import os
 import secrets
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import apsw
-from msgspec import DecodeError, msgpack
+from msgspec import DecodeError, json, msgpack
 
-from oloproof_events.chain import FORMAT_VERSION, Block, Chain
+from oloproof_events.chain import CHECK_BYTES, FORMAT_VERSION, Block, Chain
 from oloproof_events.content import Piece
 from oloproof_events.errors import DamagedStore, StoreError, VerificationError
 from oloproof_events.event import Event
@@ -30,6 +30,7 @@ FILE_NAME = "store.sqlite"
 _BUSY_MS = 600_000
 _COMPRESSED_FROM = 1 << 14
 """The lines of a smaller block stay plain, since they would save next to nothing."""
+_REWRITTEN_LEVEL = 9
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _SCHEMA = f"""
@@ -53,6 +54,11 @@ CREATE TRIGGER events_never_replaced BEFORE INSERT ON events
 PRAGMA user_version = {FORMAT_VERSION};
 """
 _STREAM = "(SELECT id FROM streams WHERE name = ?)"
+_NEW_STREAM = """1 + max(
+    (SELECT coalesce(max(id), 0) FROM streams),
+    (SELECT coalesce(max(CAST(value AS INTEGER)), 0) FROM meta WHERE name = 'last_stream')
+)"""
+"""Never the row id of a removed stream, which another process may still remember."""
 _BLOCK = (
     "SELECT first, lines, checks, {} FROM events LEFT JOIN content ON block = id WHERE stream ="
 )
@@ -243,21 +249,24 @@ class Store:
             if self._version() < FORMAT_VERSION:
                 self._db.pragma("user_version", FORMAT_VERSION)
             [(stream,)] = self.query(
-                "INSERT INTO streams (name, length, head) VALUES (?1, ?2, ?3)"
+                f"INSERT INTO streams VALUES ({_NEW_STREAM}, ?1, ?2, ?3)"
                 " ON CONFLICT (name) DO UPDATE SET length = ?2, head = ?3 RETURNING id",
                 chain.name,
                 chain.length,
                 chain.head,
             )
+            self._insert(stream, block, _packed(block.lines))
+
+    def _insert(self, stream: int, block: Block, lines: bytes) -> None:
+        self._db.execute(
+            "INSERT INTO events (stream, first, checks, lines) VALUES (?, ?, ?, ?)",
+            (stream, block.first, block.checks, lines),
+        )
+        if block.pieces:
             self._db.execute(
-                "INSERT INTO events (stream, first, checks, lines) VALUES (?, ?, ?, ?)",
-                (stream, block.first, block.checks, _packed(block.lines)),
+                "INSERT OR REPLACE INTO content VALUES (last_insert_rowid(), ?)",
+                (msgpack.encode(block.pieces),),
             )
-            if block.pieces:
-                self._db.execute(
-                    "INSERT OR REPLACE INTO content VALUES (last_insert_rowid(), ?)",
-                    (msgpack.encode(block.pieces),),
-                )
 
     def record(self, *events: Event, pieces: Sequence[Piece] = ()) -> None:
         """Append to the journal."""
@@ -279,8 +288,10 @@ class Store:
             ) from None
 
     def blocks(self, stream: str, after: int = 0, *, content: bool = True) -> Iterator[Block]:
-        """The blocks that start after event `after`, unchecked. No lock is held between them."""
+        """The events after number `after`, unchecked. No lock is held between the blocks."""
         sql = _BLOCK.format("pieces" if content else "NULL")
+        if after and stream == self.journal_name:
+            yield from self._rest_of_block(stream, after)
         sql += f" {_STREAM} AND first > ? ORDER BY first"
         while True:
             rows, size = [], 0
@@ -298,6 +309,15 @@ class Store:
             for row in rows:
                 yield self._block(stream, row)
             after = rows[-1][0]
+
+    def _rest_of_block(self, stream: str, after: int) -> Iterator[Block]:
+        """A reader's place falls inside a block once the journal's blocks have been joined."""
+        sql = f"SELECT first, length(checks) FROM events WHERE stream = {_STREAM} AND first <= ?"
+        for first, size in self.query(f"{sql} ORDER BY first DESC LIMIT 1", stream, after):
+            if (seen := after + 1 - first) * CHECK_BYTES < size:
+                block = self.block_at(stream, after)
+                checks = block.checks[seen * CHECK_BYTES :]
+                yield Block(after + 1, block.lines[seen:], checks, block.pieces)
 
     def block_at(self, stream: str, seq: int) -> Block:
         """The block that holds event `seq`, unchecked."""
@@ -318,9 +338,73 @@ class Store:
             first,
         )
 
-    def scrub(self) -> None:
-        """Leave no copy of replaced content in the write-ahead log."""
+    @contextmanager
+    def _removing(self) -> Iterator[None]:
+        """Lifts the triggers for this connection alone, and leaves the freed pages to `scrub`.
+
+        Overwriting them here would need as much free disk as is being given back.
+        """
+        with self.transaction():
+            self.query(
+                "INSERT OR REPLACE INTO meta VALUES ('unscrubbed', hex(randomblob(8))),"
+                f" ('last_stream', CAST({_NEW_STREAM} - 1 AS TEXT))"
+            )
+            self._db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+            self._db.pragma("secure_delete", False)
+            try:
+                yield
+            finally:
+                self._db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
+                self._db.pragma("secure_delete", True)
+
+    def _delete_blocks(self, stream: int) -> None:
+        self.query(
+            "DELETE FROM content WHERE block IN (SELECT id FROM events WHERE stream = ?)", stream
+        )
+        self.query("DELETE FROM events WHERE stream = ?", stream)
+
+    def remove_streams(self, streams: Collection[str]) -> None:
+        """Remove whole streams with their content. Record a `StreamPruned` for each in the same
+        transaction, or `verify` will miss it; and call `scrub` once that has been committed."""
+        assert self.journal_name not in streams
+        with self._removing():
+            for (row_id,) in self.query(
+                "DELETE FROM streams WHERE name IN (SELECT value FROM json_each(?)) RETURNING id",
+                json.encode(list(streams)).decode(),
+            ):
+                self._delete_blocks(row_id)
+
+    def rewrite(self, stream: str, chain: Chain, blocks: Iterable[Block]) -> None:
+        """Put `blocks`, which may be read from the stream itself, in the place of its own. Once
+        they have all been taken, `chain` has its new name and its end. It keeps its row id."""
+        with self._removing():
+            row_id = self.stream_id(stream)
+            for block in blocks:
+                lines = zstd.compress(b"\n".join(block.lines), _REWRITTEN_LEVEL)
+                self._insert(-row_id, block, lines)
+            self._delete_blocks(row_id)
+            self.query("UPDATE events SET stream = ?1 WHERE stream = -?1", row_id)
+            self.query(
+                "UPDATE streams SET name = ?, length = ?, head = ? WHERE id = ?",
+                *(chain.name, chain.length, chain.head, row_id),
+            )
+
+    def size(self) -> int:
+        """In bytes, once the write-ahead log has been emptied."""
         with self._explained():
+            return int(self._db.pragma("page_count") * self._db.pragma("page_size"))
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_schema WHERE name = ?", name))
+
+    def scrub(self) -> None:
+        """Leave no copy of removed or replaced content in the file or the write-ahead log, and
+        give back the space of removed streams."""
+        with self._explained():
+            for (mark,) in self.query("SELECT value FROM meta WHERE name = 'unscrubbed'"):
+                self._db.execute("VACUUM")
+                # If another process has removed more since, the mark is a new one, and stays.
+                self.query("DELETE FROM meta WHERE name = 'unscrubbed' AND value = ?", mark)
             self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
     def check_file(self) -> None:

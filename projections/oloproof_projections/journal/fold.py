@@ -19,6 +19,7 @@ from oloproof_events.journal import (
     JournalEvent,
     RunClosed,
     RunOpened,
+    StreamPruned,
 )
 from oloproof_events.signatures import RunSigned, Signature
 from oloproof_events.storage.store import Store
@@ -63,6 +64,7 @@ class Journal:
     def _start_over(self) -> None:
         self._runs: dict[str, RunEntry] = {}
         self._erasures: dict[str, list[Erasure]] = {}
+        self._pruned_streams: dict[str, StreamPruned] = {}
         self._sweeps: dict[str, list[RunEntry]] = {}
         self._baselines: dict[str, BaselineNamed] = {}
         self._events: list[JournalEvent] = []
@@ -94,6 +96,11 @@ class Journal:
     def erasures(self) -> dict[str, list[Erasure]]:
         """By stream."""
         return self._catch_up()._erasures
+
+    @property
+    def pruned_streams(self) -> dict[str, StreamPruned]:
+        """The latest note of each stream that has ever been removed, by name."""
+        return self._catch_up()._pruned_streams
 
     @property
     def events(self) -> list[JournalEvent]:
@@ -143,6 +150,8 @@ class Journal:
                 self._baselines[event.project] = event
             case ComparisonRecorded(named_baseline=True) if event.candidate.run in self._runs:
                 self._runs[event.candidate.run].against_baseline = event
+            case StreamPruned():
+                self._pruned_streams[event.stream] = event
             case ContentErased():
                 self._erasures.setdefault(event.stream, []).append(event.erasure)
                 if event.stream == self._chain.name:
