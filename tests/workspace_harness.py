@@ -55,10 +55,11 @@ class Served:
 class Team:
     """A new workspace on a server, with an owner's token."""
 
-    def __init__(self, served, name=None):
+    def __init__(self, served, name=None, exists=False):
         self.served, self.name = served, name or f"w{secrets.token_hex(4)}"
-        with closing(Site(served.data)) as site:
-            site.add(self.name, "server:admin")
+        if not exists:
+            with closing(Site(served.data)) as site:
+                site.add(self.name, "server:admin")
         self.api, self.pages = f"/api/v1/w/{self.name}", f"/w/{self.name}"
         self.owner = self.token("owner")
 

@@ -37,6 +37,8 @@ class Action(StrEnum):
     ALLOW = "ALLOW"
     WARN = "WARN"
     BLOCK = "BLOCK"
+    SIGNED_OFF = "SIGNED_OFF"
+    """Only a workspace's gate: its rules block, and two members let the run ship all the same."""
 
 
 class RunStatus(StrEnum):

@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 from oloproof_events.content import Ref
 from oloproof_events.event import Event
 from oloproof_events.policy import ReleasePolicy
-from oloproof_events.results import Gate, Metric
+from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.run import Count, EvaluatorInfo, Origin, RunId
 from oloproof_events.signatures import PublicKey, RunSigned
 from oloproof_events.trust import Validation
@@ -79,6 +79,8 @@ class PolicySet(Act, frozen=True, kw_only=True):
     max_egress: tuple[Category, ...] | None = None
     slice_keys: dict[str, bytes] = {}
     """By a rule's scope, the key of its slice, which finds it even once its value is erased."""
+    signoff: bool = True
+    """Whether two members may let a blocked run ship."""
 
     def vouched_for(self, evaluator: EvaluatorInfo) -> tuple[Validation, ...]:
         """Its validations, under its present version or one that an earlier release gave it."""
@@ -110,6 +112,30 @@ class RunPushed(Act, frozen=True, kw_only=True):
     """Categories that were sent too, of which some or all was not kept because it was erased."""
 
 
+class RunPushedAgain(Act, frozen=True, kw_only=True):
+    """By someone else, and with nothing new. They now count among its pushers."""
+
+    run: RunId
+
+
+class RunSignedOff(Act, frozen=True, kw_only=True):
+    """One member's word that a blocked run may ship. It replaces their earlier one."""
+
+    run: RunId
+    evidence: str
+    """A digest of the run's head, the policy and all else that the gate rested on."""
+    policy: int
+    """Which of the project's policies, counted from 1."""
+    waived: tuple[Decision, ...]
+    reason: Ref
+
+
+class SignoffWithdrawn(Act, frozen=True, kw_only=True):
+    """They took back their own signature."""
+
+    run: RunId
+
+
 class RunRuled(Act, frozen=True, kw_only=True):
     """The workspace's own gate for a run, recorded whenever it or its grounds have changed."""
 
@@ -124,6 +150,8 @@ class RunRuled(Act, frozen=True, kw_only=True):
     """The rules that this run fails on its own evidence."""
     metrics: tuple[Metric, ...]
     """Those of the whole suite."""
+    signed_off_by: tuple[str, ...] = ()
+    """Whose signatures let it ship, if the gate is SIGNED_OFF."""
 
 
 class ComparisonPushed(Act, frozen=True, kw_only=True):
@@ -227,6 +255,9 @@ WorkspaceEvent = (
     | BaselineSet
     | AttemptSuperseded
     | RunPushed
+    | RunPushedAgain
+    | RunSignedOff
+    | SignoffWithdrawn
     | RunRuled
     | ComparisonPushed
     | ErasureOrdered

@@ -21,6 +21,7 @@ COMMANDS = {
         "logout",
         "push",
         "policy",
+        "signoff",
         "collect",
         "runner",
         "credentials",

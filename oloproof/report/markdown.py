@@ -15,9 +15,9 @@ _ROWS, _NAME, _SENTENCE = 40, 120, 1000
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.", re.I)
 
 
-def _code(name: str) -> str:
+def _code(name: str, limit: int = _NAME) -> str:
     """A name that a user chose. Only inside a code span is it no link, mention or emoji."""
-    text = printable(shortened(name, _NAME))
+    text = printable(shortened(name, limit))
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     pad = " " * ("`" in text)
     return f"{fence}{pad}{text}{pad}{fence}"
@@ -88,6 +88,12 @@ def _changes(view: View) -> str:
     return "\n".join(_limited(lines))
 
 
+def _signatures(view: View) -> str:
+    signatures = view.signoff.signatures if view.signoff else ()
+    lines = [f"- {_code(s.by)} {s.standing}: {_code(s.why, _SENTENCE)}" for s in signatures]
+    return "\n".join(_limited(lines))
+
+
 def summary(view: View) -> str:
     """Slices are left out, but for those that a rule names."""
     view = view.without_content()
@@ -102,6 +108,7 @@ def summary(view: View) -> str:
         f"## Oloproof: {conclusion.headline}",
         f"> {_prose(view.stale_warning)}" if view.stale_warning else "",
         gate + _prose(conclusion.because) + codes,
+        _signatures(view),
         *(f"**Next:** {_prose(step)}" for step in conclusion.next_steps),
         *_rules(view),
         *(_metrics(view, table) for table in view.tables),

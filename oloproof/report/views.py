@@ -25,15 +25,17 @@ from oloproof.report.wording.conclusion import (
     conclude,
     gravity,
     marked_stale,
+    signed_off,
     undecided,
 )
 from oloproof.report.wording.judges import judge_notes, pair_notes
 from oloproof.report.wording.rules import Explainer, WorkspaceCircumstances, run_notes, staleness
+from oloproof.report.wording.signoff import Signoff
 from oloproof.store.costs import Costs, costs
 from oloproof_events.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_events.results import Gate, Metric
 from oloproof_events.trust import Trust
-from oloproof_events.vocabulary import Reason
+from oloproof_events.vocabulary import Action, Reason
 from oloproof_projections.gate.history import history_notes
 from oloproof_projections.gate.release import Release, recorded
 from oloproof_projections.run.state import RunState
@@ -70,6 +72,7 @@ class View:
         runs: Sequence[RunState] = (),
         trust: Mapping[str, Trust] | None = None,
         workspace: WorkspaceCircumstances | None = None,
+        signoff: Signoff | None = None,
     ) -> None:
         self.metrics, self.differences = list(metrics), list(differences)
         self.gate, self.policy = gate, policy
@@ -87,6 +90,8 @@ class View:
         """By rule: how many more cases would settle it."""
         self.undecided_step: str | None = None
         """For a view that was only measured: how to have it decided."""
+        self.signoff = signoff
+        """Its reasons are content that their authors wrote for every output to show."""
         self._explainer = Explainer(self.runs, trust or {}, workspace=workspace)
 
     def without_content(self) -> Self:
@@ -123,7 +128,23 @@ class View:
             conclusion = conclude(self.gate, self.rules, self.blocks)
         else:
             conclusion = undecided(self.blocks, self.undecided_step, compares=self.is_comparison)
+        if self.signoff and self.is_signed_off:
+            conclusion = signed_off(conclusion, self.signoff)
+        if way_out := self.way_out:
+            conclusion = structs.replace(conclusion, next_steps=[*conclusion.next_steps, way_out])
         return marked_stale(conclusion) if self.stale else conclusion
+
+    @property
+    def is_signed_off(self) -> bool:
+        return bool(self.gate and self.gate.release_action is Action.SIGNED_OFF)
+
+    @property
+    def way_out(self) -> str | None:
+        """How to have a blocked run signed off, where that would release it."""
+        workspace, signoff = self._explainer.workspace, self.signoff
+        if not (workspace and signoff) or signoff.unavailable:
+            return None
+        return None if self.is_signed_off or self.block_codes else signoff.way_out(workspace.run)
 
     @property
     def stale_warning(self) -> str | None:
@@ -157,6 +178,11 @@ class View:
                 )
             )
         return rows
+
+    @property
+    def blocking(self) -> list[RuleRow]:
+        """The rules that block, which are what a sign-off waives."""
+        return [row for row in self.gravest_first if row.decision.release_action is Action.BLOCK]
 
     @property
     def gravest_first(self) -> list[RuleRow]:

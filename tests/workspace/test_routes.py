@@ -29,6 +29,7 @@ ADMITTED = {
     "browser": set(),
     "reviewer": {"owner", "reviewer"},
     "member": {"owner", "member", "promoter"},
+    "signer": set(),
     "promoter": {"owner", "promoter"},
     "owner": {"owner"},
     "worker": {"worker"},
@@ -66,6 +67,7 @@ def valid_values(run):
         "NewCredential": {"name": "KEY", "value": "long enough", "hosts": ["127.0.0.1:9"]},
         "NewPolicy": {"policy": POLICY, "like": run},
         "NewRunner": {"name": secrets.token_hex(4), "key": secrets.token_hex(32)},
+        "NewSignoff": {"reason": "why", "evidence": "0"},
         "NewToken": {"name": secrets.token_hex(4), "project": "test", "new_project": "true"},
         "OfCriterion": nothing,
         "OfProject": {"project": "test"},
@@ -193,6 +195,8 @@ def test_a_projects_token_reaches_nothing_of_another_project(bot, team):
         if route.handler.__name__ in ("ticket_signer", "account", "all_projects", "claim_job"):
             assert reply.status_code == 200, route
             assert run[-8:] not in reply.text and queued not in reply.text, route
+        elif route.access.name == "signer":
+            assert reply.status_code == 403 and "in person" in reply.text, route
         else:
             status, words = refusal_of_another_project(route, run, queued)
             assert reply.status_code == status, (route, reply.text)

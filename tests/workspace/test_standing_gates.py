@@ -1,36 +1,11 @@
 """Whatever changes a gate, every page shows what `gate --remote` then says."""
 
-import re
-
-from harness import Project
 from provider_mocks import judge_server, rubric_judge
+from workspace_gates import badge, listed, run_as_a_job, verdict
 
 FLOOR = {"metric": "ok", "min": 0.6}
 JUDGED = {"metric": "good", "min": 0.3}
 NO_WORSE = {"metric": "ok", "kind": "non_inferiority", "margin": 0.2}
-EXIT_OF_BADGE = {
-    "Allowed": 0,
-    "Failed": 1,
-    "Not enough evidence": 3,
-    "Cannot decide": 3,
-    "Not verified": 3,
-    "Needs review": 4,
-}
-
-
-def badge(html):
-    return EXIT_OF_BADGE[re.search(r'class="badge.*?</svg>\s*([^<]+)', html, re.S)[1].strip()]
-
-
-def verdict(html):
-    return int(re.search(r"Gate: \w+ \(exit (\d)\)", html)[1])
-
-
-def listed(html):
-    """The gate of each run or job in a table."""
-    rows = re.findall(r"<tr.*?</tr>", html, re.S)
-    named = ((re.search(r"/(?:runs|jobs)/(\w{30})\"", row), row) for row in rows)
-    return [(name[1], badge(row)) for name, row in named if name and 'class="badge' in row]
 
 
 def shown_gates(team, runs, job):
@@ -52,18 +27,6 @@ def shown_gates(team, runs, job):
         html = pages[f"/runs/{run}/against/{first}"]
         aside = html.partition("candidate's gate is")[2]
         yield "the comparison", run, badge(aside) if aside else verdict(html)
-
-
-def run_as_a_job(bot, *urls):
-    machine = Project(bot.project.path.with_name(f"{bot.project.path.name}-worker"))
-    machine.env = bot.project.env | bot.team.env(bot.team.token("worker"))
-    allowed = [word for url in urls for word in ("--allow-host", url)]
-    with machine.start("worker", *allowed) as worker:
-        try:
-            job = bot.call("run", "--cloud", "--json", expect=0).json["job_id"]
-            return job, bot.call("job", job, "--follow", "--json", expect=0).json["run_id"]
-        finally:
-            worker.kill()
 
 
 def test_no_page_disagrees_with_the_remote_gate_after_any_event(bot, team):

@@ -59,6 +59,9 @@ def set_(
         list[str] | None,
         typer.Option(metavar="CATEGORY", help="Take only this content, or none. Repeatable."),
     ] = None,
+    no_signoff: Annotated[
+        bool, typer.Option("--no-signoff", help="Let nobody sign a blocked run off.")
+    ] = False,
     config: Config = None,
 ) -> None:
     """Replace the workspace's policy for the project, and pin its suite. For an owner."""
@@ -74,6 +77,7 @@ def set_(
         validations=_vouched(validation or [], config),
         require_runner=require_runner,
         max_egress=cap,
+        signoff=not no_signoff,
     )
     with connect() as connection:
         if (who := connection.identity).role is not Role.owner:
@@ -111,6 +115,7 @@ def _show(settings: "ProjectSettings") -> None:
         f"Baseline: {settings.baseline or 'none'}",
         f"Validated judges: {', '.join(in_force.validated) or 'none'}",
         f"Runner required: {'yes' if in_force.require_runner else 'no'}",
+        f"Sign-off: {'allowed' if in_force.signoff else 'turned off'}",
         f"Content taken: {cap}",
         "",
         *yaml.safe_dump(json.decode(json.encode(in_force.policy)), sort_keys=False).splitlines(),

@@ -106,11 +106,18 @@ def present(
         show_decisions(out(), view)
         for note in view.notes:
             out().prose(note)
+        for signature in ruling.signoff.signatures if ruling.signoff else ():
+            out().line(f"Sign-off: {signature.line}")
+        if view.is_signed_off:
+            out().prose("The run may ship on these signatures. Every rule keeps its state.")
+        if view.way_out:
+            out().line(view.way_out)
         if ruling.signer:
             out().line(f"Signed by the runner {ruling.signer}.")
         if (own := ruling.client_gate) and own.exit_code != ruling.gate.exit_code:
             out().prose(f"Under its own policy the run said {own.release_action}.")
 
+    document = document | {"signoff": ruling.signoff}
     output.present(view, lambda: document | view.explained(), show, indent)
     return gate.exit_code
 
@@ -138,13 +145,16 @@ def push_and_decide(
 
 
 def decide_remotely(run: str, config: Path | None, output: Output) -> int:
-    from msgspec import structs
-
     from oloproof.workspace.protocol.gate import Ruling
 
     with connect() as connection:
         ruling = connection.inside("POST", f"/runs/{run_id(run, config)}/gate", Ruling)
-    view = view_now(ruling, run, config)
+    return present_gate(ruling, view_now(ruling, run, config), output)
+
+
+def present_gate(ruling: "Ruling", view: "View", output: Output) -> int:
+    from msgspec import structs
+
     assert view.gate
     return present(ruling, view, output, structs.asdict(view.gate) | _beside_gate(ruling))
 

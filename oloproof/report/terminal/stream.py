@@ -16,7 +16,7 @@ _ASCII = str.maketrans(
     {"│": "|", "─": "-", "·": "-", "…": "...", **dict.fromkeys("┌┬┐├┼┤└┴┘", "+")}
 )
 _COLOURS = {"PASS": 32, "ALLOW": 32, "FAIL": 31, "BLOCK": 31, "WARN": 33}
-_COLOURS |= {"INSUFFICIENT_EVIDENCE": 33, "MANUAL_REVIEW": 35, "STALE": 33}
+_COLOURS |= {"INSUFFICIENT_EVIDENCE": 33, "MANUAL_REVIEW": 35, "STALE": 33, "SIGNED_OFF": 35}
 _STATE = re.compile(rf"\b({'|'.join(_COLOURS)})\b")
 _COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso)?\[)")
 _PROSE, _LONGEST_LINE, _LONGEST_CELL = 100, 10_000, 300

@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec import Struct, structs
 
 from oloproof.report.rows import Explanation, RuleRow
+from oloproof.report.wording.signoff import Signoff
 from oloproof_events.results import Gate
 from oloproof_events.vocabulary import Action, Reason, State
 
@@ -97,6 +98,13 @@ def conclude(gate: Gate, rules: list[RuleRow], blocks: Explanation) -> Conclusio
     explained = [blocks, *(row.explanation for row in (*unsettled, *rules))]
     steps = dict.fromkeys(step for one in explained for step in one.next_steps)
     return Conclusion(tone, headline, " ".join(because).strip(), list(steps))
+
+
+def signed_off(conclusion: Conclusion, signoff: Signoff) -> Conclusion:
+    """It is never worded as a pass. What would mend the rules is still worth saying."""
+    headline = "Signed off: it may ship, although the evidence does not support release"
+    because = f"{conclusion.because} It was signed off by {signoff.signers}."
+    return Conclusion("review", headline, because, conclusion.next_steps)
 
 
 def marked_stale(conclusion: Conclusion) -> Conclusion:

@@ -55,6 +55,9 @@ class Finding(Struct, kw_only=True):
     """Rules that it failed, and that can no longer be decided, as against a newer baseline."""
     rankings: dict[tuple[str, str, float], Metric] = {}
     """The differences that need ranking scores, by metric, scope and confidence."""
+    unsigned: bool = False
+    """The policy requires a runner, and none vouches for the run."""
+    takes_signoff: bool = True
 
     def note(self, obstacle: Obstacle, *notes: str) -> None:
         self.obstacles.append(obstacle)
@@ -128,7 +131,7 @@ def examine(space: Workspace, state: RunState) -> Finding:
         finding = Finding(policy=structs.replace(NO_POLICY, rules=state.started.policy.run_rules))
         finding.note(Obstacle.no_policy, "The project has no policy here.")
     else:
-        finding = Finding(policy=in_force.policy, number=number)
+        finding = Finding(policy=in_force.policy, number=number, takes_signoff=in_force.signoff)
         _admit(space, state, in_force, finding)
     if in_force is None or finding.notes:
         finding.metrics = measure(state, finding.policy, {})
@@ -142,6 +145,7 @@ def examine(space: Workspace, state: RunState) -> Finding:
     finding.notes += history_notes(history, release.policy)
     unsigned = signing_problem(space, state) if in_force.require_runner else None
     if unsigned:
+        finding.unsigned = True
         finding.notes.append(f"The policy requires a runner, and the run {unsigned}.")
     cited = {name for name, known in state.trust.items() if known.sample}
     reservations = Reservations(

@@ -49,6 +49,7 @@ def settings_of(space: Workspace, name: str) -> ProjectSettings:
         validated=[e.criterion for e in started.evaluators if _is_validated(space, event, e)],
         require_runner=event.require_runner,
         max_egress=event.max_egress,
+        signoff=event.signoff,
     )
     return ProjectSettings(name, in_force, baseline)
 
@@ -94,6 +95,7 @@ def set_policy(
                 require_runner=new.require_runner,
                 max_egress=new.max_egress,
                 slice_keys=keys,
+                signoff=new.signoff,
             )
         )
     rulings.decide(space, by, state.run)
@@ -113,6 +115,7 @@ def accept_suite(space: Workspace, by: str, run: str, replaces: int | None = Non
         validations={v: vouched for v, vouched in in_force.validations.items() if v in versions},
         require_runner=in_force.require_runner,
         max_egress=in_force.max_egress,
+        signoff=in_force.signoff,
     )
     set_policy(space, by, project.name, new, number if replaces is None else replaces)
 

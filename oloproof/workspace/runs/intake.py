@@ -21,7 +21,7 @@ from oloproof.workspace.storage.workspace import Workspace, no_such_run
 from oloproof_events.event import refs
 from oloproof_events.run import RunStarted, SliceListed
 from oloproof_events.vocabulary import Category
-from oloproof_events.workspace import RunPushed
+from oloproof_events.workspace import RunPushed, RunPushedAgain
 from oloproof_projections.run.reader import Evidence
 from oloproof_projections.run.state import RunState
 
@@ -138,7 +138,7 @@ def keep(space: Workspace, by: str, run: str, push: Push, evidence: Evidence | N
     state = None
     with space.writing() as store:
         with space.reading() as ledger:
-            known = ledger.runs.get(run)
+            known, pushers = ledger.runs.get(run), ledger.answering_for(by)
         lacked = set(known.entry.withheld) if known else set(Category)
         sent, dropped = set[Category](), set[Category]()
         commit, branch = (known.pushed.commit, known.pushed.branch) if known else (None, None)
@@ -161,6 +161,8 @@ def keep(space: Workspace, by: str, run: str, push: Push, evidence: Evidence | N
                     corrected=push.corrected,
                 )
             )
+        elif not known.pushers >= pushers:
+            store.record(RunPushedAgain(at=now(), by=by, run=run))
     if state and not known:
         space.keep_fold(state)
     return bool(dropped)

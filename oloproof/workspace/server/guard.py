@@ -13,6 +13,7 @@ from oloproof.workspace.storage.workspace import no_such_run
 
 _NEEDS = {
     Audience.browser: "a person who is signed in with a browser",
+    Audience.signer: "a member or an owner in person, signed in with `oloproof login`",
     Audience.promoter: "an owner, or a token made with --promote",
     Audience.owner: "an owner",
 }
@@ -45,7 +46,8 @@ def authorize(call: RequestContext, route: Route) -> None:
         raise Forbidden("You are signed in to another workspace.")
     if not route.access.admits(actor):
         needs = _NEEDS.get(route.access, f"the role {route.access.name}")
-        raise Forbidden(f"This needs {needs}, and {actor.name} is a {actor.role}.")
+        kind = " token" * (route.access is Audience.signer and not actor.member)
+        raise Forbidden(f"This needs {needs}, and {actor.name} is a {actor.role}{kind}.")
 
 
 def hold_to_project(call: RequestContext, route: Route, arguments: dict[str, Any]) -> None:

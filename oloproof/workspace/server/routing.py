@@ -21,11 +21,11 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, StreamingResponse
 
 from oloproof.workspace.gate.rulings import present_gate
+from oloproof.workspace.protocol.gate import Standing
 from oloproof.workspace.server.state import Announcement, ServerState
 from oloproof.workspace.storage.ledger import RunSummary
 from oloproof.workspace.storage.tokens_table import Actor
 from oloproof.workspace.storage.workspace import Workspace
-from oloproof_events.results import Gate
 from oloproof_events.workspace import Role
 
 
@@ -38,6 +38,8 @@ class Audience(Enum):
     """A person of any role who signed in with a password, so that no token can mint another."""
     reviewer = auto()
     member = auto()
+    signer = auto()
+    """A member or an owner in person. A named token is nobody's, so it cannot sign a run off."""
     promoter = auto()
     owner = auto()
     worker = auto()
@@ -49,6 +51,8 @@ class Audience(Enum):
                 return True
             case Audience.browser:
                 return actor.kind == "browser"
+            case Audience.signer:
+                return bool(actor.member) and Audience.member.admits(actor)
             case Audience.promoter:
                 return actor.role is Role.owner or actor.promote
             case Audience.worker:
@@ -131,7 +135,7 @@ class RequestContext:
     def csrf(self) -> str:
         return sha256(f"form:{self.cookie}".encode()).hexdigest()
 
-    def gate_of(self, run: RunSummary) -> Gate | None:
+    def standing_of(self, run: RunSummary) -> Standing:
         return present_gate(self.space, run)
 
     def link(self, path: str = "", **query: object) -> str:

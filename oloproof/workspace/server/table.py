@@ -14,6 +14,7 @@ from oloproof.workspace.server.api import (
     queue,
     runners,
     runs,
+    signoffs,
 )
 from oloproof.workspace.server.pages import (
     accounts,
@@ -24,6 +25,7 @@ from oloproof.workspace.server.pages import (
     review,
     run,
     settings,
+    signoff,
 )
 from oloproof.workspace.server.pages import jobs as job_pages
 from oloproof.workspace.server.routing import Audience, RequestContext, Route
@@ -39,6 +41,7 @@ API_ROUTES = (
     *identity.ROUTES,
     *runs.ROUTES,
     *policies.ROUTES,
+    *signoffs.ROUTES,
     *queue.ROUTES,
     *runners.ROUTES,
     *credentials.ROUTES,
@@ -50,6 +53,7 @@ PAGE_ROUTES = (
     *accounts.ROUTES,
     *projects.ROUTES,
     *run.ROUTES,
+    *signoff.ROUTES,
     *erasing.ROUTES,
     *review.ROUTES,
     *job_pages.ROUTES,

@@ -18,8 +18,12 @@ _decode = json.Decoder(Job).decode
 
 def made(store: Store, run: str) -> bool:
     """Whether a job made this run, so that it lies nowhere but here."""
-    sql = "SELECT 1 FROM jobs, json_each(CAST(record AS TEXT), '$.runs') WHERE value = ?"
-    return bool(store.query(sql, run))
+    return job_of(store, run) is not None
+
+
+def job_of(store: Store, run: str) -> str | None:
+    sql = "SELECT jobs.id FROM jobs, json_each(CAST(record AS TEXT), '$.runs') WHERE value = ?"
+    return next((name for (name,) in store.query(sql, run)), None)
 
 
 def in_state(store: Store, *states: JobState) -> list[Job]:

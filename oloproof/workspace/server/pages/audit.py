@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from oloproof.report.wording.signoff import ERASED, listed
 from oloproof.store.signing import key_text
 from oloproof.web.paging import Paged, PageNumber
 from oloproof.workspace.protocol.runs import content_words
@@ -49,7 +50,8 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
         case acts.PolicySet():
             rules = ", ".join(rule.id for rule in event.policy.rules)
             vouched = f", vouching for {len(event.validations)} judge(s)" * bool(event.validations)
-            return f"Set the policy of {event.project} ({rules}){vouched}, pinning", event.like.run
+            terms = f"({rules}){vouched}{', with no sign-off' * (not event.signoff)}"
+            return f"Set the policy of {event.project} {terms}, pinning", event.like.run
         case acts.BaselineSet():
             return f"Set the baseline of {event.project}", event.baseline.run
         case acts.AttemptSuperseded():
@@ -59,11 +61,21 @@ def _told(event: JournalEvent, content: Content) -> tuple[str, str | None]:
             )
         case acts.RunPushed():
             return f"Pushed a run with {content_words(event.sent, event.dropped)}", event.run
-        case acts.RunRuled():
+        case acts.RunPushedAgain():
+            return "Pushed again what was here already", event.run
+        case acts.RunSignedOff():
+            waived = ", ".join(f"{made.rule_id} ({made.state})" for made in event.waived)
             return (
-                f"Asked for the gate: {event.gate.release_action} (exit {event.gate.exit_code})",
+                f"Signed off, waiving {waived} under policy {event.policy} on evidence "
+                f"{event.evidence}: {content.value(event.reason, ERASED)}",
                 event.run,
             )
+        case acts.SignoffWithdrawn():
+            return "Withdrew their sign-off", event.run
+        case acts.RunRuled():
+            gate = f"{event.gate.release_action} (exit {event.gate.exit_code})"
+            signed = f", signed by {listed(event.signed_off_by)}" * bool(event.signed_off_by)
+            return f"Asked for the gate: {gate}{signed}", event.run
         case acts.ComparisonPushed():
             return f"Pushed a comparison against {event.baseline}", event.candidate
         case acts.RunnerRegistered():

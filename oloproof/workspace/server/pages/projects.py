@@ -27,7 +27,7 @@ class Runs(Struct):
     project: ProjectName
     branch: str = ""
     every: bool = False
-    gate: Literal["", "ALLOW", "WARN", "BLOCK"] = ""
+    gate: Literal["", "ALLOW", "WARN", "SIGNED_OFF", "BLOCK"] = ""
     page: PageNumber = 1
 
 
@@ -76,7 +76,7 @@ def _with_gate(call: RequestContext, runs: list[RunSummary], action: str) -> lis
     """By the gate as it stands. A run that cannot be decided may not ship, so it is blocked."""
 
     def action_of(run: RunSummary) -> str:
-        gate = call.gate_of(run)
+        gate = call.standing_of(run).gate
         return gate.release_action if gate else "BLOCK"
 
     return [run for run in runs if action_of(run) == action] if action else runs

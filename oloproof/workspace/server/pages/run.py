@@ -10,7 +10,7 @@ from oloproof.report.cases.table import CaseTable
 from oloproof.report.views import ComparisonView, View
 from oloproof.web.explorer import Explorer, ExplorerQuery
 from oloproof.workspace.gate import comparisons, policies, rulings
-from oloproof.workspace.protocol.gate import Supersession
+from oloproof.workspace.protocol.gate import MAX_REASON, Supersession
 from oloproof.workspace.protocol.review import ReviewProgress
 from oloproof.workspace.review.samples import Reviews
 from oloproof.workspace.server.routing import Audience, HtmlPage, RequestContext, Route
@@ -66,6 +66,7 @@ def run_page(call: RequestContext, run: RunId) -> HtmlPage:
         "signer": ruled.ruling.signer,
         "attempts": attempts[::-1],
         "superseded_because": reason,
+        "max_reason": MAX_REASON,
         "content": _content(call, run),
         "judges": _judges(call, state),
     }
