@@ -58,7 +58,7 @@ def junit(view: View) -> bytes:
         _add(_add_test(suite, "nothing_decided"), "skipped", message=conclusion.because)
     if view.stale_warning and Reason.stale_run not in view.block_codes:
         _add(_add_test(suite, "STALE"), "skipped", message=view.stale_warning)
-    said = [*view.remarks, *(signature.line for signature in signatures), view.way_out]
+    said = [*view.remarks, *(f"{signature.line};" for signature in signatures), view.way_out]
     if any(said):
         _add(suite, "system-out", " ".join(filter(None, said)))
 

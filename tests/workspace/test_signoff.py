@@ -140,7 +140,7 @@ def test_two_members_release_a_run_and_every_output_says_who_and_why(bot, team, 
     assert re.fullmatch("FAIL: .* Signed off by bob and cat.", skipped.get("message"))
     assert junit.find(".//*[@name='signed_off_by.cat']").get("value") == "the outage is worse"
     summary = bot.call("gate", run, "--remote", "--summary", "markdown", expect=0).out
-    assert "Signed off: it may ship" in summary and "| `rule0` | **FAIL** |" in summary
+    assert "Signed off to ship" in summary and "| `rule0` | **FAIL** |" in summary
     assert re.search(r"- `bob` signed at .*: `` <img.* \]\]> \\u001b\[2J ``\n", summary)
     for path in ("", "/project?project=test", f"/runs/{run}", "/audit"):
         page = team.page(path)
@@ -449,6 +449,9 @@ def test_signing_and_withdrawing_in_a_browser(bot, team, people, push, tmp_path)
         page.fill("#signoff [name=reason]", MARKUP)
         press("Sign off")
         sees("signed", "The run may ship", "Gate: SIGNED_OFF (exit 0)", MARKUP[:60], "Failed")
+        page.click(".eyebrow a")
+        sees("list", "Signed off", "bob: <img")
+        page.go_back()
         press("Withdraw")
         sees("withdrawn", "Gate: BLOCK (exit 1)", "because they withdrew it")
     assert problems == []

@@ -102,7 +102,7 @@ def conclude(gate: Gate, rules: list[RuleRow], blocks: Explanation) -> Conclusio
 
 def signed_off(conclusion: Conclusion, signoff: Signoff) -> Conclusion:
     """It is never worded as a pass. What would mend the rules is still worth saying."""
-    headline = "Signed off: it may ship, although the evidence does not support release"
+    headline = "Signed off to ship, although the evidence does not support release"
     because = f"{conclusion.because} It was signed off by {signoff.signers}."
     return Conclusion("review", headline, because, conclusion.next_steps)
 

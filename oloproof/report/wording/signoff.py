@@ -89,10 +89,7 @@ class Signoff(Result, frozen=True, kw_only=True):
         return listed([one.by for one in self.counted])
 
     def way_out(self, run: str) -> str:
-        if self.counted:
-            who = f"{self.signers} has signed it off, and one more member"
-        else:
-            who = "two members"
+        who = "one more member" if self.counted else "two members"
         but = f" other than {listed(self.pushers)}" if self.pushers else ""
         return (
             f"To ship it as it is, {who}{but} must sign: "
