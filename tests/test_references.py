@@ -71,7 +71,7 @@ def test_the_format_page_has_every_event_and_a_true_vector():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
+    "page", [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
 )
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(
@@ -82,3 +82,8 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             titles = re.findall("^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert not [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name}" not in readme]
