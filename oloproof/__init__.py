@@ -9,6 +9,7 @@ from oloproof.version import VERSION as __version__
 
 TYPE_CHECKING = False  # importing `typing` would take 3 ms at each start
 if TYPE_CHECKING:
+    from oloproof.api.sdk.diagnosing import adiagnose, diagnose
     from oloproof.api.sdk.evaluating import (
         aevaluate,
         aevaluate_comparison,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from oloproof.api.sdk.sweep_results import SweepResult
     from oloproof.config.project import ConcurrencyConfig
     from oloproof.datasets.reading import DatasetSource
+    from oloproof.diagnosis.findings import Diagnosis
     from oloproof.errors import (
         ConfigError,
         GateWarning,
@@ -63,6 +65,7 @@ __all__ = [
     "Context",
     "ContextItem",
     "DatasetSource",
+    "Diagnosis",
     "DroppedItem",
     "EvaluationResult",
     "Family",
@@ -81,12 +84,14 @@ __all__ = [
     "TransientError",
     "VerificationError",
     "__version__",
+    "adiagnose",
     "aevaluate",
     "aevaluate_comparison",
     "assert_gate",
     "asweep",
     "clear_baseline",
     "current_case",
+    "diagnose",
     "evaluate",
     "evaluate_comparison",
     "get_baseline",
@@ -112,6 +117,7 @@ _LIGHTEST_FIRST = (
     "oloproof.api.sdk.evaluating",
     "oloproof.api.sdk.stored",
     "oloproof.api.sdk.sweep_results",
+    "oloproof.api.sdk.diagnosing",
 )
 
 

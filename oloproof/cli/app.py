@@ -12,7 +12,7 @@ from oloproof.version import VERSION
 
 COMMANDS = {
     "Start": ("init", "schema"),
-    "Run and decide": ("run", "eval", "sweep", "gate", "compare", "baseline", "plan"),
+    "Run and decide": ("run", "eval", "sweep", "gate", "compare", "baseline", "plan", "diagnose"),
     "Read": ("view", "runs", "inspect", "report", "scores"),
     "The log": ("resume", "replay", "log", "verify", "export", "import", "rebuild", "erase", "key"),
     "Judges": ("prefer", "review", "labels", "evaluators"),

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import json
 
 from oloproof.config.project import ProjectConfig, allow_plug_ins
+from oloproof.diagnosis.findings import Diagnosis
 from oloproof.report.documents import ComparisonDocument, RunDocument
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
@@ -18,6 +19,7 @@ _TYPES: dict[str, Any] = {
     "comparison_result": ComparisonDocument,
     "gate_result": Gate,
     "metric_result": Metric,
+    "diagnosis_result": Diagnosis,
     "run_event": RunEvent,
 }
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"

@@ -50,6 +50,22 @@ def costs(state: RunState) -> Costs:
     )
 
 
+def total_costs(states: Sequence[RunState]) -> Costs:
+    """What several runs spent together."""
+    alike: dict[object, list[Cost]] = {}
+    for line in (line for state in states for line in costs(state).lines):
+        alike.setdefault((line.role, line.name, line.stage, line.model), []).append(line)
+
+    def added(lines: list[Cost], field: str) -> Any:
+        known = [value for line in lines if (value := getattr(line, field)) is not None]
+        return sum(known) if known else None
+
+    fields = "calls", "input_tokens", "output_tokens", "usd", "unreported", "unpriced"
+    return _totalled(
+        [structs.replace(own[0], **{f: added(own, f) for f in fields}) for own in alike.values()]
+    )
+
+
 def priced(
     spending: Spending,
     declaration: dict[str, Any],
@@ -87,6 +103,10 @@ def priced(
         lines.append(structs.replace(line, role="simulated_user"))
     for (number, stage), spent in sorted(spending.judges.items()):
         lines.append(_judge(criteria[number], stage, spent, declaration, f"evaluators.{number}"))
+    return _totalled(lines)
+
+
+def _totalled(lines: list[Cost]) -> Costs:
     known = [line.usd for line in lines if line.usd is not None]
     floor = any(line.usd is None or line.unreported or line.unpriced for line in lines)
     return Costs(lines, sum(known) if known else None, floor)

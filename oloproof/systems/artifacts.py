@@ -1,15 +1,18 @@
 """The typed records that a system writes beside its output."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct, ValidationError, convert, json, structs
 
 from oloproof.errors import ConfigError
 from oloproof.values.json import NotJson, from_json, to_json
 from oloproof_projections.run.artifacts import TRAJECTORY
+
+if TYPE_CHECKING:
+    from oloproof_projections.run.cases import CaseView
 
 RETRIEVAL, CONTEXT, CITATIONS = "retrieval/v1", "context/v1", "citations/v1"
 STAGE_TIMINGS = "stage_timings/v1"
@@ -183,3 +186,15 @@ def payload(kind: str, data: object) -> Any:
         return json.decode(json.encode(convert(plain, TYPED[kind]))) if kind in TYPED else plain
     except (NotJson, ValidationError) as error:
         raise ConfigError(f"the system recorded a malformed {kind} artifact: {error}") from None
+
+
+def sole(case: "CaseView", kind: str) -> Any:
+    return sole_among(case.execution.artifacts, kind) if case.execution else None
+
+
+def sole_among(recorded: Mapping[str, Any], kind: str) -> Any:
+    """A stored case's one artifact of a typed kind, if it has just one and it is well formed."""
+    with suppress(ValueError, TypeError):
+        [only] = recorded.get(kind, ())
+        return convert(only, TYPED[kind])
+    return None

@@ -1,6 +1,7 @@
 """A RAG system in stages: retrieve, assemble, generate. Each stage is cached on its own."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from numbers import Integral
 from pathlib import Path
 from time import perf_counter
@@ -17,6 +18,7 @@ from oloproof.systems.artifacts import (
     RETRIEVAL,
     STAGE_TIMINGS,
     Passage,
+    Retrieval,
     payload,
 )
 from oloproof.systems.attempts import failed, total_spent
@@ -31,6 +33,8 @@ from oloproof_events.run import Stage
 
 C = TypeVar("C", bound=type)
 _STAGES: tuple[Stage, Stage] = ("retrieve", "generate")
+Given = Retrieval | Sequence[Passage] | None
+"""In place of retrieving: a retrieval to assemble the context from, or the right passages."""
 
 
 def rag_system(
@@ -85,6 +89,7 @@ class StagedSystem(PythonSystem):
     stages = _STAGES
     takes_turns = False
     records = frozenset({RETRIEVAL, CONTEXT, CITATIONS, STAGE_TIMINGS})
+    _given: Mapping[str, Given] | None = None
 
     def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
         super().__init__(settings, target, root, imported)
@@ -123,6 +128,20 @@ class StagedSystem(PythonSystem):
         if second and own:
             self.sources = [*self.sources, (second, "generate")]
 
+    @property
+    def corpus(self) -> Callable[[str], Any] | None:
+        """Its own way of looking up a document's passages, if it has one."""
+        method = getattr(self._target, "passages_of", None)
+        return method if callable(method) else None
+
+    def answering_from(self, given: Mapping[str, Given]) -> "StagedSystem":
+        """One that retrieves nothing, but takes what is `given` for each case id. Every answer is
+        drawn afresh, and none gets a key in the cache."""
+        other = copy(self)
+        other._given, other.replay = given, "never"
+        other.not_reusable = "a diagnosis draws its answers afresh"
+        return other
+
     def _stage(
         self, task: Task, stage: Stage, argument: Callable[[], Any], depends_on: object
     ) -> Steps[Execution]:
@@ -133,22 +152,28 @@ class StagedSystem(PythonSystem):
         return task.stage(stage, [self._identity, self._code.get(stage), depends_on], run)
 
     def execute(self, task: Task) -> Steps[Execution]:
-        rag = self._rag
-        found = yield from self._stage(
-            task, "retrieve", lambda: rag.depth, [rag.index_version, rag.depth]
-        )
+        rag, given = self._rag, self._given[task.case_id] if self._given else None
+        gold = isinstance(given, Sequence)
+        if isinstance(given, Sequence):
+            given = Retrieval(depth=max(rag.depth or 1, len(given)), candidates=given)
+        if given:
+            found = Execution(output=payload(RETRIEVAL, given))
+        else:
+            found = yield from self._stage(
+                task, "retrieve", lambda: rag.depth, [rag.index_version, rag.depth]
+            )
         if found.error:
             return found
         candidates, start = found.output["candidates"], perf_counter()
         try:
-            tokens = yield from self._count_tokens(candidates[: self._top_k])
+            tokens = [] if gold else (yield from self._count_tokens(candidates[: self._top_k]))
         except (GeneratorExit, ConfigError):
             raise
         except BaseException as error:
             return structs.replace(
                 failed(error, found.latency_ms), usage=found.usage, spent=found.spent
             )
-        context = self._assemble(candidates, tokens)
+        context = self._assemble(candidates, tokens, gold=gold)
         assembly_ms = round((perf_counter() - start) * 1000, 3)
         kept = candidates[: len(context["items"])]
         answer = yield from self._stage(
@@ -190,9 +215,11 @@ class StagedSystem(PythonSystem):
             raise ConfigError("count_tokens must be sync, and return a whole number of 0 or more.")
         return list(map(int, counts))
 
-    def _assemble(self, candidates: list[Any], tokens: list[int]) -> Any:
-        """The first `top_k`, less the last ones for as long as they are over the budget."""
-        budget, kept = self._rag.token_budget, min(self._top_k, len(candidates))
+    def _assemble(self, candidates: list[Any], tokens: list[int], *, gold: bool) -> Any:
+        """The first `top_k`, less the last ones for as long as they are over the budget. Neither
+        limit cuts the right passages, since it may be the limit that is at fault."""
+        budget = None if gold else self._rag.token_budget
+        kept = len(candidates) if gold else min(self._top_k, len(candidates))
         while budget and sum(tokens[:kept]) > budget:
             kept -= 1
         items = [
@@ -207,6 +234,5 @@ class StagedSystem(PythonSystem):
         ]
         for at in range(kept, len(items)):
             items[at]["reason"] = "token_budget" if at < self._top_k else "top_k"
-        return payload(
-            CONTEXT, {"items": items[:kept], "dropped": items[kept:], "token_budget": budget}
-        )
+        context = {"items": items[:kept], "dropped": items[kept:], "token_budget": budget}
+        return payload(CONTEXT, context | {"source": "gold_context" if gold else "retrieval"})

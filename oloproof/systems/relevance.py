@@ -16,6 +16,8 @@ class RelevanceLabel(Struct, frozen=True, forbid_unknown_fields=True):
     chunk_id: Id | None = None
     grade: float = 1
     """Only a grade above 0 is relevant. TREC gives spam a negative one."""
+    text: str | None = None
+    """The passage, or the words in it that matter. Only a diagnosis reads it."""
 
 
 def labels(expected: Any) -> list[RelevanceLabel]:
@@ -35,9 +37,24 @@ def labels(expected: Any) -> list[RelevanceLabel]:
         ) from None
 
 
+def relevant(expected: Any) -> list[RelevanceLabel]:
+    """Each relevant one, once. Empty if they are malformed, as unread ones may be."""
+    try:
+        known = labels(expected)
+    except ConfigError:
+        return []
+    return list(
+        {(one.doc_id, one.chunk_id, one.text): one for one in known if one.grade > 0}.values()
+    )
+
+
 def _spelt_out(label: Any) -> dict[str, Any]:
-    """A bare id is a document's, and a whole number stands for its digits."""
-    fields = dict(label) if isinstance(label, dict) else {"doc_id": label}
+    """A bare id is a document's."""
+    return with_text_ids(dict(label) if isinstance(label, dict) else {"doc_id": label})
+
+
+def with_text_ids(fields: dict[str, Any]) -> dict[str, Any]:
+    """A whole number stands for its digits."""
     for key in fields.keys() & {"doc_id", "chunk_id"}:
         number = fields[key]
         is_exact = type(number) is float and number.is_integer() and abs(number) < EXACT_FLOATS
@@ -53,11 +70,11 @@ def first_relevant(
 
     None when that cannot be told: a label names a chunk, and a candidate of its document does not.
     """
-    relevant = [label for label in known if label.grade > 0]
+    wanted = [label for label in known if label.grade > 0]
     for place, candidate in enumerate(candidates, 1):
-        chunks = [label.chunk_id for label in relevant if label.doc_id == candidate["doc_id"]]
+        chunks = [label.chunk_id for label in wanted if label.doc_id == candidate["doc_id"]]
         if None in chunks or candidate["chunk_id"] in chunks:
             return place
         if chunks and candidate["chunk_id"] is None:
             return None
-    return 0 if relevant else None
+    return 0 if wanted else None

@@ -111,7 +111,7 @@ def _part(given: dict[str, Any]) -> Part | None:
     return Part(where={k: v if isinstance(v, list) else [v] for k, v in where.items()}, **picks)
 
 
-def _request(
+def run_request(
     systems: Sequence[Any],
     dataset: Data,
     evaluators: Evaluators,
@@ -183,7 +183,7 @@ def _one_run(
 ) -> tuple[Callable[[RunRequest, Control], EvaluationResult], RunRequest]:
     baseline, shared_cases = options.pop("baseline", None), options.pop("shared_cases", False)
     work = partial(_single, baseline=baseline, shared_cases=bool(shared_cases))
-    return work, _request([system], dataset, evaluators, policy, options)
+    return work, run_request([system], dataset, evaluators, policy, options)
 
 
 def _single(
@@ -243,7 +243,7 @@ def _sweep_request(
     written: Variants = convert_settings(_json_values("variants", variants), Variants)  # type: ignore[arg-type]
     listed = listed_variants(written, has_budget=bool(options.get("budget")))
     check_varied_names(listed, options.get("params") or ())
-    request = _request([system], dataset, evaluators, policy, options, listed)
+    request = run_request([system], dataset, evaluators, policy, options, listed)
     return structs.replace(request, sweep=Sweep(listed, by, race))
 
 
@@ -279,7 +279,7 @@ def _guard_exit_code() -> None:
     refuse_hard_exits(when=lambda: current_scope.get() is not None)
 
 
-def _blocking(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
+def blocking(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
     _guard_exit_code()
     control = Control()
     result = work(request, control)
@@ -289,7 +289,7 @@ def _blocking(work: Callable[[RunRequest, Control], T], request: RunRequest) -> 
     return result
 
 
-async def _awaited(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
+async def awaited(work: Callable[[RunRequest, Control], T], request: RunRequest) -> T:
     """Async systems and evaluators run on the caller's loop. Cancelling seals the run first."""
     import asyncio
     from contextlib import suppress
@@ -329,7 +329,7 @@ def evaluate(
 
     It also works inside a running event loop, which it blocks until it is done.
     """
-    return _blocking(*_one_run(system, dataset, evaluators, policy, {**options}))
+    return blocking(*_one_run(system, dataset, evaluators, policy, {**options}))
 
 
 async def aevaluate(
@@ -341,7 +341,7 @@ async def aevaluate(
     **options: Unpack[RunOptions],
 ) -> EvaluationResult:
     """`evaluate`, without blocking the event loop."""
-    return await _awaited(*_one_run(system, dataset, evaluators, policy, {**options}))
+    return await awaited(*_one_run(system, dataset, evaluators, policy, {**options}))
 
 
 def evaluate_comparison(
@@ -355,7 +355,7 @@ def evaluate_comparison(
 ) -> ComparisonEvaluationResult:
     """Run both systems on the same cases, and decide every rule of the policy."""
     systems = [candidate_system, baseline_system]
-    return _blocking(_paired, _request(systems, dataset, evaluators, policy, options))
+    return blocking(_paired, run_request(systems, dataset, evaluators, policy, options))
 
 
 async def aevaluate_comparison(
@@ -369,7 +369,7 @@ async def aevaluate_comparison(
 ) -> ComparisonEvaluationResult:
     """`evaluate_comparison`, without blocking the event loop."""
     systems = [candidate_system, baseline_system]
-    return await _awaited(_paired, _request(systems, dataset, evaluators, policy, options))
+    return await awaited(_paired, run_request(systems, dataset, evaluators, policy, options))
 
 
 def sweep(
@@ -390,7 +390,7 @@ def sweep(
     a stopped sweep to finish, by one of its runs or as "latest".
     """
     request = _sweep_request(system, variants, dataset, evaluators, policy, by, race, options)
-    return _blocking(partial(_swept, resume=resume), request)
+    return blocking(partial(_swept, resume=resume), request)
 
 
 async def asweep(
@@ -407,4 +407,4 @@ async def asweep(
 ) -> "SweepResult":
     """`sweep`, without blocking the event loop."""
     request = _sweep_request(system, variants, dataset, evaluators, policy, by, race, options)
-    return await _awaited(partial(_swept, resume=resume), request)
+    return await awaited(partial(_swept, resume=resume), request)

@@ -10,13 +10,19 @@ from oloproof.cli.shell import AsJson, Config, RunName, out, store_of
 from oloproof.config.location import project_file
 
 if TYPE_CHECKING:
+    from oloproof.diagnosis.tries import Try
     from oloproof.report.cases.table import CaseTable
 
 _SHOWN = 50
 
 
 def _document(
-    table: "CaseTable", case: str | None, failures: bool, rows: Sequence[int] | None, limit: int
+    table: "CaseTable",
+    case: str | None,
+    failures: bool,
+    rows: Sequence[int] | None,
+    limit: int,
+    tries: Sequence["Try"],
 ) -> dict[str, Any]:
     from oloproof.report.cases.losses import loss
     from oloproof.report.classifiers import ClassifierTables
@@ -34,6 +40,10 @@ def _document(
         more = replicates(cases.number(case))
         more["labels"] = [said._asdict() for said in table.people if said.case_id == case]
         more["calls"] = list(map(cases.model_calls, more["replicates"]))
+        if tries:
+            more["diagnosis"] = [
+                {"run_id": t.run, "gold": t.is_gold, "case": t.view} for t in tries
+            ]
     if failures:
         more["failures"] = list(map(cases.unit, failed_units(table.state)[: limit or None]))
         more["losses"] = [loss(cases, failure) for failure in more["failures"]]
@@ -45,8 +55,8 @@ def _document(
     return RunView(table.state).document(**more or structs.asdict(ClassifierTables.of(cases)))
 
 
-def _show_case(table: "CaseTable", case: str) -> None:
-    from oloproof.report.terminal.cases import show_case
+def _show_case(table: "CaseTable", case: str, tries: Sequence["Try"]) -> None:
+    from oloproof.report.terminal.cases import show_case, show_try
 
     readers = table.readers()
     runs = zip(table.titles, table.sheets(readers, readers[0].number(case)), strict=True)
@@ -60,6 +70,9 @@ def _show_case(table: "CaseTable", case: str) -> None:
         if said.case_id == case:
             note = f": {said.text}" * bool(said.text)
             out().prose(f"label by {said.by} ({said.criterion}: {said.answer}){note}")
+    for one in tries:
+        out().line()
+        show_try(out(), one)
 
 
 def command(
@@ -102,6 +115,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show a run with the gate that it recorded, some of its cases, or one case."""
+    from oloproof.diagnosis.tries import tries_of
     from oloproof.report.cases.table import CaseQuery, CaseTable
     from oloproof.report.classifiers import ClassifierTables
     from oloproof.report.terminal.cases import show_failures, show_selection
@@ -124,10 +138,11 @@ def command(
             outcome = show or ("failed" if failures else "broken" if against else "all")
             rows = table.select(CaseQuery("" if outcome == "all" else outcome, slice, search, sort))
         most = limit if limit is not None else 0 if as_json else _SHOWN
+        tries = [] if case is None else tries_of(store, table.state, case)
         if as_json:
-            out().json(_document(table, case, failures and rows is None, rows, most))
+            out().json(_document(table, case, failures and rows is None, rows, most, tries))
         elif case is not None:
-            _show_case(table, case)
+            _show_case(table, case, tries)
         elif rows is not None:
             show_selection(out(), table, rows, most)
         elif failures:

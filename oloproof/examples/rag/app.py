@@ -27,6 +27,10 @@ class Handbook:
         best = sorted((page for page in found if page.score), key=lambda page: -page.score)
         return Retrieval(query=question, depth=depth, candidates=best[:depth])
 
+    def passages_of(self, doc_id):
+        """For `oloproof diagnose`, which answers failed cases again from the right page."""
+        return self.pages[doc_id]
+
     def count_tokens(self, passage):
         return len(passage.text.split())
 

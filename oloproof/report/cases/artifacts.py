@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import DecodeError, json, structs, to_builtins
 
-from oloproof.report.cases.losses import WORDS, Stage, places, relevant_labels, sole
+from oloproof.report.cases.losses import WORDS, Stage, places, relevant_labels
 from oloproof.report.wording.text import one_line, shortened
 from oloproof.systems.artifacts import (
     TYPED,
@@ -18,6 +18,7 @@ from oloproof.systems.artifacts import (
     Passage,
     Retrieval,
     StageTimings,
+    sole,
 )
 from oloproof.systems.relevance import RelevanceLabel, first_relevant
 from oloproof.systems.trajectory import route
@@ -141,7 +142,7 @@ def artifact_lines(case: CaseView, kind: str, payload: Any) -> list[str] | None:
 
 def trajectory_summary(case: CaseView) -> Iterator[str]:
     """What an agent's failed judgments refer to: its calls by step, its route, what it broke."""
-    if not (trajectory := sole(case, TRAJECTORY, AgentTrajectory)):
+    if not (trajectory := sole(case, TRAJECTORY)):
         return
     calls = [f"{s.tool_name} (step {s.index})" for s in trajectory.steps if s.kind == "tool_call"]
     more = f" and {len(calls) - _CALLS} more" if len(calls) > _CALLS else ""
@@ -162,7 +163,7 @@ def _differences(given: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
 
 def wrong_arguments(case: CaseView) -> dict[int, str]:
     """By step: how a call's arguments differ from the nearest set in `expected.arguments`."""
-    trajectory, expected = sole(case, TRAJECTORY, AgentTrajectory), case.scenario.expected
+    trajectory, expected = sole(case, TRAJECTORY), case.scenario.expected
     declared = expected.get("arguments") if isinstance(expected, dict) else None
     by_tool = shown_as(dict[str, dict[str, Any] | list[dict[str, Any]]], declared, {})
     wrong = {}

@@ -6,10 +6,9 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from oloproof.errors import ConfigError
-from oloproof.systems.artifacts import CONTEXT, RETRIEVAL, Context, Retrieval
-from oloproof.systems.relevance import RelevanceLabel, first_relevant, labels
-from oloproof_projections.run.cases import Cases, CaseView, shown_as
+from oloproof.systems.artifacts import CONTEXT, RETRIEVAL, sole
+from oloproof.systems.relevance import RelevanceLabel, first_relevant, relevant
+from oloproof_projections.run.cases import Cases, CaseView
 
 
 class Stage(StrEnum):
@@ -49,21 +48,7 @@ class Loss(Struct, frozen=True):
 
 
 def relevant_labels(case: CaseView) -> list[RelevanceLabel]:
-    """Empty if they are malformed, as they may be where no evaluator reads them."""
-    try:
-        unique = {
-            (one.doc_id, one.chunk_id): one for one in labels(case.scenario.expected) if one.grade
-        }
-    except ConfigError:
-        return []
-    return list(unique.values())
-
-
-def sole(case: CaseView, kind: str, shape: type[Any]) -> Any:
-    """The case's one artifact of a kind, if it has just one and it is well formed."""
-    recorded = case.execution.artifacts.get(kind) if case.execution else None
-    is_one = isinstance(recorded, list) and len(recorded) == 1
-    return shown_as(shape, recorded[0], None) if recorded and is_one else None
+    return relevant(case.scenario.expected)
 
 
 def places(known: list[RelevanceLabel], passages: Sequence[Struct]) -> list[int | None]:
@@ -86,10 +71,10 @@ def loss(cases: Cases, case: CaseView) -> Loss | None:
     None unless a judgment failed and the case has relevance labels and exactly one retrieval.
     """
     failures = {n for n, j in case.judgments.items() if j.outcome and j.outcome.passed is False}
-    retrieval = sole(case, RETRIEVAL, Retrieval) if failures else None
+    retrieval = sole(case, RETRIEVAL) if failures else None
     if not retrieval or not (known := relevant_labels(case)):
         return None
-    context = sole(case, CONTEXT, Context)
+    context = sole(case, CONTEXT)
     from oloproof.evaluators.retrieval import RETRIEVAL_TYPES  # which loads every evaluator
 
     answers = {e.criterion for e in cases.state.started.evaluators if e.type not in RETRIEVAL_TYPES}

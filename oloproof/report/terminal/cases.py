@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import json
 
+from oloproof.diagnosis.tries import Try
 from oloproof.report.cases.losses import WORDS, loss
 from oloproof.report.cases.model_calls import call_lines
 from oloproof.report.cases.table import CaseTable
@@ -162,6 +163,26 @@ def show_case(out: Terminal, sheet: CaseSheet) -> None:
             _block(out, artifact.kind, artifact.payload)
     if sheet.loss:
         out.line(f"lost: {sheet.loss}")
+    _show_judgments(out, sheet)
+
+
+def show_try(out: Terminal, one: Try) -> None:
+    """An answer that a diagnosis drew."""
+    sheet, source = CaseSheet(one.cases, one.view), "right" if one.is_gold else "same"
+    out.line(f"answered again from the {source} passages, in {one.run}")
+    for artifact in sheet.artifacts if one.is_gold else ():
+        if artifact.kind == RETRIEVAL and artifact.lines:
+            _show_lines(out, ["passages:", *artifact.lines[1:]], _ARTIFACT_LINES)
+    if sheet.error:
+        out.line(f"error: {shortened(sheet.error, _LINE)}")
+    elif sheet.no_output:
+        out.line(f"output: {sheet.no_output.value}")
+    else:
+        _block(out, "output", sheet.output)
+    _show_judgments(out, sheet)
+
+
+def _show_judgments(out: Terminal, sheet: CaseSheet) -> None:
     out.line("judgments:" if sheet.judgments else "judgments: none")
     for row in sheet.judgments:
         for line in row.sentence(_WHOLE).splitlines():

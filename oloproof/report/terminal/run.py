@@ -23,7 +23,12 @@ def show_run(out: Terminal, view: RunView) -> None:
         show_decisions(out, view)
     else:
         show_staleness(out, view)
-        if state.started.part:
+        if diagnosed := state.started.diagnoses:
+            out.prose(
+                f"It answered failed cases of {diagnosed.run} again, from the "
+                f"{'right' if state.started.gold else 'same'} passages, and decides nothing."
+            )
+        elif state.started.part:
             out.prose("It ran a part of the suite, and a part decides nothing.")
         elif state.sealed and state.status is not RunStatus.RUN_ERROR:
             remedy = "Add one to release.yaml" if called else "Name one with --policy"

@@ -16,7 +16,7 @@ from oloproof_projections.gate.decisions import MAX_EXCLUDED
 from oloproof_projections.gate.reasons import MEANINGS
 from oloproof_projections.gate.rules import read_interval
 from oloproof_projections.judges.bias import measured_bias
-from oloproof_projections.run.state import ERRORED, TIMED_OUT, UNREADABLE, RunState
+from oloproof_projections.run.state import ERRORED, FAILED, TIMED_OUT, UNREADABLE, RunState
 
 _STOP_CAUSES = {
     StopCause.interrupted: "It was interrupted",
@@ -107,6 +107,7 @@ class Explainer(Struct, frozen=True):
         if Reason.no_observations in codes:
             codes = (Reason.no_observations,)  # the other reasons only follow from this one
         steps = [step for code in codes for step in self._rule_steps(code, rule, metric)]
+        steps += self._diagnosing(rule, decision)
         return Explanation(
             rule_id=rule.id,
             reasons=reasons,
@@ -159,6 +160,26 @@ class Explainer(Struct, frozen=True):
                 steps.append(f"With none missing, the cases may still be too few. {more}")
             return steps
         return self._steps(code, compares=rule.compares)
+
+    def _diagnosing(self, rule: Rule, decision: Decision) -> list[str]:
+        """For a rule that blocks a staged RAG run, some of whose answers failed it."""
+        if decision.release_action is not Action.BLOCK or not self.runs or self.workspace:
+            return []
+        run, definitions = self.runs[0], self.runs[0].definitions
+        if not run.started.system.is_staged or rule.metric not in definitions.metrics:
+            return []
+        from oloproof.evaluators.retrieval import RETRIEVAL_TYPES  # which loads every evaluator
+
+        if not any(
+            info.type not in RETRIEVAL_TYPES
+            and FAILED in run.verdicts[definitions.index[info.criterion]].codes
+            for info in definitions.behind(definitions.metrics[rule.metric])
+        ):
+            return []
+        return [
+            f"`oloproof diagnose {short_id(run)}` splits the failures between retrieval and "
+            "generation."
+        ]
 
     def _validating(self, rule: Rule) -> list[str]:
         run = self._ids()[0]
