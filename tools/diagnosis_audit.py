@@ -21,7 +21,7 @@ from provider_mocks import judge_server, rubric_judge
 
 PLANTED = {
     "none": ("unstable", "passed_again"),
-    "spare": ("unstable", "passed_again"),  # it lacks the labelled passage, but another will do
+    "spare": ("unstable", "passed_without"),  # a passage that is not labelled has the answer too
     "missed": ("retrieval", "not_retrieved"),
     "outranked": ("retrieval", "top_k"),
     "too_long": ("retrieval", "token_budget"),

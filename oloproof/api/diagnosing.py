@@ -107,7 +107,8 @@ def diagnose(
     earlier = (one for again in diagnosis_runs(store, state) for one in tries_in(store, again))
     inquiry = Inquiry(failures, GoldFinder(Retrieved(cases, wanted), look_up), earlier, tries)
     made: list[RunState] = []
-    while system and not control.cause and not (made and made[-1].partial):
+    stopped = False
+    while system and not stopped:
         gold, owed = inquiry.owed()
         if not owed:
             break
@@ -120,8 +121,10 @@ def diagnose(
             reanswers=Reanswering(state, gold, {case.id: case.criteria for case in owed}),
         )
         made += run(one_round, store, control)
-        inquiry.add(tries_in(store, made[-1]))
         control.reopen()
+        stopped = made[-1].partial or control.cause is not None
+        # What a stop cut short is still owed. Any other mishap uses up a try.
+        inquiry.add(one for one in tries_in(store, made[-1]) if not stopped or inquiry.stands(one))
     return _summary(state, inquiry, made)
 
 

@@ -28,6 +28,7 @@ class Cause(StrEnum):
     retrieval_check = auto()
     wrong_answer = auto()
     passed_again = auto()
+    passed_without = auto()
     no_labels = auto()
     no_text = auto()
     part_of_document = auto()

@@ -8,12 +8,13 @@ pass, and are tried more than once only if the generator was seen to vary.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from msgspec import structs
+from msgspec import json, structs
 
 from oloproof.diagnosis.failures import FailedCase
 from oloproof.diagnosis.findings import Cause, Fault, Finding
 from oloproof.diagnosis.gold import Gold, GoldFinder
 from oloproof.diagnosis.tries import Try, tally
+from oloproof.masking import mask_json
 from oloproof.systems.artifacts import RETRIEVAL, Passage, sole
 from oloproof_projections.run.cases import CaseView
 
@@ -23,8 +24,9 @@ def _passages(answer: CaseView) -> list[Passage]:
     return list(retrieval.candidates) if retrieval else []
 
 
-def _texts(passages: Sequence[Passage]) -> list[object]:
-    return [(one.doc_id, one.chunk_id, one.text) for one in passages]
+def _texts(passages: Sequence[Passage]) -> bytes:
+    """As the store would have them."""
+    return mask_json(json.encode([(one.doc_id, one.chunk_id, one.text) for one in passages]))
 
 
 def _obstacle(case: FailedCase) -> Cause | None:
@@ -48,15 +50,14 @@ class Inquiry:
         self._golden: defaultdict[str, list[CaseView]] = defaultdict(list)
         self.runs: set[str] = set()
         """Those whose answers count."""
-        standing = [
-            one
-            for one in earlier
-            if (name := one.view.scenario.id) in self.gold
-            and one.stands_for(self._cases[name].criteria)
-        ]
+        standing = list(filter(self.stands, earlier))
         for one in reversed(standing):
             self._recall_text(one)
         self.add(filter(self._had_these_passages, standing))
+
+    def stands(self, one: Try) -> bool:
+        name = one.view.scenario.id
+        return name in self.gold and one.stands_for(self._cases[name].criteria)
 
     def _recall_text(self, one: Try) -> None:
         """A corpus that an earlier diagnosis was given need not be named again."""
@@ -117,7 +118,7 @@ class Inquiry:
 
 def _conclusion(finding: Finding, gold: Gold, tries: int) -> tuple[Fault, Cause]:
     if finding.control.passed:
-        return Fault.unstable, Cause.passed_again
+        return Fault.unstable, Cause.passed_without if gold.surely_lost else Cause.passed_again
     if gold.without_text:
         return Fault.undetermined, Cause.no_text
     for answers in (finding.control, finding.gold) if gold.lost else (finding.control,):

@@ -86,6 +86,17 @@ def test_a_judge_that_fails_decides_nothing_and_is_asked_again_next_time(project
     }
 
 
+def test_a_passage_with_a_credential_in_it_is_not_paid_for_twice(project, monkeypatch):
+    monkeypatch.setenv("INDEX_API_KEY", "0123456789abcdef0123")
+    system = Planted(3, 12)
+    given = {"system": system, "evaluators": [CHECK]}
+    run = evaluate(dataset=system.rows(), **given)
+    corpus = {f"d{n}": f"<{n}> 0123456789abcdef0123" for n in range(12)}
+    assert diagnose(run, corpus=corpus, **given).calls.gold
+    assert not diagnose(run, corpus=corpus, **given).calls.gold
+    assert b"0123456789abcdef0123" not in project.store_bytes()
+
+
 def test_replicates_serve_as_controls(project):
     system = Planted(4, 30, noise=0.3)
     run = evaluate(system=system, dataset=system.rows(), evaluators=[CHECK], replicates=4)

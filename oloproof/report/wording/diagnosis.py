@@ -34,6 +34,10 @@ _MEANINGS = {
         "passed again with the same passages",
         "Lower the temperature, or measure the variation with `replicates`.",
     ),
+    Cause.passed_without: (
+        "passed again, though it lacked a right passage",
+        "Read the answer. If it is a guess, mend retrieval; if another passage has it, the labels.",
+    ),
     Cause.no_labels: ("no relevance labels", "Add `expected.relevant` to the row, and run again."),
     Cause.no_text: ("no text for a right passage", "{ids}" + _CORPUS),
     Cause.part_of_document: (
