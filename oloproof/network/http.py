@@ -3,7 +3,9 @@
 import re
 import ssl
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from datetime import UTC, datetime
+from functools import cache
 from math import isfinite
 from time import monotonic
 from typing import Any
@@ -25,9 +27,16 @@ from oloproof.masking import (
 )
 from oloproof.network.access import Network
 from oloproof.values.json import MAX_BYTES, NotJson, from_json
+from oloproof.version import VERSION
 
 _RETRY_DELAY = re.compile(rb'retryDelay\\?": ?\\?"(\d{1,9}(?:\.\d+)?)s')
 """Google's APIs ask for a wait in the body of an error, and not in a header."""
+_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "gzip, deflate",
+    "content-type": "application/json",
+    "user-agent": f"oloproof/{VERSION}",
+}
 _CONNECT_SHARE = 0.9
 """Connecting is given up before the deadline, so that an absent host is told from a slow one."""
 
@@ -72,13 +81,17 @@ def without_url_credentials(url: str) -> str:
     return (parts if kept == pairs else parts._replace(query=urlencode(kept))).geturl()
 
 
-def _url_credentials(url: str) -> list[str]:
+def _login(url: str) -> tuple[str, str] | None:
     parts = urlsplit(url)
-    credentials = [
-        value for name, value in parse_qsl(parts.query) if _is_key_parameter(name, value)
-    ]
-    if parts.username or parts.password:
-        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+    user, password = unquote(parts.username or ""), unquote(parts.password or "")
+    return (user, password) if user or password else None
+
+
+def _url_credentials(url: str) -> list[str]:
+    query = parse_qsl(urlsplit(url).query)
+    credentials = [value for name, value in query if _is_key_parameter(name, value)]
+    if login := _login(url):
+        user, password = login
         credentials += [password or user, basic_login(user, password)]
     return credentials
 
@@ -176,8 +189,9 @@ class Reply(Struct):
 
 
 class Connections:
-    """Requests to one server. Each request in flight has a client to itself, which is several
-    times cheaper than sharing one. A reply is returned as it came, and the secrets that it
+    """Requests to one server. Each request in flight has a transport to itself, which is several
+    times cheaper than sharing one. There is no `httpx.Client`: cases are independent, so no cookie
+    is kept and no redirect followed. A reply is returned as it came, and the secrets that it
     echoes are masked only where an error quotes it."""
 
     def __init__(
@@ -201,9 +215,15 @@ class Connections:
         self.address = printable_url(url)
         proxy = self._proxy.proxy_variable
         self.through = f" through the proxy in {proxy}" if proxy else ""
-        self._headers = httpx.Headers({"content-type": "application/json"})
+        self._headers = httpx.Headers(_HEADERS)
         self._headers.update(headers)
+        self._login = {}
+        if login := _login(url):
+            self._login["authorization"] = f"Basic {basic_login(*login)}"
+        self._parsed = cache(httpx.URL)
         self._timeout_s = timeout_s
+        limits = httpx.Timeout(timeout_s, connect=timeout_s * _CONNECT_SHARE)
+        self._extensions = {"timeout": limits.as_dict()}
         secure = parts.scheme == "https"
         try:
             self._tls = (
@@ -214,7 +234,7 @@ class Connections:
                 f"The certificates that SSL_CERT_FILE or SSL_CERT_DIR names cannot be read: "
                 f"{error}. Correct the variable, or unset it."
             ) from None
-        self._idle: list[httpx.Client] = []
+        self._idle: list[httpx.HTTPTransport] = []
 
     def hide(self, credentials: Iterable[str]) -> None:
         """Keep these out of errors, and out of all that is stored."""
@@ -242,16 +262,18 @@ class Connections:
 
         deadline = monotonic() + self._timeout_s
         try:
-            client = self._idle.pop()
+            transport = self._idle.pop()
         except IndexError:
-            client = httpx.Client(
-                transport=self._proxy.transport(self._tls),
-                headers=self._headers,
-                timeout=httpx.Timeout(self._timeout_s, connect=self._timeout_s * _CONNECT_SHARE),
-                trust_env=False,
-            )
+            transport = self._proxy.transport(self._tls)
         try:
-            with client.stream(method, url, content=body, headers=headers) as response:
+            sent = self._headers
+            if headers or self._login:
+                sent = sent.copy()
+                sent.update({**(headers or {}), **self._login})
+            request = httpx.Request(
+                method, self._parsed(url), headers=sent, content=body, extensions=self._extensions
+            )
+            with closing(transport.handle_request(request)) as response:
                 data, arrivals = bytearray(), []
                 for chunk in response.iter_bytes():
                     data += chunk
@@ -276,8 +298,7 @@ class Connections:
                 f"the exchange with {self.address} failed: {type(error).__name__}"
             ) from None
         finally:
-            client.cookies.clear()  # cases are independent
-            self._idle.append(client)
+            self._idle.append(transport)
         return Reply(
             response.status_code,
             response.headers,

@@ -174,7 +174,8 @@ def gated(cloud):
 def test_a_second_worker_finishes_a_killed_ones_job_and_repeats_nothing_saved(cloud, gated, team):
     with judge_server() as judges:
         evaluators = [EXACT, rubric_judge(judges, criterion="good", api_key_env=None)]
-        cloud.set_up(http={"url": gated.url}, concurrency={"system": 1}, evaluators=evaluators)
+        one = {"system": 1, "judge": 1}  # each further thread could keep an early case waiting
+        cloud.set_up(http={"url": gated.url}, concurrency=one, evaluators=evaluators)
         first, job = cloud.worker(gated.url, judges.url, lease=2), cloud.submit()
         assert gated.reached.wait(60)
         cloud.worker(gated.url, judges.url)
