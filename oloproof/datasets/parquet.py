@@ -19,6 +19,7 @@ OPTIONS = ()
 
 _BATCH_ROWS = 1024
 _BATCH_BYTES = 512 * 1024 * 1024
+_READ_WHOLE_BYTES = 32 * 1024 * 1024
 
 
 def read(path: Path, source: DatasetSource, wanted: WantedColumns) -> FileRows:
@@ -38,7 +39,9 @@ def read(path: Path, source: DatasetSource, wanted: WantedColumns) -> FileRows:
 def _opened(path: Path) -> Iterator[Any]:
     with open_bytes(path) as data:
         try:
-            yield ParquetFile(data, pre_buffer=False, buffer_size=1 << 20)
+            # A buffer grows to any size that a damaged page claims, so only a large file gets one.
+            is_large = path.stat().st_size > _READ_WHOLE_BYTES
+            yield ParquetFile(data, pre_buffer=False, buffer_size=1 << 20 if is_large else 0)
         except ConfigError:
             raise
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
