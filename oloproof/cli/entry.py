@@ -25,9 +25,11 @@ def _execute(arguments: list[str]) -> int:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, Interrupts())
     if arguments and arguments[0] in RUNS_USER_CODE:
+        import os
+
         from oloproof.cli.supervisor import supervise
 
-        return supervise(arguments)
+        os._exit(supervise(arguments))  # this process only waited, so it has nothing to tidy
     unsupervised_arguments[:] = arguments
     import gc
 

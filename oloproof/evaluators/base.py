@@ -17,6 +17,7 @@ from oloproof.evaluators.versions.settings import counted_settings
 from oloproof.network.access import LOCAL, Network
 from oloproof.network.ramp import Concurrency
 from oloproof.settings.section import Section
+from oloproof.systems.artifacts import TYPED
 from oloproof.systems.base import Execution
 from oloproof.values.json import NotJson, shown, to_json
 from oloproof_events.case import Case, is_conversation_input
@@ -69,10 +70,13 @@ class ExecutedCase(Struct, gc=False):
 
     def artifacts(self, kind: str) -> list[Any]:
         """The payloads of one kind, in the order recorded. The version may be left off."""
+        artifacts = self.execution.artifacts
+        if kind in TYPED:  # which has no other version or spelling
+            return artifacts.get(kind, [])[:]
         name = kind.partition("/")[0]
         return [
             payload
-            for recorded, payloads in self.execution.artifacts.items()
+            for recorded, payloads in artifacts.items()
             if recorded.partition("/")[0] == name
             for payload in payloads
         ]

@@ -107,9 +107,8 @@ def leave(code: int, *, with_descendants: bool) -> NoReturn:
             for child in pools.active_children():  # or its exit handler would wait for them
                 child.kill()
         atexit._run_exitfuncs()
-    for file in [sys.stdout, sys.stderr] + [
-        o for o in gc.get_objects() if type(o) in (io.TextIOWrapper, io.BufferedWriter)
-    ]:
+    buffered = io.TextIOWrapper, io.BufferedWriter
+    for file in sys.stdout, sys.stderr, *[o for o in gc.get_objects() if type(o) in buffered]:
         with suppress(Exception):
             file.flush()
     if with_descendants:

@@ -27,8 +27,9 @@ Millis = Annotated[float, Meta(ge=0)]
 class Artifact(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def _adopt(self, field: str, kind: type["Artifact"]) -> None:
         """Accept a list, and a dict in place of each class."""
-        items = [kind(**item) if isinstance(item, dict) else item for item in getattr(self, field)]
-        structs.force_setattr(self, field, tuple(items))
+        if type(given := getattr(self, field)) is not tuple or given:
+            items = [kind(**item) if isinstance(item, dict) else item for item in given]
+            structs.force_setattr(self, field, tuple(items))
 
 
 class Passage(Artifact, frozen=True, kw_only=True):
@@ -142,6 +143,8 @@ class AgentTrajectory(Artifact, frozen=True, kw_only=True):
             raise ValueError("steps are numbered 1, 2, 3 and so on, without gaps")
         if len({step.agent is None for step in self.steps}) > 1:
             raise ValueError("either every step names its agent, or none does")
+        if not (self.constraints or self.checkpoints):
+            return
         marks: list[AgentConstraintCheck | AgentCheckpoint] = [*self.constraints, *self.checkpoints]
         if any((mark.step_index or 0) > len(self.steps) for mark in marks):
             raise ValueError("a step_index names a step that does not exist")
@@ -161,6 +164,8 @@ _BY_NAME = {kind.partition("/")[0]: kind for kind in TYPED}
 
 def checked_kind(kind: object, *field: str | int) -> str:
     """The kind in full: a typed one may be named without its version."""
+    if isinstance(kind, str) and kind in TYPED:
+        return kind
     if not isinstance(kind, str) or not KIND.fullmatch(kind):
         raise ConfigError(
             f"{kind!r} is no artifact kind. Use a lower-case name with an optional version, such "

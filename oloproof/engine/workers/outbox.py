@@ -1,9 +1,9 @@
 """The bounded queue between the workers and the one writer."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from queue import Empty, SimpleQueue
+from contextlib import contextmanager
 
 from oloproof.store.writer import Batch
 from oloproof_events.chain import BLOCK_BYTES
@@ -18,14 +18,21 @@ class _Owed(threading.local):
 
 class Outbox:
     """A worker may be one costly result, or one block of cheap ones, ahead of the disk. That
-    bounds memory, and a kill loses at most two paid calls for each worker."""
+    bounds memory, and a kill loses at most two paid calls for each worker.
+
+    Cheap results do not wake the writer, which finds them at its next look. Committing each by
+    itself would cost more than making it again.
+    """
 
     def __init__(self) -> None:
-        self._queue: SimpleQueue[Batch | threading.Event] = SimpleQueue()
+        self._batches: deque[Batch] = deque()
+        self._receipts: deque[threading.Event] = deque()
+        self._wanted = threading.Event()
         self._owed = _Owed()
         self._closed = False
-        self.post = self._queue.put
+        self.post = self._batches.append
         """Queue a batch without ever waiting."""
+        self.wake = self._wanted.set
 
     def put(self, batch: Batch, *, costly: bool) -> None:
         self.post(batch)
@@ -36,28 +43,26 @@ class Outbox:
         owed.weight = weight
         if costly or weight >= BLOCK_BYTES:
             earlier, owed.receipt, owed.weight = owed.receipt, threading.Event(), 0
-            self.post(owed.receipt)
+            self._receipts.append(owed.receipt)
+            self.wake()
             while earlier and not self._closed and not earlier.wait(0.5):
                 pass
-
-    def wake(self) -> None:
-        self.post(([], []))
 
     @contextmanager
     def taken(self, patience_s: float) -> Iterator[list[Batch]]:
         """All that is waiting. Its workers go on once the caller has committed it."""
-        items = []
-        with suppress(Empty):
-            items.append(self._queue.get(timeout=patience_s))
-            items += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
-        yield [item for item in items if isinstance(item, tuple) and item[0]]
-        for item in items:
-            if not isinstance(item, tuple):
-                item.set()
+        self._wanted.wait(patience_s)
+        self._wanted.clear()
+        # Receipts first, since each was queued after the batches that it is for.
+        receipts = [self._receipts.popleft() for _ in range(len(self._receipts))]
+        batches = [self._batches.popleft() for _ in range(len(self._batches))]
+        yield [batch for batch in batches if batch[0]]
+        for receipt in receipts:
+            receipt.set()
 
     @property
     def empty(self) -> bool:
-        return self._queue.empty()
+        return not self._batches
 
     def close(self) -> None:
         self._closed = True
