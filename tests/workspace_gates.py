@@ -31,9 +31,9 @@ def listed(html):
     return [(name[1], badge(row)) for name, row in named if name and 'class="badge' in row]
 
 
-def run_as_a_job(bot, *urls, expect=0):
+def run_as_a_job(bot, *urls, expect=0, token=None):
     machine = Project(bot.project.path.with_name(f"{bot.project.path.name}-worker"))
-    machine.env = bot.project.env | bot.team.env(bot.team.token("worker"))
+    machine.env = bot.project.env | bot.team.env(token or bot.team.token("worker"))
     allowed = [word for url in urls for word in ("--allow-host", url)]
     with machine.start("worker", *allowed) as worker:
         try:

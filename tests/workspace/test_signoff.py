@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from browser import check_layout, chromium, needs_browser
 from forging import rewrite
+from harness import Project
 from oloproof.workspace.accounts import members, tokens
 from oloproof.workspace.protocol.api import FORMAT_HEADER
 from oloproof_events import run as ev
@@ -217,7 +218,9 @@ def test_a_jobs_submitter_cannot_sign_and_its_result_says_who_did(bot, team, peo
     bot.project.env["OLOPROOF_PROJECT_KEY"] = "the team's key!!"
     bot.set_up(egress=["raw_inputs", "raw_outputs", "system_config"]).pin()
     bot.wrong, bot.project.env["OLOPROOF_TOKEN"] = set(range(30)), people.tokens["ann"]
-    job, run = run_as_a_job(bot, bot.url, expect=1)
+    people.make_token("olga", "worker", "worker")
+    job, run = run_as_a_job(bot, bot.url, expect=1, token=people.tokens["worker"])
+    people.refused("olga", run, 403, "made the token")
     people.refused("ann", run, 403, "submitted its job")
     people.release(run)
     result = bot.call("job", job, "--json", expect=0).json
@@ -304,6 +307,8 @@ def test_each_change_of_evidence_or_policy_ends_a_signature_even_if_it_is_undone
         people.release(run := push())
         people.refused("bob", other, 409, "evidence_changed", evidence=people.evidence(run))
         assert people.standing(other) == (1, [])
+        people.ask("ann", "PUT", f"/runs/{other}", corrected=["good"]).raise_for_status()
+        people.refused("bob", other, 409, "No signature waives ppi_not_verified")
 
         lapses("attempt", push)
         attempt = team.runs()[-1]
@@ -320,6 +325,18 @@ def test_each_change_of_evidence_or_policy_ends_a_signature_even_if_it_is_undone
     lapses("erasure", erase(f"/runs/{first}/erasures", categories=["raw_outputs"]))
     lapses("erasure", erase("/erasures?project=test", cases=["c1"]))
     lapses("runner", ("runner", "revoke", "ci"))
+
+
+def test_a_sweep_that_comes_to_light_ends_a_signature(bot, people, push, tmp_path):
+    bot.pin()
+    laptop = Project(tmp_path / "laptop").set_up(
+        "def answer(n, *, skill): return n", 40, variants={"skill": [1, 2]}
+    )
+    laptop.env = bot.team.env() | {"OLOPROOF_PROJECT_KEY": bot.call("key").out.strip()}
+    variant = json.loads(laptop.cli("sweep", "--json").out.splitlines()[-1])["variants"][0]
+    people.release(run := push())
+    laptop.call("push", variant["run_id"], expect=0)
+    assert people.standing(run) == (1, ["evidence", "evidence"])
 
 
 def test_the_teams_other_work_leaves_a_signature_standing(bot, team, people, push):
@@ -451,7 +468,9 @@ def test_signing_and_withdrawing_in_a_browser(bot, team, people, push, tmp_path)
         sees("signed", "The run may ship", "Gate: SIGNED_OFF (exit 0)", MARKUP[:60], "Failed")
         page.click(".eyebrow a")
         sees("list", "Signed off", "bob: <img")
-        page.go_back()
+        page.click("nav >> text=Projects")
+        sees("projects", "Signed off", "bob: <img")
+        page.goto(f"{team.served.url}{team.pages}/runs/{run}")
         press("Withdraw")
         sees("withdrawn", "Gate: BLOCK (exit 1)", "because they withdrew it")
     assert problems == []
