@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from oloproof.api.sdk.results import ComparisonEvaluationResult, EvaluationResult, assert_gate
     from oloproof.api.sdk.rules import IntervalThresholdRule, ObservedCountRule
-    from oloproof.api.sdk.stored import clear_baseline, get_baseline, list_runs, set_baseline
+    from oloproof.api.sdk.stored import clear_baseline, get_baseline, list_runs, prune, set_baseline
     from oloproof.api.sdk.sweep_results import SweepResult
     from oloproof.config.project import ConcurrencyConfig
     from oloproof.datasets.reading import DatasetSource
@@ -96,6 +96,7 @@ __all__ = [
     "evaluate_comparison",
     "get_baseline",
     "list_runs",
+    "prune",
     "rag_system",
     "set_baseline",
     "sweep",

@@ -38,6 +38,10 @@ class ConfigError(OloproofError, ValueError):
         self.field: FieldPath = field
 
 
+class RunPruned(ConfigError):
+    """The run that was asked for has been removed by `prune`."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """A " Did you mean 'x'?" to end a message with, or nothing when no name is close."""
     from difflib import get_close_matches

@@ -5,6 +5,7 @@ from datetime import datetime
 from oloproof_events.content import Ref
 from oloproof_events.event import Event
 from oloproof_events.policy import ReleasePolicy
+from oloproof_events.pruning import PruningEvent
 from oloproof_events.results import Gate, Metric
 from oloproof_events.run import Count, Origin, RunId, Variant
 from oloproof_events.trust import Validation
@@ -237,6 +238,7 @@ JournalEvent = (
     | ContentWithheld
     | ContentErased
     | StreamPruned
+    | PruningEvent
     | GateRecorded
     | ComparisonRecorded
     | SampleDrawn

@@ -37,6 +37,7 @@ from oloproof_events.run import DependencySeen
 from oloproof_projections.run.reader import Pages
 from oloproof_projections.run.state import RunState
 
+States = dict[Subject, bytes | None]
 _ERASED_NAME = "(name erased)"
 _COMPARED = PATHS | {Kind.package, Kind.variable}
 
@@ -173,11 +174,11 @@ def _by_key(event: DependencySeen, name: str | None = None) -> Dependency:
     return Dependency(event.kind, key, event.state, event.reach)
 
 
-def _states(store: ProjectStore, state: RunState) -> dict[Subject, bytes | None]:
+def system_states(store: ProjectStore, pages: Pages, run: str, seqs: Sequence[int]) -> States:
     """What its system was given, which leaves out whatever the system wrote."""
     used = [
         _by_key(event, name and name_key(name, store.key).hex())
-        for event, name in named_events(Pages(store), state.run, state.dependencies_at)
+        for event, name in named_events(pages, run, seqs)
         if not (event.kind is Kind.variable and name and is_ambient(name))
     ]
     written = {d.subject for d in used if not d.state}
@@ -196,7 +197,11 @@ def is_same_system(store: ProjectStore, one: RunState, other: RunState) -> bool:
         return one.started.system.identity == other.started.system.identity
     if one.started.system != other.started.system:
         return False
-    ours, theirs = _states(store, one), _states(store, other)
+    states = (system_states(store, Pages(store), s.run, s.dependencies_at) for s in (one, other))
+    return states_agree(store, *states)
+
+
+def states_agree(store: ProjectStore, ours: States, theirs: States) -> bool:
     subjects: Iterable[Subject] = ours.keys() & theirs.keys()
     if all(any(kind is Kind.scan for kind, _ in states) for states in (ours, theirs)):
         subjects = [*subjects, *(s for s in ours.keys() | theirs.keys() if s[0] is Kind.variable)]

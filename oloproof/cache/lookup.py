@@ -15,7 +15,6 @@ from oloproof.cache.tracking.tracker import Tracker
 from oloproof.errors import VerificationError
 from oloproof.store.project import ProjectStore
 from oloproof.systems.base import System
-from oloproof_events.chain import Chain
 from oloproof_events.content import Content, Piece
 from oloproof_events.event import refs
 from oloproof_events.journal import Erasure
@@ -28,7 +27,7 @@ from oloproof_events.run import (
 )
 from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_events.vocabulary import Category
-from oloproof_projections.run.reader import Pages
+from oloproof_projections.run.reader import Pages, SourcePages
 from oloproof_projections.run.state import ANSWERED, PASSED, RunState
 
 _DEPENDENCY = b'{"type":"DependencySeen"'
@@ -79,7 +78,7 @@ def _wholly_erased(state: RunState, erasures: Sequence[Erasure]) -> bool:
                 return True
             erased.update(erasure.seqs)
     calls = zip(state.executed_at, state.calls, strict=True)
-    return all(seq in erased for seq, call in calls if call == ANSWERED)
+    return not state.lacks_cases and all(seq in erased for seq, call in calls if call == ANSWERED)
 
 
 class Cache:
@@ -101,7 +100,7 @@ class Cache:
             tracker.name_of(f) for f in (*(f for f, _ in system.sources), *system.code_paths)
         }
         self._store, self._tracker = store, tracker
-        self._index, self._pages = CacheIndex(store), Pages(store)
+        self._index, self._pages = CacheIndex(store), SourcePages(store)
         self._lock = threading.Lock()
         self._sources: dict[tuple[int, Use], tuple[str, str | None]] = {}
         self._folds: dict[str, RunState] = {}
@@ -143,7 +142,7 @@ class Cache:
     def _earlier_runs(self) -> Iterator[str]:
         """The sealed runs that called a system of this name here, newest first."""
         ours = self._started.project, self._started.system.name
-        for run, entry in reversed(list(self._store.journal.runs.items())):
+        for run, entry in reversed(list(self._store.journal.sources.items())):
             opened = entry.opened
             called_here = entry.closed and not (opened.imported or opened.rejudges)
             if called_here and not opened.diagnoses and (opened.project, opened.system) == ours:
@@ -200,7 +199,7 @@ class Cache:
 
     def _fold(self, run: str) -> RunState:
         if run not in self._folds:
-            self._folds[run] = self._store.fold(run)
+            self._folds[run] = self._store.journal.source_evidence(run).fold()
         return self._folds[run]
 
     def _erased_failure(self, run: str, seq: int) -> bool:
@@ -226,7 +225,7 @@ class Cache:
             return stored_verdicts(self._pages, self._fold(hit.source.run), hit, fingerprint)
 
     def _objection(self, run: str, use: Use) -> str | None:
-        entry = self._store.journal.runs.get(run)
+        entry = self._store.journal.sources.get(run)
         if not entry or not entry.closed or entry.opened.imported:
             return "it was not made by a finished run here"
         if entry.opened.aside and not self._started.part:
@@ -235,7 +234,7 @@ class Cache:
             # The index is quick but unchecked, so it may only rule a run out.
             if use.rests_on_system and (change := self._change(self._indexed_uses(run), use)):
                 return change
-            seqs = self._check(run, entry.closed.length, entry.closed.head)
+            seqs = self._check(run)
             if seqs is None or not use.rests_on_system:
                 return DAMAGED if seqs is None else None
             used = recorded(self._pages, run, seqs)
@@ -253,17 +252,15 @@ class Cache:
         own = self._own if use is Use.custom_verdict else ()
         return [d for d in used if d.bears_on(use) and d.name not in own]
 
-    def _check(self, run: str, length: int, head: bytes) -> list[int] | None:
+    def _check(self, run: str) -> list[int] | None:
         """The run's dependency events, if its chain is whole."""
         if run not in self._checked:
             self._checked[run] = None
-            chain, seqs = Chain(run), []
-            for block in self._store.blocks(run, content=False):
-                chain.check(block)
+            seqs: list[int] = []
+            for block in self._store.journal.source_evidence(run, content=False).checked_blocks():
                 if _DEPENDENCY in b"".join(block.lines):
                     lines = enumerate(block.lines, block.first)
                     seqs += [seq for seq, line in lines if line.startswith(_DEPENDENCY)]
-            chain.check_end(length, head)
             self._checked[run] = seqs
         return self._checked[run]
 

@@ -23,7 +23,7 @@ from oloproof_events.model_calls import CALL_CATEGORIES, StoredReply
 from oloproof_events.run import ModelCalled, RunStarted, Source
 from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_events.vocabulary import RunStatus
-from oloproof_projections.run.reader import Pages
+from oloproof_projections.run.reader import SourcePages
 from oloproof_projections.run.state import PASSED, RunState
 
 LIFETIME = timedelta(days=14)
@@ -52,7 +52,7 @@ class Recordings:
     ) -> None:
         self._replaces, self._for_part = Redraws(suite, self._state).replaces, for_part
         self._store, self._prefers_passes = store, prefers_passes
-        self._index, self._pages = CacheIndex(store), Pages(store)
+        self._index, self._pages = CacheIndex(store), SourcePages(store)
         self._is_empty = self._index.is_empty()
         self._lock = threading.Lock()
         self._runs: dict[int, _RecordedRun | None] = {}
@@ -117,7 +117,7 @@ class Recordings:
         return sources[::-1] + of_parts[::-1]
 
     def _described(self, run: str) -> _RecordedRun | None:
-        entry = self._store.journal.runs.get(run)
+        entry = self._store.journal.sources.get(run)
         if not entry or not entry.closed or entry.opened.imported or entry.opened.diagnoses:
             return None
         if entry.opened.aside and not self._for_part:
@@ -136,7 +136,7 @@ class Recordings:
         """Folding a run checks its whole chain."""
         if run not in self._states:
             try:
-                self._states[run] = self._store.fold(run)
+                self._states[run] = self._store.journal.source_evidence(run).fold()
             except VerificationError:
                 self._states[run] = None
         return self._states[run]
@@ -181,4 +181,5 @@ class Recordings:
                     return True
                 seqs.update(erasure.seqs)
         calls = state.model_calls
-        return set(compress(calls.units, map(seqs.__contains__, calls.seqs))) == set(calls.units)
+        lost = set(compress(calls.units, map(seqs.__contains__, calls.seqs)))
+        return lost == set(calls.units) and not state.lacks_cases

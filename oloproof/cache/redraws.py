@@ -23,10 +23,12 @@ class Redraws:
             if fresh not in self._left_out:
                 self._left_out[fresh] = set(self._suite()).difference(self._cases(fresh))
             left_out = self._left_out[fresh]
-            self._replaced[fresh, earlier] = not left_out or left_out.isdisjoint(
-                self._cases(earlier)
-            )
+            self._replaced[fresh, earlier] = not (left_out and self._may_have(earlier, left_out))
         return self._replaced[fresh, earlier]
+
+    def _may_have(self, run: str, cases: set[bytes]) -> bool:
+        state = self._fold(run)
+        return bool(state and state.lacks_cases) or not cases.isdisjoint(self._cases(run))
 
     def _cases(self, run: str) -> Iterable[bytes]:
         state = self._fold(run)

@@ -83,7 +83,7 @@ class RunMedia:
         for stream, seq in CacheIndex(self._store).find([key]).get(key, ()):
             with suppress(VerificationError):
                 run = self._store.stream_name(stream)
-                event, content = self._pages.event(run, seq)
+                event, content = self._pages.sources.event(run, seq)
                 if isinstance(event, MediaListed) and bytes_of(event, content) == data:
                     return structs.replace(event, key=key, source=event.source or Source(run, seq))
         return None

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache, cached_property
 from urllib.parse import unquote
 
 from oloproof.errors import ConfigError
@@ -11,7 +12,8 @@ from oloproof.store.writer import now
 from oloproof_events.chain import Block
 from oloproof_events.content import Content, FreshContent, Ref
 from oloproof_events.event import Event, refs
-from oloproof_events.journal import ContentErased, Erasure
+from oloproof_events.journal import ContentErased, Erasure, StreamPruned
+from oloproof_events.pruning import REMAINS, ErasureRequested
 from oloproof_events.run import (
     CacheMissed,
     CaseJudged,
@@ -21,10 +23,12 @@ from oloproof_events.run import (
     MediaListed,
     RunSealed,
     SliceListed,
+    Source,
 )
 from oloproof_events.vocabulary import Category
 from oloproof_projections.journal import fold
 from oloproof_projections.run import reader
+from oloproof_projections.run.remains import remaining_events
 
 _WORD = re.compile(r"[^\W_]+")
 _OPAQUE = re.compile(r"(?=.*\d).{8,}|.{20,}")
@@ -64,46 +68,68 @@ class Eraser:
         runs: Sequence[str],
         cases: Collection[str],
         categories: Collection[Category],
+        *,
+        cases_must_exist: bool = True,
     ) -> None:
-        self._store = store
-        self._runs = {store.journal.resolve(name) for name in runs} or set(store.journal.runs)
+        self._store, journal = store, store.journal
+        self._named = tuple(map(journal.identify, runs))
+        self._runs = set(self._named or journal.entries)
         self._runs |= {  # a diagnosis has its own copies of the rows and the passages
-            run for run, entry in store.journal.runs.items() if entry.opened.diagnoses in self._runs
+            run for run, entry in journal.entries.items() if entry.opened.diagnoses in self._runs
         }
         self._cases, self._categories = set(cases), set(categories or Category)
         self._digests: set[bytes] = set()
         self._found: set[str] = set()
+        self._only_in_remains = set(cases)
         self._words: set[str] = set()
         """Those of the chosen cases' inputs."""
         for run in self._runs:
-            if not store.journal.runs[run].closed:
+            if not journal.entries[run].closed:
                 raise ConfigError(f"{run} is still running. Stop it, or wait until it has ended.")
-        if cases:
-            self._cases |= self._other_ids()
-        for run in self._runs:
-            self._choose(run)
-        for unknown in sorted(self._cases - self._found):
-            raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
-        for run, entry in store.journal.runs.items():
-            if entry.opened.against and run not in self._runs:
-                self._choose_pairs(run, {entry.opened.against, entry.opened.rejudges})
-        for run in store.journal.runs if self._words else ():
-            self._choose_names(run)
-        for event in store.journal.events:
-            about_run = getattr(event, "run", None) in self._runs or not runs
-            if about_run and (not cases or getattr(event, "case_id", None) in self._cases):
+        with store.snapshot():
+            self._choose_all()
+        if cases_must_exist and journal.runs.keys() >= set(self._named):
+            for unknown in sorted(self._cases - self._found):
+                raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
+
+    def _streams(self) -> dict[str, str]:
+        """Each stream of a run, or of a pruned run's remains, with the run's id."""
+        journal = self._store.journal
+        remains = {run + REMAINS: run for run, pruned in journal.pruned.items() if pruned.remains}
+        return remains | {run: run for run in journal.runs}
+
+    def _choose_all(self) -> None:
+        journal, streams = self._store.journal, self._streams()
+        chosen = [stream for stream, run in streams.items() if run in self._runs]
+        if self._cases:
+            self._cases |= self._other_ids(chosen)
+        for stream in chosen:
+            self._choose(stream)
+        self._only_in_remains &= self._found
+        for stream, run in streams.items():
+            opened = journal.entries[run].opened
+            if opened.against and run not in self._runs:
+                self._choose_pairs(stream, {opened.against, opened.rejudges})
+            if self._words or self._only_in_remains:
+                self._choose_names(stream)
+        for event in journal.events:
+            about_run = getattr(event, "run", None) in self._runs or not self._named
+            if about_run and (not self._cases or getattr(event, "case_id", None) in self._cases):
                 self._add(event)
-        self.counts: dict[str, Counter[Category]] = {}
+
+    @cached_property
+    def counts(self) -> dict[str, Counter[Category]]:
         """What is there to remove, by stream."""
-        for stream in (*store.journal.runs, store.journal_name):
-            counts = Counter(
+        counts = {
+            stream: Counter(
                 self._category(ref)
                 for _, content, covered in self._covered(stream)
                 for _, ref in covered
                 if ref.digest in content
             )
-            if counts:
-                self.counts[stream] = counts
+            for stream in (*self._streams(), self._store.journal_name)
+        }
+        return {stream: count for stream, count in counts.items() if count}
 
     def _add(self, event: Event) -> None:
         self._digests.update(ref.digest for ref in refs(event) if ref.among(self._categories))
@@ -116,14 +142,17 @@ class Eraser:
         store = self._store
         decoder = fold.READER if stream == store.journal_name else reader.READER
         for block in store.blocks(stream):
-            yield block, decoder.events(stream, block.first, block.lines)
+            if stream.endswith(REMAINS):
+                yield block, remaining_events(stream, block)
+            else:
+                yield block, decoder.events(stream, block.first, block.lines)
 
-    def _other_ids(self) -> set[str]:
+    def _other_ids(self, streams: Sequence[str]) -> set[str]:
         """An earlier release generated another id for a row that has none of its own."""
         rows = {
             (event.id, event.fingerprint)
-            for run in self._runs
-            for _, events in self._blocks(run)
+            for stream in streams
+            for _, events in self._blocks(stream)
             for event in events
             if isinstance(event, CaseListed)
         }
@@ -144,6 +173,8 @@ class Eraser:
                     if event.id in self._cases:
                         chosen.add(case)
                         self._found.add(event.id)
+                        if event.row:
+                            self._only_in_remains.discard(event.id)
                         row = content.value(event.row, {})
                         self._words |= _words(row.get("input"))
                 elif isinstance(event, MediaListed) and not chosen.isdisjoint(event.cases):
@@ -175,7 +206,8 @@ class Eraser:
 
     def _choose_names(self, run: str) -> None:
         """The name of a file that the system looked for may come from a case. Runs that reuse the
-        case's output repeat that name, and so does the reason for a cache miss."""
+        case's output repeat that name, and so does the reason for a cache miss. Remains have no
+        rows, so for a case that only they have, any name may."""
         for block, events in self._blocks(run):
             content = FreshContent(block.pieces)
             for event in events:
@@ -183,7 +215,8 @@ class Eraser:
                     isinstance(event, DependencySeen) and event.kind is not DependencyKind.package
                 ):
                     name = str(content.value(refs(event)[0], ""))
-                    if any(_may_quote(part, self._words) for part in name.split(", ")):
+                    words = self._words | _words(name) if self._only_in_remains else self._words
+                    if any(_may_quote(part, words) for part in name.split(", ")):
                         self._add(event)
 
     def _covered(self, stream: str) -> Iterator[tuple[Block, Content, list[tuple[int, Ref]]]]:
@@ -193,19 +226,54 @@ class Eraser:
             if covered := [(seq, ref) for seq, ref in named if ref.digest in self._digests]:
                 yield block, Content.of(block.pieces), covered
 
+    def _remove_from(self, stream: str, run: str) -> None:
+        """The erasure is noted under `run`, since a run and its remains number events alike."""
+        store = self._store
+        seqs: defaultdict[Category, list[int]] = defaultdict(list)
+        for block, content, covered in self._covered(stream):
+            for seq, ref in covered:
+                content.pop(ref.digest, None)
+                seqs[self._category(ref)].append(seq)
+            store.replace_content(stream, block.first, list(content.values()))
+        erasures = [Erasure((category,), tuple(at)) for category, at in seqs.items()]
+        if run in self._runs and not self._cases:
+            erasures = [Erasure(tuple(sorted(self._categories)))]
+        if erasures:
+            store.record(*(ContentErased(run, now(), erasure) for erasure in erasures))
+
     def carry_out(self) -> None:
         store = self._store
         with store.transaction():
-            for stream in (*self._store.journal.runs, store.journal_name):
-                seqs: defaultdict[Category, list[int]] = defaultdict(list)
-                for block, content, covered in self._covered(stream):
-                    for seq, ref in covered:
-                        content.pop(ref.digest, None)
-                        seqs[self._category(ref)].append(seq)
-                    store.replace_content(stream, block.first, list(content.values()))
-                erasures = [Erasure((category,), tuple(at)) for category, at in seqs.items()]
-                if stream in self._runs and not self._cases:
-                    erasures = [Erasure(tuple(sorted(self._categories)))]
-                if erasures:
-                    store.record(*(ContentErased(stream, now(), erasure) for erasure in erasures))
+            for stream, run in (self._streams() | {store.journal_name: store.journal_name}).items():
+                self._remove_from(stream, run)
+            if store.journal.pruned:
+                cases, categories = tuple(sorted(self._cases)), tuple(sorted(self._categories))
+                store.record(
+                    ErasureRequested(at=now(), runs=self._named, cases=cases, categories=categories)
+                )
         store.scrub()
+
+    @classmethod
+    def erase_again(cls, store: ProjectStore, run: str) -> None:
+        """Remove from a pruned run, which a bundle has just brought back, what was erased from it
+        before it was pruned, and what would have been since."""
+        journal, is_pruned = store.journal, False
+        eraser = cls(store, [run], (), ())
+        eraser._runs, eraser._digests = set(), set()
+        absences = cache(lambda stream: reader.Absences(erased=journal.erasures.get(stream, ())))
+        for block, events in eraser._blocks(run):
+            for seq, event in enumerate(events, block.first):
+                places = [Source(run, seq), getattr(event, "source", None)]
+                eraser._digests.update(
+                    ref.digest
+                    for ref in refs(event)
+                    if any(absences(at.run).is_erased(at.seq, ref) for at in places if at)
+                )
+        for act in list(journal.events):
+            is_pruned |= isinstance(act, StreamPruned) and act.stream == run
+            if is_pruned and isinstance(act, ErasureRequested):
+                again = cls(
+                    store, act.runs or [run], act.cases, act.categories, cases_must_exist=False
+                )
+                eraser._digests |= again._digests
+        eraser._remove_from(run, run)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from oloproof.errors import ConfigError, VerificationError
+from oloproof.store.erasing import Eraser
 from oloproof.store.project import ProjectStore
 from oloproof.store.signing import signers
 from oloproof.store.writer import closed, opened
@@ -51,20 +52,23 @@ def import_run(store: ProjectStore, evidence: Evidence) -> tuple[RunState, bool]
     """
     journal = store.journal
     with store.transaction():
-        known = journal.runs.get(evidence.run)
-        if known:
-            if not known.closed or (known.closed.length, known.closed.head) != evidence.end:
-                raise VerificationError(
-                    evidence.run, None, "the store has another record under this id"
-                )
-            state = _disclose(store, evidence)
-        else:
-            state = _add(store, evidence)
+        known, earlier = journal.runs.get(evidence.run), journal.entries.get(evidence.run)
+        if earlier and not (
+            earlier.closed and (earlier.closed.length, earlier.closed.head) == evidence.end
+        ):
+            raise VerificationError(
+                evidence.run, None, "the store has another record under this id"
+            )
+        state = _disclose(store, evidence) if known else _add(store, evidence)
+        if was_pruned := earlier and not known:
+            Eraser.erase_again(store, evidence.run)
         signers(state, evidence.signatures)
         had = known.signatures if known else ()
         new = [s for s in dict.fromkeys(evidence.signatures) if s not in had]
         for signature in new[: MAX_SIGNATURES - len(had)]:
             store.record(RunSigned(state.run, signature))
+    if was_pruned:
+        store.scrub()
     return state, not known
 
 

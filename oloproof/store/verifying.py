@@ -11,6 +11,7 @@ from oloproof.store.project import ProjectStore
 from oloproof.store.rejudging import VerdictCheck
 from oloproof.store.signing import signers
 from oloproof_events.event import refs
+from oloproof_events.pruning import REMAINS
 from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_events.vocabulary import Category
 from oloproof_projections.audit import SourceCheck, check_conclusions
@@ -87,9 +88,13 @@ def verify_store(store: ProjectStore) -> Iterator[Audit]:
             if entry.closed and not entry.opened.imported:
                 expected += sum(map(hash, cache_entries(audit.state, streams[run])))
             yield audit
+        remains = {run + REMAINS: run for run, pruned in journal.pruned.items() if pruned.remains}
+        for name, run in remains.items():
+            state = journal.source_evidence(run).fold(index=True)
+            expected += sum(map(hash, cache_entries(state, streams[name])))
         erased = Absences(erased=journal.erasures.get(store.journal_name, ()))
         erased.check(store.journal_name, 1, journal.events, journal.content)
-        for stray in streams.keys() - journal.runs.keys() - {store.journal_name}:
+        for stray in streams.keys() - journal.runs.keys() - remains.keys() - {store.journal_name}:
             raise VerificationError(stray, 1, "the journal has no record of this stream")
         if CacheIndex(store).checksum() != expected:
             problem = "it does not match the log; `oloproof rebuild` mends it"
@@ -101,8 +106,8 @@ def rebuild(store: ProjectStore) -> int:
     journal, index = store.journal, CacheIndex(store)
     with store.transaction():
         index.clear()
-        local = [run for run, e in journal.runs.items() if e.closed and not e.opened.imported]
+        local = [run for run, e in journal.sources.items() if e.closed and not e.opened.imported]
         for run in local:
-            state = journal.evidence(run).fold(index=True)
-            index.add(cache_entries(state, store.stream_id(run)))
+            state = journal.source_evidence(run).fold(index=True)
+            index.add(cache_entries(state, store.stream_id(store.source_stream(run))))
     return len(local)

@@ -1,18 +1,20 @@
 """Holding what a run concluded, and what it reused, to the events that it rests on."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import isclose
 from typing import Any
 
 from msgspec import structs, to_builtins
 
 from oloproof_events.errors import VerificationError
+from oloproof_events.event import refs
 from oloproof_events.results import Metric
-from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled, Work
+from oloproof_events.run import CaseExecuted, CaseJudged, ModelCalled, RunEvent, Source, Work
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.gate.release import Release, replayed
 from oloproof_projections.journal.fold import Journal
-from oloproof_projections.run.reader import Page, Pages
+from oloproof_projections.run.reader import Page, SourcePages
 from oloproof_projections.run.state import RunState
 
 TOLERANCE = 1e-9
@@ -83,18 +85,29 @@ class SourceCheck:
     """Holds each reused result to its source, where the store has that."""
 
     def __init__(self, journal: Journal | None) -> None:
-        self._runs = journal.runs if journal else {}
-        self._pages = Pages(journal.store) if journal else None
+        self._runs = journal.sources if journal else {}
+        self._pruned = journal.pruned if journal else {}
+        self._pages = SourcePages(journal.store) if journal else None
         self.checked = self.elsewhere = 0
+
+    def _original(self, source: Source) -> RunEvent | None:
+        """Remains need not hold what an imported run took from them."""
+        if not self._pages or source.run not in self._runs:
+            return None
+        if source.run not in self._pruned:
+            return self._pages.event(source.run, source.seq)[0]
+        with suppress(VerificationError):
+            event = self._pages.event(source.run, source.seq)[0]
+            return event if refs(event) or getattr(event, "key", None) else None
+        return None
 
     def visit(self, page: Page, state: RunState) -> None:
         for seq, event in enumerate(page.events, page.block.first):
             if not isinstance(event, Work | ModelCalled) or event.source is None:
                 continue
-            if not self._pages or event.source.run not in self._runs:
+            if not (origin := self._original(event.source)):
                 self.elsewhere += 1
                 continue
-            origin, _ = self._pages.event(event.source.run, event.source.seq)
             same = isinstance(origin, type(event)) and repeated(origin) == repeated(event)
             if not same or event.key not in (None, getattr(origin, "key", None)):
                 raise VerificationError(

@@ -4,7 +4,7 @@ It is only a pointer. Whoever follows one checks the event's own key, so a damag
 a miss, and never a wrong hit.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.storage.store import Store
@@ -22,6 +22,11 @@ class CacheIndex:
     def add(self, rows: Iterable[tuple[bytes, int, int]]) -> None:
         """Each row is a key, a stream's row id and an event's number."""
         self._store.insert("INSERT OR IGNORE INTO cache VALUES (?, ?, ?)", rows)
+
+    def remove(self, streams: Sequence[int]) -> None:
+        sql = "DELETE FROM cache WHERE stream IN (SELECT value FROM json_each(?))"
+        with self._store.removing():
+            self._store.query(sql, str(list(streams)))
 
     def clear(self) -> None:
         self._store.query("DROP TABLE cache")
@@ -43,10 +48,14 @@ class CacheIndex:
         sql = "SELECT DISTINCT key FROM cache WHERE key BETWEEN ? AND ?"
         return [key for (key,) in self._store.query(sql, prefix, prefix + b"\xff" * DIGEST_BYTES)]
 
-    def checksum(self) -> int:
-        """Comparable with the sum of `hash` over the rows that should be there."""
-        total, last = 0, (b"", 0, 0)
+    def rows(self) -> Iterator[tuple[bytes, int, int]]:
+        """By key, and then oldest first."""
+        last = b"", 0, 0
         after = "SELECT * FROM cache WHERE (key, stream, seq) > (?, ?, ?) LIMIT 50000"
         while rows := self._store.query(after, *last):
-            total, last = total + sum(map(hash, rows)), rows[-1]
-        return total
+            yield from rows
+            last = rows[-1]
+
+    def checksum(self) -> int:
+        """Comparable with the sum of `hash` over the rows that should be there."""
+        return sum(map(hash, self.rows()))

@@ -20,6 +20,7 @@ from oloproof_events.chain import CHECK_BYTES, FORMAT_VERSION, Block, Chain
 from oloproof_events.content import Piece
 from oloproof_events.errors import DamagedStore, StoreError, VerificationError
 from oloproof_events.event import Event
+from oloproof_events.pruning import REMAINS
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -233,9 +234,15 @@ class Store:
         return int(row_id)
 
     def stream_name(self, stream: int) -> str:
-        return "".join(
-            name for (name,) in self.query("SELECT name FROM streams WHERE id = ?", stream)
-        )
+        """The remains of a pruned run have its row id, and here they have its name."""
+        rows = self.query("SELECT name FROM streams WHERE id = ?", stream)
+        return "".join(name.removesuffix(REMAINS) for (name,) in rows)
+
+    def source_stream(self, run: str) -> str:
+        """Where the results lie that other runs took from this one. Its remains come first, since
+        a pruned run that was imported again may lack their content."""
+        has_remains = self.query("SELECT 1 FROM streams WHERE name = ?", run + REMAINS)
+        return run + REMAINS if has_remains else run
 
     def end(self, stream: str) -> Chain:
         """Where the stream ends, by its own account."""
@@ -339,7 +346,7 @@ class Store:
         )
 
     @contextmanager
-    def _removing(self) -> Iterator[None]:
+    def removing(self) -> Iterator[None]:
         """Lifts the triggers for this connection alone, and leaves the freed pages to `scrub`.
 
         Overwriting them here would need as much free disk as is being given back.
@@ -367,7 +374,7 @@ class Store:
         """Remove whole streams with their content. Record a `StreamPruned` for each in the same
         transaction, or `verify` will miss it; and call `scrub` once that has been committed."""
         assert self.journal_name not in streams
-        with self._removing():
+        with self.removing():
             for (row_id,) in self.query(
                 "DELETE FROM streams WHERE name IN (SELECT value FROM json_each(?)) RETURNING id",
                 json.encode(list(streams)).decode(),
@@ -377,7 +384,7 @@ class Store:
     def rewrite(self, stream: str, chain: Chain, blocks: Iterable[Block]) -> None:
         """Put `blocks`, which may be read from the stream itself, in the place of its own. Once
         they have all been taken, `chain` has its new name and its end. It keeps its row id."""
-        with self._removing():
+        with self.removing():
             row_id = self.stream_id(stream)
             for block in blocks:
                 lines = zstd.compress(b"\n".join(block.lines), _REWRITTEN_LEVEL)

@@ -1,12 +1,13 @@
-"""The SDK's forms of `runs` and `baseline`, on the store of the project that we are in."""
+"""The SDK's forms of `runs`, `baseline` and `prune`, on the store of the project that we are in."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
 from oloproof.api import baselines, listing
 from oloproof.api.listing import ListedRun, RunFilter
+from oloproof.api.pruning import Pruned, Pruning
 from oloproof.api.sdk.results import EvaluationResult
 from oloproof.config.location import project_file
 from oloproof.settings.loading import convert_settings
@@ -61,3 +62,12 @@ def clear_baseline(project: str | None = None) -> None:
     if has_store(root):
         with ProjectStore.of(root) as store:
             baselines.clear_baseline(store, project or root.name)
+
+
+def prune(
+    *, keep: int | None = None, older_than: str | timedelta | None = None, dry_run: bool = False
+) -> Pruned:
+    """Remove the runs that nothing needs, as `oloproof prune --yes` does."""
+    with ProjectStore.of(project_file().parent) as store:
+        pruning = Pruning(store, keep, older_than)
+        return pruning.outcome() if dry_run else pruning.carry_out()

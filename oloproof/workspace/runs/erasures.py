@@ -136,8 +136,9 @@ def _carry_out(
 ) -> set[str]:
     """Returns the runs that lost something."""
     eraser = Eraser(space.writer, runs, cases, categories)
+    reached = eraser.counts.keys() - {space.writer.journal_name}
     eraser.carry_out()
-    return eraser.counts.keys() - {space.writer.journal_name}
+    return reached
 
 
 def _report(

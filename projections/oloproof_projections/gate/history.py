@@ -15,9 +15,10 @@ def current_history(journal: Journal, state: RunState, *, looks: bool = True) ->
 
     A run that is stopping early needs no `looks` counted, since its method holds at any look.
     """
-    variants = max(state.history.variants, variants_tried(journal, state))
-    history = structs.replace(state.history, variants=variants)
-    return structs.replace(history, looks=earlier_looks(journal, state)) if looks else history
+    with journal.store.snapshot():  # or a run that is being pruned might be missed
+        variants = max(state.history.variants, variants_tried(journal, state))
+        history = structs.replace(state.history, variants=variants)
+        return structs.replace(history, looks=earlier_looks(journal, state)) if looks else history
 
 
 def after_selection(policy: ReleasePolicy, history: History) -> ReleasePolicy:

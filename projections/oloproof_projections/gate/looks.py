@@ -5,21 +5,28 @@ its interval promises.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from hashlib import sha256
+from heapq import nsmallest
 from operator import attrgetter
 
 from oloproof_events.errors import VerificationError
 from oloproof_events.history import Look
 from oloproof_events.journal import ComparisonRecorded, GateRecorded, RunClosed, RunOpened
+from oloproof_events.pruning import MARK_BYTES, LookKept, split_marks
 from oloproof_events.results import Decision
+from oloproof_events.run import HistoryCited, RuleDecided, RunEvent
 from oloproof_events.vocabulary import Action, Reason
 from oloproof_events.workspace import RunRuled
 from oloproof_projections.gate.rules import UNDECIDED_BY_INTERVAL
 from oloproof_projections.journal.fold import Journal
-from oloproof_projections.run.state import RunState
+from oloproof_projections.run.state import PASSED, RunState
 
 _MOST_RUNS_READ = 8
 """Each earlier run cites the looks before it, so only the latest few need to be read."""
+_SAMPLED = 32
+"""So many of a pruned run's cases are remembered, and as many again of those that did not pass."""
 _OF_RUN_RULES = UNDECIDED_BY_INTERVAL - {
     Reason.interval_overlaps_zero,
     Reason.interval_overlaps_margin,
@@ -36,8 +43,11 @@ def earlier_looks(journal: Journal, state: RunState) -> tuple[Look, ...]:
         if (look.metrics or look.differences) and look.cases != state.started.cases:
             by_size[look.cases] = _merged(by_size.get(look.cases, look), look)
 
-    budget = _MOST_RUNS_READ
-    for opened, later in _held_back(journal, state):
+    budget, held_back = _MOST_RUNS_READ, _held_back(journal, state)
+    stored, pruned = journal.runs, journal.pruned
+    for opened, later in held_back:
+        if opened.run not in stored:
+            continue
         since = _look(opened, later)
         known = by_size.get(opened.cases)
         if known and _merged(known, since) == known:
@@ -52,6 +62,12 @@ def earlier_looks(journal: Journal, state: RunState) -> tuple[Look, ...]:
             count(_look(opened, [*later, *(earlier.gate.decisions if earlier.gate else ())]))
             for look in earlier.history.looks:
                 count(look)
+    recognise = _Recogniser(state)
+    for opened, _ in held_back:
+        kept = None if opened.run in stored else pruned[opened.run].look
+        if kept and recognise.may_repeat(kept, opened.cases):
+            for look in kept.looks:
+                count(look)
     return tuple(by_size[size] for size in sorted(by_size))
 
 
@@ -61,15 +77,21 @@ def _held_back(journal: Journal, state: RunState) -> list[tuple[RunOpened, list[
     started, before = state.started, True
     system = started.project, started.system.name, started.system.version
     runs: dict[str, RunOpened] = {}
+    for event in journal.of_type(RunOpened):
+        before = before and event.run != state.run
+        alike = attrgetter("project", "system", "version")(event) == system
+        if before and alike and event.cases != started.cases and not event.rejudges:
+            runs[event.run] = event
+    later = _not_cleared(journal) if runs else {}
+    return [(opened, later[run]) for run, opened in reversed(runs.items()) if run in later]
+
+
+def _not_cleared(journal: Journal) -> dict[str, list[Decision]]:
+    """The runs that may have left a rule undecided, each with what later gates decided of it."""
     blocked: set[str] = set()
     later: defaultdict[str, list[Decision]] = defaultdict(list)
     for event in journal.events:
         match event:
-            case RunOpened():
-                before = before and event.run != state.run
-                alike = attrgetter("project", "system", "version")(event) == system
-                if before and alike and event.cases != started.cases and not event.rejudges:
-                    runs[event.run] = event
             case RunClosed(release_action=Action.BLOCK | Action.WARN):
                 blocked.add(event.run)
             case GateRecorded():
@@ -78,11 +100,11 @@ def _held_back(journal: Journal, state: RunState) -> list[tuple[RunOpened, list[
                 later[event.candidate.run] += event.gate.decisions
             case RunRuled():
                 later[event.run] += event.gate.decisions
-    return [
-        (opened, later[run])
-        for run, opened in reversed(runs.items())
+    return {
+        run: later[run]
+        for run in blocked.union(later)
         if run in blocked or any(UNDECIDED_BY_INTERVAL.intersection(d.reasons) for d in later[run])
-    ]
+    }
 
 
 def _look(opened: RunOpened, decisions: Iterable[Decision]) -> Look:
@@ -121,10 +143,87 @@ def _is_same_system(earlier: RunState, state: RunState) -> bool:
         return True
     shared = _shared(earlier, state)
 
-    def results(run: RunState, criterion: str, side: int) -> list[object]:
-        column, width = run.verdicts[run.definitions.index[criterion]], run.started.replicates
-        units = [slice(pair[side] * width, (pair[side] + 1) * width) for pair in shared]
-        return [(column.codes[unit], column.scores[unit].tobytes()) for unit in units]
-
     criteria = earlier.definitions.index.keys() & state.definitions.index.keys()
-    return all(results(earlier, name, 0) == results(state, name, 1) for name in criteria)
+    return all(
+        _result(earlier, name, theirs) == _result(state, name, ours)
+        for name in criteria
+        for theirs, ours in shared
+    )
+
+
+def _result(run: RunState, criterion: str, case: int) -> bytes:
+    column, width = run.verdicts[run.definitions.index[criterion]], run.started.replicates
+    units = slice(case * width, (case + 1) * width)
+    return bytes(column.codes[units]) + column.scores[units].tobytes()
+
+
+def _result_mark(run: RunState, criterion: str, case: int) -> int:
+    return sha256(_result(run, criterion, case)).digest()[0]
+
+
+def looks_to_keep(
+    journal: Journal, conclusions: Mapping[str, Sequence[RunEvent]]
+) -> Iterator[LookKept]:
+    """What `earlier_looks` will need of these runs, once they are pruned."""
+    later = _not_cleared(journal)
+    for run, events in conclusions.items():
+        opened = journal.runs[run].opened
+        if run not in later or opened.rejudges:
+            continue
+        decided = (event.decision for event in events if isinstance(event, RuleDecided))
+        own = _look(opened, [*later[run], *decided])
+        looks = [look for e in events if isinstance(e, HistoryCited) for look in e.history.looks]
+        if looks := [own] * bool(own.metrics or own.differences) + looks:
+            yield _look_kept(journal.evidence(run).fold(), looks)
+
+
+def _look_kept(state: RunState, looks: Sequence[Look]) -> LookKept:
+    """A changed system shows most in the cases that did not pass, and in its files."""
+    width, numbers = state.started.replicates, state.case_numbers
+    binary = [column.codes for column in state.verdicts if column.is_binary]
+    failed = (key for key, n in numbers.items() if any(c[n * width] != PASSED for c in binary))
+    sample = sorted({*nsmallest(_SAMPLED, numbers), *nsmallest(_SAMPLED, failed)})
+    states = [*sorted(state.file_states), *sorted(state.dependency_states - state.file_states)]
+    return LookKept(
+        run=state.run,
+        looks=tuple(looks),
+        identity=state.started.system.identity,
+        dependencies=b"".join(one[:MARK_BYTES] for one in states[: 2 * _SAMPLED]),
+        cases=b"".join(key[:MARK_BYTES] for key in sample),
+        results={
+            name: bytes(_result_mark(state, name, numbers[key]) for key in sample)
+            for name in state.definitions.index
+        },
+    )
+
+
+class _Recogniser:
+    """Holds a run to what was kept of pruned ones. What that cannot rule out counts as a look."""
+
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+
+    @cached_property
+    def _cases(self) -> dict[bytes, int]:
+        return {key[:MARK_BYTES]: case for key, case in self._state.case_numbers.items()}
+
+    @cached_property
+    def _states(self) -> set[bytes]:
+        return {one[:MARK_BYTES] for one in self._state.dependency_states}
+
+    def may_repeat(self, kept: LookKept, cases: int) -> bool:
+        state, marks = self._state, enumerate(split_marks(kept.cases))
+        shared = {place: self._cases[mark] for place, mark in marks if mark in self._cases}
+        if cases <= _SAMPLED:
+            shares_cases = 2 * len(shared) > min(cases, len(state.ids))
+        else:  # if it has half of them, a sample misses all once in 2 ** 32
+            shares_cases = bool(shared) or len(state.ids) < cases
+        declared_alike = kept.identity == state.started.system.identity
+        return shares_cases and (
+            (declared_alike and self._states.issuperset(split_marks(kept.dependencies)))
+            or all(
+                kept.results[name][place] == _result_mark(state, name, case)
+                for name in kept.results.keys() & state.definitions.index.keys()
+                for place, case in shared.items()
+            )
+        )

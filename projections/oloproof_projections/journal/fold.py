@@ -1,14 +1,14 @@
 """The fold of a store's journal: which runs it has, and what has been done to them since."""
 
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Self, TypeVar
 
 from msgspec import Struct
 
-from oloproof_events.chain import Chain, EventReader
+from oloproof_events.chain import Block, Chain, EventReader
 from oloproof_events.content import Content
-from oloproof_events.errors import ConfigError, VerificationError
+from oloproof_events.errors import ConfigError, RunPruned, VerificationError
 from oloproof_events.event import refs
 from oloproof_events.journal import (
     BaselineNamed,
@@ -21,10 +21,12 @@ from oloproof_events.journal import (
     RunOpened,
     StreamPruned,
 )
+from oloproof_events.pruning import REMAINS, LookKept, RemainsKept
 from oloproof_events.signatures import RunSigned, Signature
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import Category
 from oloproof_projections.run.reader import Absences, Evidence
+from oloproof_projections.run.remains import Remains
 
 E = TypeVar("E")
 BASELINE = "baseline"
@@ -46,6 +48,32 @@ class RunEntry(Struct):
     """Its latest comparison with the project's baseline."""
 
 
+class PrunedRun(Struct):
+    entry: RunEntry
+    """As it was before it was first pruned."""
+    note: StreamPruned
+    remains: bytes | None = None
+    """The head of its remains, if it has any."""
+    look: LookKept | None = None
+
+
+class StoredRuns(dict[str, RunEntry]):
+    """Whoever asks for a run that has been pruned is told so."""
+
+    def __init__(self, runs: Iterable[tuple[str, RunEntry]], pruned: dict[str, PrunedRun]) -> None:
+        super().__init__(runs)
+        self._pruned = pruned
+
+    def __missing__(self, run: str) -> RunEntry:
+        if run not in self._pruned:
+            raise KeyError(run)
+        note = self._pruned[run].note
+        raise RunPruned(
+            f"{run} was pruned on {note.at:%Y-%m-%d}. Its head was {note.head.hex()}. If it was "
+            "exported, `oloproof import` brings it back."
+        )
+
+
 class Journal:
     """Always up to date: each access first folds what any process has appended since the last,
     and checks it against the chain. Threads may share it."""
@@ -62,15 +90,33 @@ class Journal:
         self._catch_up()
 
     def _start_over(self) -> None:
-        self._runs: dict[str, RunEntry] = {}
+        self._entries: dict[str, RunEntry] = {}
+        self._gone: set[str] = set()
+        self._pruned: dict[str, PrunedRun] = {}
         self._erasures: dict[str, list[Erasure]] = {}
         self._pruned_streams: dict[str, StreamPruned] = {}
-        self._sweeps: dict[str, list[RunEntry]] = {}
+        self._variants: dict[str, list[str]] = {}
         self._baselines: dict[str, BaselineNamed] = {}
         self._events: list[JournalEvent] = []
         self._content = Content()
         self._chain = Chain(self.store.journal_name)
         self._rollbacks = self.store.rollbacks
+        self._publish()
+
+    def _publish(self) -> None:
+        """Callers get copies, since one may be iterating while another thread catches up."""
+        self._listed = entries = dict(self._entries)
+        self._listed_pruned = pruned = dict(self._pruned)
+        present = (pair for pair in entries.items() if pair[0] not in self._gone)
+        self._runs = runs = StoredRuns(present, pruned)
+        self._sources = {
+            run: pruned[run].entry if run in pruned else entry
+            for run, entry in entries.items()
+            if run not in pruned or pruned[run].remains
+        }
+        self._swept = {id: [entries[run] for run in ids] for id, ids in self._variants.items()}
+        sweeps = ((id, [runs[r] for r in ids if r in runs]) for id, ids in self._variants.items())
+        self._sweeps = {id: variants for id, variants in sweeps if variants}
 
     @property
     def runs(self) -> dict[str, RunEntry]:
@@ -78,9 +124,29 @@ class Journal:
         return self._catch_up()._runs
 
     @property
+    def entries(self) -> dict[str, RunEntry]:
+        """The pruned runs too, each in the place that it had."""
+        return self._catch_up()._listed
+
+    @property
+    def pruned(self) -> dict[str, PrunedRun]:
+        """Every run that has been pruned, even if it was then imported again."""
+        return self._catch_up()._listed_pruned
+
+    @property
+    def sources(self) -> dict[str, RunEntry]:
+        """The runs that others can have taken results from: a pruned one only by its remains."""
+        return self._catch_up()._sources
+
+    @property
+    def swept(self) -> dict[str, list[RunEntry]]:
+        """As `sweeps`, with the pruned runs too."""
+        return self._catch_up()._swept
+
+    @property
     def sweeps(self) -> dict[str, list[RunEntry]]:
         """Each sweep's runs, in the order in which they came into the store."""
-        return dict(self._catch_up()._sweeps)
+        return self._catch_up()._sweeps
 
     def baseline(self, project: str | None = None) -> BaselineNamed | None:
         """What named the baseline of `project`, or else of the project that `latest` is of."""
@@ -125,33 +191,43 @@ class Journal:
                 self._start_over()
             chain, end = self._chain, store.end(store.journal_name)
             if (chain.length, chain.head) != (end.length, end.head) or not chain.length:
-                self._runs = dict(self._runs)  # a caller may be iterating over the old one
                 for block in store.blocks(chain.name, chain.length):
                     chain.check(block)
                     self._content.update(Content.of(block.pieces))
                     for event in READER.events(chain.name, block.first, block.lines):
                         self._apply(event)
                 chain.check_end(end.length, end.head)
+                self._publish()
         return self
 
     def _apply(self, event: JournalEvent) -> None:
         self._events.append(event)
         match event:
-            case RunOpened() if event.run not in self._runs:
+            case RunOpened() if event.run not in self._entries:
                 self._open(event)
-            case RunClosed() if event.run in self._runs and not self._runs[event.run].closed:
-                self._runs[event.run].closed = event
-            case ContentWithheld() if event.run in self._runs:
-                self._runs[event.run].withheld = event.categories
-            case RunSigned() if event.run in self._runs:
-                self._runs[event.run].signatures += (event.signature,)
+            case RunOpened(imported=True) if event.run in self._gone:
+                self._gone.remove(event.run)
+                self._entries[event.run] = RunEntry(event)
+            case RunClosed() if event.run in self._entries and not self._entries[event.run].closed:
+                self._entries[event.run].closed = event
+            case ContentWithheld() if event.run in self._entries:
+                self._entries[event.run].withheld = event.categories
+            case RunSigned() if event.run in self._entries:
+                self._entries[event.run].signatures += (event.signature,)
             case BaselineNamed():
                 self._baselines.pop(event.project, None)
                 self._baselines[event.project] = event
-            case ComparisonRecorded(named_baseline=True) if event.candidate.run in self._runs:
-                self._runs[event.candidate.run].against_baseline = event
+            case ComparisonRecorded(named_baseline=True) if event.candidate.run in self._entries:
+                self._entries[event.candidate.run].against_baseline = event
             case StreamPruned():
                 self._pruned_streams[event.stream] = event
+                if entry := self._entries.get(event.stream):
+                    self._gone.add(event.stream)
+                    self._pruned.setdefault(event.stream, PrunedRun(entry, event)).note = event
+            case RemainsKept() if event.run in self._pruned:
+                self._pruned[event.run].remains = event.head
+            case LookKept() if event.run in self._pruned:
+                self._pruned[event.run].look = event
             case ContentErased():
                 self._erasures.setdefault(event.stream, []).append(event.erasure)
                 if event.stream == self._chain.name:
@@ -162,16 +238,16 @@ class Journal:
     def _open(self, event: RunOpened) -> None:
         # An imported baseline takes its place in time, but never that of the latest local run.
         later: list[tuple[str, RunEntry]] = []
-        while event.imported and self._runs:
-            last = self._runs[next(reversed(self._runs))].opened
+        while event.imported and self._entries:
+            last = self._entries[next(reversed(self._entries))].opened
             passed_latest = any(entry.opened.is_ordinary for _, entry in later)
             if last.at <= event.at and (passed_latest or last.imported):
                 break
-            later.append(self._runs.popitem())
-        self._runs[event.run] = RunEntry(event)
-        self._runs.update(reversed(later))
+            later.append(self._entries.popitem())
+        self._entries[event.run] = RunEntry(event)
+        self._entries.update(reversed(later))
         if event.variant:
-            self._sweeps.setdefault(event.variant.sweep, []).append(self._runs[event.run])
+            self._variants.setdefault(event.variant.sweep, []).append(event.run)
 
     def _forget(self, erasure: Erasure) -> None:
         """Drop from memory what has been erased from the journal on disk."""
@@ -183,16 +259,34 @@ class Journal:
             if ref.category in erasure.categories:
                 self._content.pop(ref.digest, None)
 
-    def evidence(self, run: str) -> Evidence:
+    def evidence(self, run: str, *, content: bool = True) -> Evidence:
         """A run of this store, with what the journal knows of its end and its content."""
         entry = self.runs[run]
+
+        def blocks() -> Iterator[Block]:
+            yield from self.store.blocks(run, content=content)
+            self.runs[run]  # says so if another process has pruned it meanwhile
+
         return Evidence(
             run,
-            lambda: self.store.blocks(run),
+            blocks,
             (entry.closed.length, entry.closed.head) if entry.closed else None,
             Absences(entry.withheld, self.erasures.get(run, ())),
             entry.signatures,
             None if entry.opened.imported else self.store,
+        )
+
+    def source_evidence(self, run: str, *, content: bool = True) -> Evidence:
+        """What the cache reads of one of `sources`."""
+        if not (pruned := self.pruned.get(run)):
+            return self.evidence(run, content=content)
+        if not pruned.remains:
+            raise VerificationError(run, None, "it has been pruned")
+        return Remains(
+            run,
+            lambda: self.store.blocks(run + REMAINS, content=content),
+            (pruned.note.length, pruned.remains),
+            Absences(erased=self.erasures.get(run, ())),
         )
 
     def of_type(self, kind: type[E]) -> Iterator[E]:
@@ -201,7 +295,12 @@ class Journal:
     def resolve(self, name: str) -> str:
         """The id of the run that an id, a unique start or end of one, `latest[~N]` or `baseline`
         names."""
-        runs = self.runs
+        return self.runs[self.identify(name)].opened.run
+
+    def identify(self, name: str) -> str:
+        """As `resolve`, but the run may have been pruned. It still counts in `latest~N`, which
+        would otherwise come to mean an older run."""
+        runs = self.entries
         if name in runs:
             return name
         if not runs:
@@ -227,7 +326,7 @@ class Journal:
         return self.own_projects() if shared else None
 
     def _latest(self, name: str, back: int) -> str:
-        opened = (entry.opened for entry in self.runs.values())
+        opened = (entry.opened for entry in self.entries.values())
         made = [run for run in opened if not (run.rejudges or run.diagnoses)]
         projects = self._own_projects()
         own = [run for run in made if projects is None or run.project in projects]

@@ -125,7 +125,7 @@ def shown_as(kind: type[Any], value: Any, otherwise: Any) -> Any:
 def _indexed_calls(store: Store, run: str) -> tuple[ModelCalls, int]:
     """A run's model calls and its number of replicates, without the cost of folding it."""
     calls, replicates = ModelCalls(), 1
-    for block in store.blocks(run, content=False):
+    for block in store.blocks(store.source_stream(run), content=False):
         for seq, line in enumerate(block.lines, block.first):
             if seq == 1 or b"ModelCalled" in line:
                 match READER.event(run, seq, line):
@@ -207,14 +207,15 @@ class Cases:
                 self._earlier_calls[run] = _indexed_calls(self._store, run)
             calls, replicates = self._earlier_calls[run]
             unit = event.case * replicates + event.replicate
-        return ModelCallReader(calls, partial(self.pages.event, run)).of_unit(unit)
+        pages = self.pages if run == self.state.run else self.pages.sources
+        return ModelCallReader(calls, partial(pages.event, run)).of_unit(unit)
 
     def _original(self, reused: CaseExecuted) -> CaseExecuted | None:
         """The event that it repeats. The digests must match, or a pushed run could read another
         project's calls just by naming its run."""
         assert reused.source
         with suppress(VerificationError):  # an imported run's source is elsewhere
-            event = self.pages.event(reused.source.run, reused.source.seq)[0]
+            event = self.pages.sources.event(reused.source.run, reused.source.seq)[0]
             result = reused.output, reused.error
             if isinstance(event, CaseExecuted) and any(result):
                 return event if (event.output, event.error) == result else None

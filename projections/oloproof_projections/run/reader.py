@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -107,23 +108,28 @@ class Evidence(Struct):
         absences = Absences(header.withheld, header.erased)
         return cls(header.run, blocks, (header.length, header.head), absences, header.signatures)
 
+    def checked_blocks(self, chain: Chain | None = None) -> Iterator[Block]:
+        """Checked against the chain alone."""
+        chain = chain or Chain(self.run)
+        for block in self.blocks():
+            chain.check(block)
+            yield block
+        if self.end:
+            chain.check_end(*self.end)
+
     def pages(self, chain: Chain | None = None, *, reused: bool = True) -> Iterator[Page]:
         """Only once the last has been taken is the run known to be whole.
 
         Without `reused`, the content of cache hits is neither fetched nor checked.
         """
         sources = Pages(self.sources) if self.sources else None
-        chain = chain or Chain(self.run)
-        for block in self.blocks():
-            chain.check(block)
+        for block in self.checked_blocks(chain):
             page = Page.of(self.run, block)
             if sources and reused:
                 sources.add_reused(page.events, page.content)
             excused = bool(sources) and not reused
             self.absences.check(self.run, block.first, page.events, page.content, excused)
             yield page
-        if self.end:
-            chain.check_end(*self.end)
 
     def fold(
         self,
@@ -159,11 +165,18 @@ class Pages:
         self._recent: LRUCache[tuple[str, range], tuple[Block, Content]] = LRUCache(keep)
         self._last = "", Block(0, [], b"", []), Content()
 
+    @cached_property
+    def sources(self) -> "SourcePages":
+        return SourcePages(self._store, int(self._recent.maxsize))
+
+    def _read(self, run: str, seq: int) -> Block:
+        return self._store.block_at(run, seq)
+
     def _block(self, run: str, seq: int) -> tuple[Block, Content]:
         for place in self._recent:
             if place[0] == run and seq in place[1]:
                 return self._recent[place]
-        block = self._store.block_at(run, seq)
+        block = self._read(run, seq)
         seqs = range(block.first, block.first + len(block.lines))
         loaded = self._recent[run, seqs] = block, Content.of(block.pieces)
         return loaded
@@ -197,5 +210,17 @@ class Pages:
         )
         for run, seq, digest in wanted:
             with suppress(VerificationError):  # an imported run's source is elsewhere
-                if piece := self._holding(run, seq)[1].get(digest):
+                if piece := self.sources._holding(run, seq)[1].get(digest):
                     content[digest] = piece
+
+
+class SourcePages(Pages):
+    """The results that runs take from one another, which outlast the pruning of their own run."""
+
+    @property
+    def sources(self) -> "SourcePages":
+        return self
+
+    def _read(self, run: str, seq: int) -> Block:
+        with self._store.snapshot():
+            return self._store.block_at(self._store.source_stream(run), seq)
