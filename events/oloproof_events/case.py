@@ -7,6 +7,9 @@ from msgspec import UNSET, Struct
 TURNS, GOAL, SIMULATOR = "$turns", "$goal", "$simulated_user"
 """The keys of a conversation's input: the user's script, their goal, and who pursues that."""
 
+UNRECORDED = "$unrecorded"
+"""The key of an input that a failed request left no record of. No system is called with it."""
+
 
 def is_conversation_input(value: Any) -> bool:
     return isinstance(value, dict) and (TURNS in value or GOAL in value)
@@ -24,3 +27,5 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     output: Any = UNSET
     """What a system once answered, if the dataset was read for that. It is no part of the case's
     identity, and is not stored with it."""
+    recorded: dict[str, Any] | None = None
+    """What else came of that call: its error, trajectory and retrievals. It goes with `output`."""

@@ -3,7 +3,6 @@
 `read_span` takes plain values, so the spans may come from the SDK or from an OTLP message.
 """
 
-import re
 import sys
 import time
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from oloproof.capture.protocols.base import ToolCall, objects, parsed_arguments
+from oloproof.capture.protocols.base import objects
+from oloproof.capture.span_messages import HIDDEN, Message, decoded, flattened, messages_of
 from oloproof_events.model_calls import TokenUsage
 
 
@@ -22,6 +22,7 @@ class SpanKind(Enum):
     tool = auto()
     agent = auto()
     retrieval = auto()
+    workflow = auto()
     other = auto()
 
 
@@ -33,14 +34,10 @@ _KINDS = {
     **dict.fromkeys(("execute_tool", "TOOL"), SpanKind.tool),
     **dict.fromkeys(("invoke_agent", "AGENT"), SpanKind.agent),
     **dict.fromkeys(("retrieval", "RETRIEVER"), SpanKind.retrieval),
+    **dict.fromkeys(("invoke_workflow", "CHAIN"), SpanKind.workflow),
 }
-_INPUTS = (
-    "gen_ai.tool.call.arguments",
-    "gen_ai.retrieval.query.text",
-    "gen_ai.input.messages",
-    "input.value",
-)
-_OUTPUTS = ("gen_ai.tool.call.result", "gen_ai.output.messages", "output.value")
+_INPUTS = ("gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text", "input.value")
+_OUTPUTS = ("gen_ai.tool.call.result", "output.value", "final_result")
 _NAMES = {
     SpanKind.model: ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name"),
     SpanKind.tool: ("gen_ai.tool.name", "tool.name"),
@@ -57,10 +54,7 @@ _TOKENS = (
     ),
     ("gen_ai.usage.reasoning.output_tokens", "llm.token_count.completion_details.reasoning"),
 )
-_DOCUMENT = re.compile(r"retrieval\.documents\.(\d+)\.document\.(id|content|score)")
-_TOOL_CALL = re.compile(
-    r"llm\.output_messages\.0\.message\.tool_calls\.(\d+)\.tool_call\.(?:function\.)?(\w+)"
-)
+_TOOL_DEFINITIONS = ("gen_ai.tool.definitions", "llm.tools.0.tool.json_schema")
 
 
 class Span(Struct, frozen=True, kw_only=True):
@@ -77,7 +71,11 @@ class Span(Struct, frozen=True, kw_only=True):
     conversation: str | None = None
     call_id: str | None = None
     usage: TokenUsage | None = None
-    tool_calls: list[ToolCall] = []
+    input_messages: list[Message] = []
+    output_messages: list[Message] = []
+    """Several are alternatives, of which an app takes the first."""
+    offers_tools: bool = False
+    embeds: bool = False
     documents: list[dict[str, Any]] | None = None
     """Each with any of `id`, `content` and `score`. None if the span does not list them."""
     top_k: int | None = None
@@ -99,13 +97,16 @@ def read_span(
     def text(*names: str) -> str | None:
         return None if (value := first(*names)) is None else str(value)
 
-    kind = _KINDS.get(
-        text("gen_ai.operation.name", "openinference.span.kind") or "", SpanKind.other
-    )
+    def content(names: tuple[str, ...], side: str) -> Any:
+        value = first(*names)
+        is_text = attributes.get(f"{side}.mime_type") == "text/plain" and kind is not SpanKind.tool
+        return None if value == HIDDEN else value if is_text else decoded(value)
+
+    operation = text("gen_ai.operation.name", "openinference.span.kind") or ""
+    kind = _KINDS.get(operation, SpanKind.other)
     counts = [
         n if type(n := first(*names)) is int and 0 <= n < 2**40 else None for names in _TOKENS
     ]
-    given, output = (_decoded(first(*names)) for names in (_INPUTS, _OUTPUTS))
     top_k = first("gen_ai.request.top_k", "gen_ai.retrieval.top_k")
     # An agent's span may repeat the sum of its model calls, so only those count.
     counted = kind is SpanKind.model and counts[0] is not None
@@ -116,47 +117,27 @@ def read_span(
         name=text(*_NAMES.get(kind, ())) or name,
         started_ms=started_ms,
         ended_ms=ended_ms,
-        input=given,
-        output=output,
+        input=content(_INPUTS, "input"),
+        output=content(_OUTPUTS, "output"),
         error=error,
         conversation=text("gen_ai.conversation.id", "session.id"),
         call_id=text("gen_ai.tool.call.id", "tool.id"),
         usage=TokenUsage(*(n or 0 for n in counts)) if counted else None,
-        tool_calls=_tool_calls(attributes, output) if kind is SpanKind.model else [],
+        input_messages=messages_of(attributes, "input"),
+        output_messages=messages_of(attributes, "output"),
+        offers_tools=first(*_TOOL_DEFINITIONS) not in (None, "[]", []),
+        embeds=operation in ("embeddings", "EMBEDDING"),
         documents=_documents(attributes) if kind is SpanKind.retrieval else None,
         top_k=int(top_k) if isinstance(top_k, int | float) and 1 <= top_k < 2**31 else None,
     )
 
 
-def _decoded(value: Any) -> Any:
-    is_json = isinstance(value, str) and value.startswith(("{", "["))
-    return parsed_arguments(value) if is_json else value
-
-
-def _flattened(pattern: re.Pattern[str], attributes: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """OpenInference writes a list of objects as one attribute for each field of each."""
-    items: dict[int, dict[str, Any]] = {}
-    for name, value in attributes.items():
-        if match := pattern.fullmatch(name):
-            items.setdefault(int(match[1]), {})[match[2]] = value
-    return [items[index] for index in sorted(items)]
-
-
 def _documents(attributes: Mapping[str, Any]) -> list[dict[str, Any]] | None:
     if "gen_ai.retrieval.documents" in attributes:
-        return objects(_decoded(attributes["gen_ai.retrieval.documents"]))
+        return objects(decoded(attributes["gen_ai.retrieval.documents"]))
     if "openinference.span.kind" in attributes:
-        return _flattened(_DOCUMENT, attributes)
+        return flattened(attributes, "retrieval.documents", "document")
     return None
-
-
-def _tool_calls(attributes: Mapping[str, Any], output: Any) -> list[ToolCall]:
-    parts = [part for message in objects(output)[:1] for part in objects(message.get("parts"))]
-    calls = [part for part in parts if part.get("type") == "tool_call"]
-    return [
-        ToolCall(str(call.get("name")), parsed_arguments(call.get("arguments")), call.get("id"))
-        for call in calls or _flattened(_TOOL_CALL, attributes)
-    ]
 
 
 def current_span_id() -> str | None:

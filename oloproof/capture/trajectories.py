@@ -1,7 +1,9 @@
 """An agent's trajectory and its retrievals, worked out from its model calls and spans."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -19,17 +21,30 @@ class _Step(Struct):
     fields: Json
 
 
-def trajectory_of(calls: Sequence[ModelCall], spans: Sequence[Span]) -> Json | None:
+class _Turn(NamedTuple):
+    """One call of a model, whether we recorded it or a span tells of it."""
+
+    time_ms: float
+    span_id: str | None
+    tool_results: list[ToolResult]
+    text: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+
+
+def trajectory_of(
+    calls: Sequence[ModelCall], spans: Sequence[Span], *, shows_tools: bool = False
+) -> Json | None:
     """An `agent_trajectory/v1` payload.
 
-    There is none unless tools were offered or run. An app that parses actions out of plain text
-    would otherwise seem to call no tool, and pass every check on forbidden ones.
+    There is none unless tools were offered or run, or the app is known to be one that
+    `shows_tools`. An app that parses actions out of plain text would otherwise seem to call no
+    tool, and pass every check on forbidden ones.
     """
-    steps = _steps_of_calls(calls) if calls else _steps_of_model_spans(spans)
-    _add_tool_spans(steps, spans)
-    uses_tools = any(step.fields["kind"] == "tool_call" for step in steps)
-    if not uses_tools and not any(call.offers_tools for call in calls):
+    if not (shows_tools or _has_tools(calls, spans)):
         return None
+    turns = map(_turn_of_call, calls) if calls else map(_turn_of_span, model_spans(spans))
+    steps = _steps_of_turns(turns)
+    _add_tool_spans(steps, spans)
     if spans:
         steps.sort(key=lambda step: step.time_ms)
     if steps and steps[-1].fields["kind"] == "message":
@@ -38,21 +53,54 @@ def trajectory_of(calls: Sequence[ModelCall], spans: Sequence[Span]) -> Json | N
     return {"steps": [{"index": index, **fields} for index, fields in numbered]}
 
 
-def _steps_of_calls(calls: Sequence[ModelCall]) -> list[_Step]:
+def _has_tools(calls: Sequence[ModelCall], spans: Sequence[Span]) -> bool:
+    if not calls:
+        return spans_show_tools(spans)
+    called = any(call.offers_tools or _turn_of_call(call).tool_calls for call in calls)
+    return called or any(span.kind is SpanKind.tool for span in spans)
+
+
+def spans_show_tools(spans: Sequence[Span]) -> bool:
+    """Tools that were offered count only with the reply, which would show a call."""
+    return any(
+        span.kind is SpanKind.tool
+        or any(span.offers_tools or reply.tool_calls for reply in span.output_messages[:1])
+        for span in spans
+    )
+
+
+def _turn_of_call(call: ModelCall) -> _Turn:
+    if call.status not in (ModelCallStatus.OK, ModelCallStatus.ABANDONED):
+        # The app could not act on a reply that broke off.
+        return _Turn(call.sent_ms, call.span_id, call.tool_results)
+    reply = call.parsed
+    return _Turn(call.sent_ms, call.span_id, call.tool_results, reply.text, reply.tool_calls)
+
+
+def _turn_of_span(span: Span) -> _Turn:
+    latest = takewhile(lambda message: message.role != "assistant", reversed(span.input_messages))
+    results = [result for message in [*latest][::-1] for result in message.tool_results]
+    for reply in span.output_messages[:1]:
+        text = reply.content if isinstance(reply.content, str) else ""
+        return _Turn(span.started_ms, span.id, results, text, reply.tool_calls)
+    return _Turn(span.started_ms, span.id, results)
+
+
+def _steps_of_turns(turns: Iterable[_Turn]) -> list[_Step]:
     steps: list[_Step] = []
     unanswered: list[_Step] = []
-    for call in calls:
-        for result in call.tool_results:
+    for turn in turns:
+        for result in turn.tool_results:
             if asked := _answered_by(result, unanswered):
                 unanswered[:] = [step for step in unanswered if step is not asked]
                 error = "the tool reported an error" if result.failed else None
                 fields = _result_fields(asked.fields, result.result, error)
-                steps.append(_Step(call.sent_ms, asked.span_id, fields))
-        if call.status not in (ModelCallStatus.OK, ModelCallStatus.ABANDONED):
-            continue  # the app could not act on a reply that broke off
-        said = _said(call.parsed.text, call.parsed.tool_calls, call.sent_ms, call.span_id)
-        steps += said
-        unanswered += [step for step in said if step.fields["kind"] == "tool_call"]
+                steps.append(_Step(turn.time_ms, asked.span_id, fields))
+        said = [{"kind": "message", "result": turn.text}] if turn.text else []
+        steps += [_Step(turn.time_ms, turn.span_id, fields) for fields in said]
+        called = [_Step(turn.time_ms, turn.span_id, _call_fields(c)) for c in turn.tool_calls]
+        steps += called
+        unanswered += called
     return steps
 
 
@@ -66,11 +114,6 @@ def _answered_by(result: ToolResult, unanswered: list[_Step]) -> _Step | None:
         and result.name in (None, step.fields["tool_name"])
     )
     return next(by_id, None) or next(by_name, None)
-
-
-def _said(text: str, calls: list[ToolCall], time_ms: float, span_id: str | None) -> list[_Step]:
-    fields = [{"kind": "message", "result": text}] if text else []
-    return [_Step(time_ms, span_id, step) for step in (*fields, *map(_call_fields, calls))]
 
 
 def _call_fields(call: ToolCall) -> Json:
@@ -87,14 +130,6 @@ def _result_fields(call: Json, result: Any, error: str | None) -> Json:
     return {"kind": "tool_result", **named, "result": result, "error": error}
 
 
-def _steps_of_model_spans(spans: Sequence[Span]) -> list[_Step]:
-    return [
-        step
-        for span in model_spans(spans)
-        for step in _said("", span.tool_calls, span.started_ms, span.id)
-    ]
-
-
 def model_spans(spans: Sequence[Span]) -> list[Span]:
     """A framework's span around an SDK's span is the same call, so only the inner one counts."""
     models = [span for span in spans if span.kind is SpanKind.model]
@@ -104,16 +139,15 @@ def model_spans(spans: Sequence[Span]) -> list[Span]:
 
 def _add_tool_spans(steps: list[_Step], spans: Sequence[Span]) -> None:
     """A tool's span completes the call that the model asked for, or else adds one."""
-    unmatched = [step.fields for step in steps if step.fields["kind"] == "tool_call"]
-    results = [step.fields for step in steps if step.fields["kind"] == "tool_result"]
+    calls, results = _Unmatched(steps, "tool_call"), _Unmatched(steps, "tool_result")
     tools = {span.id: span for span in spans if span.kind is SpanKind.tool}
     for span in tools.values():
         if span.parent in tools and tools[span.parent].name == span.name:
             continue  # two instrumentations of one call
-        if not (call := _take(unmatched, span)):
+        if not (call := calls.take(span)):
             call = _call_fields(ToolCall(span.name, span.input, span.call_id))
             steps.append(_Step(span.started_ms, span.id, call))
-        if result := _take(results, span):
+        if result := results.take(span):
             result["error"] = span.error or result["error"]
         else:
             result = _result_fields(call, span.output, span.error)
@@ -121,13 +155,24 @@ def _add_tool_spans(steps: list[_Step], spans: Sequence[Span]) -> None:
         result["latency_ms"] = round(max(span.ended_ms - span.started_ms, 0), 3)
 
 
-def _take(candidates: list[Json], span: Span) -> Json | None:
-    namesakes = [fields for fields in candidates if fields["tool_name"] == span.name]
-    namesakes.sort(key=lambda fields: fields["call_id"] != span.call_id)
-    for fields in namesakes[:1]:
-        candidates[:] = [other for other in candidates if other is not fields]
-        return fields
-    return None
+class _Unmatched:
+    """The steps of one kind, each of which a tool's span may take once."""
+
+    def __init__(self, steps: list[_Step], kind: str) -> None:
+        self._queues: defaultdict[tuple[str | None, ...], deque[Json]] = defaultdict(deque)
+        self._taken: set[int] = set()
+        for fields in (step.fields for step in steps if step.fields["kind"] == kind):
+            self._queues[fields["tool_name"], fields["call_id"]].append(fields)
+            self._queues[fields["tool_name"],].append(fields)
+
+    def take(self, span: Span) -> Json | None:
+        """The first with the span's name and call id, or else with its name."""
+        for queue in self._queues[span.name, span.call_id], self._queues[span.name,]:
+            while queue:
+                if id(fields := queue.popleft()) not in self._taken:
+                    self._taken.add(id(fields))
+                    return fields
+        return None
 
 
 def _with_agents(steps: list[_Step], spans: Sequence[Span]) -> Iterator[Json]:

@@ -25,7 +25,9 @@ def generated_id(case: Case) -> str:
 
 
 def without_output(case: Case) -> Case:
-    return case if case.output is UNSET else structs.replace(case, output=UNSET)
+    if case.output is UNSET and case.recorded is None:
+        return case
+    return structs.replace(case, output=UNSET, recorded=None)
 
 
 def keyed_id(plain: str, key: ProjectKey) -> str:
@@ -39,9 +41,9 @@ def identified(case: Case, key: ProjectKey) -> tuple[Case, bytes]:
     The fingerprint covers the plain id, as it did in format 1, so that old runs pair with new ones.
     With an empty key, which is for rows that go on to a worker, the id stays plain.
     """
-    if case.output is not UNSET:
+    if case.output is not UNSET or case.recorded is not None:
         bare, fingerprint = identified(without_output(case), key)
-        return structs.replace(bare, output=case.output), fingerprint
+        return structs.replace(bare, output=case.output, recorded=case.recorded), fingerprint
     if len(case.id) == ID_DIGITS and key.secret:
         plain = generated_id(case)
         keyed = keyed_id(plain, key)

@@ -38,6 +38,7 @@ _FORMAT_OPTIONS = ("delimiter", "columns", "sheet", "rows")
 _UNREAD_SUFFIXES = {".xls", ".xlsb", ".numbers", ".zip", ".tar", ".arrow", ".bz2", ".xz", ".zst"}
 _MAX_REMEMBERED_SHAPES = 1000
 _LINES_PER_FILE = 1 << 40
+_RECORDED = "recorded"
 
 
 def read_dataset(
@@ -98,7 +99,7 @@ class Dataset:
     def _with_any_output(self) -> Iterator[tuple[int, Case]]:
         has_output = False
         for line, case in self._cases():
-            has_output = has_output or case.output is not UNSET
+            has_output = has_output or case.output is not UNSET or bool(case.recorded)
             yield line, case
         if not has_output:
             raise self._at(
@@ -167,6 +168,7 @@ class Dataset:
             None if group is None else _label(group, "group_id"),
             None if order is None else _label(order, "time_order"),
             get("output", UNSET) if self.with_outputs else UNSET,
+            _recorded(record) if self.with_outputs else None,
         )
 
     def _check_keys(self, record: dict[str, Any], wanted: Collection[str]) -> None:
@@ -181,7 +183,8 @@ class Dataset:
             raise _not_an_object(record)
         if "input" not in record and (conversation := conversation_input(record)):
             record = {**record, "input": conversation}
-        return plain_row(record, self._parts)
+        more = (_RECORDED,) if self.with_outputs and _recorded(record) else ()
+        return plain_row(record, (*self._parts, *more))
 
     def _records(self) -> _Records:
         """Each row as a dict with the parts of a case as its keys."""
@@ -255,6 +258,8 @@ class Dataset:
                     raise _not_an_object(row)
                 self._check_keys(row, layout.keys)
             record = layout.case(row)
+            if self.with_outputs:
+                record[_RECORDED] = _recorded(row)
             if "input" not in record:
                 if not (conversation := conversation_input(row)):
                     raise _no_input(row)
@@ -312,6 +317,12 @@ def file_rows(path: Path, source: DatasetSource, wanted: WantedColumns) -> FileR
 def _module(reader: str) -> Any:
     """Imported when used, since some readers load large libraries."""
     return import_module(f"{__package__}.{reader}")
+
+
+def _recorded(record: Mapping[Any, Any]) -> dict[str, Any] | None:
+    """Only an object counts, since a table may have a column of dates under this name."""
+    recorded = record.get(_RECORDED)
+    return recorded if type(recorded) is dict else None
 
 
 def _label(value: Any, key: str) -> str:

@@ -32,6 +32,7 @@ from oloproof.evaluators.base import (
 from oloproof.store.results import executed, judged, restored, staged
 from oloproof.systems.attempts import failed
 from oloproof.systems.base import NO_USAGE, Execution, System
+from oloproof_events.case import UNRECORDED, Case
 from oloproof_events.content import FreshContent, Piece
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import (
@@ -67,6 +68,15 @@ _MASKED = Verdict(
         "MaskedOutput", "the stored output has a credential masked; --no-cache judges it afresh"
     )
 )
+_UNRECORDED = json.encode(UNRECORDED)
+
+
+def _without_input() -> Steps[Execution]:
+    yield from ()
+    failure = Failure(
+        "NoInput", "the request that this case stands for left no record of its input"
+    )
+    return Execution(status=CallStatus.ERROR, error=failure, timed=False)
 
 
 def _fell_back(execution: Execution) -> bool:
@@ -147,8 +157,8 @@ class CaseTask(Struct, gc=False):
     def input(self) -> Any:
         return json.decode(self.history) if self.history else decode_case(self.row).input
 
-    def recorded_output(self) -> Any:
-        return decode_case(self.row).output
+    def recorded_case(self) -> Case:
+        return decode_case(self.row)
 
     def tape_setup(self, stage: Stage | None) -> "TapeSetup":
         context = self.context
@@ -175,8 +185,13 @@ class CaseTask(Struct, gc=False):
             meter.spend(spent)
         return execution
 
+    def _has_no_input(self) -> bool:
+        return isinstance(given := self.input(), dict) and UNRECORDED in given
+
     def _execute(self) -> Steps[Execution]:
         system = self.context.system
+        if self.row.find(_UNRECORDED) >= 0 and not system.reads_outputs and self._has_no_input():
+            return _without_input()
         if self.case in self.context.suite.conversations:
             from oloproof.engine.conversation import play
 

@@ -60,8 +60,8 @@ class Task(Protocol):
     def input(self) -> Any:
         """A fresh copy, which the system may change."""
 
-    def recorded_output(self) -> Any:
-        """The row's own output, or `UNSET`."""
+    def recorded_case(self) -> Case:
+        """The whole row, with what it says that a system answered."""
 
     def tape_setup(self, stage: Stage | None) -> "TapeSetup":
         """Asked for only once the system calls a model."""

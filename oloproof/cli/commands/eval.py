@@ -1,7 +1,7 @@
 """`oloproof eval`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -41,6 +41,10 @@ def command(
     policy: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Gate by this policy.")
     ] = None,
+    repeats: Annotated[
+        Literal["sampled"] | None,
+        typer.Option(help="Equal inputs are separate draws from real traffic, and not copies."),
+    ] = None,
     as_json: AsJson = False,
     summary: Summary = None,
     junit: Junit = None,
@@ -78,6 +82,7 @@ def command(
         dataset=config.dataset,
         systems=[partial(from_settings, config.system, root)],
         policy=chosen,
+        repeats_sampled=bool(repeats),
     )
     with ProjectStore.of(root, create=True) as store:
         return carry_out(request, store, Settings(config, place, None), shown)
