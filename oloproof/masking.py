@@ -9,8 +9,9 @@ import os
 import re
 import threading
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from json import dumps, loads
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ _SHORTEST_IN_MESSAGES = 6
 
 _WORD_BREAK = re.compile(r"[^A-Za-z]+|(?<=[a-z])(?=[A-Z])")
 _HINT = "key|token|secret|pass|pw|credential|auth|cookie|sig|jwt"
+_HINTED = re.compile(_HINT, re.IGNORECASE)
+_CODE_OR_PROSE = re.compile(r"^[A-Za-z_.-]*(?:$|[(\[ ])|^[<$]")
 _DOUBTFUL_VARIABLE = re.compile("KEY|TOKEN(?![IS])|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _ALWAYS_SECRET = re.compile(
     r"secrets?\b|passw(or)?d|passphrase|credentials?\b|authorization"
@@ -85,6 +88,21 @@ def is_credential(name: str, value: str) -> bool:
     if _SECRET_AS_LAST_WORD.search(words):
         return not (words.endswith("key") and _FIELD_NAME.fullmatch(value))
     return not {"key", "token"}.isdisjoint(words.split()) and looks_random(value)
+
+
+def is_sure_credential(name: str, value: str) -> bool:
+    """As `is_credential`, for evidence, where `"key": "PROJ-123"` and `password = input()` stay."""
+    if len(value) < _SHORTEST_IN_MESSAGES or not _HINTED.search(name):
+        return False
+    if looks_random(value) or _SCHEME.match(value):
+        return is_credential(name, value)
+    return _names_credential(name) and not _CODE_OR_PROSE.search(value)
+
+
+@lru_cache(1024)
+def _names_credential(name: str) -> bool:
+    """Whatever the value."""
+    return is_credential(name, "a")
 
 
 def spellings(value: str) -> set[str]:
@@ -224,28 +242,33 @@ def masked(text: str) -> str:
             text = text.replace(form, label)
         elif form in text:
             text = label.join(re.split(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", text))
-    return _without_assignments(_SHAPES.sub(MASK, text))
+    return _without_assignments(_SHAPES.sub(MASK, text), is_credential)
 
 
-def _without_assignments(text: str) -> str:
+def masked_evidence(text: str) -> str:
+    """A prompt or a reply from another process, whose credentials we cannot know by value."""
+    return _without_assignments(_SHAPES.sub(MASK, without_credentials(text)), is_sure_credential)
+
+
+def _without_assignments(text: str, is_secret: Callable[[str, str], bool]) -> str:
     """Mask the value in `password=...` and `"api_key": "..."`, even within another value."""
     kept, start, position = [], 0, 0
     while match := _ASSIGNMENT.search(text, position):
         position = match.start("value")
-        if _assigns_credential(match):
+        if _assigns_credential(match, is_secret):
             kept.append(text[start:position])
             start = position = match.end()
     return MASK.join([*kept, text[start:]])
 
 
-def _assigns_credential(match: re.Match[str]) -> bool:
+def _assigns_credential(match: re.Match[str], is_secret: Callable[[str, str], bool]) -> bool:
     value = match["value"]
     # After a bare colon, as in "invalid token: expired", a word is more likely prose.
     bare_colon = "=" not in match["sign"] and not match["quote"]
     if bare_colon and _PLAIN_WORD.fullmatch(value.rstrip(".")):
         return False
     is_value = value.lower() not in _NO_VALUE and not value.startswith("${")
-    return is_value and is_credential(match["name"], value)
+    return is_value and is_secret(match["name"], value)
 
 
 def without_secrets(settings: Any, name: str = "") -> Any:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import fuzz_bundles
+import fuzz_traces
 from msgspec import Meta, Struct, to_builtins
 
 from oloproof.datasets.reading import DatasetSource, read_dataset
@@ -278,6 +279,10 @@ READERS = {
     "deepeval": Reader("run.json", _json(_DEEPEVAL), _scores),
     "bundle": Reader("run.ndjson", _BUNDLE := fuzz_bundles.sample(), fuzz_bundles.read),
     "bundle-rechained": Reader("run.ndjson", _BUNDLE, fuzz_bundles.read_rechained),
+    "otlp-json": Reader("traces.json", _json(fuzz_traces.REQUESTS[0]), fuzz_traces.read),
+    "otlp-jsonl": Reader("traces.jsonl", _lines(fuzz_traces.REQUESTS), fuzz_traces.read),
+    "otlp-protobuf": Reader("traces.pb", fuzz_traces.protobuf(), fuzz_traces.read),
+    "otlp-framed": Reader("traces.pb", fuzz_traces.framed(), fuzz_traces.read),
 }
 
 _TOKENS = [

@@ -8,6 +8,7 @@ from oloproof_events.policy import ReleasePolicy
 from oloproof_events.pruning import PruningEvent
 from oloproof_events.results import Gate, Metric
 from oloproof_events.run import Count, Origin, RunId, Variant
+from oloproof_events.traces import TraceHeadNoted
 from oloproof_events.trust import Validation
 from oloproof_events.vocabulary import Action, Category, Record, RunStatus
 from oloproof_events.workspace import Act, WorkspaceEvent
@@ -251,5 +252,6 @@ JournalEvent = (
     | EvaluatorValidated
     | VersionCarriedOver
     | EvaluatorRetired
+    | TraceHeadNoted
     | WorkspaceEvent
 )

@@ -1,0 +1,116 @@
+"""Appending traces to the store, and erasing them."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec import Struct, structs
+
+from oloproof.store.project import ProjectStore
+from oloproof.store.writer import now
+from oloproof_events.content import Content, Piece, keep
+from oloproof_events.journal import ContentErased, Erasure
+from oloproof_events.traces import SPAN_CATEGORIES, SpansReceived, TraceHeadNoted
+from oloproof_projections.journal.traces import TraceEntry, erased_traces, trace_streams
+
+_BLOCK_BYTES = 1 << 16
+"""Smaller than a run's, since a trace's spans lie in several blocks and are read together."""
+
+
+class Arrival(Struct, array_like=True, gc=False):
+    """Spans of one trace, ready to be stored."""
+
+    trace: bytes
+    span_ids: bytes
+    started: datetime
+    spans: bytes
+    """As JSON."""
+
+
+class TraceWriter:
+    """Any number of processes may write at once. They share the stream of the day, in UTC."""
+
+    def __init__(self, store: ProjectStore, *, live: bool) -> None:
+        self._store, self._live = store, live
+        self._journal_head = b""
+        self._erasures = 0
+        self._streams: list[str] = []
+        self._erased: set[bytes] = set()
+
+    def write(self, arrivals: Iterable[Arrival]) -> None:
+        """All or nothing. Late spans of a trace that was erased are not taken in."""
+        with self._store.transaction():
+            self._catch_up()
+            at, size = now(), 0
+            events: list[SpansReceived] = []
+            pieces: list[Piece] = []
+            for arrival in arrivals:
+                if arrival.trace in self._erased:
+                    continue
+                ref = keep(SPAN_CATEGORIES[0], arrival.spans, pieces)
+                events.append(
+                    SpansReceived(
+                        at=at,
+                        trace=arrival.trace,
+                        span_ids=arrival.span_ids,
+                        started=arrival.started,
+                        spans=structs.replace(ref, also=SPAN_CATEGORIES[1:]),
+                        live=self._live,
+                    )
+                )
+                if (size := size + len(arrival.spans)) >= _BLOCK_BYTES:
+                    self._append(events, pieces)
+                    events, pieces, size = [], [], 0
+            if events:
+                self._append(events, pieces)
+
+    def _catch_up(self) -> None:
+        journal = self._store.journal
+        if self._journal_head != (head := journal.head):
+            self._streams = list(trace_streams(journal))
+            erasures = sum(len(journal.erasures.get(stream, ())) for stream in self._streams)
+            if erasures or self._erasures:
+                self._erased, self._erasures = erased_traces(journal), erasures
+            self._journal_head = head
+
+    def _append(self, events: list[SpansReceived], pieces: list[Piece]) -> None:
+        today = f"traces_{events[0].at:%Y%m%d}_"
+        is_new = not (self._streams and self._streams[-1].startswith(today))
+        # The random end keeps a day's new stream apart from one that was pruned.
+        chain = self._store.end(today + secrets.token_hex(4) if is_new else self._streams[-1])
+        self._store.append(chain, chain.write(events, pieces))
+        if is_new:
+            self._note_heads([*self._streams[-1:], chain.name])
+            self._catch_up()
+
+    def note_head(self) -> None:
+        """Have the journal vouch for all that has been written so far."""
+        with self._store.transaction():
+            self._note_heads(list(trace_streams(self._store.journal))[-1:])
+
+    def _note_heads(self, streams: list[str]) -> None:
+        notes = trace_streams(self._store.journal)
+        for end in map(self._store.end, streams):
+            if end.name not in notes or notes[end.name].length < end.length:
+                self._store.record(
+                    TraceHeadNoted(at=now(), stream=end.name, length=end.length, head=end.head)
+                )
+
+
+def erase_spans(store: ProjectStore, traces: Iterable[TraceEntry]) -> None:
+    """Call it in the transaction that found `traces`, and `scrub` the store after that."""
+    digests: defaultdict[tuple[str, int], list[bytes]] = defaultdict(list)
+    seqs: defaultdict[str, list[int]] = defaultdict(list)
+    for place in (place for trace in traces for place in trace.places):
+        digests[place.stream, place.block].append(place.digest)
+        seqs[place.stream].append(place.seq)
+    with store.transaction():
+        for (stream, first), erased in digests.items():
+            content = Content.of(store.block_at(stream, first).pieces)
+            for digest in erased:
+                content.pop(digest, None)
+            store.replace_content(stream, first, list(content.values()))
+        for stream, covered in seqs.items():
+            erasure = Erasure(SPAN_CATEGORIES, tuple(sorted(covered)))
+            store.record(ContentErased(stream, now(), erasure))
