@@ -22,6 +22,14 @@ if TYPE_CHECKING:
     from oloproof.api.sdk.rules import IntervalThresholdRule, ObservedCountRule
     from oloproof.api.sdk.stored import clear_baseline, get_baseline, list_runs, prune, set_baseline
     from oloproof.api.sdk.sweep_results import SweepResult
+    from oloproof.api.sdk.traces import (
+        erase_traces,
+        get_trace,
+        import_traces,
+        list_traces,
+        promote_trace,
+        sample_traces,
+    )
     from oloproof.config.project import ConcurrencyConfig
     from oloproof.datasets.reading import DatasetSource
     from oloproof.diagnosis.findings import Diagnosis
@@ -92,12 +100,18 @@ __all__ = [
     "clear_baseline",
     "current_case",
     "diagnose",
+    "erase_traces",
     "evaluate",
     "evaluate_comparison",
     "get_baseline",
+    "get_trace",
+    "import_traces",
     "list_runs",
+    "list_traces",
+    "promote_trace",
     "prune",
     "rag_system",
+    "sample_traces",
     "set_baseline",
     "sweep",
     "system",
@@ -119,6 +133,7 @@ _LIGHTEST_FIRST = (
     "oloproof.api.sdk.stored",
     "oloproof.api.sdk.sweep_results",
     "oloproof.api.sdk.diagnosing",
+    "oloproof.api.sdk.traces",
 )
 
 

@@ -36,6 +36,7 @@ _KINDS = {
     **dict.fromkeys(("retrieval", "RETRIEVER"), SpanKind.retrieval),
     **dict.fromkeys(("invoke_workflow", "CHAIN"), SpanKind.workflow),
 }
+_HELPERS = ("embeddings", "EMBEDDING", "RERANKER", "GUARDRAIL", "EVALUATOR", "PROMPT")
 _INPUTS = ("gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text", "input.value")
 _OUTPUTS = ("gen_ai.tool.call.result", "output.value", "final_result")
 _NAMES = {
@@ -75,7 +76,8 @@ class Span(Struct, frozen=True, kw_only=True):
     output_messages: list[Message] = []
     """Several are alternatives, of which an app takes the first."""
     offers_tools: bool = False
-    embeds: bool = False
+    is_helper: bool = False
+    """It embeds, reranks, guards or grades, so it neither takes the request nor answers it."""
     documents: list[dict[str, Any]] | None = None
     """Each with any of `id`, `content` and `score`. None if the span does not list them."""
     top_k: int | None = None
@@ -120,16 +122,21 @@ def read_span(
         input=content(_INPUTS, "input"),
         output=content(_OUTPUTS, "output"),
         error=error,
-        conversation=text("gen_ai.conversation.id", "session.id"),
+        conversation=conversation_of(attributes),
         call_id=text("gen_ai.tool.call.id", "tool.id"),
         usage=TokenUsage(*(n or 0 for n in counts)) if counted else None,
         input_messages=messages_of(attributes, "input"),
         output_messages=messages_of(attributes, "output"),
         offers_tools=first(*_TOOL_DEFINITIONS) not in (None, "[]", []),
-        embeds=operation in ("embeddings", "EMBEDDING"),
+        is_helper=operation in _HELPERS,
         documents=_documents(attributes) if kind is SpanKind.retrieval else None,
         top_k=int(top_k) if isinstance(top_k, int | float) and 1 <= top_k < 2**31 else None,
     )
+
+
+def conversation_of(attributes: Mapping[str, Any]) -> str | None:
+    name = attributes.get("gen_ai.conversation.id", attributes.get("session.id"))
+    return None if name is None else str(name)
 
 
 def _documents(attributes: Mapping[str, Any]) -> list[dict[str, Any]] | None:

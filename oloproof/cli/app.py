@@ -27,6 +27,7 @@ COMMANDS = {
         "key",
     ),
     "Judges": ("prefer", "review", "labels", "evaluators"),
+    "From production": ("traces",),
     "Workspace": (
         "login",
         "logout",

@@ -1,9 +1,9 @@
 """The files that `--junit` and `--html` name. A failed command never leaves an older result."""
 
-import os
 from pathlib import Path
 
 from oloproof.errors import ConfigError
+from oloproof.files.replacing import replacing
 
 _FAILED = "Nothing was decided: the command that was to write this file did not finish."
 _UNDECIDED_JUNIT = f"""<?xml version='1.0' encoding='utf-8'?>
@@ -25,14 +25,8 @@ def write_result(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/stdout
         path.write_bytes(content)
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
+    with replacing(path) as draft:
         draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def void_junit(path: Path) -> None:

@@ -12,7 +12,7 @@ from oloproof.store.writer import now
 from oloproof_events.content import Content, Piece, keep
 from oloproof_events.journal import ContentErased, Erasure
 from oloproof_events.traces import SPAN_CATEGORIES, SpansReceived, TraceHeadNoted
-from oloproof_projections.journal.traces import TraceEntry, erased_traces, trace_streams
+from oloproof_projections.journal.traces import erased_traces, fold_traces, trace_streams
 
 _BLOCK_BYTES = 1 << 16
 """Smaller than a run's, since a trace's spans lie in several blocks and are read together."""
@@ -34,7 +34,7 @@ class TraceWriter:
     def __init__(self, store: ProjectStore, *, live: bool) -> None:
         self._store, self._live = store, live
         self._journal_head = b""
-        self._erasures = 0
+        self._erasures: list[int] = []
         self._streams: list[str] = []
         self._erased: set[bytes] = set()
 
@@ -69,8 +69,8 @@ class TraceWriter:
         journal = self._store.journal
         if self._journal_head != (head := journal.head):
             self._streams = list(trace_streams(journal))
-            erasures = sum(len(journal.erasures.get(stream, ())) for stream in self._streams)
-            if erasures or self._erasures:
+            erasures = [len(journal.erasures.get(stream, ())) for stream in self._streams]
+            if erasures != self._erasures:
                 self._erased, self._erasures = erased_traces(journal), erasures
             self._journal_head = head
 
@@ -98,14 +98,15 @@ class TraceWriter:
                 )
 
 
-def erase_spans(store: ProjectStore, traces: Iterable[TraceEntry]) -> None:
-    """Call it in the transaction that found `traces`, and `scrub` the store after that."""
+def erase_traces(store: ProjectStore, traces: Iterable[bytes]) -> None:
+    """Call `scrub` once it is committed."""
     digests: defaultdict[tuple[str, int], list[bytes]] = defaultdict(list)
     seqs: defaultdict[str, list[int]] = defaultdict(list)
-    for place in (place for trace in traces for place in trace.places):
-        digests[place.stream, place.block].append(place.digest)
-        seqs[place.stream].append(place.seq)
     with store.transaction():
+        entries = fold_traces(store.journal)
+        for place in (p for trace in traces if trace in entries for p in entries[trace].places):
+            digests[place.stream, place.block].append(place.digest)
+            seqs[place.stream].append(place.seq)
         for (stream, first), erased in digests.items():
             content = Content.of(store.block_at(stream, first).pieces)
             for digest in erased:

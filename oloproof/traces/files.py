@@ -13,7 +13,10 @@ from oloproof.values.json import MAX_BYTES, TOO_BIG
 
 _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs", "resourceProfiles"}
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x1f]")
-_COMPRESSED = {b"\x1f\x8b": "Name it with .gz at the end", b"\x28\xb5\x2f\xfd": "Unpack it with zstd"}
+_COMPRESSED = {
+    b"\x1f\x8b": "Name it with .gz at the end",
+    b"\x28\xb5\x2f\xfd": "Unpack it with zstd",
+}
 _LENGTH_BYTES = 4
 
 

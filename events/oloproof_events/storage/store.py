@@ -396,6 +396,11 @@ class Store:
                 *(chain.name, chain.length, chain.head, row_id),
             )
 
+    def sync_each_commit(self) -> None:
+        """From now on a commit outlasts a power cut, and not only the process."""
+        with self._explained():
+            self._db.pragma("synchronous", "full")
+
     def size(self) -> int:
         """In bytes, once the write-ahead log has been emptied."""
         with self._explained():

@@ -39,7 +39,18 @@ class TraceEntry(Struct, gc=False):
 
 def trace_streams(journal: Journal) -> dict[str, TraceHeadNoted]:
     """Oldest first, each with the latest note of its head."""
-    return {note.stream: note for note in journal.of_type(TraceHeadNoted)}
+    pruned = journal.pruned_streams
+    return {n.stream: n for n in journal.of_type(TraceHeadNoted) if n.stream not in pruned}
+
+
+def pruned_until(journal: Journal) -> datetime | None:
+    """Spans that were received before this may have been pruned."""
+    pruned = journal.pruned_streams
+    ends = [
+        min(pruned[stream].at, datetime.fromisoformat(f"{stream.split('_')[1]}T23:59:59.999999Z"))
+        for stream in {note.stream for note in journal.of_type(TraceHeadNoted)} & pruned.keys()
+    ]
+    return max(ends, default=None)
 
 
 def streams_older_than(journal: Journal, time: datetime) -> list[str]:

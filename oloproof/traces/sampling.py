@@ -1,0 +1,195 @@
+"""A seeded random sample of the stored traces, as a dataset.
+
+Which traces may be drawn must not depend on how they ended, or a gate on the sample would pass a
+service that fails. So a request that failed is a case even where it left no input or no root.
+"""
+
+import secrets
+from collections import Counter
+from datetime import timedelta
+from enum import StrEnum, auto
+from hashlib import sha256
+from heapq import nsmallest
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct, json
+
+from oloproof.capture.trajectories import spans_show_tools
+from oloproof.errors import ConfigError
+from oloproof.files.replacing import replacing
+from oloproof.store.project import ProjectStore
+from oloproof.store.writer import now
+from oloproof.traces.cases import case_row
+from oloproof.traces.stored import NO_TRACES, StoredTraces, TraceFilter
+from oloproof.traces.trace import Trace
+from oloproof_events.case import UNRECORDED
+from oloproof_projections.journal.traces import pruned_until
+
+SETTLE_S = 15.0
+"""The SDK sends a batch every 5 seconds, and tries for 10 more."""
+
+
+class LeftOut(StrEnum):
+    not_chosen = auto()
+    still_arriving = auto()
+    erased = auto()
+    partly_pruned = auto()
+    not_ai = auto()
+    no_input = auto()
+
+
+LEFT_OUT_WORDS = {
+    LeftOut.not_chosen: "do not fit the filters",
+    LeftOut.still_arriving: "may still be arriving (wait, or lower --settle)",
+    LeftOut.erased: "were erased",
+    LeftOut.partly_pruned: "began in a stream that was pruned",
+    LeftOut.not_ai: "have no input and no span of a model, agent or tool",
+    LeftOut.no_input: "record no input (have the app capture content)",
+}
+
+
+class TraceSample(Struct, kw_only=True):
+    path: str
+    seed: int
+    cases: int
+    population: int
+    """The traces that it was drawn from."""
+    left_out: dict[LeftOut, int]
+    errors: int = 0
+    """Cases with no output. The next two are among them."""
+    without_root: int = 0
+    without_input: int = 0
+    trajectories: int = 0
+    inputs_from_inner_spans: int = 0
+    """Their root span records none, so the input may be a prompt that the app built."""
+    groups: int | None = None
+
+
+_EntryPoint = tuple[str, str | None]
+"""A service, and the name of a root span."""
+
+
+class _Seen(NamedTuple):
+    """What deciding on a trace needs of it."""
+
+    entry_point: _EntryPoint
+    has_input: bool
+    failed: bool
+    uses_ai: bool
+
+
+class _Population:
+    def __init__(self, stored: StoredTraces, wanted: TraceFilter, settle_s: float) -> None:
+        self.left_out: Counter[LeftOut] = Counter()
+        self.show_tools: set[_EntryPoint] = set()
+        """Entry points whose spans are known to tell of tool calls."""
+        self.has_conversations = False
+        settled = now() - timedelta(seconds=settle_s)
+        pruned = pruned_until(stored.store.journal)
+        seen: dict[bytes, _Seen] = {}
+        for trace_id, entry in stored.entries.items():
+            if not wanted.spans_time(entry):
+                self.left_out[LeftOut.not_chosen] += 1
+            elif entry.erased:
+                self.left_out[LeftOut.erased] += 1
+            elif entry.heard and entry.heard > settled:
+                self.left_out[LeftOut.still_arriving] += 1
+            elif entry.heard and pruned and entry.started < pruned:
+                self.left_out[LeftOut.partly_pruned] += 1
+            elif wanted.admits(trace := stored.read(trace_id, wanted.service)):
+                seen[trace_id] = self._look_at(trace)
+            else:
+                self.left_out[LeftOut.not_chosen] += 1
+        self.takes_inputs = {one.entry_point for one in seen.values() if one.has_input}
+        # Where even a success records no input, taking only the failures would be a bias too.
+        never = {one.entry_point for one in seen.values() if not one.failed} - self.takes_inputs
+        self.traces: list[bytes] = []
+        for trace_id, one in seen.items():
+            is_a_request = one.uses_ai or one.entry_point in self.takes_inputs
+            if one.has_input or (one.failed and is_a_request and one.entry_point not in never):
+                self.traces.append(trace_id)
+            else:
+                self.left_out[LeftOut.no_input if one.uses_ai else LeftOut.not_ai] += 1
+
+    def _look_at(self, trace: Trace) -> _Seen:
+        if spans_show_tools([*trace.spans.values()]):
+            self.show_tools.add(_entry_point(trace))
+        self.has_conversations |= trace.conversation is not None
+        return _Seen(_entry_point(trace), bool(trace.input_span), bool(trace.error), trace.uses_ai)
+
+
+def _entry_point(trace: Trace) -> _EntryPoint:
+    return trace.first.service, trace.root.name if trace.root else None
+
+
+def _check_target(out: Path, overwrite: bool) -> None:
+    if out.suffix.lower() not in (".jsonl", ".ndjson"):
+        raise ConfigError(f"A sample is JSON lines. Name it {out.stem or 'sample'}.jsonl.")
+    if out.is_dir():
+        raise ConfigError(f"{out} is a folder. Name a file.")
+    if out.exists() and not overwrite:
+        raise ConfigError(f"{out} exists. Choose another name, or replace it with --overwrite.")
+
+
+def _nothing_to_draw(population: _Population) -> ConfigError:
+    causes = [f"{count:,} {LEFT_OUT_WORDS[why]}" for why, count in population.left_out.items()]
+    if population.traces:
+        causes.append(
+            f"{len(population.traces):,} failed or have no root span (if their callers send no "
+            "spans here, name the app's own service with --service)"
+        )
+    if not causes:
+        return ConfigError(NO_TRACES)
+    return ConfigError(f"No trace gives an input for a case: {'; '.join(causes)}.")
+
+
+def write_sample(
+    store: ProjectStore,
+    size: int,
+    out: Path,
+    wanted: TraceFilter,
+    *,
+    seed: int | None = None,
+    settle_s: float = SETTLE_S,
+    overwrite: bool = False,
+) -> TraceSample:
+    """The `size` traces that come first by SHA-256 of `seed:id`, whatever order they came in."""
+    if size < 1:
+        raise ConfigError("A sample needs at least one case.")
+    _check_target(out, overwrite)
+    seed = secrets.randbelow(10**9) if seed is None else seed
+    with StoredTraces.of(store) as stored:
+        population = _Population(stored, wanted, settle_s)
+        if not population.takes_inputs:
+            raise _nothing_to_draw(population)
+        drawn = nsmallest(
+            size, population.traces, lambda trace: sha256(f"{seed}:{trace.hex()}".encode()).digest()
+        )
+        sample = TraceSample(
+            path=str(out),
+            seed=seed,
+            cases=len(drawn),
+            population=len(population.traces),
+            left_out=dict(population.left_out),
+        )
+        groups = set()
+        with replacing(out) as draft, draft.open("wb") as file:
+            for trace in (stored.read(trace_id, wanted.service) for trace_id in drawn):
+                row = case_row(
+                    trace,
+                    grouped=population.has_conversations,
+                    shows_tools=_entry_point(trace) in population.show_tools,
+                )
+                row["drawn"] = {"seed": seed, "from": sample.population}
+                file.write(json.encode(row) + b"\n")
+                groups.add(row.get("group_id"))
+                sample.errors += "output" not in row
+                sample.without_root += trace.root is None
+                sample.without_input += row["input"] == {UNRECORDED: trace.id}
+                sample.trajectories += "trajectory" in row.get("recorded", ())
+                if trace.input_span and trace.input_span.id != trace.first.id:
+                    sample.inputs_from_inner_spans += 1
+            _check_target(out, overwrite)
+    sample.groups = len(groups) if population.has_conversations else None
+    return sample
