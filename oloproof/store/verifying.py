@@ -16,6 +16,7 @@ from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_events.vocabulary import Category
 from oloproof_projections.audit import SourceCheck, check_conclusions
 from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.traces import check_traces
 from oloproof_projections.run.cache_entries import cache_entries
 from oloproof_projections.run.reader import Absences, Evidence, Page
 from oloproof_projections.run.state import RunState
@@ -78,6 +79,8 @@ def verify_store(store: ProjectStore) -> Iterator[Audit]:
     store.check_file()
     with store.snapshot():
         streams, expected = store.streams(), 0
+        for of_traces in check_traces(journal):
+            del streams[of_traces]
         for run, entry in journal.runs.items():
             audit = verify(journal.evidence(run), journal)
             end = store.end(run)
