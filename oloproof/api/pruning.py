@@ -13,6 +13,7 @@ from oloproof.store.excerpts import remains_blocks
 from oloproof.store.project import ProjectStore
 from oloproof.store.retention import Kept, kept_runs
 from oloproof.store.survey import Survey, survey
+from oloproof.store.traces import prune_traces
 from oloproof.store.writer import now
 from oloproof_events.chain import Block, Chain
 from oloproof_events.event import Event
@@ -21,6 +22,7 @@ from oloproof_events.pruning import REMAINS, RemainsKept
 from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_projections.gate.looks import looks_to_keep
 from oloproof_projections.journal.sweeps import swept_cases_to_keep
+from oloproof_projections.journal.traces import streams_older_than
 from oloproof_projections.run.cache_entries import cache_entries
 
 DEFAULT_KEEP = 20
@@ -39,6 +41,8 @@ class Pruned(Struct, frozen=True, kw_only=True):
     """Why each of the other runs stays."""
     remains: list[str]
     """The pruned runs, old and new, of which some results stay for the cache."""
+    traces: list[str]
+    """The streams of traces that go, one for each day. Only `older_than` removes any."""
     bytes_before: int
     bytes_after: int | None
 
@@ -72,6 +76,10 @@ class Pruning:
         self.runs: list[str] = []
         with store.snapshot():
             self._plan(agreed=set(journal.runs))
+            self.traces = self._old_traces()
+
+    def _old_traces(self) -> list[str]:
+        return streams_older_than(self._store.journal, self._since) if self._since else []
 
     def _plan(self, agreed: set[str]) -> None:
         store, journal = self._store, self._store.journal
@@ -110,6 +118,7 @@ class Pruning:
             runs=self.runs,
             kept=self._kept,
             remains=sorted(remains),
+            traces=self.traces,
             bytes_before=self._size,
             bytes_after=self._store.size() if done else None,
         )
@@ -124,6 +133,9 @@ class Pruning:
             if self.runs:
                 self._remove()
                 self._repack_journal()
+            self.traces = self._old_traces()  # a listener may have added to one since
+            if self.traces:
+                prune_traces(store, self.traces)
         store.scrub()
         return self.outcome(done=True)
 

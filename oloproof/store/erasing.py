@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
+from oloproof.store.traces import erase_traces, traces_covered
 from oloproof.store.writer import now
 from oloproof_events.chain import Block
 from oloproof_events.content import Content, FreshContent, Ref
@@ -88,6 +89,8 @@ class Eraser:
                 raise ConfigError(f"{run} is still running. Stop it, or wait until it has ended.")
         with store.snapshot():
             self._choose_all()
+        self.traces = {} if runs else traces_covered(store, cases, self._categories)
+        self._found.update(self.traces)
         if cases_must_exist and journal.runs.keys() >= set(self._named):
             for unknown in sorted(self._cases - self._found):
                 raise ConfigError(f"There is no case '{unknown}' in the run(s) chosen.")
@@ -246,6 +249,8 @@ class Eraser:
         with store.transaction():
             for stream, run in (self._streams() | {store.journal_name: store.journal_name}).items():
                 self._remove_from(stream, run)
+            if self.traces:
+                erase_traces(store, self.traces.values())
             if store.journal.pruned:
                 cases, categories = tuple(sorted(self._cases)), tuple(sorted(self._categories))
                 store.record(

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from msgspec import Struct, structs
@@ -10,8 +10,9 @@ from msgspec import Struct, structs
 from oloproof.store.project import ProjectStore
 from oloproof.store.writer import now
 from oloproof_events.content import Content, Piece, keep
-from oloproof_events.journal import ContentErased, Erasure
+from oloproof_events.journal import ContentErased, Erasure, StreamPruned
 from oloproof_events.traces import SPAN_CATEGORIES, SpansReceived, TraceHeadNoted
+from oloproof_events.vocabulary import Category
 from oloproof_projections.journal.traces import erased_traces, fold_traces, trace_streams
 
 _BLOCK_BYTES = 1 << 16
@@ -34,7 +35,7 @@ class TraceWriter:
     def __init__(self, store: ProjectStore, *, live: bool) -> None:
         self._store, self._live = store, live
         self._journal_head = b""
-        self._erasures: list[int] = []
+        self._erasures: dict[str, int] = {}
         self._streams: list[str] = []
         self._erased: set[bytes] = set()
 
@@ -69,7 +70,7 @@ class TraceWriter:
         journal = self._store.journal
         if self._journal_head != (head := journal.head):
             self._streams = list(trace_streams(journal))
-            erasures = [len(journal.erasures.get(stream, ())) for stream in self._streams]
+            erasures = {s: len(journal.erasures[s]) for s in self._streams if s in journal.erasures}
             if erasures != self._erasures:
                 self._erased, self._erasures = erased_traces(journal), erasures
             self._journal_head = head
@@ -96,6 +97,27 @@ class TraceWriter:
                 self._store.record(
                     TraceHeadNoted(at=now(), stream=end.name, length=end.length, head=end.head)
                 )
+
+
+def prune_traces(store: ProjectStore, streams: Collection[str]) -> None:
+    """Call `scrub` once it is committed."""
+    with store.transaction():
+        ends, at = list(map(store.end, streams)), now()
+        store.remove_streams(streams)
+        store.record(
+            *(StreamPruned(at=at, stream=e.name, length=e.length, head=e.head) for e in ends)
+        )
+
+
+def traces_covered(
+    store: ProjectStore, cases: Collection[str], categories: Collection[Category]
+) -> dict[str, bytes]:
+    """By id, the traces that an erasure of these cases (or of all) from the whole store covers. A
+    case that was made of a trace has its id."""
+    if set(categories).isdisjoint(SPAN_CATEGORIES):
+        return {}
+    held = {t.hex(): t for t, entry in fold_traces(store.journal).items() if not entry.erased}
+    return {case: held[case] for case in cases if case in held} if cases else held
 
 
 def erase_traces(store: ProjectStore, traces: Iterable[bytes]) -> None:

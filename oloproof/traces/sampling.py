@@ -43,7 +43,7 @@ LEFT_OUT_WORDS = {
     LeftOut.not_chosen: "do not fit the filters",
     LeftOut.still_arriving: "may still be arriving (wait, or lower --settle)",
     LeftOut.erased: "were erased",
-    LeftOut.partly_pruned: "began in a stream that was pruned",
+    LeftOut.partly_pruned: "began in a day that was pruned",
     LeftOut.not_ai: "have no input and no span of a model, agent or tool",
     LeftOut.no_input: "record no input (have the app capture content)",
 }
@@ -141,7 +141,7 @@ def _nothing_to_draw(population: _Population) -> ConfigError:
         )
     if not causes:
         return ConfigError(NO_TRACES)
-    return ConfigError(f"No trace gives an input for a case: {'; '.join(causes)}.")
+    return ConfigError(f"No trace can be a case: {'; '.join(causes)}.")
 
 
 def write_sample(

@@ -30,7 +30,7 @@ def command(
         raise ConfigError("Say what to erase: a run, --case ID or --category NAME.")
     with store_of(config, any_latest=True) as store:
         erasing = Eraser(store, runs or (), case or (), category or ())
-        if not erasing.counts:
+        if not (erasing.counts or erasing.traces):
             erasing.carry_out()
             return out().line("None of that is here, and none of it will be taken in later.")
         out().line("This removes for good, with its copies in runs that reused it:")
@@ -38,6 +38,8 @@ def command(
             out().prose(
                 f"{stream}: {', '.join(f'{n} {name}' for name, n in sorted(counts.items()))}", 2
             )
+        if erasing.traces:
+            out().prose(f"{len(erasing.traces):,} trace(s)", 2)
         if runs and len(store.journal.runs) > len(runs):
             out().prose(
                 "Each other run keeps its own copy of the dataset. To reach all, name no run."

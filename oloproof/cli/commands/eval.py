@@ -54,6 +54,7 @@ def command(
 
     from oloproof.config.policy import Policy
     from oloproof.config.project import LocalProject
+    from oloproof.datasets.guessing import column_names
     from oloproof.engine.setup.request import RunRequest
     from oloproof.settings.loading import Settings, convert_settings
     from oloproof.store.project import ProjectStore
@@ -74,7 +75,10 @@ def command(
     chosen = Policy.chosen(policy, root, compares=False) if policy else Policy()
     if floor is not None:
         names = [entry["criterion"] for entry in entries]
-        chosen = Policy.given({"rules": [{"id": n, "metric": n, "min": floor} for n in names]})
+        rules = [{"id": name, "metric": name, "min": floor} for name in names]
+        # The default methods decide nothing on groups, unless a policy allows approximate ones.
+        methods = {"interval_methods": "efficient@1"} if "group_id" in column_names(file) else {}
+        chosen = Policy.given({"rules": rules, **methods})
     request = RunRequest(
         project=PROJECT,
         root=root,

@@ -40,6 +40,8 @@ def _show(store: "ProjectStore", plan: "Pruned") -> None:
         out().line(f"  and {len(plan.runs) - _LISTED} older; --json lists all")
     reasons = ", ".join(f"{n} {_WHY[why]}" for why, n in Counter(plan.kept.values()).most_common())
     out().prose(f"{len(plan.kept)} run(s) stay{reasons and ': '}{reasons}.")
+    if plan.traces:
+        out().line(f"This removes the traces that came in on {len(plan.traces)} day(s).")
     if plan.remains:
         out().prose(
             f"The cache keeps the results that it needs of {len(plan.remains)} pruned run(s)."
@@ -57,7 +59,9 @@ def command(
     ] = None,
     older_than: Annotated[
         str | None,
-        typer.Option(metavar="AGE", help="Remove only runs older than this: 30d, 12h, 2w."),
+        typer.Option(
+            metavar="AGE", help="Remove only runs older than this, and traces too: 30d, 12h, 2w."
+        ),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     config: Config = None,
@@ -72,7 +76,7 @@ def command(
             return out().json(pruning.carry_out() if yes else pruning.outcome())
         _show(store, pruning.outcome())
         if not yes:
-            if not pruning.runs:
+            if not (pruning.runs or pruning.traces):
                 return None
             if not sys.stdin.isatty():
                 return out().line("Nothing was removed. Add --yes to do it.")
@@ -80,6 +84,7 @@ def command(
                 raise ConfigError("Nothing was removed. Answer y, or pass --yes.")
         pruned = pruning.carry_out()
     sizes = f"{_size(pruned.bytes_before)} to {_size(pruned.bytes_after or 0)}"
-    if pruned.runs or pruned.bytes_after != pruned.bytes_before:
-        out().line(f"Pruned {len(pruned.runs)} run(s). The store went from {sizes}.")
+    days = f" and {len(pruned.traces)} day(s) of traces" * bool(pruned.traces)
+    if pruned.runs or days or pruned.bytes_after != pruned.bytes_before:
+        out().line(f"Pruned {len(pruned.runs)} run(s){days}. The store went from {sizes}.")
     return None

@@ -91,6 +91,13 @@ def _audits(
             yield from verifying.verify_store(store)
 
 
+def _trace_streams(config: Path | None) -> list[str]:
+    from oloproof_projections.journal.traces import trace_streams
+
+    with store_of(config) as store:
+        return list(trace_streams(store.journal))
+
+
 def _is_validation(target: str | None) -> bool:
     """By how it starts, since a bundle may have any name."""
     if not (target and Path(target).is_file()):
@@ -164,7 +171,7 @@ def command(
             raise ValueError
     except ValueError:
         raise ConfigError("--head is the 64 hexadecimal digits that `run` printed.") from None
-    runs, files, problem = [], [], None
+    runs, files, traces, problem = [], [], [], None
     try:
         if not (digest or keys) and (not target or _is_validation(target)):
             files = _validations(target, config)
@@ -175,11 +182,14 @@ def command(
             runs.append(_summary(audit))
             if not as_json:
                 _show(audit)
+        if not (files_only or target or digest or keys):
+            traces = _trace_streams(config)
     except (VerificationError, DamagedStore) as error:
         problem = str(error)
     if as_json:
         out().json({"ok": problem is None, "problem": problem, "runs": runs, "validations": files})
     else:
         beside = f" and {len(files)} validation file(s)" if files else ""
+        beside += f" and {len(traces)} day(s) of traces" if traces else ""
         out().prose(f"FAILED {problem}" if problem else f"Verified {len(runs)} run(s){beside}.")
     return 1 if problem else 0
