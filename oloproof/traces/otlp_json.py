@@ -21,6 +21,7 @@ from oloproof.traces.received import (
 
 _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _STATUSES = {"STATUS_CODE_UNSET": 0, "STATUS_CODE_OK": 1, "STATUS_CODE_ERROR": 2}
+_STATUSES |= {str(code): code for code in _STATUSES.values()}
 _BASE64_ID = re.compile(r"[A-Za-z\d+/]{11}=|[A-Za-z\d+/]{22}==")
 
 
