@@ -100,6 +100,10 @@ class Team:
         what = self.rng.choice(["error_detail", "raw_outputs", "system_config", None])
         self.do("erase", *["--category", what] if what else ["latest"], "--yes")
 
+    def prune(self):
+        how = self.rng.choice([["--keep", "1"], ["--keep", "2"], ["--older-than", "0s"]])
+        assert self.do("prune", *how, "--yes").code == 0
+
     def edit_and_undo(self):
         self.project.write("app.py", self.bad + self.rng.choice(["# a note", "def broken("]))
         self.decide(self.rng.choice(["run", "gate"]))
@@ -121,6 +125,8 @@ ACTS = [Team.run] * 4 + [
     Team.import_a_run,
     Team.erase_the_failures,
     Team.erase,
+    Team.prune,
+    Team.prune,
     Team.edit_and_undo,
     Team.tighten_the_time_out_and_undo,
 ]

@@ -78,7 +78,7 @@ def _wholly_erased(state: RunState, erasures: Sequence[Erasure]) -> bool:
                 return True
             erased.update(erasure.seqs)
     calls = zip(state.executed_at, state.calls, strict=True)
-    return not state.lacks_cases and all(seq in erased for seq, call in calls if call == ANSWERED)
+    return not state.lacks_results and all(seq in erased for seq, call in calls if call == ANSWERED)
 
 
 class Cache:

@@ -182,4 +182,4 @@ class Recordings:
                 seqs.update(erasure.seqs)
         calls = state.model_calls
         lost = set(compress(calls.units, map(seqs.__contains__, calls.seqs)))
-        return lost == set(calls.units) and not state.lacks_cases
+        return lost == set(calls.units) and not state.lacks_results

@@ -15,7 +15,7 @@ from oloproof.cache.changes import states_agree, system_states
 from oloproof.store.excerpts import Excerpt
 from oloproof.store.project import ProjectStore
 from oloproof.store.survey import Survey
-from oloproof_events.run import CaseExecuted, CaseJudged, CaseListed
+from oloproof_events.run import CaseExecuted, CaseJudged, CaseListed, ModelCalled, StageExecuted
 from oloproof_events.storage.cache_index import CacheIndex
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.run.reader import Evidence, SourcePages
@@ -28,14 +28,20 @@ class _Covered(Struct):
     cases: set[bytes] = set()
     keys: set[bytes] = set()
     judges: set[str] = set()
+    verdicts: set[bytes] = set()
+    answered_by: set[str] = set()
+    """The runs from which it took outputs or model calls."""
 
     @classmethod
     def of(cls, evidence: Evidence, surveyed: Survey) -> "_Covered":
         covered, judges = cls(), set[int]()
         for page in evidence.pages(reused=False):
             for event in page.events:
+                if isinstance(event, CaseExecuted | StageExecuted | ModelCalled) and event.source:
+                    covered.answered_by.add(event.source.run)
                 if type(event) is CaseJudged and event.key:
                     judges.add(event.evaluator)
+                    covered.verdicts.add(event.key)
                 elif type(event) is CaseExecuted and event.key:
                     covered.keys.add(event.key)
                 elif type(event) is CaseListed:
@@ -43,9 +49,12 @@ class _Covered(Struct):
         covered.judges = {surveyed.started.evaluators[number].version for number in judges}
         return covered
 
+    def has_cases_of(self, other: "_Covered") -> bool:
+        """A case that is gone from remains might be any."""
+        return other.cases <= self.cases and NO_FINGERPRINT not in other.cases
+
     def includes(self, other: "_Covered") -> bool:
-        mine = self.cases - {NO_FINGERPRINT}  # a case that is gone from remains might be any
-        return other.cases <= mine and other.keys <= self.keys and other.judges <= self.judges
+        return self.has_cases_of(other) and other.keys <= self.keys and other.judges <= self.judges
 
 
 class Survivors:
@@ -58,6 +67,11 @@ class Survivors:
         self._entries = {r: e for r, e in journal.sources.items() if not e.opened.imported}
         self._kept = {r for r in kept if r in self._entries and r not in journal.pruned}
         self._going = {run for run in self._entries if run not in self._kept}
+        self._fresh = {
+            run
+            for run, entry in self._entries.items()
+            if not (entry.opened.aside or survey(run).started.uses_cache)
+        }
         self._evidence = journal.source_evidence
         self._wanted: dict[str, bytearray] = {}
         self._waiting: set[str] = set()
@@ -72,16 +86,14 @@ class Survivors:
 
     def choose(self, *, all_remains: bool) -> dict[str, bytearray]:
         for run in self._kept:
-            for page in self._evidence(run).pages(reused=False):
-                for event in page.events:
-                    if source := getattr(event, "source", None):
-                        self._want(source.run, source.seq)
+            self._want_sources(run)
         for run in self._going & self._store.journal.pruned.keys() if all_remains else ():
             self._marks(run)[:] = b"\1" * len(self._marks(run))
             self._waiting.add(run)
         for run in self._not_replaced():
             self._of_kept_system.add(run)
             self._waiting.add(run)
+            self._want_sources(run)
         self._follow()
         for run, seq in self._redrawn():
             self._want(run, seq)
@@ -99,6 +111,12 @@ class Survivors:
         if run in self._going and 1 < seq < len(marks := self._marks(run)) and not marks[seq]:
             marks[seq] = True
             self._waiting.add(run)
+
+    def _want_sources(self, run: str) -> None:
+        for page in self._evidence(run).pages(reused=False):
+            for event in page.events:
+                if source := getattr(event, "source", None):
+                    self._want(source.run, source.seq)
 
     def _follow(self) -> None:
         """What stays may itself name older results, so the newest run comes first."""
@@ -126,31 +144,41 @@ class Survivors:
                 if not any(self._is_same_system(run, kept) for kept in self._kept):
                     continue
                 alike = [other for other in later if self._is_same_system(run, other)]
-                if any(self._replaces(other, run) for other in {*alike[:1], *alike[-1:]}):
+                fresh = [other for other in alike if other in self._fresh]
+                if any(
+                    self._replaces(other, run) for other in {*alike[:1], *alike[-1:], *fresh[:1]}
+                ):
                     continue
                 yield run
             if entry.closed and entry.closed.status is RunStatus.DECIDED:
                 later += [] if entry.opened.aside or entry.opened.rejudges else [run]
 
     def _replaces(self, later: str, earlier: str) -> bool:
-        ours, theirs = (self._survey(run).started.replicates for run in (later, earlier))
-        return ours >= theirs and self._covered(later).includes(self._covered(earlier))
+        started = self._survey(earlier).started
+        if self._survey(later).started.replicates < started.replicates:
+            return False
+        ours, theirs = self._covered(later), self._covered(earlier)
+        # What `--no-cache` drew for a smaller suite stands for that suite, and not for a larger.
+        depends_on_suite = later not in self._fresh and any(
+            run <= earlier and self._survey(run).started.system == started.system
+            for run in self._fresh
+        )
+        if not ours.includes(theirs) or (depends_on_suite and ours.cases != theirs.cases):
+            return False
+        # Its verdicts may be on outputs that still stand for a larger suite.
+        sources = (self._covered(run) for run in theirs.answered_by if run in self._entries)
+        return theirs.verdicts <= ours.verdicts or all(map(ours.has_cases_of, sources))
 
     def _redrawn(self) -> Iterator[tuple[str, int]]:
         """The results with which `--no-cache` replaced ones that stay, and that would come back."""
         staying = self._kept | self.fates.keys()
-        fresh = {
-            run
-            for run, entry in self._entries.items()
-            if not (entry.opened.aside or self._survey(run).started.uses_cache)
-        }
-        if not fresh & self._going:
+        if not self._fresh & self._going:
             return
         name = cache(self._store.stream_name)
         for _, rows in groupby(CacheIndex(self._store).rows(), itemgetter(0)):
             replaces_one, last = False, None
             for _, stream, seq in rows:
-                if replaces_one and name(stream) in fresh:
+                if replaces_one and name(stream) in self._fresh:
                     last = name(stream), seq
                 replaces_one |= name(stream) in staying
             if last:

@@ -186,6 +186,13 @@ jobs:
           oloproof export "$RUN" --output "$RUNNER_TEMP/results/run.jsonl.gz"
           oloproof report "$RUN" --html "$RUNNER_TEMP/results/report.html"
 
+      # GitHub lets a job be started again for 30 days, and it must then meet its earlier results.
+      - name: Prune the store
+        if: >-
+          ${{ !cancelled() && github.event.repository.private && env.ON_DEFAULT_BRANCH == 'true'
+          && steps.gate.outputs.run != '' }}
+        run: oloproof prune --keep 10 --older-than 31d --yes || echo "::warning::The store was not pruned."
+
       # A failed run is saved too, so that starting the job again does not draw its failures afresh.
       # GitHub never shows the default branch a cache that a pull request has saved.
       - name: Save the store

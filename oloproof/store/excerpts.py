@@ -30,6 +30,7 @@ from oloproof_projections.run.reader import Evidence
 
 GONE, OUTLINED, WHOLE = range(3)
 """What becomes of an event. An outline has no content and no key."""
+_FEW_CASES = 256
 _MOST_LINES = 20_000
 _encode = json.Encoder().encode
 _NO_EVENT, _NO_CASE = _encode(EventPruned()), _encode(EventPruned(listed_a_case=True))
@@ -161,6 +162,9 @@ class Excerpt:
         kept = set(compress(units, whole)) - {-1}
         cases = {unit // self._replicates for unit in kept}
         cases.update(*(named for seq, named in self._media.items() if whole[seq]))
+        if answered or len(self._listed_at) <= max(_FEW_CASES, 8 * len(cases)):
+            # The whole suite decides whether a later `--no-cache` replaces these results.
+            cases = set(range(len(self._listed_at)))
         for seq in 1, *(self._listed_at[case] for case in cases):
             fates[seq] = OUTLINED
         for seq in compress(seqs, self._is_context):

@@ -138,6 +138,7 @@ class ViewerPages:
         table = opened.table
         compared = self._store.journal.of_type(ComparisonRecorded)
         baselines = [e.baseline.run for e in compared if e.candidate.run == table.state.run]
+        baselines = [run for run in baselines if run in self._store.journal.runs]
         return {"runs": table.runs, "baselines": list(dict.fromkeys(reversed(baselines)))[:3]}
 
     def _named_judge(self, run: str, form: JudgeForm) -> "LocalJudge":
@@ -215,7 +216,7 @@ class ViewerPages:
     def _summary(self, opened: OpenRuns) -> ViewerReply:
         """A run that was held to the project's baseline shows that gate, which is the release's."""
         store, run, decided = self._store, opened.table.state.run, opened.view
-        if (event := store.journal.runs[run].against_baseline) and not opened.table.comparison:
+        if (event := store.journal.against_baseline(run)) and not opened.table.comparison:
             decided = store.comparison(run, event.baseline.run).view
         assert decided
         return self._page(

@@ -63,7 +63,7 @@ def _view(
         )
     event = store.journal.comparison(names[0])
     if not (event or policy):  # a run that was held to the project's baseline has that gate
-        event = store.journal.runs[store.journal.resolve(names[0])].against_baseline
+        event = store.journal.against_baseline(store.journal.resolve(names[0]))
     named = Policy.chosen(policy, file.parent, compares=bool(event)) if policy else None
     if event:
         view = viewing.recorded_comparison_view(store, event, file, named)

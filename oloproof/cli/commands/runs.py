@@ -37,13 +37,14 @@ def command(
     from oloproof.store.project import has_store
     from oloproof_projections.journal.sweeps import resolve_sweep
 
-    params, rows, stored = read_assignments(param or (), "--param"), [], 0
+    params, rows, stored, pruned = read_assignments(param or (), "--param"), [], 0, 0
     if has_store(root_of(config)):
         with store_of(config) as store:
             of_sweep = resolve_sweep(store.journal, sweep) if sweep else None
             wanted = RunFilter(name=name, params=params, gate=gate, sweep=of_sweep, since=since)
             rows = list(islice(listed_runs(store, wanted), limit + 1 if limit else None))
             stored = len(store.journal.runs)
+            pruned = len(store.journal.entries) - stored
     shown = rows[: limit or None]
     if as_json:
         return out().json(list(map(as_shown, shown)))
@@ -54,4 +55,6 @@ def command(
     if len(shown) < len(rows):
         more = f"{stored - len(shown)} older" if wanted == RunFilter() else "more"
         out().line(f"And {more}; --limit 0 lists all.")
+    elif pruned:
+        out().line(f"{pruned} more run(s) were pruned.")
     return None

@@ -157,6 +157,11 @@ def _result(run: RunState, criterion: str, case: int) -> bytes:
     return bytes(column.codes[units]) + column.scores[units].tobytes()
 
 
+def _mark(digest: bytes) -> bytes:
+    """The state of an act, such as using the network, is a short word and no digest."""
+    return digest[:MARK_BYTES].ljust(MARK_BYTES)
+
+
 def _result_mark(run: RunState, criterion: str, case: int) -> int:
     return sha256(_result(run, criterion, case)).digest()[0]
 
@@ -188,8 +193,8 @@ def _look_kept(state: RunState, looks: Sequence[Look]) -> LookKept:
         run=state.run,
         looks=tuple(looks),
         identity=state.started.system.identity,
-        dependencies=b"".join(one[:MARK_BYTES] for one in states[: 2 * _SAMPLED]),
-        cases=b"".join(key[:MARK_BYTES] for key in sample),
+        dependencies=b"".join(map(_mark, states[: 2 * _SAMPLED])),
+        cases=b"".join(map(_mark, sample)),
         results={
             name: bytes(_result_mark(state, name, numbers[key]) for key in sample)
             for name in state.definitions.index
@@ -205,11 +210,11 @@ class _Recogniser:
 
     @cached_property
     def _cases(self) -> dict[bytes, int]:
-        return {key[:MARK_BYTES]: case for key, case in self._state.case_numbers.items()}
+        return {_mark(key): case for key, case in self._state.case_numbers.items()}
 
     @cached_property
     def _states(self) -> set[bytes]:
-        return {one[:MARK_BYTES] for one in self._state.dependency_states}
+        return set(map(_mark, self._state.dependency_states))
 
     def may_repeat(self, kept: LookKept, cases: int) -> bool:
         state, marks = self._state, enumerate(split_marks(kept.cases))

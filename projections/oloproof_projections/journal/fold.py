@@ -158,6 +158,11 @@ class Journal:
         named = self.baseline(project)
         return named.run.run if named and named.run else None
 
+    def against_baseline(self, run: str) -> ComparisonRecorded | None:
+        """The run's latest comparison with the project's baseline, if it can be made again."""
+        event = self.runs[run].against_baseline
+        return event if event and event.baseline.run in self.runs else None
+
     @property
     def erasures(self) -> dict[str, list[Erasure]]:
         """By stream."""

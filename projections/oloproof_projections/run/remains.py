@@ -15,7 +15,7 @@ from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.pruning import REMAINS, EventPruned
 from oloproof_events.run import CaseListed, RunEvent
 from oloproof_projections.run.reader import Evidence, Page
-from oloproof_projections.run.state import RunState
+from oloproof_projections.run.state import UNRUN, RunState
 
 NO_FINGERPRINT = bytes(DIGEST_BYTES)
 _READER: EventReader[RunEvent] = EventReader(RunEvent | EventPruned)
@@ -68,4 +68,5 @@ class Remains(Evidence):
             if visit:
                 visit(page, state)
         state.lacks_cases = NO_FINGERPRINT in map(state.fingerprint, range(len(state.ids)))
+        state.lacks_results = UNRUN in state.calls
         return state

@@ -142,8 +142,8 @@ class RunState:
         """Of the files that the system used."""
         self.cache_entries: list[bytes] | None = [] if index else None
         """If asked for: the key and sequence number of each result that a later run may reuse."""
-        self.lacks_cases = False
-        """It is the fold of a pruned run's remains, from which some cases are gone."""
+        self.lacks_cases = self.lacks_results = False
+        """Only in the fold of a pruned run's remains: whether some of either are gone."""
         self.has_artifacts = False
         self.copies = 0
         self.stopped_early = False
