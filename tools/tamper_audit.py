@@ -4,7 +4,8 @@
     tools/tamper_audit.py [--changes 1000] [--seed 0]
 
 After each change, `gate`, `compare`, `replay` and a cached run must refuse or decide as before,
-and `verify` must fail whenever one of them refuses.
+and `verify` must fail whenever one of them refuses. A second store has a sweep, recorded model
+calls and pruned runs, and is pruned again after each change.
 """
 
 import argparse
@@ -20,12 +21,15 @@ from io import StringIO
 from pathlib import Path
 
 import apsw
+import httpx
+from model_stand_in import Answer, ModelStandIn
 from msgspec import msgpack
 
 import oloproof
 from oloproof.cli import app, shell
 from oloproof.evaluators import ExactMatch
 from oloproof_events.errors import VerificationError
+from oloproof_events.storage.store import _unpacked
 
 ROWS = [{"id": f"c{n}", "input": n, "expected": n, "metadata": {"odd": n % 2}} for n in range(30)]
 POLICY = {
@@ -102,7 +106,7 @@ def change_store(path, way, rng):
     part = rng.choice(["events", "events", "blocks", "content", "cache", "streams"])
     if part == "events":
         block, lines = rng.choice(db.execute("SELECT id, lines FROM events").fetchall())
-        lines = b"\n".join(changed(lines.split(b"\n"), way, rng))
+        lines = b"\n".join(changed(_unpacked(lines), way, rng))
         db.execute("UPDATE events SET lines = ? WHERE id = ?", (lines, block))
     elif part == "blocks":
         block, stream = rng.choice(db.execute("SELECT id, stream FROM events").fetchall())
@@ -145,30 +149,98 @@ def bundle_decisions():
     return [found], command("verify", "bundle.ndjson")[0] == 1
 
 
-def audit(changes, seed):
-    """Counts each outcome; "WRONG" is a changed decision, or a refusal that `verify` missed."""
-    rng, outcomes = random.Random(seed), Counter()
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        Path("release.yaml").write_text(json.dumps(POLICY))
+class PlainRuns:
+    def set_up(self):
         for system in good, bad, bad:
             result = run(system)
-        everything = ["raw_inputs", "raw_outputs", "system_config"]
-        lines = result.to_bundle("bundle.ndjson", include=everything).read_bytes().splitlines()
+        return result
+
+    decisions = staticmethod(store_decisions)
+
+
+class PrunedRuns:
+    """A system that asks a model, chosen in a sweep, on a suite that grew while undecided."""
+
+    def __init__(self, server, client):
+        self.server, self.client = server, client
+        server.answer = lambda prompted: Answer(prompted.body["messages"][0]["content"])
+
+    def ask(self, n, *, skill):
+        body = {"model": "chat", "messages": [{"role": "user", "content": str(n)}]}
+        reply = self.client.post(f"{self.server.url}/v1/chat/completions", json=body)
+        return int(reply.json()["choices"][0]["message"]["content"]) * (n % 10 < skill)
+
+    def settings(self, cases):
+        return {
+            "system": oloproof.system(name="asks")(lambda n, skill: self.ask(n, skill=skill)),
+            "dataset": ROWS[:cases],
+            "evaluators": [ExactMatch(criterion="ok")],
+            "policy": POLICY,
+            "project": "audit",
+            "replay": "always",
+        }
+
+    def run(self, cases=16):
+        return oloproof.evaluate(params={"skill": 8}, **self.settings(cases))
+
+    def set_up(self):
+        oloproof.sweep(variants={"skill": [5, 7, 8]}, **self.settings(8))
+        self.run(8), self.run(12)
+        oloproof.sweep(variants={"skill": [6, 8]}, **self.settings(12))
+        self.older = self.run().run.id
+        assert len(oloproof.prune(keep=2).runs) == 4
+        return self.run()
+
+    def decisions(self):
+        found = []
+        for arguments in (
+            ("gate",),
+            ("compare", "latest", self.older),
+            ("sweep", "--show", "latest"),
+        ):
+            code, text = command(*arguments, "--json")
+            found.append(None if code == 2 else json.loads(text))
+        noticed = command("verify")[0] == 1
+        found.append(None if command("prune", "--keep", "1", "--yes")[0] else "pruned")
+        code, text = command("gate", "--json")
+        found.append(None if code == 2 else json.loads(text))
+        try:
+            again = self.run()
+            found.append((again.gate, again.metrics))
+            found.append(None if again.run.model_call_counts.live else "all replayed")
+        except (VerificationError, oloproof.StoreError):
+            found += None, None
+        return found, noticed
+
+
+def audit(changes, seed, runs=None):
+    """Counts each outcome; "WRONG" is a changed decision, or a refusal that `verify` missed."""
+    rng, outcomes, runs = random.Random(seed), Counter(), runs or PlainRuns()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("release.yaml").write_text(json.dumps(POLICY))
+        everything = ["raw_inputs", "raw_outputs", "system_config", "artifacts"]
+        bundle = runs.set_up().to_bundle("bundle.ndjson", include=everything)
+        lines = bundle.read_bytes().splitlines()
         shutil.copytree(".oloproof", "pristine")
-        truths = {"store": store_decisions()[0], "bundle": bundle_decisions()[0]}
-        assert None not in truths["store"] + truths["bundle"]
+        truths = {"store": runs.decisions()[0], "bundle": bundle_decisions()[0]}
+        assert None not in truths["store"] + truths["bundle"], truths
         for _ in range(changes):
             way = rng.choice(WAYS)
             shutil.rmtree(".oloproof")
             shutil.copytree("pristine", ".oloproof")
             change_store(Path(".oloproof/store.sqlite"), way, rng)
             Path("bundle.ndjson").write_bytes(b"\n".join(changed(lines, way, rng)) + b"\n")
-            for kind, decide in ("store", store_decisions), ("bundle", bundle_decisions):
+            for kind, decide in ("store", runs.decisions), ("bundle", bundle_decisions):
                 found, noticed = decide()
                 same = all(a in (None, b) for a, b in zip(found, truths[kind], strict=True))
                 wrong = not same or (None in found and not noticed)
                 outcomes[kind, "WRONG" if wrong else "noticed" if noticed else "harmless"] += 1
     return outcomes
+
+
+def audit_pruned(changes, seed):
+    with ModelStandIn() as server, httpx.Client(trust_env=False) as client:
+        return audit(changes, seed, PrunedRuns(server, client))
 
 
 if __name__ == "__main__":
@@ -177,7 +249,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     os.environ.pop("OLOPROOF_HOME", None)
-    counted = audit(options.changes, options.seed)
-    for (kind, outcome), count in sorted(counted.items()):
-        print(f"{kind:8}{outcome:10}{count:6}")
-    sys.exit(any(outcome == "WRONG" for _, outcome in counted))
+    wrong = False
+    for name, one in ("plain", audit), ("pruned", audit_pruned):
+        for (kind, outcome), count in sorted(one(options.changes, options.seed).items()):
+            print(f"{name:8}{kind:8}{outcome:10}{count:6}", flush=True)
+            wrong |= outcome == "WRONG"
+    sys.exit(wrong)

@@ -56,7 +56,10 @@ def earlier_looks(journal: Journal, state: RunState) -> tuple[Look, ...]:
             break
         try:
             earlier = journal.evidence(opened.run).fold()
-        except VerificationError:  # A damaged earlier run must not stop this one from ending.
+        except VerificationError:
+            # It must not stop this run from ending, and may have left any rule undecided.
+            every = tuple(sorted(state.definitions.metrics))
+            count(Look(run=opened.run, cases=opened.cases, metrics=every, differences=every))
             continue
         if _shares_cases(earlier, state) and _is_same_system(earlier, state):
             count(_look(opened, [*later, *(earlier.gate.decisions if earlier.gate else ())]))

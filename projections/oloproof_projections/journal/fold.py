@@ -87,7 +87,9 @@ class Journal:
         self.share_cases: dict[tuple[str, str], bool] = {}
         """What `sweeps` has found out about pairs of runs."""
         self._start_over()
-        self._catch_up()
+        with store.snapshot():
+            if not self.events and store.streams():  # a new run would forget every earlier one
+                raise VerificationError(store.journal_name, 1, "the store's journal is gone")
 
     def _start_over(self) -> None:
         self._entries: dict[str, RunEntry] = {}
