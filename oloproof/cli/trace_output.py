@@ -72,8 +72,8 @@ def show_sample(sample: TraceSample, asked: int) -> None:
         "failed or have no output, and count as errors": sample.errors,
         "of those have no root span": sample.without_root,
         "of those left no input, so they are missing for a new version too": sample.without_input,
-        "take their input from an inner span: check that it is what the app takes": (
-            sample.inputs_from_inner_spans
+        "have an inner span's input or output: check that it is the app's own": (
+            sample.from_inner_spans
         ),
         "groups, by conversation": sample.groups,
     }

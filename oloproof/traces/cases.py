@@ -14,6 +14,9 @@ from oloproof_events.case import UNRECORDED, is_conversation_input
 from oloproof_events.media import files_in
 from oloproof_projections.run.artifacts import TRAJECTORY
 
+_LONGEST_ERROR = 1000
+"""Some instrumentations append a whole traceback."""
+
 
 def case_row(trace: Trace, *, grouped: bool, shows_tools: bool = False) -> dict[str, Any]:
     """It has no `expected`, since what a system answered need not be right."""
@@ -48,8 +51,10 @@ def _failure(error: str) -> dict[str, Any]:
 
 
 def _answer(trace: Trace, shows_tools: bool) -> dict[str, Any]:
-    if trace.error or trace.output is None:
-        return _failure(trace.error or "it has no record of an output")
+    if trace.error:
+        return _failure(trace.error[:_LONGEST_ERROR])
+    if trace.input is None or trace.output is None:
+        return _failure(f"it has no record of its {'input' if trace.input is None else 'output'}")
     spans, recorded = [*trace.spans.values()], dict[str, Any]()
     # A span may hold what no artifact can, and the case is then missing from its checks.
     with suppress(ConfigError):

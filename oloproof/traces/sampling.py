@@ -61,8 +61,8 @@ class TraceSample(Struct, kw_only=True):
     without_root: int = 0
     without_input: int = 0
     trajectories: int = 0
-    inputs_from_inner_spans: int = 0
-    """Their root span records none, so the input may be a prompt that the app built."""
+    from_inner_spans: int = 0
+    """Their root lacks the input or the output, so it may not be what the app took or gave."""
     groups: int | None = None
 
 
@@ -106,8 +106,11 @@ class _Population:
         never = {one.entry_point for one in seen.values() if not one.failed} - self.takes_inputs
         self.traces: list[bytes] = []
         for trace_id, one in seen.items():
-            is_a_request = one.uses_ai or one.entry_point in self.takes_inputs
-            if one.has_input or (one.failed and is_a_request and one.entry_point not in never):
+            if one.entry_point in self.takes_inputs:  # a cancelled request may have no status
+                is_a_case = one.has_input or one.uses_ai or one.failed
+            else:
+                is_a_case = one.uses_ai and one.entry_point not in never
+            if is_a_case:
                 self.traces.append(trace_id)
             else:
                 self.left_out[LeftOut.no_input if one.uses_ai else LeftOut.not_ai] += 1
@@ -188,8 +191,7 @@ def write_sample(
                 sample.without_root += trace.root is None
                 sample.without_input += row["input"] == {UNRECORDED: trace.id}
                 sample.trajectories += "trajectory" in row.get("recorded", ())
-                if trace.input_span and trace.input_span.id != trace.first.id:
-                    sample.inputs_from_inner_spans += 1
+                sample.from_inner_spans += trace.rests_on_inner_spans
             _check_target(out, overwrite)
     sample.groups = len(groups) if population.has_conversations else None
     return sample

@@ -124,6 +124,11 @@ class Trace:
     def output(self) -> Any:
         return _output(self._way_to_output[-1]) if self._way_to_output else None
 
+    @property
+    def rests_on_inner_spans(self) -> bool:
+        inner_input = self.input_span is not None and self.input_span.id != self.first.id
+        return inner_input or (len(self._way_to_output) > 1 and self.output is not None)
+
     @cached_property
     def error(self) -> str | None:
         """A step that failed is no error of the request's, if the app went on to answer."""

@@ -27,17 +27,18 @@ def test_a_service_that_often_fails_does_not_pass(project):
         *served(63, tools=["find"])[1:],  # killed before its root ended
         span(64, 1, 0, {}, **FAILED),  # failed before it recorded anything
         *served(65, reply="sk-" + "a1B2" * 8),
+        span(69, 1, 0, AGENT),  # cancelled, which sets no status
         span(66, 1, 0, {}, name="GET /health", **FAILED),
         span(67, 1, 0, AGENT, name="private"),
         span(68, 1, 0, AGENT, name="private", **FAILED),
     ]
     imported(project, spans)
     sample, rows = sampled(project)
-    assert sorted(n for n, row in rows.items() if "output" not in row) == [61, 62, 63, 64, 65]
-    assert (sample.errors, sample.without_root, sample.without_input) == (5, 1, 2)
+    assert sorted(n for n, row in rows.items() if "output" not in row) == [61, 62, 63, 64, 65, 69]
+    assert (sample.errors, sample.without_root, sample.without_input) == (6, 1, 3)
     assert sample.left_out == {"not_ai": 1, "no_input": 2}
     gated = project.call("eval", "s.jsonl", "-e", NO_DELETE, "--min", 0.9, expect=3)
-    assert project.metric()["n_missing"] == 5 and "RecordedError" in gated.text
+    assert project.metric()["n_missing"] == 6 and "RecordedError" in gated.text
     project.call("verify", expect=0)
 
     asked = []
@@ -50,7 +51,7 @@ def test_a_service_that_often_fails_does_not_pass(project):
 
     checks = [AgentForbiddenTools(["delete"])]
     result = oloproof.evaluate(system=new_version, dataset="s.jsonl", evaluators=checks)
-    assert result.metrics[0].n_missing == 2
+    assert result.metrics[0].n_missing == 3
     assert sorted(asked) == sorted(f"q{n}" for n in (*range(1, 63), 65))
 
 
@@ -124,7 +125,7 @@ def test_model_calls_under_a_bare_root_give_the_input_steps_and_output(project):
         "Sent",
     ]
     assert rows[2]["input"] == [asked[1], reply, asked[1]]
-    assert (rows[2]["recorded"], sample.inputs_from_inner_spans) == ({"error": "boom"}, 2)
+    assert (rows[2]["recorded"], sample.from_inner_spans) == ({"error": "boom"}, 2)
 
 
 def test_a_users_input_never_names_a_file(project):
