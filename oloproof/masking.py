@@ -49,14 +49,20 @@ _RANDOM = re.compile(r"(?=[A-Za-z]*\d|[A-Z\d]*[a-z][a-z\d]*[A-Z])[A-Za-z\d]{20}"
 _LOGIN = re.compile(r"://([^\s/@:]*):([^\s/]+)@")
 _SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 
-_SHAPES = re.compile(
-    r"(?<=://)[^\s/@:]*:[^\s/]+(?=@)"  # a login in an address
-    r"|(?<=[Bb]earer )[\w.~+/=-]{12,}"
-    r"|(?<=Basic )(?![A-Za-z][a-z]*\b)[A-Za-z\d+/]{8,}=*"
-    r"|\b(sk-|[sr]k_live_|gsk_|hf_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza|AKIA)[\w-]{16,}"
-    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"  # a JSON web token
-    r"|(?<=PRIVATE KEY-----)[A-Za-z\d+/=\s\\]{32,}"
+_KEY_STARTS = (
+    *("sk-", "sk_live_", "rk_live_", "gsk_", "hf_", "github_pat_", "glpat-", "AIza", "AKIA"),
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xoxa-", "xoxb-", "xoxp-"),
 )
+_SHAPES = {
+    ("@",): r"(?<=://)[^\s/@:]*:[^\s/]+(?=@)",  # a login in an address
+    ("earer ",): r"(?<=[Bb]earer )[\w.~+/=-]{12,}",
+    ("Basic ",): r"(?<=Basic )(?![A-Za-z][a-z]*\b)[A-Za-z\d+/]{8,}=*",
+    _KEY_STARTS: rf"\b({'|'.join(_KEY_STARTS)})[\w-]{{16,}}",
+    ("eyJ",): r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",  # a JSON web token
+    ("PRIVATE KEY",): r"(?<=PRIVATE KEY-----)[A-Za-z\d+/=\s\\]{32,}",
+}
+"""Each by the marks of which a text needs one to match. Looking for those is far quicker."""
+_NAME_AND_SIGN = re.compile(rf"""(?:{_HINT})[\w?-]{{0,64}}+\\?["']? ?[=:]""".encode())
 _ASSIGNMENT = re.compile(
     rf"""(?<![\w-])(?P<name>(?=[\w-]{{0,40}}(?:{_HINT}))[\w-]{{2,64}}+)"""
     r"""(?P<sign>\\?["']? ?[=:] ?(?P<quote>\\?["'])?)"""
@@ -242,18 +248,26 @@ def masked(text: str) -> str:
             text = text.replace(form, label)
         elif form in text:
             text = label.join(re.split(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", text))
-    return _without_assignments(_SHAPES.sub(MASK, text), is_credential)
+    return _without_assignments(_without_shapes(text), is_credential)
 
 
 def masked_evidence(text: str) -> str:
     """A prompt or a reply from another process, whose credentials we cannot know by value."""
-    return _without_assignments(_SHAPES.sub(MASK, without_credentials(text)), is_sure_credential)
+    return _without_assignments(_without_shapes(without_credentials(text)), is_sure_credential)
+
+
+def _without_shapes(text: str) -> str:
+    possible = [shape for marks, shape in _SHAPES.items() if any(map(text.__contains__, marks))]
+    return re.sub("|".join(possible), MASK, text) if possible else text
 
 
 def _without_assignments(text: str, is_secret: Callable[[str, str], bool]) -> str:
     """Mask the value in `password=...` and `"api_key": "..."`, even within another value."""
     kept, start, position = [], 0, 0
-    while match := _ASSIGNMENT.search(text, position):
+    folded = text.encode("ascii", "replace").lower()  # a quick search of it skips most of a text
+    while (near := _NAME_AND_SIGN.search(folded, position)) and (
+        match := _ASSIGNMENT.search(text, max(position, near.start() - 64))
+    ):
         position = match.start("value")
         if _assigns_credential(match, is_secret):
             kept.append(text[start:position])
