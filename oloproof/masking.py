@@ -81,12 +81,16 @@ def looks_random(text: str) -> bool:
     return bool(_RANDOM.search(text))
 
 
+def _words(name: str) -> str:
+    return " ".join(_WORD_BREAK.split(name)).strip().lower()
+
+
 def is_credential(name: str, value: str) -> bool:
     """Whether a variable, setting, header or query parameter of this name holds a credential.
 
     Names are read by whole words, so `client_secret` is one and `max_tokens` is not.
     """
-    words = " ".join(_WORD_BREAK.split(name)).strip().lower()
+    words = _words(name)
     if _ABOUT_A_SECRET.search(words) or _ORDINARY.search(words):
         return False
     if _ALWAYS_SECRET.search(words):
@@ -103,6 +107,14 @@ def is_sure_credential(name: str, value: str) -> bool:
     if looks_random(value) or _SCHEME.match(value):
         return is_credential(name, value)
     return _names_credential(name) and not _CODE_OR_PROSE.search(value)
+
+
+def is_secret_field(name: str, value: str) -> bool:
+    """For a field of a tool's arguments or the like, where a `password` may be a plain word."""
+    if not (value and _HINTED.search(name)):
+        return False
+    is_always = _ALWAYS_SECRET.search(_words(name)) and _names_credential(name)
+    return bool(is_always) or is_sure_credential(name, value)
 
 
 @lru_cache(1024)

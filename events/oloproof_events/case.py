@@ -11,6 +11,10 @@ UNRECORDED = "$unrecorded"
 """The key of an input that a failed request left no record of. No system is called with it."""
 
 
+def is_unrecorded(value: Any) -> bool:
+    return isinstance(value, dict) and UNRECORDED in value
+
+
 def is_conversation_input(value: Any) -> bool:
     return isinstance(value, dict) and (TURNS in value or GOAL in value)
 

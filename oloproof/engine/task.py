@@ -32,7 +32,7 @@ from oloproof.evaluators.base import (
 from oloproof.store.results import executed, judged, restored, staged
 from oloproof.systems.attempts import failed
 from oloproof.systems.base import NO_USAGE, Execution, System
-from oloproof_events.case import UNRECORDED, Case
+from oloproof_events.case import UNRECORDED, Case, is_unrecorded
 from oloproof_events.content import FreshContent, Piece
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import (
@@ -185,12 +185,13 @@ class CaseTask(Struct, gc=False):
             meter.spend(spent)
         return execution
 
-    def _has_no_input(self) -> bool:
-        return isinstance(given := self.input(), dict) and UNRECORDED in given
-
     def _execute(self) -> Steps[Execution]:
         system = self.context.system
-        if self.row.find(_UNRECORDED) >= 0 and not system.reads_outputs and self._has_no_input():
+        if (
+            self.row.find(_UNRECORDED) >= 0
+            and not system.reads_outputs
+            and is_unrecorded(self.input())
+        ):
             return _without_input()
         if self.case in self.context.suite.conversations:
             from oloproof.engine.conversation import play

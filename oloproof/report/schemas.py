@@ -8,6 +8,7 @@ from msgspec import json
 from oloproof.config.project import ProjectConfig, allow_plug_ins
 from oloproof.diagnosis.findings import Diagnosis
 from oloproof.report.documents import ComparisonDocument, RunDocument
+from oloproof.traces.sampling import TraceSample
 from oloproof_events.policy import ReleasePolicy
 from oloproof_events.results import Gate, Metric
 from oloproof_events.run import RunEvent
@@ -20,6 +21,7 @@ _TYPES: dict[str, Any] = {
     "gate_result": Gate,
     "metric_result": Metric,
     "diagnosis_result": Diagnosis,
+    "trace_sample": TraceSample,
     "run_event": RunEvent,
 }
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"

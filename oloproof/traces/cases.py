@@ -10,7 +10,7 @@ from oloproof.errors import ConfigError
 from oloproof.systems.artifacts import RETRIEVAL, payload
 from oloproof.traces.trace import Trace
 from oloproof.values.json import NotJson, to_json
-from oloproof_events.case import UNRECORDED, is_conversation_input
+from oloproof_events.case import UNRECORDED, is_conversation_input, is_unrecorded
 from oloproof_events.media import files_in
 from oloproof_projections.run.artifacts import TRAJECTORY
 
@@ -42,7 +42,7 @@ def case_row(trace: Trace, *, grouped: bool, shows_tools: bool = False) -> dict[
 
 def _inert(given: Any) -> Any:
     """An end user's `{"$file": PATH}` must not make a run read that file, so it stays text."""
-    is_reserved = is_conversation_input(given) or (isinstance(given, dict) and UNRECORDED in given)
+    is_reserved = is_conversation_input(given) or is_unrecorded(given)
     return json.encode(given).decode() if is_reserved or files_in(given) else given
 
 

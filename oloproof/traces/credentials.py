@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import json
 
 from oloproof.capture.span_messages import decoded
-from oloproof.masking import MASK, is_credential, is_sure_credential, masked, masked_evidence
+from oloproof.masking import MASK, is_credential, is_secret_field, masked, masked_evidence
 
 if TYPE_CHECKING:
     from oloproof.traces.received import Attributes, ReceivedSpan
@@ -50,7 +50,7 @@ def _value(name: str, value: Any, is_evidence: bool) -> Any:
         return [_value(name, item, is_evidence) for item in value]
     if type(value) is dict:
         return {key: _value(key, item, is_evidence) for key, item in value.items()}
-    return MASK if type(value) is int and is_sure_credential(name, str(value)) else value
+    return MASK if type(value) is int and is_secret_field(name, str(value)) else value
 
 
 def _text(name: str, text: str, is_evidence: bool) -> str:
@@ -59,7 +59,7 @@ def _text(name: str, text: str, is_evidence: bool) -> str:
 
 
 def _clean_text(name: str, text: str, is_evidence: bool) -> str:
-    if (is_sure_credential if is_evidence else is_credential)(name, text):
+    if (is_secret_field if is_evidence else is_credential)(name, text):
         return MASK
     if (value := decoded(text)) is not text:  # JSON is masked value by value, and so stays JSON
         try:

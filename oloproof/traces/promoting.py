@@ -16,7 +16,7 @@ from oloproof.traces.cases import case_row
 from oloproof.traces.stored import StoredTraces
 from oloproof.values.equality import same_value
 from oloproof.values.json import NotJson, shown, to_json
-from oloproof_events.case import UNRECORDED, Case
+from oloproof_events.case import Case, is_unrecorded
 
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 _ENDS = 1 << 16
@@ -48,7 +48,7 @@ def promote(
     with StoredTraces.of(store) as stored:
         trace = stored.read(stored.resolve(name), service)
     row = case_row(trace, grouped=True)
-    if row["input"] == {UNRECORDED: trace.id}:
+    if is_unrecorded(row["input"]):
         cause = "records no input" if trace.root else "has no root span (see --service)"
         raise ConfigError(f"The trace {trace.id} {cause}, so it cannot be a case.")
     row["id"] = trace.id if case_id is None else case_id

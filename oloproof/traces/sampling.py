@@ -23,7 +23,7 @@ from oloproof.store.writer import now
 from oloproof.traces.cases import case_row
 from oloproof.traces.stored import NO_TRACES, StoredTraces, TraceFilter
 from oloproof.traces.trace import Trace
-from oloproof_events.case import UNRECORDED
+from oloproof_events.case import is_unrecorded
 from oloproof_projections.journal.traces import pruned_until
 
 SETTLE_S = 15.0
@@ -189,7 +189,7 @@ def write_sample(
                 groups.add(row.get("group_id"))
                 sample.errors += "output" not in row
                 sample.without_root += trace.root is None
-                sample.without_input += row["input"] == {UNRECORDED: trace.id}
+                sample.without_input += is_unrecorded(row["input"])
                 sample.trajectories += "trajectory" in row.get("recorded", ())
                 sample.from_inner_spans += trace.rests_on_inner_spans
             _check_target(out, overwrite)

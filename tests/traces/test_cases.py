@@ -9,6 +9,7 @@ from fuzz_traces import span
 
 import oloproof
 from oloproof.evaluators import AgentForbiddenTools
+from harness import loopback
 from trace_files import AGENT, TOOL, imported, sampled, served
 
 FAILED = {"status": {"code": 2, "message": "boom"}}
@@ -53,6 +54,17 @@ def test_a_service_that_often_fails_does_not_pass(project):
     result = oloproof.evaluate(system=new_version, dataset="s.jsonl", evaluators=checks)
     assert result.metrics[0].n_missing == 3
     assert sorted(asked) == sorted(f"q{n}" for n in (*range(1, 63), 65))
+
+
+def test_a_template_is_not_filled_from_an_input_that_was_never_recorded(project):
+    imported(project, [*served(1, '{"q": "Hi"}'), span(2, 1, 0, AGENT, **FAILED)])
+    sampled(project)
+    with loopback(lambda request: request.reply("Yes")) as server:
+        system = {"http": {"url": server.url, "body": {"text": "{{ input.q }}"}}}
+        check = {"type": "exact_match", "criterion": "ok", "value": "Yes"}
+        project.set_up(system=system, dataset="s.jsonl", evaluators=[check]).call("run", expect=3)
+    assert [json.loads(sent[-1]) for sent in server.requests] == [{"text": "Hi"}]
+    assert project.metric()["n_missing"] == 1
 
 
 def test_an_edited_trajectory_makes_a_run_stale_and_is_not_stored_with_the_inputs(project):

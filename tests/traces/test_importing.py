@@ -99,13 +99,13 @@ def test_credentials_are_never_stored_and_evidence_is_kept(project):
         "url.full": "https://me:MARK3@example.com/v1?api_key=MARK-four",
         "llm.invocation_parameters": json.dumps({"extra_headers": {"x-api-key": "MARK-five5"}}),
         "metadata": {"client_secret": "MARK six"},
-        "input.value": json.dumps(kept | {"api_key": "MARK-7seven", "text": f"use {key}"}),
+        "input.value": json.dumps(kept | {"password": "MARKsword", "text": f"use {key}"}),
     }
     event = {"name": "exception", "attributes": [{"key": "m", "value": {"stringValue": key}}]}
     failed = {"status": {"code": 2, "message": f"bad key {key}"}, "events": [event]}
     imported(project, [*served(1), span(1, 2, 1, TOOL | attributes, **failed)])
     assert b"MARK" not in project.store_bytes()
-    assert oloproof.get_trace("0").spans[1].input == kept | {"api_key": "***", "text": "use ***"}
+    assert oloproof.get_trace("0").spans[1].input == kept | {"password": "***", "text": "use ***"}
 
 
 def test_an_event_holds_no_text():

@@ -19,7 +19,7 @@ from oloproof.evaluators.base import CallingEvaluator, Evaluator
 from oloproof.models.attachments import check_files
 from oloproof.store.writer import Batch
 from oloproof.systems.conversation import rehearsal
-from oloproof_events.case import GOAL, Case, is_conversation_input
+from oloproof_events.case import GOAL, Case, is_conversation_input, is_unrecorded
 from oloproof_events.chain import BLOCK_BYTES
 from oloproof_events.content import Piece, keep
 from oloproof_events.keys import DIGEST_BYTES, ProjectKey
@@ -131,7 +131,8 @@ class Suite:
                     row = self._completed(case, row, dataset.folder(line))
                 check_row(row)
                 for check_case in self._checks:
-                    check_case(rehearsal(row) if case in self.conversations else row)
+                    if self._has_outputs or not is_unrecorded(row.input):
+                        check_case(rehearsal(row) if case in self.conversations else row)
                 for at, exclusion in choosy:
                     if reason := exclusion(row):
                         self.excluded[case] = *self.excluded.get(case, ()), (at, reason)
