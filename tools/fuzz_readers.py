@@ -22,6 +22,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import fuzz_bundles
 import fuzz_traces
+import fuzz_wire
 from msgspec import Meta, Struct, to_builtins
 
 from oloproof.datasets.reading import DatasetSource, read_dataset
@@ -283,6 +284,7 @@ READERS = {
     "otlp-jsonl": Reader("traces.jsonl", _lines(fuzz_traces.REQUESTS), fuzz_traces.read),
     "otlp-protobuf": Reader("traces.pb", fuzz_traces.protobuf(), fuzz_traces.read),
     "otlp-framed": Reader("traces.pb", fuzz_traces.framed(), fuzz_traces.read),
+    **{name: Reader(*fields) for name, fields in fuzz_wire.READERS.items()},
 }
 
 _TOKENS = [

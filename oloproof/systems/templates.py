@@ -5,6 +5,8 @@ A case's text is only ever a value. It is never read as a template, as JSON or a
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from textwrap import shorten
 from typing import Any, NoReturn
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, UndefinedError, meta, nodes
@@ -21,6 +23,7 @@ Render = Callable[[Any], Any]
 _ONE_EXPRESSION = re.compile(r"\{\{-?(.*?)-?\}\}", re.DOTALL)
 _OTHER_FILES = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
 _LISTED_KEYS = 12
+_LONGEST_CAUSE = 1000
 
 
 class _Unknown(StrictUndefined):
@@ -93,13 +96,41 @@ def _refuse(message: str, line: int, file: str | None) -> NoReturn:
     raise ConfigError(place + message) from None
 
 
+def _brief(error: object) -> str:
+    """Jinja quotes whole tokens and values."""
+    return shorten(str(error), _LONGEST_CAUSE, placeholder=" ...")
+
+
+@contextmanager
+def _compiling(file: str | None) -> Iterator[None]:
+    """Jinja compiles a template to Python, which has its own limits on nesting."""
+    try:
+        yield
+    except TemplateSyntaxError as error:
+        _refuse(
+            f"{_brief(error.message).rstrip('.')}. To keep braces as text, put them between "
+            "{% raw %} and {% endraw %}.",
+            error.lineno,
+            file,
+        )
+    except ValueError:
+        _refuse("a number in the template is too long. Put it in quotes.", 1, file)
+    except SyntaxError as error:
+        _refuse(f"the template cannot be compiled: {_brief(error.msg)}. Simplify it.", 1, file)
+    except (RecursionError, MemoryError):
+        _refuse("the template is nested too deeply. Simplify it.", 1, file)
+
+
 def _joined(pieces: Iterator[str]) -> str:
     kept, size = [], 0
     for piece in pieces:
         kept.append(piece)
         if (size := size + len(piece)) > MAX_BYTES:
             raise OverflowError(f"the text {TOO_BIG}")
-    return "".join(kept)
+    text = "".join(kept)
+    if not text.isascii():
+        to_json(text, "the text")  # a literal may spell half of a surrogate pair
+    return text
 
 
 def _explained(render: Render, file: str | None) -> Render:
@@ -107,7 +138,8 @@ def _explained(render: Render, file: str | None) -> Render:
         try:
             return render(given)
         except Exception as error:
-            detail = f": {error}" if isinstance(error, UndefinedError) else quotable(f": {error}")
+            said = f": {_brief(error)}"
+            detail = said if isinstance(error, UndefinedError) else quotable(said)
             cause = detail or f" ({type(error).__name__})"
             raise ConfigError(f"{file or 'the template'} cannot be filled in{cause}") from None
 
@@ -125,7 +157,9 @@ class Templates:
 
     def text(self, source: str, file: str | None = None) -> Render:
         """What is not text is written as JSON."""
-        template = _sandbox.from_string(self._checked(source, file), {"params": self._params})
+        tree = self._checked(source, file)
+        with _compiling(file):
+            template = _sandbox.from_string(tree, {"params": self._params})
         return _explained(lambda given: _joined(template.generate(input=given)), file)
 
     def value(self, source: Any) -> Render:
@@ -143,7 +177,8 @@ class Templates:
         if (lone := lone_expression(source)) is None:
             return self.text(source)
         self._checked(source, None)
-        expression = _sandbox.compile_expression(lone, undefined_to_none=False)
+        with _compiling(None):
+            expression = _sandbox.compile_expression(lone, undefined_to_none=False)
         return _explained(
             lambda given: to_json(_plain(expression(input=given, params=self._params)), "it")[1],
             None,
@@ -164,18 +199,9 @@ class Templates:
         return [self.setting(word, number, as_text=True) for number, word in enumerate(words)]
 
     def _checked(self, source: str, file: str | None) -> nodes.Template:
-        try:
+        with _compiling(file):
             tree = _sandbox.parse(source)
             names = meta.find_undeclared_variables(tree)
-        except TemplateSyntaxError as error:
-            _refuse(
-                f"{str(error.message).rstrip('.')}. To keep braces as text, put them between "
-                "{% raw %} and {% endraw %}.",
-                error.lineno,
-                file,
-            )
-        except RecursionError:
-            _refuse("the template is nested too deeply. Simplify it.", 1, file)
         for other in tree.find_all(_OTHER_FILES):
             _refuse("a template cannot read another file. Paste it in.", other.lineno, file)
         for name in tree.find_all(nodes.Name):
@@ -186,9 +212,9 @@ class Templates:
         return tree
 
     def _unknown(self, name: str) -> str:
-        guess = f"params.{name}" if name in self._params else f"input.{name}"
+        guess = f"params.{name}" if name in self._params else f"input.{name[:60]}"
         fix = nearest(name, ("input", "params")) or f" Did you mean {guess}?"
-        return f"'{name}' is unknown: a template has `input` and `params`.{fix}"
+        return f"{shown(name)} is unknown: a template has `input` and `params`.{fix}"
 
     def _note_params(self, tree: nodes.Template) -> None:
         uses = sum(name.name == "params" for name in tree.find_all(nodes.Name))

@@ -8,8 +8,8 @@ import pytest
 from fuzz_traces import span
 
 import oloproof
-from oloproof.evaluators import AgentForbiddenTools
 from harness import loopback
+from oloproof.evaluators import AgentForbiddenTools
 from trace_files import AGENT, TOOL, imported, sampled, served
 
 FAILED = {"status": {"code": 2, "message": "boom"}}

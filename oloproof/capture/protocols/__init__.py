@@ -121,4 +121,5 @@ def parse_reply(protocol: ModelProtocol, reply: StoredReply) -> ParsedReply:
         parsed.usage = None
     if not isinstance(parsed.served_model, str):
         parsed.served_model = None
+    parsed.ids = [name for name in parsed.ids if isinstance(name, str)]
     return parsed

@@ -113,7 +113,7 @@ def count(fields: Json | None, name: str) -> int:
 def error_status(error: Any) -> int:
     """The HTTP status that an error inside a successful reply stands for."""
     fields = error if isinstance(error, dict) else {}
-    if isinstance(code := fields.get("code"), int):
+    if isinstance(code := fields.get("code"), int) and code >= 300:  # a lower one is no status
         return code
     kind = f"{fields.get('type')} {code}"
     return 429 if "rate_limit" in kind else 503 if "overloaded" in kind else 500

@@ -76,7 +76,7 @@ def sent(request: str) -> Any:
     """The conversation in a request; or all of it, if it has none."""
     try:
         body = json.decode(request, type=dict)
-    except DecodeError:
+    except (DecodeError, RecursionError):
         return " … ".join(filter(None, request.split(GAP)))
     said = next((body[name] for name in _CONVERSATION if body.get(name)), body)
     instructions = [{"role": "system", "content": body[k]} for k in _INSTRUCTIONS if body.get(k)]

@@ -28,7 +28,7 @@ def labelled_evaluator(state: RunState, criterion: str | None) -> int:
         criterion = judges[0]
     if criterion not in known:
         raise ConfigError(
-            f"{state.run} has no criterion '{criterion}'.{nearest(criterion, known)} "
+            f"{state.run} has no criterion {criterion[:100]!r}.{nearest(criterion[:100], known)} "
             f"It has: {', '.join(known)}."
         )
     info = evaluators[known[criterion]]
