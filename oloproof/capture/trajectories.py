@@ -162,8 +162,9 @@ class _Unmatched:
         self._queues: defaultdict[tuple[str | None, ...], deque[Json]] = defaultdict(deque)
         self._taken: set[int] = set()
         for fields in (step.fields for step in steps if step.fields["kind"] == kind):
-            self._queues[fields["tool_name"], fields["call_id"]].append(fields)
-            self._queues[fields["tool_name"],].append(fields)
+            name = str(fields["tool_name"])  # an ill-formed reply may give anything
+            self._queues[name, fields["call_id"]].append(fields)
+            self._queues[name,].append(fields)
 
     def take(self, span: Span) -> Json | None:
         """The first with the span's name and call id, or else with its name."""

@@ -1,9 +1,12 @@
-"""httpx and httpx2, hooked where a client picks its transport, so that any transport is seen."""
+"""httpx and httpx2, hooked where a client picks its transport, so that any transport is seen.
+
+The standard transport is hooked too, since our own prompts send through it with no client.
+"""
 
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from oloproof.capture import scope
@@ -127,3 +130,12 @@ def hook(httpx: ModuleType) -> None:
 
     wrap(httpx.Client)
     wrap(httpx.AsyncClient)
+    send_plainly = httpx.HTTPTransport.handle_request
+
+    def handle_request(transport: Any, request: Any) -> Any:
+        if not scope.watching():
+            return send_plainly(transport, request)
+        inner = SimpleNamespace(handle_request=partial(send_plainly, transport))
+        return _WatchedTransport(httpx, stream_class, inner).handle_request(request)
+
+    httpx.HTTPTransport.handle_request = handle_request
