@@ -63,8 +63,9 @@ def size(project):
 
 
 @pytest.mark.parametrize("way", ["cached", "changed", "uncached"])
-def test_the_file_shrinks_to_about_one_run_and_the_next_run_is_all_hits(project, way):
-    run()
+def test_the_file_shrinks_to_under_two_runs_and_the_next_run_is_all_hits(project, way):
+    """A run records every package that this process has loaded, and its remains need that too."""
+    first = run()
     one = size(project)
     for number in range(25):
         version = str(number) if way == "changed" else "1"
@@ -72,7 +73,10 @@ def test_the_file_shrinks_to_about_one_run_and_the_next_run_is_all_hits(project,
     assert size(project) > 3 * one
     pruned = prune(project)
     assert (len(pruned["runs"]), pruned["kept"]) == (25, {last.run.id: "newest"})
-    assert pruned["bytes_after"] <= size(project) < 1.3 * one
+    remains = [] if way == "changed" else [f"{first.run.id}.remains"]
+    streams = sql(project, "SELECT name FROM streams WHERE name LIKE 'run%' ORDER BY name")
+    assert [name for (name,) in streams] == [*remains, last.run.id]
+    assert pruned["bytes_after"] <= size(project) < (2 if remains else 1.3) * one
     index = sql(project, "SELECT * FROM cache")
     project.call("rebuild", expect=0)
     assert sql(project, "SELECT * FROM cache") == index
