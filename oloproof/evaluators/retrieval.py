@@ -23,7 +23,8 @@ from oloproof_events.vocabulary import Exclusion, ValueKind
 
 __all__ = ["MAP", "MRR", "NDCG", "CitationValidity", "HitRate", "Precision", "Recall"]
 
-Unit = tuple[str, str | None]
+Unit = str | tuple[str, str | None]
+"""A document, or a chunk of one."""
 
 
 def sole_artifact(case: ExecutedCase, kind: str) -> Any:
@@ -70,19 +71,17 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
     def resolved(self, setup: Setup) -> Self:
         return structs.replace(super().resolved(setup), k=self.cutoff)
 
-    def _unit(self, doc_id: str, chunk_id: str | None) -> Unit:
-        return doc_id, chunk_id if self.relevance_unit == "chunk" else None
-
     def grades(self, expected: Any) -> dict[Unit, float]:
         """The highest grade of each relevant unit."""
         highest: dict[Unit, float] = {}
+        by_chunk = self.relevance_unit == "chunk"
         for label in labels(expected):
-            if self.relevance_unit == "chunk" and label.chunk_id is None:
+            if by_chunk and label.chunk_id is None:
                 raise ConfigError(
                     f"'{self.criterion}' has `relevance_unit: chunk`, so each label in "
                     "expected.relevant needs a chunk_id."
                 )
-            unit = self._unit(label.doc_id, label.chunk_id)
+            unit = (label.doc_id, label.chunk_id) if by_chunk else label.doc_id
             if label.grade > highest.get(unit, 0):
                 highest[unit] = label.grade
         return highest
@@ -92,16 +91,18 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
 
     def judge(self, case: ExecutedCase) -> Verdict:
         retrieval, grades = sole_artifact(case, RETRIEVAL), self.grades(case.expected)
-        if retrieval["depth"] < self.cutoff:
+        cutoff, by_chunk = self.cutoff, self.relevance_unit == "chunk"
+        if retrieval["depth"] < cutoff:
             raise Unreadable(
-                f"the retrieval's depth is {retrieval['depth']}, so the first {self.cutoff} are "
-                "not known; lower `k`, or retrieve more"
+                f"the retrieval's depth is {retrieval['depth']}, so the first {cutoff} are not "
+                "known; lower `k`, or retrieve more"
             )
-        hits, unseen = {}, dict(grades)
-        for place, passage in enumerate(retrieval["candidates"][: self.cutoff], 1):
-            if grade := unseen.pop(self._unit(passage["doc_id"], passage["chunk_id"]), None):
-                hits[place] = grade
-        value = self.value(hits, list(grades.values()))
+        hits, every_grade = {}, list(grades.values())
+        for place, passage in enumerate(retrieval["candidates"][:cutoff], 1):
+            unit = (passage["doc_id"], passage["chunk_id"]) if by_chunk else passage["doc_id"]
+            if unit in grades:
+                hits[place] = grades.pop(unit)
+        value = self.value(hits, every_grade)
         if self.KIND is ValueKind.binary:
             return PASSED if value else FAILED
         return Verdict(score=value)
@@ -162,13 +163,15 @@ class NDCG(RetrievalCheck, frozen=True, dict=True, tag="ndcg"):
     DEFAULT_K: ClassVar[int] = 10
 
     def value(self, hits: dict[int, float], grades: list[float]) -> float:
+        if not hits:
+            return 0.0
         best = sorted(grades, reverse=True)[: self.cutoff]
+        return min(_gain(hits.items(), best[0]) / _gain(enumerate(best, 1), best[0]), 1.0)
 
-        def gain(graded: Iterable[tuple[int, float]]) -> float:
-            # Relative to the best grade, so that no sum can overflow.
-            return sum(grade / best[0] / log2(place + 1) for place, grade in graded)
 
-        return min(gain(hits.items()) / gain(enumerate(best, 1)), 1.0)
+def _gain(graded: Iterable[tuple[int, float]], highest: float) -> float:
+    """Relative to the highest grade, so that no sum can overflow."""
+    return sum([grade / highest / log2(place + 1) for place, grade in graded])
 
 
 class CitationValidity(Evaluator, frozen=True, kw_only=True, dict=True, tag="citation_validity"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from time import perf_counter
@@ -84,6 +85,11 @@ def _retrieval(result: object, recorder: CaseRecorder) -> Any:
         recorder.violation = ConfigError(f"retrieve must return a Retrieval: {error}")
 
 
+def _passages(candidates: list[Any]) -> list[Passage]:
+    """Copies, since the user's code may change them."""
+    return [convert(candidate, Passage) for candidate in to_builtins(candidates)]
+
+
 class StagedSystem(PythonSystem):
     kind = "rag"
     stages = _STAGES
@@ -145,10 +151,8 @@ class StagedSystem(PythonSystem):
     def _stage(
         self, task: Task, stage: Stage, argument: Callable[[], Any], depends_on: object
     ) -> Steps[Execution]:
-        def run() -> Steps[Execution]:
-            read = _retrieval if stage == "retrieve" else None
-            return self.invoke(task, stage, lambda: (input_for_python(task), argument()), read)
-
+        read = _retrieval if stage == "retrieve" else None
+        run = partial(self.invoke, task, stage, lambda: (input_for_python(task), argument()), read)
         return task.stage(stage, [self._identity, self._code.get(stage), depends_on], run)
 
     def execute(self, task: Task) -> Steps[Execution]:
@@ -177,10 +181,7 @@ class StagedSystem(PythonSystem):
         assembly_ms = round((perf_counter() - start) * 1000, 3)
         kept = candidates[: len(context["items"])]
         answer = yield from self._stage(
-            task,
-            "generate",
-            lambda: convert(to_builtins(kept), list[Passage]),
-            [kept, task.replicate],
+            task, "generate", partial(_passages, kept), [kept, task.replicate]
         )
         whole = structs.replace(
             answer,
@@ -208,7 +209,7 @@ class StagedSystem(PythonSystem):
     def _count_tokens(self, candidates: list[Any]) -> Steps[list[int]]:
         if not self._rag.token_budget:
             return []
-        passages = convert(to_builtins(candidates), list[Passage])
+        passages = _passages(candidates)
         count = self._target.count_tokens
         counts = yield Call(lambda: [count(p) for p in passages], (), self.timeout_s, metered=False)
         if not all(type(n) is not bool and isinstance(n, Integral) and int(n) >= 0 for n in counts):
@@ -234,5 +235,9 @@ class StagedSystem(PythonSystem):
         ]
         for at in range(kept, len(items)):
             items[at]["reason"] = "token_budget" if at < self._top_k else "top_k"
-        context = {"items": items[:kept], "dropped": items[kept:], "token_budget": budget}
-        return payload(CONTEXT, context | {"source": "gold_context" if gold else "retrieval"})
+        return {
+            "items": items[:kept],
+            "dropped": items[kept:],
+            "token_budget": budget,
+            "source": "gold_context" if gold else "retrieval",
+        }

@@ -1,7 +1,6 @@
 """A row's relevance labels, and where a retrieval put what they name."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, ValidationError, convert
@@ -20,16 +19,23 @@ class RelevanceLabel(Struct, frozen=True, forbid_unknown_fields=True):
     """The passage, or the words in it that matter. Only a diagnosis reads it."""
 
 
+class _Labels(Struct, gc=False):
+    """msgspec analyses a struct once, but a list type at every call."""
+
+    relevant: list[RelevanceLabel]
+
+
 def labels(expected: Any) -> list[RelevanceLabel]:
     """Every label in `expected.relevant`, those that are not relevant too."""
     given = expected.get("relevant") if isinstance(expected, dict) else None
     if given is None:
         return []
-    with suppress(ValidationError):
-        return convert(given, list[RelevanceLabel])
     try:
+        return convert(expected, _Labels).relevant
+    except ValidationError:
         spelt_out = list(map(_spelt_out, given)) if isinstance(given, list) else given
-        return convert(spelt_out, list[RelevanceLabel])
+    try:
+        return convert({"relevant": spelt_out}, _Labels).relevant
     except ValidationError as error:
         raise ConfigError(
             f'expected.relevant is malformed: {error}. Write it as ["a", "b"], or as '
