@@ -1,7 +1,7 @@
 """Which runs `prune` keeps whole, and why."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from enum import StrEnum, auto
 
@@ -15,7 +15,10 @@ from oloproof_events.journal import (
     SampleDrawn,
 )
 from oloproof_events.vocabulary import RunStatus
+from oloproof_projections.journal.evaluator_versions import stored_versions
+from oloproof_projections.journal.executions import Executions
 from oloproof_projections.journal.fold import Journal
+from oloproof_projections.judges.agreement import JudgeAgreement
 
 _FINISHED = (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
 
@@ -26,6 +29,7 @@ class Kept(StrEnum):
     recent = auto()
     baseline = auto()
     labelled = auto()
+    """It was sampled or labelled, or has a judge's verdicts on labelled answers."""
     validated = auto()
     """The last run of a judge that was validated here."""
     needed = auto()
@@ -39,12 +43,11 @@ def kept_runs(
 ) -> dict[str, Kept]:
     runs, kept = journal.runs, dict[str, Kept]()
     live = [run for run, entry in runs.items() if not entry.closed]
-    newest = set(_newest(journal, keep))
     baselines = map(journal.baseline_run, {e.project for e in journal.of_type(BaselineNamed)})
     labelling = (e for e in journal.events if isinstance(e, SampleDrawn | LabelRecorded))
     for why, named in (
         (Kept.live, live),
-        (Kept.newest, newest),
+        (Kept.newest, _newest(journal, keep)),
         (Kept.recent, (run for run, entry in runs.items() if since and entry.opened.at >= since)),
         (Kept.baseline, baselines),
         (Kept.labelled, (event.run for event in labelling)),
@@ -53,9 +56,11 @@ def kept_runs(
         for run in named:
             if run and run in runs:
                 kept.setdefault(run, why)
+    for run in _measuring_judges(journal, set(kept)):
+        kept.setdefault(run, Kept.labelled)
 
     # Only one step back: each baseline was held to the one before it, so all would stay for ever.
-    waiting = [*kept, *(other for run in newest for other in _decided_by(journal, run, survey))]
+    waiting = [*kept, *(other for run in kept for other in _decided_by(journal, run, survey))]
     companions = _companions(journal)
     while waiting:
         if (run := waiting.pop()) in runs:
@@ -104,6 +109,16 @@ def _validated(journal: Journal, survey: Callable[[str], Survey]) -> Iterator[st
             if used := versions.intersection(v for judge in judges for v in judge.versions):
                 versions -= used
                 yield run
+
+
+def _measuring_judges(journal: Journal, kept: Collection[str]) -> Iterator[str]:
+    """The runs in which a kept run's judge met labelled answers. Without those on which it was
+    wrong, a judge that was refused could be validated."""
+    criteria = {event.criterion for event in journal.of_type(SampleDrawn)}
+    for version in stored_versions(journal) if criteria else ():
+        info = version.info
+        if info.judge and info.criterion in criteria and any(r in kept for r in version.runs):
+            yield from JudgeAgreement(Executions(journal), version).runs_read
 
 
 def _decided_by(journal: Journal, run: str, survey: Callable[[str], Survey]) -> Iterator[str]:

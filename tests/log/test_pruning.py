@@ -244,6 +244,21 @@ def test_a_run_whose_own_baseline_is_pruned_can_still_be_looked_at(project):
         project.call("report", one, "--html", "report.html", expect=0)
 
 
+def test_a_run_that_is_too_young_to_prune_keeps_the_baseline_that_blocked_it(project, monkeypatch):
+    project.set_up(rules=[{"metric": "ok", "kind": "non_inferiority", "margin": 0.3}])
+    project.cli("run")
+    old = oloproof.set_baseline("latest").run_id
+    project.write("app.py", "def answer(n): return -n")
+    project.cli("run", expect=1)
+    blocked = oloproof.list_runs()[0]
+    oloproof.set_baseline(blocked.run_id)
+    project.cli("run"), oloproof.set_baseline("latest"), project.cli("run")
+    monkeypatch.setattr("oloproof.api.pruning.now", lambda: blocked.started)
+    assert prune(project, "--older-than", "0s")["kept"][old] == "needed"
+    project.call("report", blocked.run_id, "--html", "report.html", expect=0)
+    assert "Gate: BLOCK (exit 1)" in (project.path / "report.html").read_text()
+
+
 def test_the_first_preference_of_a_kept_run_stays(project):
     with duelling(project) as duel:
         duel.run("older", lambda n: 1, 8)
@@ -364,3 +379,22 @@ def test_a_format_1_store_can_be_pruned_and_a_workspaces_cannot(project, tmp_pat
     Workspace(tmp_path / "team").close()
     project.env["OLOPROOF_HOME"] = str(tmp_path / "team")
     assert "a workspace's store" in project.call("prune", "--yes", expect=2).err
+
+
+def test_a_judges_verdicts_on_labelled_answers_stay_while_it_is_in_use(project):
+    """It is right about the small suite, and passes most failures of the large one."""
+
+    def judged(version, cases):
+        options = {"name": f"{cases}-{{}}".format, "answer": {60: str, 180: hex}[cases]}
+        return labelling.run(
+            project, lambda n: labelling.good(n) or n > 60, cases, version=version, **options
+        ).run.id
+
+    for cases in 60, 180:
+        judged("1", cases)
+        labelling.label(project, "--sample", cases)
+    spare, witness, _ = judged("2", 180), judged("2", 180), judged("2", 60)
+    refusal = labelling.validate(project, "--run", "latest", expect=2).out
+    pruned = prune(project)
+    assert labelling.validate(project, "--run", "latest", expect=2).out == refusal
+    assert (pruned["runs"], pruned["kept"][witness]) == ([spare], "labelled")

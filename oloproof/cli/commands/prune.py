@@ -19,7 +19,7 @@ _WHY = {
     "newest": "newest",
     "recent": "not old enough",
     "baseline": "named as a baseline",
-    "labelled": "sampled or labelled",
+    "labelled": "needed by labels",
     "validated": "with a validated judge",
     "needed": "needed by a kept run",
     "reusable": "that a live run may be reusing",
@@ -54,7 +54,8 @@ def command(
         typer.Option(
             metavar="N",
             min=0,
-            help="Keep each project's newest N runs: by default 20, or with --older-than, 1.",
+            help="Keep each project's newest N runs: by default 20, or with --older-than, 1. "
+            "The newest always stays.",
         ),
     ] = None,
     older_than: Annotated[

@@ -52,6 +52,8 @@ class JudgeAgreement:
         self.cases: list[LabelledCase] = []
         self.left_out = 0
         """Labelled cases whose answer these models have not judged."""
+        self.runs_read: set[str] = set()
+        """Those without which it would measure the judge otherwise."""
         labels = labels or Labels(answers.journal, version.info.criterion)
         by_case: defaultdict[str, dict[ExecutionKey, list[LabelRecorded]]] = defaultdict(dict)
         for place in labels.given:
@@ -112,7 +114,7 @@ class JudgeAgreement:
 
     def _verdict(self, place: ExecutionKey) -> tuple[bool, CaseJudged | None]:
         """Whether these models were asked about the answer, and the newest verdict they gave."""
-        asked = False
+        asked_in = None
         for run in self.version.runs:
             state = self._answers.state(run)
             evaluator = state.definitions.index[self.version.info.criterion]
@@ -123,12 +125,15 @@ class JudgeAgreement:
             for unit in self._answers.repeats(place, run):
                 judged = self._answers.judged(run, evaluator, unit)
                 if judged is None or (judged.passed is None and judged.score is None):
-                    asked |= column.codes[unit] < EXCLUDED and (unmixed or state is self.state)
+                    if column.codes[unit] < EXCLUDED and (unmixed or state is self.state):
+                        asked_in = asked_in or run
                     continue
                 used = _models(judged)
                 if used == self.models or (unmixed and used and used.items() < self.models.items()):
+                    self.runs_read.add(run)
                     return True, judged
-        return asked, None
+        self.runs_read.update(filter(None, [asked_in]))
+        return bool(asked_in), None
 
     def _fitted_on(self) -> set[str]:
         """The cases behind the judge's calibration; if its settings are withheld, behind any."""
