@@ -27,6 +27,7 @@ from oloproof_events.run import (
     Source,
 )
 from oloproof_events.vocabulary import Category
+from oloproof_events.workspace import AttemptSuperseded
 from oloproof_projections.journal import fold
 from oloproof_projections.run import reader
 from oloproof_projections.run.remains import remaining_events
@@ -54,6 +55,10 @@ def _may_quote(name: str, words: Collection[str]) -> bool:
         )
         for part in _words(name)
     )
+
+
+def _run_of(act: Event) -> object:
+    return act.attempt if isinstance(act, AttemptSuperseded) else getattr(act, "run", None)
 
 
 class Eraser:
@@ -116,7 +121,7 @@ class Eraser:
             if self._words or self._only_in_remains:
                 self._choose_names(stream)
         for event in journal.events:
-            about_run = getattr(event, "run", None) in self._runs or not self._named
+            about_run = _run_of(event) in self._runs or not self._named
             if about_run and (not self._cases or getattr(event, "case_id", None) in self._cases):
                 self._add(event)
 

@@ -361,17 +361,19 @@ def test_the_teams_other_work_leaves_a_signature_standing(bot, team, people, pus
     assert people.standing(run) == (0, [None, None])
 
 
-def test_a_reason_is_content_that_an_owner_can_erase(bot, team, people, push):
+@pytest.mark.parametrize("path", ["/runs/{}/erasures", "/erasures?project=test"])
+def test_a_reason_is_content_that_an_owner_can_erase(bot, team, people, push, path):
     bot.pin()
     people.sign("bob", run := push(), "MARK-REASON").raise_for_status()
+    bot.call("policy", "supersede", run, "--reason", "MARK-REASON too", expect=0)
     with team.opened() as space:
         events = [line for b in space.store.blocks(space.store.journal_name) for line in b.lines]
     assert b"MARK-REASON" in team.served.stored_bytes() and b"MARK-REASON" not in b"".join(events)
-    people.ask("olga", "POST", f"/runs/{run}/erasures", categories=["label_notes"])
+    people.ask("olga", "POST", path.format(run), categories=["label_notes"])
     assert b"MARK-REASON" not in team.served.stored_bytes()
     assert [one["reason"] for one in people.ruling(run)["signoff"]["signatures"]] == [None]
-    for path in (f"/runs/{run}", "/audit"):
-        assert "(erased)" in (page := team.page(path)) and "MARK-REASON" not in page
+    for address in (f"/runs/{run}", "/audit"):
+        assert "(erased)" in (page := team.page(address)) and "MARK-REASON" not in page
     bot.call("admin", "--data", team.served.data, "verify", expect=0)
 
 
