@@ -104,7 +104,7 @@ class Run:
         elif any(run["completeness"] == "PARTIAL" for run in runs):
             moment = "during the calls"
             project.cli("resume", expect=0)
-        assert self.metrics(project) == self.truth
+        assert (metrics := self.metrics(project)) == self.truth, (moment, metrics, self.truth)
         verified_runs(project)
         return moment, self.calls(project) - CALLS
 
