@@ -1,6 +1,7 @@
 """The closed sets of words that events use. None of them is ever user content."""
 
 from enum import StrEnum, auto
+from typing import Literal
 
 from msgspec import Struct
 
@@ -39,6 +40,10 @@ class Action(StrEnum):
     BLOCK = "BLOCK"
     SIGNED_OFF = "SIGNED_OFF"
     """Only a workspace's gate: its rules block, and two members let the run ship all the same."""
+
+
+LocalAction = Literal["ALLOW", "WARN", "BLOCK"]
+"""Those that a gate can have outside a workspace."""
 
 
 class RunStatus(StrEnum):

@@ -19,7 +19,7 @@ from oloproof_events.journal import (
 )
 from oloproof_events.policy import Rule
 from oloproof_events.results import Metric
-from oloproof_events.vocabulary import Action
+from oloproof_events.vocabulary import Action, LocalAction
 from oloproof_projections.journal.fold import RunEntry
 
 _TREND_RUNS, _TRENDS, _SWEEPS = 30, 4, 5
@@ -27,7 +27,7 @@ _TREND_RUNS, _TRENDS, _SWEEPS = 30, 4, 5
 
 class RunQuery(Struct):
     search: str = ""
-    gate: Literal["", "ALLOW", "WARN", "BLOCK"] = ""
+    gate: Literal["", LocalAction] = ""
     page: PageNumber = 1
 
 

@@ -87,6 +87,10 @@ def test_the_sdk_has_a_baseline_and_lists_runs(project):
         oloproof.assert_gate(worse)
     assert run(30, baseline=False).gate.exit_code == 0
     [blocked] = oloproof.list_runs(gate="BLOCK")
+    assert blocked.run_id in project.call("runs", "--gate", "block", "--json", expect=0).out
+    assert "SIGNED_OFF" in project.call("runs", "--gate", "SIGNED_OFF", expect=2).err
+    with pytest.raises(oloproof.ConfigError, match="one of ALLOW, WARN, BLOCK,"):
+        oloproof.list_runs(gate="SIGNED_OFF")
     assert (blocked.params, blocked.headline.estimate) == ({"misses": 30}, 0.7)
     assert len(project.call("runs", "--param", "misses=30", "--json").json) == 2
     table = project.call("runs", "--name", "first").out

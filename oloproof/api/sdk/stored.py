@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 from oloproof.api import baselines, listing
 from oloproof.api.listing import ListedRun, RunFilter
 from oloproof.api.pruning import Pruned, Pruning
 from oloproof.api.sdk.results import EvaluationResult
 from oloproof.config.location import project_file
-from oloproof.settings.loading import convert_settings
+from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore, has_store
-from oloproof_events.vocabulary import Action
+from oloproof_events.vocabulary import Action, LocalAction
 from oloproof_projections.journal.sweeps import resolve_sweep
 
 
@@ -26,6 +26,8 @@ def list_runs(
     limit: int | None = None,
 ) -> list[ListedRun]:
     """The stored runs that meet every condition, newest first."""
+    if gate and gate not in (actions := get_args(LocalAction)):
+        raise ConfigError(f"`gate` is one of {', '.join(actions)}, and not {gate!r}.")
     root = project_file().parent
     if not has_store(root):
         return []
@@ -33,7 +35,7 @@ def list_runs(
         wanted = RunFilter(
             name=name,
             params=params or {},
-            gate=convert_settings(gate, Action) if gate else None,
+            gate=Action(gate) if gate else None,
             sweep=resolve_sweep(store.journal, sweep) if sweep else None,
             since=since,
         )

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from oloproof.cli.shell import AsJson, Config, out, root_of, store_of
-from oloproof_events.vocabulary import Action
+from oloproof_events.vocabulary import Action, LocalAction
 
 
 def command(
@@ -20,7 +20,7 @@ def command(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Those with this parameter.")
     ] = None,
     gate: Annotated[
-        Action | None, typer.Option(case_sensitive=False, help="Those with this gate.")
+        LocalAction | None, typer.Option(case_sensitive=False, help="Those with this gate.")
     ] = None,
     sweep: Annotated[
         str | None, typer.Option(metavar="RUN", help="Those of this run's sweep, or of `latest`.")
@@ -41,7 +41,8 @@ def command(
     if has_store(root_of(config)):
         with store_of(config) as store:
             of_sweep = resolve_sweep(store.journal, sweep) if sweep else None
-            wanted = RunFilter(name=name, params=params, gate=gate, sweep=of_sweep, since=since)
+            action = Action(gate) if gate else None
+            wanted = RunFilter(name=name, params=params, gate=action, sweep=of_sweep, since=since)
             rows = list(islice(listed_runs(store, wanted), limit + 1 if limit else None))
             stored = len(store.journal.runs)
             pruned = len(store.journal.entries) - stored
