@@ -108,7 +108,7 @@ def listed_run(
         against=opened.against,
         diagnoses=opened.diagnoses,
         status=end.status if end else RunStatus.RUNNING,
-        headline=end.headline if end else None,
+        headline=end.headline if end and not opened.diagnoses else None,
         release_action=action,
         exit_code=exit_code,
         cost_usd=end.cost_usd if end else None,

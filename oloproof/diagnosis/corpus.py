@@ -87,7 +87,8 @@ def _passages(doc_id: str, document: Any, place: str) -> list[Passage]:
             raise ConfigError(f"{place}: {error}. {_SHAPES}") from None
         if passage.text is None:
             raise ConfigError(f"{place}: the passage has no `text`. Add it.")
-        passages.append(passage)
+        if passage.text.strip():  # or the generator would be blamed for a blank passage
+            passages.append(passage)
     return passages
 
 
@@ -98,12 +99,13 @@ def _entries(documents: Mapping[Any, Any], name: str) -> Iterator[tuple[str, str
 def _file_entries(path: Path) -> Iterator[tuple[str, str, Any]]:
     if format_suffix(path) not in (".json", ".jsonl", ".ndjson"):
         raise ConfigError(
-            f"{path.name}: a corpus is a .jsonl or .json file. For any other source, name a "
+            f"{path}: a corpus is a .jsonl or .json file. For any other source, name a "
             "function of the doc_id, as in `--corpus index:passages_of`."
         )
     if documents := _one_object(path):
         yield from _entries(documents, path.name)
         return
+    line = 0
     for line, row in read_json_rows(path):
         ids = (row[key] for key in _ID_KEYS if key in row) if isinstance(row, dict) else iter(())
         doc_id = with_text_ids({"doc_id": next(ids, None)})["doc_id"]
@@ -112,6 +114,8 @@ def _file_entries(path: Path) -> Iterator[tuple[str, str, Any]]:
                 f'{path.name}:{line}: the row has no id. Write {{"doc_id": "a", "text": "..."}}.'
             )
         yield f"{path.name}:{line}", doc_id, row
+    if not line:
+        raise ConfigError(f"{path.name}:1: the corpus has no documents. Export it again.")
 
 
 def _one_object(path: Path) -> dict[str, Any] | None:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from oloproof.diagnosis.tries import Outcome
 from oloproof.evaluators.retrieval import RETRIEVAL_TYPES
 from oloproof.systems.artifacts import (
     CONTEXT,
@@ -24,14 +25,14 @@ from oloproof_projections.run.state import ANSWERED, FAILED
 
 class FailedCase(Struct, frozen=True):
     view: CaseView
-    """The first replicate with a wrong answer, or else the first that failed."""
+    """The first replicate with a wrong answer, or else the first failed, less its artifacts."""
     criteria: tuple[str, ...]
     """Those that it failed and that judge the answer."""
     retrieval_criteria: tuple[str, ...]
     labels: list[RelevanceLabel]
     retrieval: Retrieval | None
     context: Context | None
-    replicates: list[CaseView]
+    replicates: list[Outcome]
     """The others, where they had the same context. They are controls that cost nothing."""
 
     @property
@@ -73,11 +74,12 @@ def failed_cases(cases: Cases, criteria: Collection[str] = ()) -> list[FailedCas
         view = cases.unit(unit)
         others = (cases.unit(u) for u in range(case * width, (case + 1) * width) if u != unit)
         context = sole(view, CONTEXT)
-        alike = [other for other in others if context and sole(other, CONTEXT) == context]
-        labels = relevant(view.scenario.expected)
-        failures.append(
-            FailedCase(view, wrong, missed, labels, sole(view, RETRIEVAL), context, alike)
-        )
+        alike = (other for other in others if context and sole(other, CONTEXT) == context)
+        controls = [Outcome.of(other, view, wrong) for other in alike]
+        labels, retrieval = relevant(view.scenario.expected), sole(view, RETRIEVAL)
+        if view.execution:
+            view = structs.replace(view, execution=structs.replace(view.execution, artifacts={}))
+        failures.append(FailedCase(view, wrong, missed, labels, retrieval, context, controls))
     return failures
 
 

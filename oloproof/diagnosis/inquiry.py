@@ -7,13 +7,14 @@ pass, and are tried more than once only if the generator was seen to vary.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 
 from msgspec import json, structs
 
 from oloproof.diagnosis.failures import FailedCase
 from oloproof.diagnosis.findings import Cause, Fault, Finding
 from oloproof.diagnosis.gold import Gold, GoldFinder
-from oloproof.diagnosis.tries import Try, tally
+from oloproof.diagnosis.tries import Outcome, Try, tally
 from oloproof.masking import mask_json
 from oloproof.systems.artifacts import RETRIEVAL, Passage, sole
 from oloproof_projections.run.cases import CaseView
@@ -24,9 +25,10 @@ def _passages(answer: CaseView) -> list[Passage]:
     return list(retrieval.candidates) if retrieval else []
 
 
-def _texts(passages: Sequence[Passage]) -> bytes:
-    """As the store would have them."""
-    return mask_json(json.encode([(one.doc_id, one.chunk_id, one.text) for one in passages]))
+def _digest(passages: Sequence[Passage]) -> bytes:
+    """Of their texts as the store would have them."""
+    texts = json.encode([(one.doc_id, one.chunk_id, one.text) for one in passages])
+    return sha256(mask_json(texts)).digest()
 
 
 def _obstacle(case: FailedCase) -> Cause | None:
@@ -47,46 +49,47 @@ class Inquiry:
         self._cases, self._most_tries = {case.id: case for case in cases}, tries
         self.gold = {case.id: finder.of(case) for case in cases if not _obstacle(case)}
         self._controls = {name: list(self._cases[name].replicates) for name in self.gold}
-        self._golden: defaultdict[str, list[CaseView]] = defaultdict(list)
+        self._golden: defaultdict[str, list[Outcome]] = defaultdict(list)
         self.runs: set[str] = set()
         """Those whose answers count."""
-        standing = list(filter(self.stands, earlier))
-        for one in reversed(standing):
-            self._recall_text(one)
-        self.add(filter(self._had_these_passages, standing))
+        self._take_up(filter(self.stands, earlier))
 
     def stands(self, one: Try) -> bool:
         name = one.view.scenario.id
         return name in self.gold and one.stands_for(self._cases[name].criteria)
 
-    def _recall_text(self, one: Try) -> None:
-        """A corpus that an earlier diagnosis was given need not be named again."""
-        gold, passages = self.gold[one.view.scenario.id], _passages(one.view)
-        known = {name for p in passages for name in (p.doc_id, f"{p.doc_id}#{p.chunk_id}")}
-        if one.is_gold and gold.without_text and known.issuperset(gold.without_text):
-            self.gold[one.view.scenario.id] = structs.replace(
-                gold, passages=passages, without_text=[]
-            )
+    def _take_up(self, earlier: Iterable[Try]) -> None:
+        """An earlier answer from the right passages counts unless a corpus now gives other ones."""
+        lacking = {name: gold.without_text for name, gold in self.gold.items() if gold.without_text}
+        golden = []
+        for one in earlier:
+            if not one.is_gold or (one.view.execution and one.view.execution.error):
+                self.add([one])  # a call that failed records no passages
+                continue
+            name, passages = one.view.scenario.id, _passages(one.view)
+            known = {key for p in passages for key in (p.doc_id, f"{p.doc_id}#{p.chunk_id}")}
+            if name in lacking and known.issuperset(lacking[name]):  # its corpus is not named again
+                self.gold[name] = structs.replace(
+                    self.gold[name], passages=passages, without_text=[]
+                )
+            golden.append((name, one.run, _digest(passages), self._outcome(one)))
+        for name, run, digest, outcome in golden:
+            if digest == _digest(self.gold[name].passages):
+                self._golden[name].append(outcome)
+                self.runs.add(run)
 
-    def _had_these_passages(self, one: Try) -> bool:
-        """Another corpus may since have given other ones. A call that failed records none."""
-        if not one.is_gold or (one.view.execution and one.view.execution.error):
-            return True
-        return _texts(_passages(one.view)) == _texts(self.gold[one.view.scenario.id].passages)
+    def _outcome(self, one: Try) -> Outcome:
+        case = self._cases[one.view.scenario.id]
+        return Outcome.of(one.view, case.view, case.criteria)
 
     def add(self, tries: Iterable[Try]) -> None:
         for one in tries:
             answers = self._golden if one.is_gold else self._controls
-            answers[one.view.scenario.id].append(one.view)
+            answers[one.view.scenario.id].append(self._outcome(one))
             self.runs.add(one.run)
 
     def _tries(self) -> int:
-        varies = any(
-            again.execution and not again.execution.error and again.execution.output != first.output
-            for name, answers in self._controls.items()
-            if (first := self._cases[name].view.execution)
-            for again in answers
-        )
+        varies = any(again.differs for answers in self._controls.values() for again in answers)
         return self._most_tries if varies else 1
 
     def owed(self) -> tuple[bool, list[FailedCase]]:
@@ -106,9 +109,7 @@ class Inquiry:
         if obstacle := _obstacle(case):
             stage = Fault.retrieval if obstacle is Cause.retrieval_check else Fault.undetermined
             return Finding(case.id, stage, obstacle, case.criteria or case.retrieval_criteria)
-        control, golden = (
-            tally(of[case.id], case.criteria) for of in (self._controls, self._golden)
-        )
+        control, golden = tally(self._controls[case.id]), tally(self._golden[case.id])
         finding = Finding(
             case.id, Fault.undetermined, Cause.unfinished, case.criteria, control, golden
         )

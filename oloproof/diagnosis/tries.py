@@ -57,11 +57,25 @@ def tries_of(store: ProjectStore, state: RunState, case_id: str) -> list[Try]:
     return [one for run in diagnosis_runs(store, state) for one in tries_in(store, run, case_id)]
 
 
-def tally(answers: Iterable[CaseView], criteria: Iterable[str]) -> Tally:
-    """An answer passes if it passes all of the `criteria`."""
-    outcomes = []
-    for answer in answers:
+class Outcome(NamedTuple):
+    """All that is kept of a new answer, since each comes with its own copy of the passages."""
+
+    passed: bool | None
+    """On all the criteria that the case had failed."""
+    differs: bool
+    """From the answer that failed."""
+
+    @classmethod
+    def of(cls, answer: CaseView, failed: CaseView, criteria: Iterable[str]) -> "Outcome":
         judgments = (answer.judgments.get(name) for name in criteria)
         verdicts = {one.outcome.passed if one and one.outcome else None for one in judgments}
-        outcomes.append(False if False in verdicts else None if None in verdicts else True)
+        again, first = answer.execution, failed.execution
+        return cls(
+            False if False in verdicts else None if None in verdicts else True,
+            bool(again and first and not again.error and again.output != first.output),
+        )
+
+
+def tally(answers: Iterable[Outcome]) -> Tally:
+    outcomes = [answer.passed for answer in answers]
     return Tally(*map(outcomes.count, (True, False, None)))

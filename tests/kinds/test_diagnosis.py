@@ -147,6 +147,13 @@ def test_the_right_text_comes_from_labels_and_from_other_cases(project):
     ]
 
 
+def test_a_blank_passage_is_no_text_and_new_answers_get_no_score(project):
+    rows = [("a#1", "[z1]", ["z"])]
+    assert chunk_causes(rows, corpus={"z": [{"text": " "}]}) == ["undetermined no_text"]
+    assert chunk_causes(rows, corpus={"z": "[z1]"}) == ["retrieval not_retrieved"]
+    assert {run.headline for run in list_runs() if run.diagnoses} == {None}
+
+
 def test_the_wrong_chunk_of_the_right_document_is_not_blamed_on_the_generator(project):
     rows = [("a#1 b#1", "[a2]", ["a"]), ("b#2", "[nowhere]", ["b"])]
     assert chunk_causes(rows) == ["undetermined part_of_document"] * 2
@@ -164,6 +171,7 @@ def test_the_wrong_chunk_of_the_right_document_is_not_blamed_on_the_generator(pr
         ('{"id": "q"}\n{"id": "z", "body": "x"}', "corpus.jsonl:2: the passage has no `text`"),
         ('{"id": "z", "text": 4}', "corpus.jsonl:1: Expected `str | null`"),
         ("{", "corpus.jsonl:1"),
+        ("", "corpus.jsonl:1: the corpus has no documents"),
     ],
 )
 def test_a_malformed_corpus_is_refused_before_any_call(project, content, message):
