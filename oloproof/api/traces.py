@@ -76,9 +76,11 @@ def listed_traces(
     search: str | None = None,
 ) -> Iterator[ListedTrace]:
     """Newest first. `search` looks in the input and the output, in any letter case."""
-    entries = stored.entries
+    entries, words = stored.entries, " ".join(filter(None, [search, conversation]))
     in_time = [t for t, entry in entries.items() if wanted.spans_time(entry) and not entry.erased]
     for trace_id in sorted(in_time, key=lambda t: entries[t].started, reverse=True):
+        if words and not stored.may_hold(trace_id, words):
+            continue
         trace = stored.read(trace_id, wanted.service)
         if (
             wanted.admits(trace)

@@ -16,9 +16,12 @@ from oloproof_projections.run.artifacts import TRAJECTORY
 
 _LONGEST_ERROR = 1000
 """Some instrumentations append a whole traceback."""
+_UNFINISHED = "the span that has the output in other traces lacks it, so it may have been cancelled"
 
 
-def case_row(trace: Trace, *, grouped: bool, shows_tools: bool = False) -> dict[str, Any]:
+def case_row(
+    trace: Trace, *, grouped: bool, shows_tools: bool = False, is_unfinished: bool = False
+) -> dict[str, Any]:
     """It has no `expected`, since what a system answered need not be right."""
     origin = {
         "trace_id": trace.id,
@@ -34,7 +37,8 @@ def case_row(trace: Trace, *, grouped: bool, shows_tools: bool = False) -> dict[
     }
     if grouped:
         row["group_id"] = trace.conversation or trace.id
-    for answer in _answer(trace, shows_tools), _failure("its record is past the limits of a row"):
+    given = _failure(_UNFINISHED) if is_unfinished else _answer(trace, shows_tools)
+    for answer in given, _failure("its record is past the limits of a row"):
         with suppress(NotJson):
             return dict(to_json(row | answer)[1])
     return row | {"input": {UNRECORDED: trace.id}} | _failure("its input is past a row's limits")
@@ -55,7 +59,7 @@ def _answer(trace: Trace, shows_tools: bool) -> dict[str, Any]:
         return _failure(trace.error[:_LONGEST_ERROR])
     if trace.input is None or trace.output is None:
         return _failure(f"it has no record of its {'input' if trace.input is None else 'output'}")
-    spans, recorded = [*trace.spans.values()], dict[str, Any]()
+    spans, recorded = trace.request_spans, dict[str, Any]()
     # A span may hold what no artifact can, and the case is then missing from its checks.
     with suppress(ConfigError):
         if steps := trajectory_of((), spans, shows_tools=shows_tools):

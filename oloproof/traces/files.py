@@ -22,6 +22,8 @@ _LENGTH_BYTES = 4
 
 def read_requests(path: Path) -> Iterator[list[SpanOfTrace]]:
     """The spans of each request in turn. The content decides between JSON and protobuf."""
+    if path.is_fifo():  # its start could not be read a second time
+        raise ConfigError(f"{path} is a pipe. Save the traces in a file, which may end in .gz.")
     with open_bytes(path) as file:
         start = file.read(512)
     for magic, fix in _COMPRESSED.items():

@@ -23,10 +23,10 @@ from oloproof.errors import ConfigError, StoreError, VerificationError
 from oloproof.masking import register_credential
 from oloproof.store.project import ProjectStore
 from oloproof.store.traces import TraceWriter
-from oloproof.traces.otlp_json import read_json
+from oloproof.traces.otlp_json import read_json_body
 from oloproof.traces.otlp_protobuf import read_protobuf, status_message
 from oloproof.traces.received import arrivals
-from oloproof.values.json import MAX_BYTES, TOO_BIG, NotJson, from_json
+from oloproof.values.json import MAX_BYTES, TOO_BIG, NotJson
 
 PATH = "/v1/traces"
 TOKEN_VARIABLE = "OLOPROOF_TRACES_TOKEN"
@@ -212,9 +212,10 @@ class TraceListener(ThreadingHTTPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)
-        except OSError as error:
+        except (OSError, TypeError) as error:  # a name that cannot be encoded is a TypeError
+            cause = getattr(error, "strerror", error)
             raise ConfigError(
-                f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port."
+                f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
             ) from None
         store.sync_each_commit()
         self._writer = TraceWriter(store, live=True)
@@ -260,9 +261,7 @@ class TraceListener(ThreadingHTTPServer):
         # One at a time: decoding holds the GIL anyway, and takes many times the body's size.
         with self._writing:
             try:
-                spans = list(
-                    read_protobuf(body) if is_protobuf else read_json(from_json(body, "the body"))
-                )
+                spans = list(read_protobuf(body) if is_protobuf else read_json_body(body))
             except (ConfigError, NotJson) as error:
                 raise _Refusal(HTTPStatus.BAD_REQUEST, f"Nothing was stored: {error}.") from None
             if not self._writer:

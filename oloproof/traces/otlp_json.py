@@ -18,11 +18,15 @@ from oloproof.traces.received import (
     json_number,
     received_span,
 )
+from oloproof.values.json import JsonFault, NotJson, from_json
 
 _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _STATUSES = {"STATUS_CODE_UNSET": 0, "STATUS_CODE_OK": 1, "STATUS_CODE_ERROR": 2}
 _STATUSES |= {str(code): code for code in _STATUSES.values()}
 _BASE64_ID = re.compile(r"[A-Za-z\d+/]{11}=|[A-Za-z\d+/]{22}==")
+
+_ESCAPE = re.compile(rb"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
+"""Its group is a backslash or a whole surrogate pair. Any other match is half of one."""
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -93,6 +97,17 @@ class _Request(_Message):
     resource_spans: list[_ResourceSpans] | UnsetType | None = UNSET
 
 
+def read_json_body(body: bytes) -> Iterator[SpanOfTrace]:
+    """JavaScript cuts a text at any UTF-16 unit, and half an emoji must not cost a whole batch."""
+    try:
+        document = from_json(body, "the body")
+    except NotJson as error:
+        if error.fault is not JsonFault.VALUE:
+            raise
+        document = from_json(_ESCAPE.sub(lambda m: m[1] or rb"\ufffd", body), "the body")
+    return read_json(document)
+
+
 def read_json(document: Any) -> Iterator[SpanOfTrace]:
     """The spans of one decoded request."""
     try:
@@ -112,15 +127,13 @@ def read_json(document: Any) -> Iterator[SpanOfTrace]:
 def _span(span: _Span, resource: Attributes) -> SpanOfTrace:
     attributes, too_deep = _attributes(span.attributes)
     status = span.status or _Status()
-    code = _STATUSES.get(status.code) if isinstance(status.code, str) else status.code or 0
-    if code is None:  # it might be a failure, which must not pass for a success
-        raise ConfigError("a span's status code is none of OTLP's, which are 0, 1 and 2")
+    code = status.code or 0
     return received_span(
         trace_id=_id(span.trace_id),
         span_id=_id(span.span_id),
         parent_id=_id(span.parent_span_id or ""),
         flags=span.flags or 0,
-        status=code,
+        status=_STATUSES.get(code, code) if isinstance(code, str) else code,
         status_message=status.message or "",
         name=span.name or "",
         started_ns=span.start_time_unix_nano or 0,

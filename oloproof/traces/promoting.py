@@ -45,6 +45,8 @@ def promote(
             f"A case can be added only to JSON or JSON lines, and not to {dataset.name}. Name a "
             f"file such as promoted.jsonl, and list both: dataset: [{dataset.name}, promoted.jsonl]"
         )
+    if case_id is not None and not str(case_id).strip():
+        raise ConfigError("The case's id is empty. Give one, or leave it out to use the trace's.")
     with StoredTraces.of(store) as stored:
         trace = stored.read(stored.resolve(name), service)
     row = case_row(trace, grouped=True)

@@ -19,7 +19,7 @@ RESOURCE_ATTRIBUTES = frozenset(
     {"service.name", "service.version", "deployment.environment", "deployment.environment.name"}
 )
 """The others describe hosts and processes, and may hold a command line."""
-_ERROR_STATUS = 2
+_STATUSES, _ERROR_STATUS = (0, 1, 2), 2
 _REMOTE_PARENT_FLAG = 0x200
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -75,7 +75,7 @@ def received_span(
     span_id: bytes,
     parent_id: bytes,
     flags: int,
-    status: int,
+    status: int | str,
     status_message: str,
     **fields: Any,
 ) -> SpanOfTrace:
@@ -85,6 +85,8 @@ def received_span(
             raise ConfigError(f"a span has no valid {name} id, which is {size * 2} hex digits")
     if len(parent_id) not in (0, SPAN_ID_BYTES):
         raise ConfigError(f"a span's parent id is not {SPAN_ID_BYTES * 2} hex digits")
+    if status not in _STATUSES:  # it might be a failure, which must not pass for a success
+        raise ConfigError("a span's status code is none of OTLP's, which are 0, 1 and 2")
     span = ReceivedSpan(
         id=span_id.hex(),
         parent=parent_id.hex() if any(parent_id) else None,

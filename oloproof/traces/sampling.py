@@ -28,10 +28,12 @@ from oloproof_projections.journal.traces import pruned_until
 
 SETTLE_S = 15.0
 """The SDK sends a batch every 5 seconds, and tries for 10 more."""
+_LONGEST_SETTLE_S = 10**6
 
 
 class LeftOut(StrEnum):
     not_chosen = auto()
+    failed_unmarked = auto()
     still_arriving = auto()
     erased = auto()
     partly_pruned = auto()
@@ -41,6 +43,7 @@ class LeftOut(StrEnum):
 
 LEFT_OUT_WORDS = {
     LeftOut.not_chosen: "do not fit the filters",
+    LeftOut.failed_unmarked: "failed and lack an attribute of --where (set it as a request starts)",
     LeftOut.still_arriving: "may still be arriving (wait, or lower --settle)",
     LeftOut.erased: "were erased",
     LeftOut.partly_pruned: "began in a day that was pruned",
@@ -77,6 +80,7 @@ class _Seen(NamedTuple):
     has_input: bool
     failed: bool
     uses_ai: bool
+    answered: bool
 
 
 class _Population:
@@ -85,9 +89,11 @@ class _Population:
         self.show_tools: set[_EntryPoint] = set()
         """Entry points whose spans are known to tell of tool calls."""
         self.has_conversations = False
+        self._output_paths: set[tuple[str, ...]] = set()
         settled = now() - timedelta(seconds=settle_s)
         pruned = pruned_until(stored.store.journal)
         seen: dict[bytes, _Seen] = {}
+        unmarked: dict[bytes, _Seen] = {}
         for trace_id, entry in stored.entries.items():
             if not wanted.spans_time(entry):
                 self.left_out[LeftOut.not_chosen] += 1
@@ -99,8 +105,11 @@ class _Population:
                 self.left_out[LeftOut.partly_pruned] += 1
             elif wanted.admits(trace := stored.read(trace_id, wanted.service)):
                 seen[trace_id] = self._look_at(trace)
+            elif wanted.admits(trace, unset_fits=True):
+                unmarked[trace_id] = _seen(trace)
             else:
                 self.left_out[LeftOut.not_chosen] += 1
+        seen |= self._failed_before_marking(unmarked, {one.entry_point for one in seen.values()})
         self.takes_inputs = {one.entry_point for one in seen.values() if one.has_input}
         # Where even a success records no input, taking only the failures would be a bias too.
         never = {one.entry_point for one in seen.values() if not one.failed} - self.takes_inputs
@@ -119,7 +128,37 @@ class _Population:
         if spans_show_tools([*trace.spans.values()]):
             self.show_tools.add(_entry_point(trace))
         self.has_conversations |= trace.conversation is not None
-        return _Seen(_entry_point(trace), bool(trace.input_span), bool(trace.error), trace.uses_ai)
+        self._output_paths.add((trace.first.service, *trace.output_path))
+        return _seen(trace)
+
+    def _failed_before_marking(
+        self, unmarked: dict[bytes, _Seen], chosen: set[_EntryPoint]
+    ) -> dict[bytes, _Seen]:
+        """Of the traces that lack a wanted attribute. Where only failures do, the app sets it late,
+        and the filter would choose the successes."""
+        optional = {one.entry_point for one in unmarked.values() if one.answered}
+        failed = {}
+        for trace_id, one in unmarked.items():
+            if one.answered or one.entry_point not in chosen:
+                self.left_out[LeftOut.not_chosen] += 1
+            elif one.entry_point in optional:
+                self.left_out[LeftOut.failed_unmarked] += 1
+            else:
+                failed[trace_id] = one
+        return failed
+
+    def is_unfinished(self, trace: Trace) -> bool:
+        """A cancelled request has no status, and an inner span's draft must not pass for its
+        answer. It shows by an outer span that has the output in other traces."""
+        path = trace.first.service, *trace.output_path
+        outer = (path[:end] for end in range(2, len(path)))
+        return not trace.error and not self._output_paths.isdisjoint(outer)
+
+
+def _seen(trace: Trace) -> _Seen:
+    failed = bool(trace.error)
+    answered = not failed and trace.output is not None
+    return _Seen(_entry_point(trace), bool(trace.input_span), failed, trace.uses_ai, answered)
 
 
 def _entry_point(trace: Trace) -> _EntryPoint:
@@ -131,6 +170,8 @@ def _check_target(out: Path, overwrite: bool) -> None:
         raise ConfigError(f"A sample is JSON lines. Name it {out.stem or 'sample'}.jsonl.")
     if out.is_dir():
         raise ConfigError(f"{out} is a folder. Name a file.")
+    if file := next(filter(Path.is_file, out.parents), None):
+        raise ConfigError(f"{file} is a file, so {out} cannot be written. Choose another place.")
     if out.exists() and not overwrite:
         raise ConfigError(f"{out} exists. Choose another name, or replace it with --overwrite.")
 
@@ -158,8 +199,10 @@ def write_sample(
     overwrite: bool = False,
 ) -> TraceSample:
     """The `size` traces that come first by SHA-256 of `seed:id`, whatever order they came in."""
-    if size < 1:
-        raise ConfigError("A sample needs at least one case.")
+    if type(size) is not int or size < 1:
+        raise ConfigError(f"A sample's size is a whole number from 1 up, and not {size!r}.")
+    if not 0 <= settle_s <= _LONGEST_SETTLE_S:
+        raise ConfigError(f"The time to settle is from 0 to {_LONGEST_SETTLE_S:,} seconds.")
     _check_target(out, overwrite)
     seed = secrets.randbelow(10**9) if seed is None else seed
     with StoredTraces.of(store) as stored:
@@ -183,6 +226,7 @@ def write_sample(
                     trace,
                     grouped=population.has_conversations,
                     shows_tools=_entry_point(trace) in population.show_tools,
+                    is_unfinished=population.is_unfinished(trace),
                 )
                 row["drawn"] = {"seed": seed, "from": sample.population}
                 file.write(json.encode(row) + b"\n")

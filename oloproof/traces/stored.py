@@ -1,5 +1,6 @@
 """The traces that a store holds."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -18,6 +19,8 @@ from oloproof_projections.journal.traces import Place, TraceEntry, fold_traces
 
 _decode_spans = json.Decoder(list[ReceivedSpan]).decode
 _BLOCKS_IN_MEMORY = 16
+_PLAIN_WORD = re.compile(rb"[a-z0-9]+")
+_CHANGED = "its spans are missing or were changed"
 NO_TRACES = "The store has no traces. Use `oloproof traces import` or `oloproof traces listen`."
 
 
@@ -38,21 +41,27 @@ class TraceFilter(Struct, frozen=True, kw_only=True):
     where: Mapping[str, object] = {}
     """Attributes of the root span or of its service."""
 
+    def __post_init__(self) -> None:
+        for name, time in ("since", self.since), ("until", self.until):
+            if time is not None and not (isinstance(time, datetime) and 1970 <= time.year < 3000):
+                raise ConfigError(f"`{name}` is a datetime from 1970 to 2999, and not '{time}'.")
+
     def spans_time(self, entry: TraceEntry) -> bool:
         return not (
             (self.since and entry.started < self.since.astimezone())
             or (self.until and entry.started >= self.until.astimezone())
         )
 
-    def admits(self, trace: Trace) -> bool:
+    def admits(self, trace: Trace, *, unset_fits: bool = False) -> bool:
         """What only a missing root could tell is taken to fit, or crashes would be left out."""
+        unset_fits = unset_fits or not trace.root
         first = trace.first
         known = (trace.root.attributes if trace.root else {}) | first.resource
         return (
             self.service in (None, first.service)
             and (not trace.root or self.name in (None, first.name))
             and all(
-                _as_text(known[key]) == _as_text(value) if key in known else not trace.root
+                _as_text(known[key]) == _as_text(value) if key in known else unset_fits
                 for key, value in self.where.items()
             )
         )
@@ -95,14 +104,27 @@ class StoredTraces:
         """The spans of each arrival, with their size."""
         return map(self._spans_at, self.entries[trace_id].places)
 
+    def may_hold(self, trace_id: bytes, text: str) -> bool:
+        """In any letter case, and far sooner than `read` could tell. Only letters and digits of
+        ASCII are looked for, since JSON may escape the rest."""
+        stored = b"".join(map(self._piece, self.entries[trace_id].places)).lower()
+        return all(
+            word in stored for word in _PLAIN_WORD.findall(text.encode("ascii", "replace").lower())
+        )
+
+    def _piece(self, place: Place) -> bytes:
+        if not (piece := self._content(place.stream, place.block).get(place.digest)):
+            raise VerificationError(place.stream, place.seq, _CHANGED)
+        return piece
+
     def _spans_at(self, place: Place) -> tuple[list[ReceivedSpan], int]:
-        piece = self._content(place.stream, place.block).get(place.digest)
+        piece = self._piece(place)
         try:
-            if piece and (spans := _decode_spans(piece[SALT_BYTES:])):
+            if spans := _decode_spans(piece[SALT_BYTES:]):
                 return spans, len(piece)
         except DecodeError:
             pass
-        raise VerificationError(place.stream, place.seq, "its spans are missing or were changed")
+        raise VerificationError(place.stream, place.seq, _CHANGED)
 
     def read(self, trace_id: bytes, service: str | None = None) -> Trace:
         if self.entries[trace_id].erased:

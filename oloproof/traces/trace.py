@@ -17,6 +17,7 @@ MAX_SPANS = 5000
 _NO_ROOT = "its root span never arrived, so the request may not have ended"
 _TOO_LARGE = f"it is larger than the limit of {MAX_SPANS:,} spans or 64 MB"
 _MASKED = "its output held a credential, which is masked"
+_MID_WAY = "its last reply asks for a tool, so the request may not have ended"
 
 
 class Trace:
@@ -84,6 +85,15 @@ class Trace:
         tops = [span.id for span in self.spans.values() if span.parent not in self.spans]
         return ((self.spans[span_id], depth) for span_id, depth in self._walk(tops))
 
+    @property
+    def request_spans(self) -> list[Span]:
+        """A trace may hold later calls into the service, whose steps are not those of the first."""
+        if len(self._roots) < 2:
+            return [*self.spans.values()]
+        first = {span_id for span_id, _ in self._walk([self.first.id])}
+        later = {span_id for span_id, _ in self._walk([root.id for root in self._roots])} - first
+        return [span for span in self.spans.values() if span.id not in later]
+
     @cached_property
     def _main_line(self) -> list[Span]:
         """The spans that may hold the request and its answer. A model that a tool calls has
@@ -125,6 +135,12 @@ class Trace:
         return _output(self._way_to_output[-1]) if self._way_to_output else None
 
     @property
+    def output_path(self) -> tuple[str, ...]:
+        """The names of the spans from the root to the one that has the output, if any has."""
+        way = () if self.output is None else self._way_to_output
+        return tuple(self.received[span.id].name for span in way)
+
+    @property
     def rests_on_inner_spans(self) -> bool:
         inner_input = self.input_span is not None and self.input_span.id != self.first.id
         return inner_input or (len(self._way_to_output) > 1 and self.output is not None)
@@ -137,6 +153,8 @@ class Trace:
         errors = [span.error for span in self._roots] + [span.error for span in self._way_to_output]
         if error := next(filter(None, errors), None):
             return error
+        if self.output is not None and any(map(_asks_for_a_tool, self._way_to_output[1:][-1:])):
+            return _MID_WAY
         # The mask would hide a leak from the check that looks for one.
         is_masked = any(self.received[span.id].masked for span in self._way_to_output[-1:])
         return _MASKED if is_masked and MASK.encode() in json.encode(self.output) else None
@@ -171,6 +189,10 @@ def _is_of_ai(span: Span) -> bool:
 
 def _is_a_step(span: Span) -> bool:
     return span.kind in (SpanKind.tool, SpanKind.retrieval) or span.is_helper
+
+
+def _asks_for_a_tool(span: Span) -> bool:
+    return span.kind is SpanKind.model and any(m.tool_calls for m in span.output_messages[:1])
 
 
 def _input(span: Span) -> Any:

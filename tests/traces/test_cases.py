@@ -140,6 +140,67 @@ def test_model_calls_under_a_bare_root_give_the_input_steps_and_output(project):
     assert (rows[2]["recorded"], sample.from_inner_spans) == ({"error": "boom"}, 2)
 
 
+def test_the_draft_of_a_cancelled_request_is_not_its_output(project):
+    asked, draft = [{"role": "user", "content": "Hi"}], {"role": "assistant", "content": "Yes"}
+    looking = draft | {"tool_calls.0.tool_call.function.name": "find"}
+    spans = [
+        *served(1, reply="Checked"),
+        *served(2, reply=None),  # others of its name have an output on the root
+        span(3, 1, 0, {}, name="bare"),
+        span(4, 1, 0, {}, name="bare"),
+        *(span(n, 2, 1, chat(input=asked, output=[draft])) for n in (1, 2, 3)),
+        span(4, 2, 1, chat(input=asked, output=[looking])),
+    ]
+    imported(project, spans)
+    sample, rows = sampled(project)
+    assert [rows[n].get("output") for n in (1, 2, 3, 4)] == ["Checked", None, "Yes", None]
+    assert sample.errors == 2
+
+
+def test_an_attribute_that_is_set_last_does_not_filter_out_the_failures(project):
+    def answered(trace, **marks):
+        return span(trace, 1, 0, AGENT | {"input.value": "q", "output.value": "Yes"} | marks)
+
+    failures = [*served(3, **FAILED), *served(4, reply=None), *served(5, name="other", **FAILED)]
+    imported(project, [answered(1, model="a"), answered(2, model="b"), *failures])
+    sample, rows = sampled(project, where={"model": "a"})
+    assert (rows.keys(), sample.errors, sample.left_out) == ({1, 3, 4}, 2, {"not_chosen": 2})
+    imported(project, [answered(6)])  # so a request need not have it
+    sample, rows = sampled(project, where={"model": "a"})
+    assert (rows.keys(), sample.left_out) == ({1}, {"not_chosen": 3, "failed_unmarked": 2})
+
+
+def test_a_later_request_of_the_same_trace_lends_the_case_no_steps(project):
+    called = {"parentSpanId": "ab" * 8, "flags": 768}
+    second = [span(1, 3, 0, AGENT, **called), span(1, 4, 3, TOOL | {"tool.name": "refund"})]
+    imported(project, [*served(1, tools=["find"], **called), *second])
+    steps = sampled(project, service="bot")[1][1]["recorded"]["trajectory"]["steps"]
+    assert {step["tool_name"] for step in steps} == {"find"}
+
+
+def test_a_search_finds_text_that_json_escapes_and_only_in_the_input_or_output(project):
+    escaped = json.dumps({"to": "Große Straße 7"})
+    imported(project, [*served(1, escaped), *served(2, "Two\nlines", tools=["Große"])])
+    for text, found in ("große straße", [1]), ("O\nL", [2]), ("7 Große", []), ("é", []):
+        assert [int(t.trace_id, 16) for t in oloproof.list_traces(search=text)] == found
+
+
+def test_times_are_iso_or_an_age_and_bad_options_are_refused(project):
+    imported(project, [*served(1), *served(2)])
+    listing = "traces", "list", "--json"
+    newest = project.call(*listing).json[0]["started"]
+    for option, time, count in ("--since", newest, 1), ("--since", "7d", 0), ("--until", "1h", 2):
+        assert len(project.call(*listing, option, time, expect=0).json) == count
+    for said, *arguments in (
+        ("is no time", "list", "--since", "2027"),
+        ("from 1970", "list", "--since", "0001-01-01"),
+        ("to settle", "sample", 1, "--out", "a.jsonl", "--settle", "nan"),
+        ("is a file", "sample", 1, "--out", "traces.jsonl/a.jsonl"),
+        ("id is empty", "promote", ONE, "--to", "a.jsonl", "--id", ""),
+    ):
+        assert said in project.call("traces", *arguments, expect=2).err
+
+
 def test_a_users_input_never_names_a_file(project):
     imported(project, served(1, given := '{"photo":{"$file":"release.yaml"}}'))
     assert sampled(project)[1][1]["input"] == given

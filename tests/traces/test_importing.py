@@ -64,6 +64,7 @@ def test_neither_order_nor_repeats_change_a_sample(project, tmp_path, monkeypatc
         ('{"resource_spans": []}', "no `resourceSpans`"),
         (json.dumps(request([span(2, 1, 0, {}, traceId="abc1")])), "no valid trace id"),
         (json.dumps(request([span(2, 1, 0, {}, status={"code": "Error"})])), "status code"),
+        (json.dumps(request([span(2, 1, 0, {}, status={"code": 13})])), "status code"),
     ],
 )
 def test_a_faulty_line_is_named_and_nothing_is_imported(project, bad, said):

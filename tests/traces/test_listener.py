@@ -43,6 +43,7 @@ def test_a_killed_listener_loses_nothing_that_it_acknowledged(project):
 
 def test_what_is_refused_gets_its_status_and_is_not_stored(project, client):
     good, zipped = body(1), {"Content-Encoding": "gzip"}
+    cut = "\\ud83d \U0001f600 \ud83d"  # as JavaScript's limit on a value's length leaves it
     refused = [
         (403, JSON | {"Origin": "https://example.com"}, good),
         (403, JSON | {"Host": "example.com"}, good),
@@ -62,13 +63,15 @@ def test_what_is_refused_gets_its_status_and_is_not_stored(project, client):
         assert client.post(listener.url.replace("traces", "logs"), json={}).status_code == 404
         assert oloproof.list_traces() == []
         for headers, content in (
+            (JSON, body(1, reply=cut)),
             (JSON, iter([good[:9], good[9:]])),
             (JSON | {"Content-Encoding": "deflate"}, zlib.compress(good)),
             (PROTOBUF, protobuf(json.loads(good))),
             (JSON, b"{}"),
         ):
             assert client.post(listener.url, content=content, headers=headers).status_code == 200
-    assert [trace.span_count for trace in oloproof.list_traces()] == [1]
+    stored = [(trace.span_count, trace.output) for trace in oloproof.list_traces()]
+    assert stored == [(1, cut[:-1] + "\ufffd")]
 
 
 def test_a_token_and_a_rate_are_enforced(project, client, monkeypatch):

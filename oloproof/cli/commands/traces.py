@@ -1,7 +1,7 @@
 """`oloproof traces`."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,17 +15,12 @@ if TYPE_CHECKING:
     from oloproof.store.project import ProjectStore
     from oloproof.traces.stored import TraceFilter
 
-_TIMES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"]
-_TIMES += ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"]
-
 TraceName = Annotated[str, typer.Argument(metavar="ID", help="A trace id, or its start.")]
 Since = Annotated[
-    datetime | None,
-    typer.Option(metavar="TIME", formats=_TIMES, help="Those started at or after this."),
+    str | None,
+    typer.Option(metavar="TIME", help="Those started since this ISO time, or age such as 7d."),
 ]
-Until = Annotated[
-    datetime | None, typer.Option(metavar="TIME", formats=_TIMES, help="Those started before this.")
-]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Those started before this.")]
 Service = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Take the call into this service as the request."),
@@ -43,6 +38,19 @@ def _store(config: Path | None) -> "ProjectStore":
     return trace_store(root_of(config))
 
 
+def _time(text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if text[-1:].isalpha():  # a bare number might be a year
+        from oloproof.api.pruning import read_age
+
+        with suppress(ConfigError):
+            return datetime.now(UTC) - read_age(text)
+    raise ConfigError(f"{text!r} is no time. Give one such as 2027-01-31, 2027-01-31T09:00Z or 7d.")
+
+
 def _filter(
     since: Since, until: Until, service: Service, name: Name, where: Where
 ) -> "TraceFilter":
@@ -51,7 +59,9 @@ def _filter(
     if any("=" not in pair for pair in where or ()):
         raise ConfigError("--where takes KEY=VALUE, such as service.version=1.4.")
     pairs = dict(pair.split("=", 1) for pair in where or ())
-    return TraceFilter(since=since, until=until, service=service, name=name, where=pairs)
+    return TraceFilter(
+        since=_time(since), until=_time(until), service=service, name=name, where=pairs
+    )
 
 
 def import_(
@@ -107,7 +117,7 @@ def listen(
 
 
 def list_(
-    limit: Annotated[int, typer.Option(min=0, help="How many to list; 0 is all.")] = 20,
+    limit: Annotated[int, typer.Option(min=0, max=10**9, help="How many to list; 0 is all.")] = 20,
     search: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Those with this in their input or output.")
     ] = None,
@@ -163,8 +173,6 @@ def sample(
         float,
         typer.Option(
             metavar="SECONDS",
-            min=0,
-            max=10**6,
             help="Leave out traces that a listener got a span of this recently.",
         ),
     ] = 15,
