@@ -5,7 +5,7 @@ import json
 import pytest
 
 import oloproof
-from harness import loopback
+from harness import loopback, posix_only
 from oloproof.evaluators import ExactMatch
 
 APP = """
@@ -245,3 +245,19 @@ def test_a_run_made_with_set_or_dataset_speaks_only_for_what_it_ran(project):
     project.call("gate", "--dataset", "other.jsonl", expect=0)
     project.write("other.jsonl", rows(51))
     project.call("gate", "--dataset", "other.jsonl", expect=3)
+
+
+@posix_only
+def test_a_variant_killed_after_its_last_call_still_has_the_sweeps_intervals(project):
+    unbroken = last_line(set_up(project).cli("sweep", "--json", expect=0))
+    dying = (
+        "import os, oloproof.store.writer as writer\n"
+        "writer.RunWriter.decide = lambda *_: os.kill(os.getpid(), 9)\n"
+    )
+    set_up(project, app=dying + APP).cli("sweep")
+    board = project.call("sweep", "--show", "latest", "--json").json
+    assert board["sweep_id"] != unbroken["sweep_id"]
+    assert board["confidence_level"] == unbroken["confidence_level"] > 0.98
+    metrics = {variant["number"]: variant["metrics"] for variant in unbroken["variants"]}
+    finished = [variant for variant in board["variants"] if variant["finish"] == "complete"]
+    assert finished and all(v["metrics"] == metrics[v["number"]] for v in finished)

@@ -15,7 +15,7 @@ from msgspec import DecodeError, Struct
 
 from oloproof_events.content import Content
 from oloproof_events.errors import OloproofError, VerificationError
-from oloproof_events.history import NO_HISTORY
+from oloproof_events.history import NO_HISTORY, History
 from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.results import Decision, Gate, Metric
 from oloproof_events.run import (
@@ -313,6 +313,8 @@ class RunState:
         if (event.diagnoses or event.gold) and not (event.diagnoses and event.part and event.aside):
             raise Malformed("answers from given passages are a diagnosis, and so a part")
         self.started, self.copies = event, event.copies
+        if event.variant:  # a killed run never cites its history
+            self.history = History(variants=event.variant.of)
         self.definitions = Definitions(event.evaluators, event.metrics)
         if problem := self.definitions.problem(event.policy):
             raise Malformed(problem)
