@@ -2,20 +2,26 @@
 """Plays one random history in two stores, and keeps pruning one of them.
 
     tools/prune_audit.py [SEEDS]
+    tools/prune_audit.py --runs 300
 
 The system, its model and its judge answer by chance, but alike in both stores at each step. So a
 result that differs between the two was drawn again, or came back, because of pruning.
+
+With `--runs` it instead makes so many runs of a few projects, and holds the pruned file to twice
+the size of one run's. It first kills `prune` on copies of each store, which must lose nothing.
 """
 
+import argparse
 import os
 import random
-import sys
+import shutil
 import tempfile
 from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
 
 import httpx
+from kill_audit import Project, kill, verified_runs
 from model_stand_in import Answer, ModelStandIn
 from tamper_audit import command
 
@@ -31,6 +37,13 @@ POLICY = {
     "rules": [{"id": "floor", "metric": "ok", "min": 0.5}],
     "require_validated_evaluators": False,
 }
+WORDY_APP = """
+import random
+
+def answer(question):
+    rng = random.Random(f"{edit} {{question}}")
+    return " ".join(f"w{{rng.randrange(5000)}}" for _ in range(60))
+"""
 
 
 class Twins:
@@ -144,8 +157,55 @@ def play(seed, steps):
     return twins.compared, twins.pruned
 
 
-if __name__ == "__main__":
+def shrink(folder, runs, cases, edited_every):
+    """Each answer is 60 random words, so that it compresses no better than prose."""
+    project, prune = Project(Path(folder, "project")), ("prune", "--keep", 1, "--yes")
+    file = project.path / ".oloproof" / "store.sqlite"
+    rows = [{"id": f"c{n}", "input": f"Question {n}?", "expected": "w"} for n in range(cases)]
+    for number in range(runs):
+        app = WORDY_APP.format(edit=number // edited_every)
+        project.set_up(app, rows, evaluators=[{"type": "contains", "criterion": "ok"}])
+        project.cli("run", expect=0)
+        if not number:
+            one = file.stat().st_size
+    grown, head, left = file.stat().st_size, project.inspect()["head"], []
+    for delay in 0, 0.002, 0.01, 0.05:
+        copy = Project(shutil.copytree(project.path, Path(folder, "copy")))
+        log = copy.path / ".oloproof" / "store.sqlite-wal"
+        kill(copy, prune, lambda log=log: log.exists() and log.stat().st_size, delay)
+        left.append(len(verified_runs(copy)))
+        assert left[-1] in (1, runs) and copy.inspect()["head"] == head
+        assert f"{cases} hit/0 miss" in copy.cli("run", expect=0).out
+        shutil.rmtree(copy.path)
+    project.cli(*prune, expect=0)
+    pruned = file.stat().st_size
+    assert len(verified_runs(project)) == 1
+    assert f"{cases} hit/0 miss" in project.cli("run", expect=0).out
+    print(
+        f"{cases} cases, edited every {edited_every} run(s): one run {one:,} bytes, {runs} runs "
+        f"{grown:,}, pruned {pruned:,} ({pruned / one:.2f} times one). Runs left by kills: {left}",
+        flush=True,
+    )
+    return pruned <= 2 * one
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("seeds", type=int, nargs="?", default=40)
+    parser.add_argument("--runs", type=int)
+    options = parser.parse_args()
     os.environ.pop("OLOPROOF_HOME", None)
-    played = [play(seed, 30) for seed in range(int(sys.argv[1]) if sys.argv[1:] else 40)]
+    if runs := options.runs:
+        small = []
+        for cases, edited_every in (18, runs), (18, 1), (500, runs), (500, 10):
+            with tempfile.TemporaryDirectory() as folder:
+                small.append(shrink(folder, runs, cases, edited_every))
+        return not all(small)
+    played = [play(seed, 30) for seed in range(options.seeds)]
     compared, pruned = map(sum, zip(*played, strict=True))
     print(f"{compared} results in {len(played)} histories, {pruned} runs pruned: none differed.")
+    return False
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
