@@ -355,6 +355,9 @@ def test_the_teams_other_work_leaves_a_signature_standing(bot, team, people, pus
     people.ask("olga", "POST", f"/runs/{later}/erasures", categories=["raw_inputs"])
     for promoted in (run, later):
         bot.call("policy", "baseline", promoted, expect=0)
+    assert run in bot.call("prune", "--keep", 1, "--yes", "--json", expect=0).json["runs"]
+    assert bot.remote(run[-8:], expect=0)["release_action"] == "SIGNED_OFF"
+    assert "was pruned" in bot.call("push", run[-8:], expect=2).err
     bot.set_up(project="other").pin()
     team.served.kill()
     team.served.start()

@@ -182,11 +182,11 @@ def pull(
         for one in samples:
             progress = one.progress
             name = f"'{progress.criterion}' of run {progress.run[-8:]}"
-            # A fetched run becomes `latest`, which only the newest run may do unasked.
+            # A fetched run may become `latest`, which only the newest run may do unasked.
             is_wanted = named or (one.of_job and progress.run > max(journal.runs, default=""))
             if one.sample and is_wanted and progress.run not in journal.runs:
                 fetch_run(connection, store, progress.run)
-                out().prose(f"Fetched {progress.run} from the workspace. It is now `latest` here.")
+                out().prose(f"Fetched {progress.run} from the workspace.")
             if not one.sample:
                 out().prose(
                     f"The sample for {name} is still open, with {progress.left} of "

@@ -50,7 +50,7 @@ def run_id(name: str, config: Path | None) -> str:
                 f"There is no store here to look '{name}' up in. Give the run's whole id."
             ) from None
     with store_of(config) as store:
-        return store.journal.resolve(name)
+        return store.journal.identify(name)  # the workspace still has a run that was pruned here
 
 
 def send(
