@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import resource
+import shutil
 from datetime import timedelta
 
 import apsw
@@ -13,7 +14,7 @@ from format_sample import SAMPLES
 
 import labelling
 import oloproof
-from harness import posix_only, wait_until
+from harness import Project, posix_only, wait_until
 from oloproof.api.pruning import Pruning
 from oloproof.evaluators import ExactMatch
 from oloproof.store.project import ProjectStore
@@ -257,6 +258,20 @@ def test_a_run_that_is_too_young_to_prune_keeps_the_baseline_that_blocked_it(pro
     assert prune(project, "--older-than", "0s")["kept"][old] == "needed"
     project.call("report", blocked.run_id, "--html", "report.html", expect=0)
     assert "Gate: BLOCK (exit 1)" in (project.path / "report.html").read_text()
+
+
+def test_pruned_looks_and_sweeps_still_widen_an_interval(project):
+    app = "def answer(n, skill=4): return n if n % 5 < skill else -1"
+    project.set_up(app, 20).cli("run", expect=3)
+    project.set_up(app, 20, system={"params": {"skill": 4}}, variants={"skill": [2, 3]})
+    project.cli("sweep")
+    project.set_up(app, 20, system={"name": "other"}).cli("run")
+    whole = Project(shutil.copytree(project.path, project.path.with_name("whole")))
+    assert len(prune(project)["runs"]) == 3
+    for one in whole, project:
+        said = " ".join(one.set_up(app, 90).cli("run").out.split())
+        assert "one of 2 variants" in said and "undecided for this system at 20 cases" in said
+    assert project.metric() == whole.metric()
 
 
 def test_the_first_preference_of_a_kept_run_stays(project):
