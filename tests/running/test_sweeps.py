@@ -168,6 +168,16 @@ def test_a_file_that_one_variant_read_and_kept_counts_for_all(project, options):
     project.cli("run", "--set", "skill=10", expect=1)
 
 
+def test_a_file_read_on_import_counts_for_every_variant(project):
+    app = "LOSS = int(open('loss.txt').read())" + APP.replace("< skill", "< skill - LOSS")
+    set_up(project, app=app).write("loss.txt", "0")
+    project.cli("sweep", expect=0)
+    assert "100 hit/0 miss" in project.cli("run", "--set", "skill=95", expect=0).out
+    project.write("loss.txt", "50")
+    variants = last_line(project.cli("sweep", "--json", expect=0))["variants"]
+    assert [one["metrics"][0]["estimate"] for one in variants] == [0.45, 0.3, 0.1]
+
+
 def test_a_judge_is_paid_once_for_an_output_that_variants_share(project):
     def judge(request):
         content = '{"rationale": "fine", "pass": true}'

@@ -5,7 +5,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
@@ -62,10 +62,13 @@ class Tracker:
         finally:
             watcher.own_thread, watcher.callers.loading_evaluator = threading.get_ident(), False
 
-    def load(self, make: Callable[[], System]) -> System:
-        """Make a system, and note all that is known of it before its first call."""
+    def load(self, make: Callable[[], System], sharing: Collection["Tracker"] = ()) -> System:
+        """Make a system, and note all that is known of it before its first call. The trackers of
+        systems that will be `sharing` its modules hear its loading too."""
         record, watcher = self.record, self._watcher
-        with self.running_user_code():
+        with ExitStack() as heard:
+            for tracker in (self, *sharing):
+                heard.enter_context(tracker.running_user_code())
             system = self._system = make()
         files = [file for file, _ in system.sources]
         watcher.callers.app = tuple(
