@@ -134,3 +134,7 @@ def group(help: str, *subcommands: Command) -> typer.Typer:
     for subcommand in subcommands:
         commands.command(subcommand.__name__.rstrip("_"))(guarded(subcommand))
     return commands
+
+
+def column_option(what: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=f"The column of {what}.")

@@ -1,5 +1,6 @@
 """Which columns of a file are the input, the reference and the output, going by their names."""
 
+import re
 from itertools import islice
 from pathlib import Path
 
@@ -24,6 +25,7 @@ _USUAL_NAMES = {
 _REPLIES = ("response", "completion", "reply", "answer")
 """Each is the output if another column is the reference, and otherwise may be the reference."""
 _CLASSES = ("intent", "category", "class", "sentiment")
+_WORD_BREAK = re.compile(r"[\s_-]+|(?<=[a-z])(?=[A-Z])")
 
 
 def column_names(path: Path) -> list[str]:
@@ -33,6 +35,12 @@ def column_names(path: Path) -> list[str]:
         return [name for name in rows.columns if name]
     first = (row for _, row in islice(rows.rows, _SAMPLE) if isinstance(row, dict))
     return list(dict.fromkeys(key for row in first for key in row))
+
+
+def ending_like(part: str, names: list[str]) -> list[str]:
+    """The columns whose last word is a usual name of this part, as in `Ticket ID`."""
+    usual = {part, *_USUAL_NAMES[part]}
+    return [name for name in names if _WORD_BREAK.split(name.strip())[-1].casefold() in usual]
 
 
 def guessed_columns(names: list[str], given: dict[str, str]) -> dict[str, str]:

@@ -3,15 +3,21 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oloproof.errors import ConfigError, nearest
 from oloproof.files.folders import GENERATED
 from oloproof_events.media import MEDIA_TYPES
 
+if TYPE_CHECKING:
+    from oloproof.examples.fitting import Fitted
+
 _HERE = Path(__file__).parent
 _SCAFFOLD = "scaffold"
 _CONFIG, _POLICY = "oloproof.yaml", "release.yaml"
 _TARGET = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+_MARGINS = ((340, 5), (120, 10), (0, 15))
+"""From so many cases, the margin in points that a change to a tenth of them can usually meet."""
 
 
 def listed() -> dict[str, str]:
@@ -43,16 +49,19 @@ def files(example: str | None) -> dict[str, str | bytes]:
 
 
 def fitted_files(
-    folder: Path, system: str | None, data: Path | None
-) -> tuple[Mapping[str, str | bytes], str]:
-    """A project around a function, a data file or both, and what the user has left to do."""
+    folder: Path, system: str | None, data: Path | None, columns: dict[str, str]
+) -> "Fitted":
+    """A project around a function, a data file or both, with a policy that fits its size."""
     from oloproof.examples.fitting import CRITERION, fitted
 
     if system and not _TARGET.fullmatch(system):
         raise ConfigError("--system takes MODULE:FUNCTION, as in app:answer.")
-    texts, to_do = fitted(folder, system, data)
+    project = fitted(folder, system, data, columns)
     policy = (_HERE / _SCAFFOLD / _POLICY).read_text("utf-8").replace("correct_label", CRITERION)
-    return texts | {_POLICY: policy.replace("label_accuracy", "accuracy")}, to_do
+    points = next(points for cases, points in _MARGINS if project.cases >= cases)
+    policy = policy.replace("15 points", f"{points} points").replace("0.15", f"{points / 100}")
+    project.texts[_POLICY] = policy.replace("label_accuracy", "accuracy")
+    return project
 
 
 def write(folder: Path, texts: Mapping[str, str | bytes]) -> list[str]:

@@ -3,13 +3,15 @@
 import json
 import os
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
-from oloproof.datasets.guessing import column_names, guessed_columns
+from oloproof.datasets.guessing import column_names, ending_like, guessed_columns
 from oloproof.datasets.reading import read_dataset
 from oloproof.datasets.source import DatasetSource
 from oloproof.datasets.tables import fold
@@ -20,7 +22,7 @@ from oloproof_events.case import Case
 
 CRITERION = "correct"
 _CASES, _PROMPT, _ADAPTER = "cases.jsonl", "prompt.txt", "oloproof_system"
-_SAMPLE, _MOST_LABELS, _SHORT_WORDS = 5000, 100, 5
+_SAMPLE, _MOST_LABELS, _SHORT_WORDS, _COLUMNS_LISTED = 5000, 100, 5, 30
 _ANSWER_KEYS = ("answer", "label", "output", "text", "response", "reply", "result")
 _CONTEXT_NAMES = ("context", "passage", "document", "choices", "options")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -31,20 +33,30 @@ class Fitted(NamedTuple):
     """Each file but the policy, by its path within the project."""
     to_do: str = ""
     """What must be done before a run means anything."""
+    columns: Mapping[str, Any] = {}
+    """By part of a case, the columns that it is mapped to."""
+    cases: int = 0
+    """How many there are, up to the number that was sampled."""
 
 
-def fitted(folder: Path, system: str | None, data: Path | None) -> Fitted:
+def fitted(folder: Path, system: str | None, data: Path | None, named: dict[str, str]) -> Fitted:
+    """`named` holds the columns that the user chose, by part of a case."""
     shape = _function(system, folder) if system else None
     texts: dict[str, str] = {}
     dataset: Any = _CASES
+    columns: dict[str, Any] = {}
     has_outputs, to_do = False, ""
     if data:
-        dataset, has_outputs = _dataset_block(data, shape)
-        source = DatasetSource(**dataset, path=data.name)
-        rows = read_dataset(source, data.parent, lambda _: None, with_outputs=has_outputs)
-        cases = [case for _, case in islice(rows, _SAMPLE)]
+        columns, has_outputs = _dataset_block(data, shape, named)
+        cases = _first_cases(data, columns, with_outputs=has_outputs)
+        if not _references(cases):
+            raise ConfigError(
+                f"No column of {data.name} is known to hold the right answers. Name one with "
+                f"--expected. {_listed(column_names(data))} To have a model judge the outputs "
+                "instead, start from `oloproof init --example judged_answers`."
+            )
         path = Path(os.path.relpath(data.resolve(), folder.resolve())).as_posix()
-        dataset = {"path": path, **dataset} if dataset else path
+        dataset = {"path": path, **columns} if columns else path
     else:
         assert shape
         row = _first_row(shape)
@@ -77,7 +89,7 @@ def fitted(folder: Path, system: str | None, data: Path | None) -> Fitted:
         "# What to run and how to judge it. `oloproof schema` writes a schema for your editor.\n"
     )
     written = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    return Fitted({"oloproof.yaml": heading + written, **texts}, to_do)
+    return Fitted({"oloproof.yaml": heading + written, **texts}, to_do, columns, len(cases))
 
 
 def _function(system: str, folder: Path) -> FunctionShape:
@@ -91,7 +103,27 @@ def _function(system: str, folder: Path) -> FunctionShape:
     return FunctionShape()  # an installed package, or one that is yet to be written
 
 
-def _dataset_block(data: Path, shape: FunctionShape | None) -> tuple[dict[str, Any], bool]:
+def _first_cases(data: Path, columns: dict[str, Any], *, with_outputs: bool = False) -> list[Case]:
+    source = DatasetSource(**columns, path=data.name)
+    rows = read_dataset(source, data.parent, lambda _: None, with_outputs=with_outputs)
+    return [case for _, case in islice(rows, _SAMPLE)]
+
+
+def _tells_rows_apart(data: Path, column: str) -> bool:
+    """A `Ticket ID` may, where a `Customer ID` does not."""
+    with suppress(ConfigError):
+        cases = _first_cases(data, {"id": column, "input": column})
+        return len({case.id for case in cases}) == len(cases)
+    return False
+
+
+def _listed(names: list[str]) -> str:
+    return f"Its columns are: {', '.join(names[:_COLUMNS_LISTED]) or 'none'}."
+
+
+def _dataset_block(
+    data: Path, shape: FunctionShape | None, named: dict[str, str]
+) -> tuple[dict[str, Any], bool]:
     """The columns to map, and whether the outputs are among them."""
     names = column_names(data)
     wanted = shape and (shape.arguments if len(shape.arguments) > 1 else shape.input_keys)
@@ -100,13 +132,24 @@ def _dataset_block(data: Path, shape: FunctionShape | None) -> tuple[dict[str, A
     lone = {} if wanted or not shape else {"input": by_name.get(fold(shape.arguments[0]), "")}
     columns: dict[str, Any] = guessed_columns(
         [name for name in names if name not in inputs.values()],
-        {part: name for part, name in lone.items() if name},
+        {part: name for part, name in lone.items() if name} | named,
     )
     unused = [name for name in names if name not in [*columns.values(), *inputs.values()]]
+    ids = ending_like("id", unused)
+    unused = [name for name in unused if name not in ids]
+    if "id" not in columns and (key := next((n for n in ids if _tells_rows_apart(data, n)), None)):
+        columns = {"id": key, **columns}
     if "input" not in columns and not inputs:
-        if not unused:
-            raise ConfigError(f"{data.name} has no column for the input. Add one named `input`.")
-        columns["input"] = unused.pop(0)
+        # Of two columns that nothing else names, the first is the input and the second the answer.
+        is_pair = len(unused) == 2 and "expected" not in columns
+        likely = ending_like("input", unused) or (unused[:1] if is_pair else unused)
+        if len(likely) != 1:
+            raise ConfigError(
+                f"No column of {data.name} is known to hold the inputs. Name one with --input. "
+                f"{_listed(names)}"
+            )
+        columns["input"] = likely[0]
+        unused.remove(likely[0])
     if wanted and columns.get("input") != "input":
         if lacking := [key for key in wanted if key not in inputs]:
             if len(lacking) > 1 or "input" not in columns:
@@ -195,11 +238,6 @@ def _evaluator(
     cases: list[Case], shape: FunctionShape | None, *, is_prompt: bool
 ) -> dict[str, Any]:
     references, returned = _references(cases), shape.output_keys if shape else ()
-    if not references:
-        raise ConfigError(
-            "No column of the data file holds the right answers. Name it `expected`; or, to have a "
-            "model judge the outputs, start from `oloproof init --example judged_answers`."
-        )
     fields: dict[str, Any] = {}
     if isinstance(references[0], dict):
         shared = tuple(key for key in references[0] if key in returned)

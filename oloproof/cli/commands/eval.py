@@ -7,16 +7,12 @@ import typer
 
 from oloproof.cli.output import Junit, Output, Summary
 from oloproof.cli.running import carry_out
-from oloproof.cli.shell import AsJson, err
+from oloproof.cli.shell import AsJson, column_option, err
 from oloproof.config.location import project_file
 from oloproof.errors import ConfigError
 
 PROJECT = "eval"
 """A project of its own, so that a gate in the same folder never takes one of these runs."""
-
-
-def _column(what: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=f"The column of {what}.")
 
 
 def command(
@@ -30,10 +26,10 @@ def command(
             help="A type, or a whole entry in YAML. Repeat it for more. By default, exact_match.",
         ),
     ] = None,
-    input: Annotated[str | None, _column("inputs")] = None,
-    expected: Annotated[str | None, _column("references")] = None,
-    output: Annotated[str | None, _column("outputs")] = None,
-    id: Annotated[str | None, _column("case ids")] = None,
+    input: Annotated[str | None, column_option("inputs")] = None,
+    expected: Annotated[str | None, column_option("references")] = None,
+    output: Annotated[str | None, column_option("outputs")] = None,
+    id: Annotated[str | None, column_option("case ids")] = None,
     floor: Annotated[
         float | None,
         typer.Option("--min", min=0, max=1, help="Gate: every metric must reach this."),

@@ -1,13 +1,14 @@
 """`oloproof init`."""
 
 import os
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oloproof.cli.shell import AsJson, Config, out, root_of
+from oloproof.cli.shell import AsJson, Config, column_option, out, root_of
 from oloproof.errors import ConfigError
 
 
@@ -26,6 +27,9 @@ def command(
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Take the cases from this file of yours.")
     ] = None,
+    input: Annotated[str | None, column_option("inputs")] = None,
+    expected: Annotated[str | None, column_option("references")] = None,
+    id: Annotated[str | None, column_option("case ids")] = None,
     ci: Annotated[
         Service | None,
         typer.Option(case_sensitive=False, help="Add a workflow, also to a project that exists."),
@@ -46,12 +50,17 @@ def command(
         raise ConfigError(
             "An example has its own system and data, so it takes no --system or --data."
         )
+    given = {"id": id, "input": input, "expected": expected}
+    named = {part: name for part, name in given.items() if name}
+    if named and not data:
+        raise ConfigError(f"--{next(iter(named))} names a column of a file. Add --data FILE.")
     folder = config.parent if config and folder == Path() else folder
     existing = _project_at(folder) if ci and not (example or system or data) else None
+    texts: Mapping[str, str | bytes]
     if system or data:
-        texts, to_do = examples.fitted_files(folder, system, data)
+        texts, to_do, columns, _ = examples.fitted_files(folder, system, data, named)
     else:
-        texts, to_do = {} if existing else examples.files(example), ""
+        texts, to_do, columns = {} if existing else examples.files(example), "", {}
     folder = existing or folder
     if ci:
         from oloproof.examples.workflow import github_workflow
@@ -65,11 +74,20 @@ def command(
         return out().json({"created": created, "to_do": to_do or None})
     for name in created:
         out().line(f"Created {name}")
+    if columns:
+        mapped = "; ".join(f"{part}: {_column_words(names)}" for part, names in columns.items())
+        out().prose(f"Columns ({mapped}). If that is wrong, edit `dataset` in oloproof.yaml.")
     if not existing:
         where = "" if folder == Path() else f"cd {folder} && "
         first = f"{to_do}, then " if to_do else ""
         out().prose(f"Next: {first}{where}oloproof run")
     return _say_what_ci_needs() if ci else None
+
+
+def _column_words(names: str | list[str] | dict[str, str]) -> str:
+    if isinstance(names, str):
+        return names
+    return ", ".join(names.values() if isinstance(names, dict) else names)
 
 
 def _project_at(folder: Path) -> Path | None:

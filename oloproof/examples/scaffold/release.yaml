@@ -6,7 +6,7 @@ rules:
   - id: label_accuracy
     metric: correct_label
     min: 0.8
-  # For `oloproof compare CANDIDATE BASELINE`: no worse by more than 15 points.
+  # Against the baseline, once `oloproof baseline set` names one: no worse by more than 15 points.
   # With more cases you can afford a smaller margin; `oloproof plan` says how many.
   - id: no_regression
     metric: correct_label
