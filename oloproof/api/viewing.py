@@ -96,6 +96,7 @@ def release_view(
 ) -> ComparisonView:
     """Every rule of the policy as one gate, against the project's baseline."""
     against = Baseline(deciding.checked(store, baseline), (), shared_cases)
+    policy.check_rules(state.definitions.check_rule, compares=False)  # no new baseline mends this
     try:
         return _compared(store, state, against, file, policy, blocked_by, judge_again, named=True)
     except ConfigError as error:

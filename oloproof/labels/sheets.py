@@ -150,17 +150,21 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 def read_sheet(answers: Executions, path: Path, by: str | None = None) -> list[Label]:
     """Every row that has a verdict or a note. If any is bad, the error lists the first few."""
-    reading, labels, faults = _Reading(answers, by), [], []
+    reading, labels, faults = _Reading(answers, by), [], dict[str, list[int]]()
     for line, row in _rows(path):
         try:
             if any(row.get(name, "").strip() for name in (*ANSWER_COLUMNS, "note")):
                 labels.append(reading.label(line, row))
         except ValueError as error:
-            faults.append(f"{path.name}:{line}: {error}")
+            faults.setdefault(str(error), []).append(line)
     if faults:
-        listed = "\n".join(faults[:_FAULTS_SHOWN])
-        more = f"\nAnd {len(faults) - _FAULTS_SHOWN} more." * (len(faults) > _FAULTS_SHOWN)
-        raise ConfigError(f"Nothing was imported: {len(faults)} row(s) are bad.\n{listed}{more}")
+        counts = [len(lines) for lines in faults.values()]
+        listed = "\n".join(
+            f"{path.name}:{first}: {fault}" + f" So too on {len(rest)} later row(s)." * bool(rest)
+            for fault, (first, *rest) in list(faults.items())[:_FAULTS_SHOWN]
+        )
+        more = f"\nAnd {sum(counts[_FAULTS_SHOWN:])} more." * (len(faults) > _FAULTS_SHOWN)
+        raise ConfigError(f"Nothing was imported: {sum(counts)} row(s) are bad.\n{listed}{more}")
     return labels
 
 

@@ -19,7 +19,7 @@ from oloproof_events.journal import (
 )
 from oloproof_events.policy import Rule
 from oloproof_events.results import Metric
-from oloproof_events.vocabulary import Action, LocalAction
+from oloproof_events.vocabulary import Action, LocalAction, RunStatus
 from oloproof_projections.journal.fold import RunEntry
 
 _TREND_RUNS, _TRENDS, _SWEEPS = 30, 4, 5
@@ -122,7 +122,8 @@ class RunList:
         trends: dict[tuple[str, str, str, str], HeadlineTrend] = {}
         for entry in reversed(self.entries):
             opened, metric = entry.opened, entry.closed.headline if entry.closed else None
-            if metric and opened.is_ordinary:
+            is_finished = entry.closed and entry.closed.status is not RunStatus.CANCELLED
+            if metric and metric.estimate is not None and opened.is_ordinary and is_finished:
                 key = opened.project, opened.system, metric.metric, metric.type
                 trend = trends.setdefault(key, HeadlineTrend(opened.system, [], [], []))
                 if len(trend.entries) < _TREND_RUNS:

@@ -48,6 +48,13 @@ def test_json_lines_go_out_and_come_back(project):
     assert counts(project) == (10, 1)
 
 
+def test_a_fault_that_rows_share_is_named_once(project):
+    run(project, good, 20)
+    rows = [row | {"passed": "maybe"} for row in sheet(project, "--sample", 8)]
+    total, fault = give(project, rows, expect=2).err.splitlines()
+    assert "8 row(s)" in total and fault.startswith("sheet.csv:2:") and "7 later row(s)" in fault
+
+
 def test_one_bad_row_imports_nothing_and_each_is_named(project):
     run(project, good, 20)
     rows = sheet(project, "--sample", 8)

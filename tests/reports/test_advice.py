@@ -1,5 +1,6 @@
 """The advised step comes from the true cause, and following it lifts the block."""
 
+import json
 import re
 import shlex
 
@@ -99,6 +100,49 @@ def test_both_causes_are_given_when_mending_the_calls_would_not_do(project, serv
     assert re.search("1 call.s. failed.*may still be too few. Add cases", advised(project))
 
 
+def test_a_system_that_measures_short_is_not_told_to_add_cases(project, served):
+    served.wrong = range(0, 60, 3)
+    project.call("run", expect=3)
+    assert advised(project).startswith("More cases like these would not make it pass")
+    assert "20 of 60 cases failed" in project.call(*command_in(advised(project)), expect=0).out
+
+
+def test_a_change_for_the_worse_is_told_so_and_each_step_is_printed_once(project, served):
+    rules = [{"id": "a", **COMPARES[0]}, {"id": "b", **COMPARES[0], "margin": 0.25}]
+    project.set_up(rows=60, rules=rules, system=served.system).call("run", expect=0)
+    project.call("baseline", "set", expect=0)
+    served.wrong = range(11)
+    printed = " ".join(project.call("run", expect=3).out.split())
+    assert printed.count("It is worse than the baseline.") == 1 and "Add cases" not in printed
+    step = command_in(printed.partition("It is worse")[2])
+    assert project.call(*step, "--show", "broken", "--json", expect=0).json["matching"] == 11
+
+
+def test_a_broken_app_is_told_to_mend_its_error_and_not_to_resume(project):
+    project.set_up("def answer(n): return n.missing", 200).cli("run", expect=5)
+    assert advised(project).startswith("Mend the error that stopped it")
+    assert "resume" not in advised(project)
+
+
+def test_cases_that_all_gained_metadata_are_said_to_be_edited(project, served):
+    project.policy(*COMPARES)
+    project.call("run", expect=0)
+    project.call("baseline", "set", expect=0)
+    assert "`metadata: [team]`" in project.call("run", "--where", "metadata.team=a", expect=2).err
+    rows = project.path.joinpath("cases.jsonl").read_text("utf-8").splitlines()
+    project.write("cases.jsonl", [json.loads(row) | {"metadata": {"team": "a"}} for row in rows])
+    assert "all 60 that share an id were edited" in project.call("run", expect=2).err
+
+
+def test_a_mistake_in_the_policy_is_not_blamed_on_the_baseline(project, served):
+    project.call("run", expect=0)
+    project.call("baseline", "set", expect=0)
+    project.call("run", expect=0)
+    project.policy({"id": "a", "metric": "okay", "min": 0.5}, *COMPARES)
+    said = project.call("gate", expect=2).err
+    assert "'okay'" in said and "baseline" not in said
+
+
 def test_a_crashing_evaluator_is_named(project):
     project.set_up(
         "def answer(n): return n\ndef ok(case): return 1 / (case.output % 3) > 0",
@@ -107,6 +151,20 @@ def test_a_crashing_evaluator_is_named(project):
     assert advised(project).startswith("ok gave no verdict on 10 answer(s)")
     project.edit("app.py", "% 3", "+ 1")
     project.cli("run", expect=0)
+
+
+def test_review_shows_no_gate_that_leaves_out_the_baseline(project):
+    judge = {"type": "python", "criterion": "ok", "callable": "app:ok", "judge": True}
+    app, rules = "def answer(n): return n\ndef ok(case): return case.output % 2 == 0", COMPARES
+    project.set_up(app, 40, [{"id": "a", "metric": "ok", "min": 0.2}, *rules], evaluators=[judge])
+    project.cli("run", expect=3)
+    project.call("baseline", "set", expect=0)
+    project.cli("run", expect=3)
+    with project.start("review", "--by", "script") as review:
+        printed = review.communicate("q\n")[0]
+    assert "Gate:" not in printed
+    gate = project.call(*printed.splitlines()[-1].split()[1:], "--json", expect=3).json
+    assert len(gate["decisions"]) == 2
 
 
 def test_an_unvalidated_judge_advises_the_review_that_validates_it(project):

@@ -86,6 +86,9 @@ def test_recorded_comparison_and_bundles_give_the_same_verdict(two_runs, project
     two_runs.policy({"metric": "ok", "kind": "superiority"}, file="other.yaml")
     again = report(two_runs, name[:15], "--policy", "other.yaml")
     assert "higher than the baseline" in again
+    assert "More cases like these would not make it pass" in again
+    two_runs.policy({"metric": "ok", "kind": "non_inferiority", "margin": 0.03}, file="other.yaml")
+    again = report(two_runs, name[:15], "--policy", "other.yaml")
     two_runs.call("plan", re.search(r"oloproof plan (\w+)", again)[1], expect=0)
     for run, file in (("latest", "new.gz"), ("latest~1", "old.gz")):
         two_runs.call("export", run, "--output", project.path / file, expect=0)

@@ -61,6 +61,17 @@ def test_the_command_prints_its_address_and_needs_no_extra(scored, tmp_path):
         assert viewer.wait(60) == 0
 
 
+def test_a_trend_leaves_out_a_run_that_did_not_finish(project):
+    project.set_up(
+        "from pathlib import Path\ndef answer(n): return n + int(Path('n').read_text())", 200
+    )
+    for text, code in (("0", 0), ("broken", 5), ("1", 1)):
+        project.write("n", text)
+        project.cli("run", expect=code)
+    with viewing(project) as client:
+        assert "ok over 2 runs" in client.get("").text
+
+
 def test_it_refuses_another_host_another_origin_and_a_missing_secret(scored):
     with viewing(scored) as client:
         origin = client.url.rsplit("/", 2)[0]

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import json
 
 from oloproof.api import deciding
+from oloproof.cli.comparing import Against
 from oloproof.cli.labelling import advice
 from oloproof.cli.labelling.selection import LabelTarget
 from oloproof.cli.shell import out
@@ -150,9 +151,13 @@ def guide(store: ProjectStore, subject: LabelTarget, by: str) -> None:
         out().prose("The judge is not validated. `oloproof review` again goes on from here.")
     else:
         out().prose(advice.STILL_VALIDATED)
+    against = Against.of(store, state.started.project, subject.policy, shared_cases=False)
     if state.started.against and state.started.rejudges:
         out().line("To decide the comparison:")
         out().line(f"  oloproof compare {state.started.rejudges.run} {state.started.against.run}")
+    elif against and against.baseline != state.run:  # the run rules alone are not its gate
+        out().line("To decide it against the baseline:")
+        out().line(f"  oloproof gate {state.run[-8:]}")
     elif subject.policy.value.run_rules:
         out().line()
         release = deciding.gate(store, state, subject.policy)

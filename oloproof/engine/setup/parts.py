@@ -103,7 +103,8 @@ def _having(suite: Suite, field: str, values: Sequence[Any]) -> set[int]:
         if any(value in own for value in wanted):
             cases.add(case)
     if not held:
-        raise ConfigError(f"No case has {field}.{nearest(key, keys)}")
+        mapping = f" A column becomes metadata with `metadata: [{key}]` in the `dataset` block."
+        raise ConfigError(f"No case has {field}.{nearest(key, keys) or mapping}")
     if not cases:
         hint = nearest(wanted[0], held) if wanted else ""
         raise ConfigError(f"No case has {field} = {' or '.join(wanted)}.{hint}")

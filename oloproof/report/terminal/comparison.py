@@ -1,7 +1,7 @@
 """A comparison, for the terminal."""
 
 from oloproof.report.terminal import Terminal
-from oloproof.report.terminal.gate import explanation, show_blocks, show_slices, show_staleness
+from oloproof.report.terminal.gate import explained, show_blocks, show_slices, show_staleness
 from oloproof.report.terminal.run import headline, show_figures
 from oloproof.report.views import ComparisonView, RunView
 from oloproof.report.wording import numbers
@@ -11,11 +11,11 @@ from oloproof.report.wording.conclusion import gate_line
 def _show_decisions(out: Terminal, view: ComparisonView) -> None:
     """A run rule also gives the candidate's own figure, since the lines above are differences."""
     out.line("Decisions")
-    for row in view.rules:
+    for row, sentences in explained(view):
         parts = [row.rule.id, row.subject, row.requirement, row.decision.state, row.codes]
         out.prose("  ".join(parts), 2)
         own = None if row.rule.compares else f"The candidate alone: {row.finding}"
-        for words in filter(None, [own, row.advice, *explanation(row)]):
+        for words in filter(None, [own, row.advice, *sentences]):
             out.prose(words, 4)
     show_blocks(out, view)
 
@@ -28,7 +28,8 @@ def show_comparison(out: Terminal, view: ComparisonView, policy_name: str | None
         f"{comparison.baseline.run} · {comparison.paired} paired cases"
     )
     for row in differences.overall:
-        out.prose(f"{row.subject}: {row.estimate} {row.interval} · {row.counts}")
+        interval = f" {row.interval}" if row.metric.estimate is not None else ""
+        out.prose(f"{row.subject}: {row.estimate}{interval} · {row.counts}")
     show_slices(out, view, differences)
     for name, changes in view.changes.items():
         verbs = ("Won", "Lost") if name in comparison.preferences else ("Fixed", "Broken")

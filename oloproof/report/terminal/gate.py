@@ -1,5 +1,7 @@
 """Decisions and metrics, for a run and a comparison alike."""
 
+from collections.abc import Iterator
+
 from oloproof.report.rows import MetricRow, MetricTable, RuleRow, by_metric, notable
 from oloproof.report.terminal import Terminal
 from oloproof.report.views import View
@@ -8,11 +10,16 @@ from oloproof_events.vocabulary import State
 _SLICES_SHOWN, _WIDE = 60, 120
 
 
-def explanation(row: RuleRow) -> list[str]:
-    """A rule that simply passed needs no reason, but its caveats are still shown."""
-    said = row.explanation
-    plain = row.decision.state is State.PASS and not said.next_steps
-    return ([] if plain else [" ".join(said.reasons + said.next_steps)]) + said.caveats
+def explained(view: View) -> Iterator[tuple[RuleRow, list[str]]]:
+    """Each rule with its sentences. A step that several rules share is given once, and a rule that
+    simply passed needs no reason, but its caveats are still shown."""
+    given = set(view.blocks.next_steps if view.block_codes else ())
+    for row in view.rules:
+        said = row.explanation
+        steps = [step for step in said.next_steps if step not in given]
+        given.update(steps)
+        plain = row.decision.state is State.PASS and not said.next_steps
+        yield row, ([] if plain else [" ".join(said.reasons + steps)]) + said.caveats
 
 
 def show_staleness(out: Terminal, view: View) -> None:
@@ -28,8 +35,8 @@ def show_decisions(out: Terminal, view: View) -> None:
         ["Rule", "Metric", "State", "Reason"],
         [[row.rule.id, row.subject, row.decision.state, row.codes] for row in rules],
     )
-    for row in rules:
-        if sentences := explanation(row):
+    for row, sentences in explained(view):
+        if sentences:
             out.prose(f"{row.rule.id} ({row.requirement}): {' '.join(sentences)}")
     show_blocks(out, view)
 

@@ -66,7 +66,8 @@ def _show_cache(out: Terminal, view: RunView) -> None:
             f"generate {cache.generate_hits} hit/{cache.generate_misses} miss"
         )
     if cache.judgment_misses and not state.spending.judges:
-        out.prose("No model made these judgments. Built-in checks are free, and always redone.", 2)
+        whose = "the judgments that missed" if cache.judgment_hits else "these judgments"
+        out.prose(f"No model made {whose}. Built-in checks are free, and always redone.", 2)
     for miss in view.misses:
         out.prose(f"{miss.count} miss: {miss.reason or '(the reason is withheld)'}", 2)
     if cache.succeeded_on_retry:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from oloproof.report.rows import Explanation
 from oloproof.report.wording import numbers
 from oloproof_events.policy import Rule
-from oloproof_events.results import Decision, Gate, Metric
+from oloproof_events.results import Decision, Gate, Interval, Metric
 from oloproof_events.trust import Trust
 from oloproof_events.vocabulary import Action, Reason, State, StopCause
 from oloproof_projections.display import percent
@@ -151,15 +151,31 @@ class Explainer(Struct, frozen=True):
         return [step] if (step := MEANINGS[code].next_step(run, decided, baseline)) else []
 
     def _rule_steps(self, code: Reason, rule: Rule, metric: Metric) -> list[str]:
-        """More cases are advised only if the missing ones are not the whole cause."""
+        """More cases are advised only if neither missing ones nor the system are the cause."""
         if code is Reason.evaluator_not_validated and (steps := self._validating(rule)):
             return steps
+        if code in _NEEDS_MORE_CASES and (step := self._falling_short(rule, metric)):
+            return [*self._mending(rule, metric), step]
         if code in _FOLLOWS_FROM_MISSING_CASES and (steps := self._mending(rule, metric)):
             if code in _NEEDS_MORE_CASES and not self._settled_once_mended(rule, metric):
                 [more] = self._steps(code, compares=rule.compares)
                 steps.append(f"With none missing, the cases may still be too few. {more}")
             return steps
         return self._steps(code, compares=rule.compares)
+
+    def _falling_short(self, rule: Rule, metric: Metric) -> str | None:
+        """For an undecided rule whose figures point at the system, and not at the suite's size."""
+        if metric.estimate is None or metric.interval is None:
+            return None
+        if any(run.partial for run in self.runs) or rule.metric in self.preferences:
+            return None
+        if rule.compares and _is_shown_worse(rule, metric.interval):
+            finding, failing = "It is worse than the baseline.", Reason.upper_bound_below_margin
+        elif (reading := read_interval(rule, metric.estimate, metric.estimate))[0] is State.FAIL:
+            finding, failing = "More cases like these would not make it pass.", reading[1]
+        else:
+            return None
+        return " ".join([finding, *self._steps(failing, compares=rule.compares)])
 
     def _diagnosing(self, rule: Rule, decision: Decision) -> list[str]:
         """For a rule that blocks a staged RAG run, some of whose answers failed it."""
@@ -302,7 +318,17 @@ class Explainer(Struct, frozen=True):
         return caveats
 
 
+def _is_shown_worse(rule: Rule, difference: Interval) -> bool:
+    if rule.kind == "equivalence":
+        return False
+    if rule.direction == "max":
+        return difference.lower is not None and difference.lower > 0
+    return difference.upper is not None and difference.upper < 0
+
+
 def _finishing(run: RunState) -> str:
+    if run.sealed and run.sealed.cause in (StopCause.failing, StopCause.shared_loop):
+        return "Mend the error that stopped it, and run again."
     if run.started.against:
         return "Judge the other pairs by comparing the two runs again."
     if not run.started.system.was_called:

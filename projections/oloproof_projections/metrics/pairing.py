@@ -25,6 +25,11 @@ def pair_cases(candidate: RunState, baseline: RunState, *, shared: bool) -> tupl
     numbers = candidate.case_numbers
     matches = np.array([numbers.get(baseline.fingerprint(c), -1) for c in range(len(baseline.ids))])
     theirs = np.flatnonzero(matches >= 0)
+    if not len(theirs) and (alike := len(set(candidate.ids) & set(baseline.ids))):
+        raise ConfigError(
+            f"The two runs have no case in common: all {alike} that share an id were edited, as "
+            "by a change to the columns or the metadata. Run both on the same dataset."
+        )
     if not len(theirs):
         raise ConfigError("The two runs have no case in common. Run both on the same dataset.")
     if not shared and len(theirs) < max(len(candidate.ids), len(baseline.ids)):
