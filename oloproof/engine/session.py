@@ -199,10 +199,12 @@ class Session:
 
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
-        for tracked in self._run.prepared.systems:
-            # Variants share their modules, and so whatever one of them has read and kept.
-            shares = self._started.variant and self._tasks.system.runs_here
-            tracked.tracker.pause(tracked.tracker is not self._tracker and not shares)
+        for tracker in (tracked.tracker for tracked in self._run.prepared.systems):
+            # Systems that share a module also share whatever one of them has read and kept.
+            shares = self._tasks.system.runs_here and (
+                self._started.variant or tracker.shares_code(self._tracker)
+            )
+            tracker.pause(tracker is not self._tracker and not shares)
         self._write_strays()
         self._feed.offer(cases)
         self._work(self._take, len(cases) * self._started.replicates)

@@ -507,3 +507,28 @@ def test_watched_functions_behave_as_they_do_unwatched(project):
         return n + (not pickle.loads(pickle.dumps(os.path.exists))("."))
 
     assert evaluate(system=answer, dataset=ROWS, evaluators=[OK]).metrics[0].estimate == 1
+
+
+COMPARING = """
+import oloproof
+def named(n): return {"name": "bot", "callable": "app:answer", "params": {"style": n}}
+result = oloproof.evaluate_comparison(
+    candidate_system=named(1),
+    baseline_system=named(2),
+    dataset=[{"id": n, "input": n, "expected": "right"} for n in range(20)],
+    evaluators=[{"type": "exact_match", "criterion": "ok"}],
+    policy={"rules": [{"id": "better", "metric": "ok", "kind": "superiority"}]},
+)
+print(result.baseline.metrics[0].estimate, result.gate.release_action)
+"""
+
+
+@pytest.mark.parametrize("on_import", ["word()", ""])
+def test_a_file_that_compared_systems_read_once_counts_for_both(project, on_import):
+    reader = "import functools\n@functools.cache\ndef word(): return open('word.txt').read()\n"
+    project.write("app.py", f"{reader}{on_import}\ndef answer(n, style): return word()")
+    project.write("comparing.py", COMPARING)
+    for word, printed in (("wrong", "0.0 BLOCK"), ("right", "1.0 BLOCK")):
+        project.write("word.txt", word)
+        with project.start("comparing.py", program=sys.executable) as script:
+            assert script.communicate()[0].strip() == printed

@@ -118,6 +118,9 @@ class Tracker:
             if file.endswith(tuple(EXTENSION_SUFFIXES)) and not only_ours:
                 watcher.use_native(name, file)
 
+    def shares_code(self, other: "Tracker") -> bool:
+        return not self._own_modules().isdisjoint(other._own_modules())
+
     def leave_out(self, other: "Tracker") -> None:
         """Before the run: drop the modules that only a compared system imports."""
         theirs = other._own_modules() - self._own_modules()

@@ -145,9 +145,8 @@ def _check_params(request: RunRequest, systems: Sequence[System]) -> None:
 def _load_systems(request: RunRequest, trackers: Sequence[Tracker]) -> list[TrackedSystem]:
     systems = []
     for number, (make, tracker) in enumerate(zip(request.systems, trackers, strict=True)):
-        # A module is imported once, so later variants depend on whatever this one reads on loading.
-        sharing = trackers[number + 1 :] if request.sweep else ()
-        systems.append(TrackedSystem(tracker.load(make, sharing), tracker))
+        # A module is imported once, so later systems may depend on what this one reads on loading.
+        systems.append(TrackedSystem(tracker.load(make, trackers[number + 1 :]), tracker))
     for tracker, other in permutations(trackers, 2):
         tracker.leave_out(other)
     return systems
