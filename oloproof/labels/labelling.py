@@ -50,6 +50,11 @@ def draw_sample(
     corrects: bool = False,
 ) -> SampleDrawn:
     """The same request gives the same sample. It is on record before any of its cases is shown."""
+    if state.started.part:  # as of a diagnosis, or of `run --failed`
+        raise ConfigError(
+            f"{state.run} holds only chosen cases, so a sample of it would not show how good the "
+            "judge is on the suite. Name a whole run."
+        )
     journal = answers.journal
     with journal.store.transaction():
         sample = drawn(

@@ -258,6 +258,9 @@ def test_a_diagnosis_releases_nothing_and_feeds_no_cache(project, blocked):
     assert project.metric(run=gold)["estimate"] == 1
     for command in ("gate", gold), ("baseline", "set", gold), ("compare", gold, blocked):
         assert "for a diagnosis" in project.call(*command, expect=2).err
+    criterion = project.metric(run=gold)["metric"]
+    drawing = "labels", "export", gold, "--criterion", criterion, "--sample", 2
+    assert "only chosen cases" in project.call(*drawing, expect=2).err
     assert "oloproof diagnose" in project.cli("resume", gold, expect=2).err
     assert blocked in project.call("inspect").out
     assert project.call("gate", "--json", expect=3).json["decisions"] == gate
