@@ -45,6 +45,8 @@ class TraceFilter(Struct, frozen=True, kw_only=True):
         for name, time in ("since", self.since), ("until", self.until):
             if time is not None and not (isinstance(time, datetime) and 1970 <= time.year < 3000):
                 raise ConfigError(f"`{name}` is a datetime from 1970 to 2999, and not '{time}'.")
+        if not isinstance(self.where, Mapping):
+            raise ConfigError('`where` is a mapping, such as {"service.version": "1.4"}.')
 
     def spans_time(self, entry: TraceEntry) -> bool:
         return not (
@@ -88,9 +90,9 @@ class StoredTraces:
         with store.snapshot():
             yield cls(store)
 
-    def resolve(self, name: str) -> bytes:
-        """The trace that an id, or a unique start of one, names."""
-        start = name.lower().removeprefix("0x")
+    def resolve(self, name: str | int) -> bytes:
+        """The trace that an id, or a unique start of one, names. OpenTelemetry's are numbers."""
+        start = (f"{name:032x}" if isinstance(name, int) else name).lower().removeprefix("0x")
         fitting = [trace for trace in self.entries if start and trace.hex().startswith(start)]
         if len(fitting) > 1:
             raise ConfigError(f"{shown(name)} fits {len(fitting)} traces. Give more of the id.")

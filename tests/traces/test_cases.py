@@ -199,6 +199,10 @@ def test_times_are_iso_or_an_age_and_bad_options_are_refused(project):
         ("id is empty", "promote", ONE, "--to", "a.jsonl", "--id", ""),
     ):
         assert said in project.call("traces", *arguments, expect=2).err
+    for name, value in ("limit", -1), ("where", "a=b"), ("since", "2027-01-01"):
+        with pytest.raises(oloproof.ConfigError, match=f"`{name}` is a"):
+            oloproof.list_traces(**{name: value})
+    assert oloproof.get_trace(2).input == "q2"
 
 
 def test_a_users_input_never_names_a_file(project):

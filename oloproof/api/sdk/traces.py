@@ -1,6 +1,7 @@
 """The SDK's forms of `oloproof traces`, on the store of the project that we are in."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import islice
@@ -9,6 +10,7 @@ from typing import Any, TypedDict, Unpack
 
 from oloproof.api.traces import ListedTrace, ShownTrace, TraceEraser, listed_traces, shown_trace
 from oloproof.config.location import project_file
+from oloproof.errors import ConfigError
 from oloproof.store.project import ProjectStore
 from oloproof.traces.importing import ImportedTraces, import_files
 from oloproof.traces.promoting import PromotedTrace, promote
@@ -45,6 +47,8 @@ def list_traces(
     **filters: Unpack[Filters],
 ) -> list[ListedTrace]:
     """The stored traces that meet every condition, newest first."""
+    if limit is not None and not (type(limit) is int and 0 <= limit <= sys.maxsize):
+        raise ConfigError(f"`limit` is a number of traces, or None for all, and not {limit!r}.")
     with _store() as store, StoredTraces.of(store) as stored:
         traces = listed_traces(
             stored, TraceFilter(**filters), conversation=conversation, errors=errors, search=search
