@@ -14,8 +14,10 @@ import json
 import sys
 from collections import Counter
 
-CONTENT_FIELDS = "declaration value row name output error artifacts span_names ranked truth"
-CONTENT_FIELDS += " explanation reason request reply hosts"
+CATEGORIES = (
+    *("raw_inputs", "raw_outputs", "judge_rationales", "artifacts"),
+    *("error_detail", "system_config", "label_notes", "span_names"),
+)
 
 
 def sha256(data):
@@ -56,7 +58,7 @@ def verify(lines):
         event = json.loads(data)
         kind = event["type"]
         require((kind == "RunStarted") == (seq == 1), f"event {seq} is out of place")
-        named = [event[field] for field in CONTENT_FIELDS.split() if field in event]
+        named = [v for v in event.values() if isinstance(v, list) and v and v[0] in CATEGORIES]
         for category, digest, *also in named:
             found = base64.b64decode(digest) in content
             away = any(is_away(header, seq, one) for one in (category, *(also and also[0])))
