@@ -80,11 +80,16 @@ def carry_out(
     push: bool = False,
     against: "Against | None" = None,
 ) -> int:
-    from oloproof.report.terminal.cases import show_common_errors
-    from oloproof.report.terminal.debugging import failed_ids, show_part, show_stop, stopping_error
+    from oloproof.report.terminal.debugging import (
+        failed_ids,
+        show_common_errors,
+        show_part,
+        show_stop,
+        stopping_error,
+    )
     from oloproof.report.terminal.run import show_run
     from oloproof.report.views import RunView
-    from oloproof_projections.run.cases import Cases, errored_units
+    from oloproof_projections.run.cases import Cases
 
     if push:
         from oloproof.cli.workspace import pushing
@@ -95,7 +100,7 @@ def carry_out(
 
     def show_errors() -> None:
         if not show_stop(out(), cases):
-            show_common_errors(out(), cases, errored_units(state))
+            show_common_errors(out(), cases)
 
     def show() -> None:
         show_run(out(), view)

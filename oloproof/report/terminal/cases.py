@@ -20,7 +20,7 @@ from oloproof_projections.run.cases import Cases, failed_units
 _LINES, _LINE, _ARTIFACT_LINES = 60, 1000, 300
 _WHOLE, _WORST = 100_000, 10
 _LOSSES_READ = 2000
-_ERRORS_READ, _ERRORS_SHOWN = 50, 3
+_ERRORS_READ = 50
 
 
 def _show_losses(out: Terminal, cases: Cases, units: list[int]) -> None:
@@ -108,23 +108,6 @@ def show_selection(out: Terminal, table: CaseTable, rows: Sequence[int], limit: 
     if 0 < limit < len(rows):
         out.line()
         out.line(f"And {len(rows) - limit} more; --limit 0 shows all.")
-
-
-def show_common_errors(out: Terminal, cases: Cases, units: list[int]) -> None:
-    """The commonest causes among the first errors, so that the summary says what went wrong.
-
-    An error's type and message are content, so a CI log gets neither.
-    """
-    if out.is_public:
-        return
-    causes: Counter[str] = Counter()
-    for case in map(cases.unit, units[:_ERRORS_READ]):
-        errors = {f"{name}: ": judgment.error for name, judgment in case.judgments.items()}
-        for where, error in {"": case.execution and case.execution.error, **errors}.items():
-            if error:
-                causes[where + error_headline(error)] += 1
-    for cause, _ in causes.most_common(_ERRORS_SHOWN):
-        out.prose(f"Error: {cause}")
 
 
 def _show_lines(out: Terminal, lines: list[str], limit: int) -> None:

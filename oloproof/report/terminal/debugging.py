@@ -1,4 +1,6 @@
-"""What a part of a suite found, and the error that stopped a run, for the terminal."""
+"""What a part of a suite found, and the errors of a run, for the terminal."""
+
+from collections import Counter
 
 from oloproof.engine.failures import shares_loop
 from oloproof.report.cases.view import CaseSheet
@@ -11,7 +13,7 @@ from oloproof_events.vocabulary import StopCause
 from oloproof_projections.run.cases import Cases, Error, errored_units, failed_units
 from oloproof_projections.run.state import RunState
 
-_CASES_SHOWN, _ERRORS_READ = 50, 200
+_CASES_SHOWN, _ERRORS_READ, _ERRORS_SHOWN = 50, 200, 3
 _LOOP_REMEDY = (
     "Calls run in several threads at once, and an event loop or an async client belongs to one. "
     "Make the function `async def` and await the client, so that every call runs on one loop. Or "
@@ -53,6 +55,23 @@ def show_stop(out: Terminal, cases: Cases) -> bool:
         if shares_loop(error.message, error.traceback):
             out.prose(_LOOP_REMEDY)
     return is_stopped_by_error(cases.state)
+
+
+def show_common_errors(out: Terminal, cases: Cases) -> None:
+    """The commonest causes among the first errors, so that the summary says what went wrong.
+
+    An error's type and message are content, so a CI log gets neither.
+    """
+    if out.is_public:
+        return
+    causes: Counter[str] = Counter()
+    for case in map(cases.unit, errored_units(cases.state)[:_ERRORS_READ]):
+        errors = {f"{name}: ": judgment.error for name, judgment in case.judgments.items()}
+        for where, error in {"": case.execution and case.execution.error, **errors}.items():
+            if error:
+                causes[where + error_headline(error)] += 1
+    for cause, _ in causes.most_common(_ERRORS_SHOWN):
+        out.prose(f"Error: {cause}")
 
 
 def _show_case(out: Terminal, sheet: CaseSheet, traced: set[str | None]) -> None:
