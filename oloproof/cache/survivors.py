@@ -165,9 +165,20 @@ class Survivors:
         )
         if not ours.includes(theirs) or (depends_on_suite and ours.cases != theirs.cases):
             return False
-        # Its verdicts may be on outputs that still stand for a larger suite.
-        sources = (self._covered(run) for run in theirs.answered_by if run in self._entries)
-        return theirs.verdicts <= ours.verdicts or all(map(ours.has_cases_of, sources))
+        if theirs.verdicts <= ours.verdicts:
+            return True
+        if later in self._store.journal.pruned and later not in self._fresh:
+            return False  # it may have reused these verdicts, and its remains would not say so
+        # The verdicts may be on outputs that still stand for a larger suite.
+        return all(ours.has_cases_of(self._covered(run)) for run in self._answered_by(earlier))
+
+    def _answered_by(self, run: str) -> Iterator[str]:
+        """Remains no longer say where the outputs that they judged came from, so it may have been
+        any earlier run of the system."""
+        named, is_pruned = self._covered(run).answered_by, run in self._store.journal.pruned
+        for other in self._entries:
+            if other in named or (is_pruned and other < run and self._is_same_system(run, other)):
+                yield other
 
     def _redrawn(self) -> Iterator[tuple[str, int]]:
         """The results with which `--no-cache` replaced ones that stay, and that would come back."""

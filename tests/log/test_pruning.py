@@ -20,6 +20,7 @@ from oloproof.evaluators import ExactMatch
 from oloproof.store.project import ProjectStore
 from oloproof.workspace.storage.workspace import Workspace
 from preferring import duelling
+from provider_mocks import judge_server, rubric_judge
 from viewer_harness import viewing
 
 EVERYTHING = ["raw_inputs", "raw_outputs", "system_config", "judge_rationales", "error_detail"]
@@ -272,6 +273,25 @@ def test_pruned_looks_and_sweeps_still_widen_an_interval(project):
         said = " ".join(one.set_up(app, 90).cli("run").out.split())
         assert "one of 2 variants" in said and "undecided for this system at 20 cases" in said
     assert project.metric() == whole.metric()
+
+
+def test_verdicts_on_outputs_that_still_stand_outlast_a_second_prune(project):
+    """`--no-cache` on a smaller suite replaces neither a larger one's outputs nor its verdicts."""
+
+    def judge_calls(cases, rubric, *options):
+        evaluators = [rubric_judge(judge, criterion="ok", api_key_env=None, rubric_text=rubric)]
+        before = len(judge.requests)
+        project.set_up(app, cases, [], evaluators=evaluators).cli("run", *options, expect=0)
+        return len(judge.requests) - before
+
+    app = "import random\ndef answer(n): return random.random()"
+    with judge_server(lambda _: True) as judge:
+        for cases, rubric in (6, "Kind?"), (4, "Brief?"), (6, "Brief?"):
+            judge_calls(cases, rubric)
+        for _ in "123":
+            assert judge_calls(4, "Brief?", "--no-cache") == 4
+            prune(project)
+        assert judge_calls(6, "Brief?") == 0
 
 
 def test_the_first_preference_of_a_kept_run_stays(project):
