@@ -377,7 +377,7 @@ def test_a_reason_is_content_that_an_owner_can_erase(bot, team, people, push, pa
     assert [one["reason"] for one in people.ruling(run)["signoff"]["signatures"]] == [None]
     for address in (f"/runs/{run}", "/audit"):
         assert "(erased)" in (page := team.page(address)) and "MARK-REASON" not in page
-    bot.call("admin", "--data", team.served.data, "verify", expect=0)
+    bot.call("admin", "--data", team.served.data, "--workspace", team.name, "verify", expect=0)
 
 
 def test_a_run_that_is_broken_or_untrusted_cannot_be_signed_off(bot, team, people, call_as, push):
