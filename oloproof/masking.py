@@ -91,13 +91,13 @@ def is_credential(name: str, value: str) -> bool:
     Names are read by whole words, so `client_secret` is one and `max_tokens` is not.
     """
     words = _words(name)
-    if _ABOUT_A_SECRET.search(words) or _ORDINARY.search(words):
-        return False
     if _ALWAYS_SECRET.search(words):
-        return True
-    if _SECRET_AS_LAST_WORD.search(words):
-        return not (words.endswith("key") and _FIELD_NAME.fullmatch(value))
-    return not {"key", "token"}.isdisjoint(words.split()) and looks_random(value)
+        seems = True
+    elif _SECRET_AS_LAST_WORD.search(words):
+        seems = not (words.endswith("key") and _FIELD_NAME.fullmatch(value))
+    else:
+        seems = not {"key", "token"}.isdisjoint(words.split()) and looks_random(value)
+    return seems and not (_ABOUT_A_SECRET.search(words) or _ORDINARY.search(words))
 
 
 def is_sure_credential(name: str, value: str) -> bool:

@@ -1,6 +1,7 @@
 """Running a suite, from the request to a sealed run for each system."""
 
 import secrets
+import os
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -127,6 +128,9 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             finally:
                 control.stop(StopCause.fault)
                 control.ended = True
+            if control.board:  # the process is ours, and is nearly done
+                # Or OpenBLAS spins on every core as NumPy loads, for a tenth of a small run.
+                os.putenv("OPENBLAS_THREAD_TIMEOUT", "4")
             for session in sessions:
                 session.finish()
     if control.error:
