@@ -149,7 +149,8 @@ class Cache:
                 yield run
 
     def find(self, key: bytes, use: Use) -> Hit | Miss:
-        return self.take(key, self.candidates([key], use).get(key, ()), use)
+        found = self.candidates([key], use)
+        return self.take(key, found[key], use) if found else UNSEEN
 
     def take(self, key: bytes, candidates: Sequence[tuple[int, int]], use: Use) -> Hit | Miss:
         """The newest sound candidate, or else why the newest is not.

@@ -4,7 +4,7 @@ Drawing only the bad results again would keep the luck and redraw the rest, unti
 passed. So a crash, a time-out and an unreadable output stand just as a good answer does.
 """
 
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
@@ -12,7 +12,7 @@ from oloproof_events.run import CaseExecuted, StageExecuted
 from oloproof_events.vocabulary import CallStatus
 
 
-class Use(Enum):
+class Use(StrEnum):
     """What is looked up, which decides the dependencies that count."""
 
     execution = auto()

@@ -438,7 +438,8 @@ class CaseTask(Struct, gc=False):
         context = self.context
         given = json.encode([CHECKS, name, context.suite.input_digest(self.case), depends_on])
         key = self.key and context.key.digest(given)
-        stored = context.cache.find(key, Use[name]) if key and context.cache else UNSEEN
+        use = Use.retrieve if name == "retrieve" else Use.generate
+        stored = context.cache.find(key, use) if key and context.cache else UNSEEN
         timed_out = None
         if isinstance(stored, Miss):
             if stored.failure_stands:

@@ -1,6 +1,7 @@
 """Checks on what a system retrieved, and on what it cited."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from math import log2
 from typing import Any, ClassVar, Literal, Self
 
@@ -28,7 +29,8 @@ Unit = str | tuple[str, str | None]
 
 
 def sole_artifact(case: ExecutedCase, kind: str) -> Any:
-    recorded = case.artifacts(kind)
+    """Of a typed kind."""
+    recorded = case.execution.artifacts.get(kind, ())
     if len(recorded) != 1:
         raise Unreadable(f"the case recorded {len(recorded)} {kind} artifacts, and needs just one")
     return recorded[0]
@@ -48,7 +50,7 @@ class RetrievalCheck(Cutoff, frozen=True, kw_only=True, dict=True):
     KIND: ClassVar[ValueKind] = ValueKind.score
     DEFAULT_K: ClassVar[int] = 5
 
-    @property
+    @cached_property
     def cutoff(self) -> int:
         return self.k or self.DEFAULT_K
 

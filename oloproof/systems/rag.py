@@ -23,7 +23,7 @@ from oloproof.systems.artifacts import (
     payload,
 )
 from oloproof.systems.attempts import failed, total_spent
-from oloproof.systems.base import Execution, Task
+from oloproof.systems.base import NO_USAGE, Execution, Task
 from oloproof.systems.callable import CODE, PythonSystem, name_of
 from oloproof.systems.loading import loaded_code, source_file, takes
 from oloproof.systems.media import input_for_python
@@ -157,9 +157,9 @@ class StagedSystem(PythonSystem):
 
     def execute(self, task: Task) -> Steps[Execution]:
         rag, given = self._rag, self._given[task.case_id] if self._given else None
-        gold = isinstance(given, Sequence)
-        if isinstance(given, Sequence):
-            given = Retrieval(depth=max(rag.depth or 1, len(given)), candidates=given)
+        gold = False
+        if not (given is None or isinstance(given, Retrieval)):
+            given, gold = Retrieval(depth=max(rag.depth or 1, len(given)), candidates=given), True
         if given:
             found = Execution(output=payload(RETRIEVAL, given))
         else:
@@ -170,7 +170,8 @@ class StagedSystem(PythonSystem):
             return found
         candidates, start = found.output["candidates"], perf_counter()
         try:
-            tokens = [] if gold else (yield from self._count_tokens(candidates[: self._top_k]))
+            counts = rag.token_budget and not gold
+            tokens = (yield from self._count_tokens(candidates[: self._top_k])) if counts else []
         except (GeneratorExit, ConfigError):
             raise
         except BaseException as error:
@@ -187,9 +188,10 @@ class StagedSystem(PythonSystem):
             answer,
             latency_ms=round(found.latency_ms + assembly_ms + answer.latency_ms, 3),
             attempts=found.attempts + answer.attempts - 1,
-            usage=total_usage([found.usage, answer.usage]),
         )
-        whole.spent = total_spent([found, answer])
+        if found.spent or answer.spent or found.usage is not NO_USAGE:
+            whole.usage = total_usage([found.usage, answer.usage])
+            whole.spent = total_spent([found, answer])
         if not answer.error:
             timings = {
                 "retrieval_ms": found.latency_ms,
@@ -207,8 +209,6 @@ class StagedSystem(PythonSystem):
         return whole
 
     def _count_tokens(self, candidates: list[Any]) -> Steps[list[int]]:
-        if not self._rag.token_budget:
-            return []
         passages = _passages(candidates)
         count = self._target.count_tokens
         counts = yield Call(lambda: [count(p) for p in passages], (), self.timeout_s, metered=False)
@@ -223,12 +223,13 @@ class StagedSystem(PythonSystem):
         kept = len(candidates) if gold else min(self._top_k, len(candidates))
         while budget and sum(tokens[:kept]) > budget:
             kept -= 1
+        counted = len(tokens)
         items = [
             {
                 "doc_id": passage["doc_id"],
                 "chunk_id": passage["chunk_id"],
                 "position": at + 1,
-                "tokens": tokens[at] if at < len(tokens) else None,
+                "tokens": tokens[at] if at < counted else None,
                 "text": passage["text"] if at < kept else None,
             }
             for at, passage in enumerate(candidates)

@@ -76,11 +76,14 @@ def first_relevant(
 
     None when that cannot be told: a label names a chunk, and a candidate of its document does not.
     """
-    wanted = [label for label in known if label.grade > 0]
+    wanted: dict[str, set[str | None]] = {}
+    for label in known:
+        if label.grade > 0:
+            wanted.setdefault(label.doc_id, set()).add(label.chunk_id)
     for place, candidate in enumerate(candidates, 1):
-        chunks = [label.chunk_id for label in wanted if label.doc_id == candidate["doc_id"]]
-        if None in chunks or candidate["chunk_id"] in chunks:
-            return place
-        if chunks and candidate["chunk_id"] is None:
-            return None
+        if chunks := wanted.get(candidate["doc_id"]):
+            if None in chunks or candidate["chunk_id"] in chunks:
+                return place
+            if candidate["chunk_id"] is None:
+                return None
     return 0 if wanted else None

@@ -37,9 +37,11 @@ class SliceNumbers:
 
     def of(self, case: ExecutedCase, save: Callable[[Batch], None]) -> tuple[int, ...]:
         """The slices that an execution puts a case in. New ones are saved in their own order."""
-        values = [(at, value) for at, of in self.by_case if (value := of(case)) is not None]
-        with self._lock:
-            for dimension, value in values:
-                if (dimension, value) not in self.known:
-                    save(self.listed(dimension, value))
-            return tuple(self.known[value] for value in values)
+        numbers: tuple[int, ...] = ()
+        for dimension, of_case in self.by_case:
+            if (value := of_case(case)) is not None:
+                with self._lock:
+                    if (dimension, value) not in self.known:
+                        save(self.listed(dimension, value))
+                numbers += (self.known[dimension, value],)
+        return numbers

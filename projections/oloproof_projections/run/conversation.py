@@ -60,6 +60,8 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
 
 
 def conversation_of(artifacts: Mapping[str, list[Any]]) -> Conversation | None:
+    if CONVERSATION not in artifacts:
+        return None
     try:
         return convert(artifacts[CONVERSATION][0], Conversation)
     except (LookupError, TypeError, ValidationError):  # an imported run may hold anything

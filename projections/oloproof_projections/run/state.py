@@ -208,6 +208,10 @@ class RunState:
                     self._executed(event)
                 elif type(event) is CaseListed and self.length > 1 and not self.calls:
                     self._listed(event)
+                elif type(event) is StageExecuted and self._working:
+                    self._unit(event)
+                    self._count_stage(event.stage, hit=event.source is not None)
+                    self._index(event)
                 elif type(event) is ModelCalled and self._working:
                     self._model_called(event)
                 else:
@@ -238,10 +242,6 @@ class RunState:
                     self.dependency_states.add(event.state)
                 if event.kind == "file" and event.state and event.reach != "judgment":
                     self.file_states.add(event.state)
-            case StageExecuted() if self._working:
-                self._unit(event)
-                self._count_stage(event.stage, hit=event.source is not None)
-                self._index(event)
             case UserSimulated() if self._working:
                 self._user_simulated(event)
             case BaselineAnswered() if self._working and self.started.against:
