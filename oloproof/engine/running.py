@@ -1,7 +1,7 @@
 """Running a suite, from the request to a sealed run for each system."""
 
-import secrets
 import os
+import secrets
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
