@@ -77,7 +77,8 @@ class BundleReader:
                 raise self._bad(1, f"it has format {version}, which needs a newer Oloproof")
             self.header = json.decode(line, type=Header)
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise self._bad(1, f"this is not the header of an exported run ({error})") from None
+            cause = f"this is not the header of an exported run ({error!s:.300})"
+            raise self._bad(1, cause) from None
 
     def _bad(self, number: int, problem: str) -> VerificationError:
         return VerificationError(f"{self._name}:{number}", None, problem)
