@@ -7,12 +7,14 @@ from contextlib import closing
 import apsw
 import pytest
 import verify_bundle
-from format_sample import SAMPLES, shapes
+from format_sample import SAMPLES, event_types, shapes, stored_events
 
 from oloproof_events.chain import FORMAT_VERSION
+from oloproof_events.vocabulary import Category
 from workspace_harness import Served
 
 each_format = pytest.mark.parametrize("sample", sorted(SAMPLES.iterdir()), ids=lambda p: p.name)
+FORMAT_2 = SAMPLES / "2"
 
 
 def facts(sample):
@@ -102,3 +104,40 @@ def test_a_workspace_sample_decides_as_it_did(project, sample, tmp_path):
         project.env = {"OLOPROOF_URL": served.url, "OLOPROOF_TOKEN": token.strip()}
         found = project.call("gate", pushed["run"], "--remote", "--json").json
     assert found["decisions"] == pushed["gate"]["decisions"]
+
+
+def test_today_s_format_is_the_frozen_one():
+    """A new event, field or word needs a new version, or a released program would choke on it."""
+    assert shapes() == facts(SAMPLES / str(FORMAT_VERSION))["shapes"]
+
+
+def test_the_samples_hold_every_event_that_format_2_added():
+    stores = facts(FORMAT_2)["streams"].values()
+    held = {kind for store in stores for stream in store.values() for kind in stream["events"]}
+    added = facts(FORMAT_2)["shapes"].keys() - facts(SAMPLES / "1")["shapes"].keys()
+    assert not (added & event_types()) - held
+
+
+def test_a_store_of_daily_work_opens_whole(project):
+    folder, known = project.path / ".oloproof", facts(FORMAT_2)
+    unpack(FORMAT_2 / "daily.sqlite.gz", folder)
+    assert stored_events(folder / "store.sqlite") == known["streams"]["daily"]
+    project.call("rebuild", expect=0)
+    project.call("verify", expect=0)
+    assert project.call("traces", "list", "--json", expect=0).json == known["daily"]["traces"]
+    everything = [word for category in Category for word in ("--include", category)]
+    for run, (head, exit_code) in known["daily"]["runs"].items():
+        replayed = project.call("replay", run, "--json", expect=0).json
+        assert (replayed["head"], (replayed["verdict"] or {}).get("exit_code")) == (head, exit_code)
+        project.call("export", run, "--output", f"{run}.ndjson", *everything, expect=0)
+        assert verify_bundle.main(str(project.path / f"{run}.ndjson"), head) == 0
+
+
+def test_a_stored_sign_off_still_releases_its_run(project, tmp_path):
+    data = tmp_path / "data"
+    unpack(FORMAT_2 / "workspace.sqlite.gz", data / "workspaces" / "sample")
+    token = project.call("admin", "--data", data, "token", "create", "--name", "new", expect=0).out
+    with Served(data) as served:
+        project.env = {"OLOPROOF_URL": served.url, "OLOPROOF_TOKEN": token.strip()}
+        found = project.call("gate", facts(FORMAT_2)["signed_off"], "--remote", "--json", expect=0)
+    assert found.json["release_action"] == "SIGNED_OFF"
