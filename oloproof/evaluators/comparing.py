@@ -12,6 +12,7 @@ from oloproof.errors import ConfigError
 from oloproof.evaluators.base import Evaluator, ExecutedCase, Setup, Unreadable, Verdict
 from oloproof.evaluators.extraction import Extract, RegexExtract, extractor, json_in
 from oloproof.evaluators.normalizing import Normalization, canonical, normalizer
+from oloproof.values.json import listed_keys
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion, ValueKind
@@ -57,7 +58,7 @@ def output_at(output: Any, path: str | None) -> Any:
     value = lookup(output, path)
     if value is ABSENT:
         if isinstance(output, dict):
-            instead = f"its keys are: {', '.join(list(output)[:20]) or 'none'}"
+            instead = f"its keys are: {listed_keys(output)}"
         else:
             instead = f"it is {kind_of(output)}"
         raise Unreadable(f"the output has no field {path}; {instead}")

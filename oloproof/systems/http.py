@@ -33,6 +33,7 @@ from oloproof.systems.media import input_as_json, without_bytes
 from oloproof.systems.recorder import CaseRecorder
 from oloproof.systems.settings import HttpSettings, SystemSettings
 from oloproof.systems.streamed import joined
+from oloproof.values.json import listed_keys
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case
 
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 
 def _received(body: Any) -> str:
     if isinstance(body, dict):
-        return masked(f"its keys are: {', '.join(list(body)[:20]) or 'none'}")
+        return masked(f"its keys are: {listed_keys(body)}")
     return "it is not an object"
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from oloproof.masking import masked
 from oloproof.network.http import HttpError
 from oloproof.network.streams import StreamEvent
-from oloproof.values.json import NotJson, from_json
+from oloproof.values.json import NotJson, from_json, listed_keys
 from oloproof.values.paths import ABSENT, lookup
 
 _END = b"[DONE]"
@@ -47,7 +47,7 @@ def joined(events: list[StreamEvent], path: str | None) -> JoinedStream:
     pieces = [piece for piece in pieces if piece[0] is not ABSENT and piece[0] is not None]
     if not pieces:
         keys = dict.fromkeys(key for body in bodies if isinstance(body, dict) for key in body)
-        seen = masked(", ".join(list(keys)[:20])) or "none"
+        seen = masked(listed_keys(keys))
         raise HttpError(f"no event of the stream has {path or 'any data'}; their keys are: {seen}")
     values = [value for value, _ in pieces]
     output = "".join(values) if all(isinstance(v, str) for v in values) else values[-1]

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -87,6 +88,11 @@ def shown(value: object) -> str:
     if isinstance(value, Mapping):
         return "a mapping"
     return "a list" if isinstance(value, list | tuple) else f"a Python {type(value).__name__}"
+
+
+def listed_keys(keys: Iterable[str]) -> str:
+    """The first of an object's keys, for a message."""
+    return ", ".join(key if len(key) <= 60 else "..." for key in islice(keys, 20)) or "none"
 
 
 def _explained(data: bytes, root: str, refusal: ValueError) -> NotJson:

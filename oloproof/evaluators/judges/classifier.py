@@ -11,6 +11,7 @@ from oloproof.evaluators.base import ExecutedCase, Services, Unreadable, Verdict
 from oloproof.evaluators.judges.base import ModelJudge, tallied
 from oloproof.masking import without_credentials
 from oloproof.settings.section import Seconds
+from oloproof.values.json import listed_keys
 from oloproof.values.paths import ABSENT, lookup
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import Exclusion
@@ -103,7 +104,7 @@ class ModelClassifier(ModelJudge, frozen=True, kw_only=True, dict=True, tag="mod
         scores = yield from server.predict(list(map(without_credentials, texts)), tally)
         score = scores.get(self.label)
         if score is None:
-            labels = ", ".join(list(scores)[:20]) or "none"
+            labels = listed_keys(scores)
             raise Unreadable(f"the classifier has no label '{self.label}'; it has: {labels}")
         if not 0 <= score <= 1:
             raise Unreadable(f"the classifier's score, {score:g}, is not from 0 to 1")
