@@ -7,13 +7,12 @@ commands  each command on a stored run
 million   time and memory at 100,000 and 1,000,000 cases, and with outputs of 100 kB
 history   a small run on an empty store, and on one with 1,000 runs and a million cases
 parallel  a CPU-bound system on one and two processes, and the ceiling of a cluster's coordinator
-
-systems.py, beside this, holds `command` and `concurrency: auto` to their speeds.
 text      CPU time of each dataset format and text evaluator, beside JSONL and its library alone
 recording what recording adds to a model call, from one case's start to the next one's
 viewer    `oloproof view` on 1,000 runs and 100,000 cases, and a 20,000-case report in Chromium
 
 --large N sets the size of the suites, by default 10,000.
+systems.py, beside this, holds `command` and `concurrency: auto` to their speeds.
 """
 
 import argparse
@@ -70,7 +69,8 @@ def features(large):
 
 def candidate(folder):
     config = (folder / "oloproof.yaml").read_text()
-    (folder / "candidate.yaml").write_text(config.replace("app:answer", "app:candidate"))
+    changed = config.replace("app:answer", "app:candidate").replace('"1"', '"2"')
+    (folder / "candidate.yaml").write_text(changed)
     return "run", "--config", "candidate.yaml"
 
 
@@ -124,7 +124,8 @@ def million(_):
             steps = {
                 "run": ["run"],
                 "cached run": ["run"],
-                "gate": ["gate"],
+                "gate": ["gate", "latest"],
+                "a second system": candidate(folder),
                 "compare": ["compare", "latest", "latest~1"],
                 "verify": ["verify", "latest"],
                 "export": ["export", "--output", "b.ndjson", "--include", "raw_outputs"],
