@@ -62,4 +62,4 @@ class Output(Struct, frozen=True):
         if self.junit:
             from oloproof.report.junit import junit
 
-            write_result(self.junit, junit(view))
+            write_result(self.junit, [junit(view)])

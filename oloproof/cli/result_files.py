@@ -1,5 +1,7 @@
 """The files that `--junit` and `--html` name. A failed command never leaves an older result."""
 
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
 from oloproof.errors import ConfigError
@@ -20,13 +22,11 @@ _UNDECIDED_PAGE = f"""<!doctype html>
 """
 
 
-def write_result(path: Path, content: bytes) -> None:
+def write_result(path: Path, parts: Iterable[bytes]) -> None:
     """Replace the file in one step, so that a kill never leaves half of it."""
-    if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/stdout
-        path.write_bytes(content)
-        return
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    is_device = path.exists() and not path.is_file()  # or a pipe, such as /dev/stdout
+    with nullcontext(path) if is_device else replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(parts)
 
 
 def void_junit(path: Path) -> None:
@@ -39,7 +39,7 @@ def void_junit(path: Path) -> None:
     if path.is_file():
         if path.read_bytes()[:1] not in (b"", b"<"):
             raise ConfigError(f"{path} exists and is not XML. Give --junit another name.")
-        write_result(path, _UNDECIDED_JUNIT.encode())
+        write_result(path, [_UNDECIDED_JUNIT.encode()])
 
 
 def void_page(path: Path) -> None:
@@ -51,7 +51,7 @@ def void_page(path: Path) -> None:
             raise ConfigError(
                 f"{path} exists and is no web page. Give --html a name like report.html."
             )
-        write_result(path, _UNDECIDED_PAGE.encode())
+        write_result(path, [_UNDECIDED_PAGE.encode()])
 
 
 def void_named(arguments: list[str]) -> None:

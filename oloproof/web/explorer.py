@@ -60,6 +60,11 @@ def _preview(value: Any) -> str:
     return "" if value is None else preview(value)
 
 
+def _encoded(row: ListedCase) -> Raw:
+    """It takes a third of the memory."""
+    return Raw(json.encode(row))
+
+
 class _SharedPanels:
     """Numbers each distinct panel, so that a report holds a repeated verdict or passage once."""
 
@@ -175,10 +180,11 @@ class Explorer:
         problems = {c for key in ("broken", "failed") if key in subsets for c in subsets[key].cases}
         for case in sorted(cases, key=lambda case: (case not in problems, case)):
             if not with_content:
-                rows[case] = self._row(case, with_content=False)
+                rows[case] = _encoded(self._row(case, with_content=False))
                 continue
             opened = self._opened(case, _LONG if shared.size < OFFLINE_BYTES else _BRIEF)
-            rows[case], panels[case] = opened.row, list(map(shared.number, opened.panels))
+            rows[case] = _encoded(opened.row)
+            panels[case] = tuple(map(shared.number, opened.panels))
         return {
             "rows": [rows[case] for case in cases],
             "panels": [panels[case] for case in cases if with_content],

@@ -1,8 +1,11 @@
 """The page itself. It fetches nothing, and runs only the script whose hash it names."""
 
 from base64 import b64encode
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from html import escape
+from itertools import chain
+from typing import Any
 
 from markupsafe import Markup
 
@@ -11,13 +14,15 @@ from oloproof.report.classifiers import ClassifierTables
 from oloproof.report.views import View
 from oloproof.web import classifiers
 from oloproof.web.explorer import Explorer
-from oloproof.web.rendering import STATIC, environment
+from oloproof.web.rendering import STATIC, embeddable, environment
 from oloproof_events.storage.store import Store
 from oloproof_projections.journal.fold import Journal
 from oloproof_projections.journal.labels import case_answers
 from oloproof_projections.run.cases import Cases
 
 MOST_CASES = 100_000
+_SLICE = 100
+_DATA = b'<script id="explorer-data" type="application/json">'
 
 
 def _inlined(*names: str) -> dict[str, Markup]:
@@ -26,9 +31,25 @@ def _inlined(*names: str) -> dict[str, Markup]:
     return {"text": Markup(text), "hash": Markup(f"'sha256-{digest}'")}
 
 
-def page(view: View, store: Store, *, include_content: bool, most_cases: int = MOST_CASES) -> str:
-    """`store` holds the view's runs. Without `include_content`, the page names what an export
-    with no content names, and counts."""
+def _in_parts(data: dict[str, Any]) -> Iterator[bytes]:
+    """Its JSON, with each list a slice at a time."""
+    for number, (key, value) in enumerate(data.items()):
+        yield b"%b%b:" % (b"," if number else b"{", embeddable(key))
+        if not isinstance(value, list):
+            yield embeddable(value)
+            continue
+        yield b"["
+        for start in range(0, len(value), _SLICE):
+            yield b"," * bool(start) + embeddable(value[start : start + _SLICE])[1:-1]
+        yield b"]"
+    yield b"}"
+
+
+def page(
+    view: View, store: Store, *, include_content: bool, most_cases: int = MOST_CASES
+) -> Iterable[bytes]:
+    """Its UTF-8, in parts. `store` holds the view's runs. Without `include_content`, the page
+    names what an export with no content names, and counts."""
     controls = cases = models = None
     if view.runs:
         table = CaseTable.of(store, view)
@@ -39,7 +60,7 @@ def page(view: View, store: Store, *, include_content: bool, most_cases: int = M
         cases = explorer.everything(most_cases, with_content=include_content)
         tables = ClassifierTables.of(Cases(store, view.runs[0]))
         models = classifiers.described(tables, with_content=include_content)
-    return (
+    html = (
         environment()
         .get_template("report.html")
         .render(
@@ -50,7 +71,12 @@ def page(view: View, store: Store, *, include_content: bool, most_cases: int = M
             style=_inlined("report.css", "explorer.css"),
             script=_inlined("explorer.js"),
         )
-    )
+    ).encode()
+    if not cases:
+        return [html]
+    # The cases are nearly all of the page, and a template would copy them five times over.
+    before, _, after = html.partition(_DATA + b"null")
+    return chain([before, _DATA], _in_parts(cases), [after])
 
 
 def framed(html: str) -> str:

@@ -41,9 +41,9 @@ def _exact(text: str) -> Markup:
     return escape(text)
 
 
-def _embedded(value: Any) -> Markup:
+def embeddable(value: Any) -> bytes:
     """JSON with no `<`, so that nothing in it can end its element."""
-    return Markup(json.encode(value).replace(b"<", b"\\u003c").decode())
+    return json.encode(value).replace(b"<", b"\\u003c")
 
 
 def _slice_name(scope: str) -> str:
@@ -81,7 +81,7 @@ def environment(*loaders: BaseLoader) -> Environment:
         "params_words": params_words,
         "calls_summary": calls_summary,
         "exact": _exact,
-        "embedded": _embedded,
+        "embedded": lambda value: Markup(embeddable(value).decode()),
         "slice_name": _slice_name,
         "address": _address,
     }

@@ -91,7 +91,8 @@ def test_a_stale_result_says_so_and_names_files_only_where_content_may_go(projec
         release = decide_release(state, None, state.started.policy, {}, blocked_by=blocked_by)
         view = RunView(state, release)
         view.stale = ["patients/ana.txt", "the suite"]
-        bare, full = (page(view, store, include_content=wanted) for wanted in (False, True))
+        pages = (page(view, store, include_content=wanted) for wanted in (False, True))
+        bare, full = (b"".join(parts).decode() for parts in pages)
     show_run(Terminal(terminal := StringIO()), view)
     for text in terminal.getvalue(), full:
         assert "STALE: patients/ana.txt, the suite changed" in text

@@ -98,7 +98,7 @@ class _Decided:
         from oloproof.web import page
 
         with Store(self._folder) as store:
-            html = page(self._view, store, include_content=include_content)
+            html = b"".join(page(self._view, store, include_content=include_content)).decode()
         if path is not None:
             Path(path).write_text(html, "utf-8")
         return html
@@ -107,7 +107,8 @@ class _Decided:
         from oloproof.web import framed, page
 
         with Store(self._folder) as store:  # a notebook saves the page, so it lists few cases
-            return framed(page(self._view, store, include_content=False, most_cases=1000))
+            parts = page(self._view, store, include_content=False, most_cases=1000)
+        return framed(b"".join(parts).decode())
 
 
 class EvaluationResult(_Decided):

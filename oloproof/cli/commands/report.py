@@ -96,7 +96,7 @@ def command(
     void_page(html)
     with _opened([target, *filter(None, [baseline])], config) as (store, names):
         view = _view(store, names, project_file(config), policy, shared_cases, _is_bundle(target))
-        text = page(view, store, include_content=include_content)
-    write_result(html, text.encode())
+        parts = page(view, store, include_content=include_content)
+    write_result(html, parts)
     holds = "with the cases' content" if include_content else "with no case's content"
     out().prose(f"Wrote {html}, {holds}.")

@@ -3,7 +3,8 @@
 The terminal, the viewer, the workspace and the offline report all list cases from this table.
 """
 
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, TypeVar
@@ -47,8 +48,13 @@ class Ordering(NamedTuple):
     cases: Sequence[int]
 
 
-def _ranked(values: Mapping[int, float], *, falling: bool = False) -> list[int]:
-    return sorted(values, key=values.__getitem__, reverse=falling)
+def _packed(cases: Iterable[int]) -> Sequence[int]:
+    """In a tenth of a list's memory."""
+    return array("I", cases)
+
+
+def _ranked(values: Mapping[int, float], *, falling: bool = False) -> Sequence[int]:
+    return _packed(sorted(values, key=values.__getitem__, reverse=falling))
 
 
 def _by_outcome(run: Scorecard) -> dict[str, Subset]:
@@ -63,7 +69,7 @@ def _by_outcome(run: Scorecard) -> dict[str, Subset]:
         "failed": Subset("Did not pass", "fail", failed),
         "errors": Subset("Errors", "unsure", run.cases_of(errored_units(run.state))),
         "flaky": Subset("Flaky", "unsure", run.flaky()),
-        "passed": Subset("Passed", "pass", sorted(passed)),
+        "passed": Subset("Passed", "pass", _packed(sorted(passed))),
     } | {
         f"failed:{name}": Subset(f"Failed {name}", "fail", run.with_code(column.codes, [FAILED]))
         for name, column in run.columns.items()
@@ -265,7 +271,7 @@ class CaseTable:
         return orderings | {"dataset": Ordering("Dataset order", "Last case first", rows)}
 
     @cached_property
-    def problems_first(self) -> list[int]:
+    def problems_first(self) -> Sequence[int]:
         """The default order: crashes, the largest drops, failures, and then the worst scores."""
         subsets, ruled = self.subsets, self.comparison.gravest_first if self.comparison else ()
         metrics = dict.fromkeys([*(row.rule.metric for row in ruled), *self._gains])
@@ -277,7 +283,7 @@ class CaseTable:
         named = (subsets[key].cases for key in ("differing", "fixed", "failed") if key in subsets)
         scores = (self.orderings[f"score:{name}"].cases for name in self.scorecards[0].scored)
         rest = range(len(self.state.ids))
-        return list(dict.fromkeys(chain(sorted(self._crashing), *drops, *named, *scores, rest)))
+        return _packed(dict.fromkeys(chain(sorted(self._crashing), *drops, *named, *scores, rest)))
 
     def prepare_search(self) -> None:
         for search in self.searches:
