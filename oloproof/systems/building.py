@@ -11,7 +11,7 @@ from oloproof.errors import ConfigError, within
 from oloproof.network.access import LOCAL, Network
 from oloproof.settings.loading import convert_settings
 from oloproof.systems.base import System
-from oloproof.systems.callable import CallableSystem, name_of
+from oloproof.systems.callable import CallableSystem, PythonSystem, name_of
 from oloproof.systems.loading import load, matched_files
 from oloproof.systems.rag import StagedSystem
 from oloproof.systems.settings import DECLARED, KINDS, SystemSettings
@@ -57,21 +57,23 @@ def from_object(
 ) -> System:
     """It was loaded before we could watch, so only the caller can vouch for what it read then.
 
-    A mapping is a `system:` block, which needs no `name`.
+    A mapping is a `system:` block, which needs no `name`. The program may well have imported the
+    modules that a block names, so the same holds for those.
     """
     if isinstance(target, Mapping):
         with within("system"):
             name = next((kind for kind in KINDS if kind in target), "system")
             block = convert_settings({"name": name, **target}, SystemSettings)
-            return from_settings(block.with_params(params or {}), root)
-    settings = getattr(target, DECLARED, None) or SystemSettings(name=name_of(target))
-    settings = settings.with_params(params or {})
-    system = (
-        StagedSystem(settings, _instance(target), root, imported=True)
-        if settings.rag
-        else CallableSystem(settings, target, root, imported=True)
-    )
-    if not trusts_version:
+            system = from_settings(block.with_params(params or {}), root)
+    else:
+        settings = getattr(target, DECLARED, None) or SystemSettings(name=name_of(target))
+        settings = settings.with_params(params or {})
+        system = (
+            StagedSystem(settings, _instance(target), root, imported=True)
+            if settings.rag
+            else CallableSystem(settings, target, root, imported=True)
+        )
+    if isinstance(system, PythonSystem) and not (trusts_version and system.version):
         needs = "" if system.version else "declare a `version` and "
         system.not_reusable = (
             f'the system was loaded before the run; {needs}pass cache="version" to reuse '

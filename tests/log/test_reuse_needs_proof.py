@@ -511,8 +511,9 @@ def test_watched_functions_behave_as_they_do_unwatched(project):
 
 COMPARING = """
 import oloproof
-def named(n): return {"name": "bot", "callable": "app:answer", "params": {"style": n}}
+def named(n): return {"version": "1", "callable": "app:answer", "params": {"style": n}}
 result = oloproof.evaluate_comparison(
+    cache="version",
     candidate_system=named(1),
     baseline_system=named(2),
     dataset=[{"id": n, "input": n, "expected": "right"} for n in range(20)],
@@ -529,6 +530,15 @@ def test_a_file_that_compared_systems_read_once_counts_for_both(project, on_impo
     project.write("app.py", f"{reader}{on_import}\ndef answer(n, style): return word()")
     project.write("comparing.py", COMPARING)
     for word, printed in (("wrong", "0.0 BLOCK"), ("right", "1.0 BLOCK")):
+        project.write("word.txt", word)
+        with project.start("comparing.py", program=sys.executable) as script:
+            assert script.communicate()[0].strip() == printed
+
+
+def test_the_sdk_reuses_nothing_of_a_block_whose_module_the_program_imported(project):
+    project.write("app.py", "WORD = open('word.txt').read()\ndef answer(n, style): return WORD")
+    project.write("comparing.py", "import app" + COMPARING.replace('cache="version",', ""))
+    for word, printed in (("right", "1.0 BLOCK"), ("wrong", "0.0 BLOCK")):
         project.write("word.txt", word)
         with project.start("comparing.py", program=sys.executable) as script:
             assert script.communicate()[0].strip() == printed
