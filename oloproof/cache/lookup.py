@@ -231,6 +231,10 @@ class Cache:
             return "it was not made by a finished run here"
         if entry.opened.aside and not self._started.part:
             return "it was drawn for a part of the suite, which a whole run never reuses"
+        is_output = use.rests_on_system and use is not Use.custom_verdict
+        shared_memory = entry.opened.variant and self._system.runs_here
+        if is_output and shared_memory and not self._started.variant:
+            return "it was drawn in a sweep, whose variants share what the app keeps in memory"
         try:
             # The index is quick but unchecked, so it may only rule a run out.
             if use.rests_on_system and (change := self._change(self._indexed_uses(run), use)):

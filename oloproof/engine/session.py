@@ -35,6 +35,7 @@ from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.writer import Batch, RunWriter, run_lock
 from oloproof.systems.base import System
+from oloproof.systems.kept import sharing_warning
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.run import (
     CHECKS,
@@ -199,15 +200,20 @@ class Session:
 
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
+        kept = None
         for tracker in (tracked.tracker for tracked in self._run.prepared.systems):
             # Systems that share a module also share whatever one of them has read and kept.
             shares = self._tasks.system.runs_here and (
                 self._started.variant or tracker.shares_code(self._tracker)
             )
             tracker.pause(tracker is not self._tracker and not shares)
+            if shares and tracker is not self._tracker:
+                kept = kept or self._tracker.kept_state()
         self._write_strays()
         self._feed.offer(cases)
         self._work(self._take, len(cases) * self._started.replicates)
+        if kept and (names := kept.changed()):
+            self._run.control.warn(sharing_warning(names))
         standing, stale = self._tasks.held.release()
         # After a stop, some may be of cases whose results were never written.
         written = (

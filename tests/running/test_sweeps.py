@@ -47,7 +47,7 @@ def test_a_sweep_ranks_its_variants_each_a_run_that_stands_alone(project):
     project.call("export", best["run_id"], "--output", "best.ndjson", expect=0)
     assert project.call("replay", "best.ndjson", "--json").json["verdict"] == best["gate"]
     assert "do not count here" in project.call("gate", expect=2).err
-    assert "100 hit/0 miss" in project.cli("run", "--set", "skill=95", expect=0).out
+    project.cli("run", "--set", "skill=95", expect=0)
     project.env["CI"] = "1"
     assert "skill" not in project.call("sweep", "--show", "latest").out + project.call("runs").out
 
@@ -172,10 +172,27 @@ def test_a_file_read_on_import_counts_for_every_variant(project):
     app = "LOSS = int(open('loss.txt').read())" + APP.replace("< skill", "< skill - LOSS")
     set_up(project, app=app).write("loss.txt", "0")
     project.cli("sweep", expect=0)
-    assert "100 hit/0 miss" in project.cli("run", "--set", "skill=95", expect=0).out
     project.write("loss.txt", "50")
-    variants = last_line(project.cli("sweep", "--json", expect=0))["variants"]
-    assert [one["metrics"][0]["estimate"] for one in variants] == [0.45, 0.3, 0.1]
+    done = project.cli("sweep", "--json", expect=0)
+    assert [v["metrics"][0]["estimate"] for v in last_line(done)["variants"]] == [0.45, 0.3, 0.1]
+    assert "The app keeps" not in done.text
+
+
+@pytest.mark.parametrize("options", [(), ("--processes", 1)])
+def test_a_model_that_one_variant_loaded_and_kept_passes_no_other(project, options):
+    app = """
+    model, calls = None, 0
+
+    def answer(n, *, skill):
+        global model, calls
+        model, calls = model or {"skill": skill}, calls + 1
+        return n if n < model["skill"] else -1
+    """
+    done = set_up(project, (30, 1), 30, app).cli("sweep", *options, expect=0)
+    assert done.text.count("The app keeps app.model between calls") == 1
+    assert (
+        "30 miss: it was drawn in a sweep" in project.cli("run", "--set", "skill=1", expect=1).out
+    )
 
 
 def test_a_judge_is_paid_once_for_an_output_that_variants_share(project):

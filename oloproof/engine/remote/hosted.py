@@ -160,10 +160,14 @@ def main() -> None:
         register_settings(system.declaration)
         send(CallResult())
         dead_mans_switch.limit_s = order.timeout_s + _FROZEN_S
+        kept, params = tracker.kept_state(), None
         while asks.peek(1):
-            call = _HostedCall(system, pickle.load(asks), served, send)
+            ask: CallRequest = pickle.load(asks)
+            shared = kept.changed() if params not in (None, ask.params) else []
+            call, params = _HostedCall(system, ask, served, send), ask.params
             with tracker.running_user_code():
                 answer = call.run()
+            answer.kept = shared
             call.answer(answer)
     leave(0, with_descendants=True)
 

@@ -58,5 +58,7 @@ class CallResult(Struct, kw_only=True):
     served: dict[bytes, str | None] = {}
     """What the process has newly learnt of the served models."""
     strays: list[ModelCall] = []
+    kept: list[str] = []
+    """The app's variables that calls with other `params` have set."""
     used: list[Dependency] = []
     """What the process has newly been seen to use, with states that are not yet keyed."""
