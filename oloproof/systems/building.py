@@ -73,7 +73,9 @@ def from_object(
             if settings.rag
             else CallableSystem(settings, target, root, imported=True)
         )
-    if isinstance(system, PythonSystem) and not (trusts_version and system.version):
+    if isinstance(system, PythonSystem) and trusts_version and not system.version:
+        system.not_reusable = "no version declared"
+    elif isinstance(system, PythonSystem) and not trusts_version:
         needs = "" if system.version else "declare a `version` and "
         system.not_reusable = (
             f'the system was loaded before the run; {needs}pass cache="version" to reuse '

@@ -76,10 +76,9 @@ def name_of(target: object) -> str:
 
 
 class PythonSystem(System):
-    """What the systems that run in this process share. `imported` means that it was loaded before
-    we could watch, so whatever it read then is unknown."""
+    """What the systems that run in this process share."""
 
-    def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
+    def __init__(self, settings: SystemSettings, target: Any, root: Path) -> None:
         self._target = target
         self.elsewhere: Callable[[CaseRecorder, tuple[Any, ...]], Call] | None = None
         """Makes the calls instead, when they run in other processes."""
@@ -98,8 +97,6 @@ class PythonSystem(System):
         self._keywords: dict[Stage | None, Keywords] = {}
         if self.params:
             self.declaration["params"] = self.params
-        if imported and not self.version:
-            self.not_reusable = "no version declared"
 
     def accept(self, stage: Stage | None, function: Any, arguments: int, words: str) -> bool:
         """Whether the function can be called with so many arguments and the `params` it names."""
@@ -153,10 +150,12 @@ class PythonSystem(System):
 
 
 class CallableSystem(PythonSystem):
+    """`imported` means that it was loaded before we could watch, so no file need describe it."""
+
     kind = "callable"
 
     def __init__(self, settings: SystemSettings, function: Any, root: Path, imported: bool) -> None:
-        super().__init__(settings, function, root, imported)
+        super().__init__(settings, function, root)
         if not self.accept(None, function, 1, "one argument, the case's input"):
             raise ConfigError(
                 f"{name_of(function)} must be callable with one argument, the case's input.",

@@ -98,7 +98,7 @@ class StagedSystem(PythonSystem):
     _given: Mapping[str, Given] | None = None
 
     def __init__(self, settings: SystemSettings, target: Any, root: Path, imported: bool) -> None:
-        super().__init__(settings, target, root, imported)
+        super().__init__(settings, target, root)
         rag = self.settings.rag
         if rag is None or rag.depth is None or rag.top_k is None:
             raise ConfigError("a staged system needs `depth` and `top_k`.", "rag")

@@ -160,10 +160,11 @@ def main() -> None:
         register_settings(system.declaration)
         send(CallResult())
         dead_mans_switch.limit_s = order.timeout_s + _FROZEN_S
-        kept, params = tracker.kept_state(), None
+        kept = tracker.kept_state()
+        params: dict[str, Any] | None = None
         while asks.peek(1):
             ask: CallRequest = pickle.load(asks)
-            shared = kept.changed() if params not in (None, ask.params) else []
+            shared = [] if params is None or params == ask.params else kept.changed()
             call, params = _HostedCall(system, ask, served, send), ask.params
             with tracker.running_user_code():
                 answer = call.run()
