@@ -10,7 +10,7 @@ from oloproof_events.results import Gate, Metric
 from oloproof_events.run import Count, Origin, RunId, Variant
 from oloproof_events.traces import TraceHeadNoted
 from oloproof_events.trust import Validation
-from oloproof_events.vocabulary import Action, Category, Record, RunStatus
+from oloproof_events.vocabulary import Action, Category, Reason, Record, RunStatus
 from oloproof_events.workspace import Act, WorkspaceEvent
 
 
@@ -122,6 +122,15 @@ class ComparisonRecorded(Event, frozen=True, kw_only=True):
     gate: Gate | None = None
     named_baseline: bool = False
     """It was against the project's baseline, so its gate is the candidate's release gate."""
+
+    @property
+    def is_stale(self) -> bool:
+        """Such a block speaks of the project as it then was, and says nothing of the run."""
+        return bool(self.gate and Reason.stale_run in self.gate.reasons)
+
+    @property
+    def is_release_gate(self) -> bool:
+        return self.named_baseline and not self.is_stale
 
 
 class SampleDrawn(Event, frozen=True, kw_only=True):

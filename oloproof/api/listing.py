@@ -12,8 +12,8 @@ from oloproof.store.project import ProjectStore
 from oloproof.store.writer import closed
 from oloproof_events.content import Content
 from oloproof_events.results import Metric
-from oloproof_events.run import RunStarted
-from oloproof_events.vocabulary import Action, RunStatus
+from oloproof_events.run import RunSealed, RunStarted
+from oloproof_events.vocabulary import Action, RunStatus, StopCause
 from oloproof_projections.journal.fold import RunEntry
 from oloproof_projections.run.reader import READER
 from oloproof_projections.run.state import declared_params
@@ -39,6 +39,8 @@ class ListedRun(Struct, frozen=True, kw_only=True):
     against: str | None
     diagnoses: str | None
     status: RunStatus
+    dropped: bool
+    """A race dropped it before it had run all of its `cases`, so it has no gate."""
     headline: Metric | None
     """The metric of its first rule, or the one that its sweep ranks by."""
     release_action: Action | None
@@ -59,13 +61,13 @@ class RunFilter(Struct, frozen=True, kw_only=True):
     sweep: str | None = None
     since: datetime | None = None
 
-    def admits(self, entry: RunEntry) -> bool:
+    def admits(self, store: ProjectStore, entry: RunEntry) -> bool:
         """By all but the parameters, which have to be read from the run."""
         opened = entry.opened
         names = " ".join(filter(None, [opened.name, opened.system, opened.version]))
         return (
             (not self.name or self.name.casefold() in names.casefold())
-            and (not self.gate or _gate(entry)[0] is self.gate)
+            and (not self.gate or _gate(store, entry)[0] is self.gate)
             and (not self.sweep or bool(opened.variant and opened.variant.sweep == self.sweep))
             and (not self.since or opened.at >= self.since.astimezone())
         )
@@ -75,7 +77,7 @@ def listed_runs(store: ProjectStore, wanted: RunFilter | None = None) -> Iterato
     """Newest first. Each row is made when it is asked for."""
     wanted = wanted or RunFilter()
     for entry in reversed(list(store.journal.runs.values())):
-        if wanted.admits(entry):
+        if wanted.admits(store, entry):
             params = _params(store, entry)
             if all(
                 name in params and params[name] == value for name, value in wanted.params.items()
@@ -90,7 +92,7 @@ def listed_run(
     if end and not end.headline and end.status is not RunStatus.RUN_ERROR:
         with suppress(VerificationError):  # the journal of format 1 has no scores
             end = closed(store.fold(opened.run))
-    action, exit_code = _gate(entry)
+    action, exit_code = _gate(store, entry)
     return ListedRun(
         run_id=opened.run,
         started=opened.at,
@@ -108,6 +110,7 @@ def listed_run(
         against=opened.against,
         diagnoses=opened.diagnoses,
         status=end.status if end else RunStatus.RUNNING,
+        dropped=_was_dropped(store, entry),
         headline=end.headline if end and not opened.diagnoses else None,
         release_action=action,
         exit_code=exit_code,
@@ -117,7 +120,19 @@ def listed_run(
     )
 
 
-def _gate(entry: RunEntry) -> tuple[Action | None, int | None]:
+def _was_dropped(store: ProjectStore, entry: RunEntry) -> bool:
+    """By its last event, unchecked."""
+    run, end = entry.opened.run, entry.closed
+    if entry.opened.variant and end and end.status is RunStatus.CANCELLED:
+        with suppress(VerificationError):
+            sealed = READER.event(run, end.length, store.block_at(run, end.length).lines[-1])
+            return isinstance(sealed, RunSealed) and sealed.cause is StopCause.beaten
+    return False
+
+
+def _gate(store: ProjectStore, entry: RunEntry) -> tuple[Action | None, int | None]:
+    if _was_dropped(store, entry):
+        return None, None
     decided = (entry.against_baseline and entry.against_baseline.gate) or entry.closed
     return (decided.release_action, decided.exit_code) if decided else (None, None)
 

@@ -1,11 +1,13 @@
 """Whether a stored run still speaks for the project as it is now."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import json
 
+from oloproof.api.listing import run_start
 from oloproof.cache.changes import changed_since
 from oloproof.cache.dependencies import Kind
 from oloproof.cache.tracking.places import project_path
@@ -40,6 +42,29 @@ def project_names(file: Path) -> set[str] | None:
     if find_settings(file) is None:
         return None
     return {read_project(file).value.project, file.parent.name, IMPORTED_PROJECT}
+
+
+def speaking_for_project(
+    store: ProjectStore, file: Path, say: Callable[[str], None], runs: list[str]
+) -> Iterator[str]:
+    """`runs`, less those of the SDK and `eval` if there is a project file. A test may evaluate
+    anything on any cases, so it must not stand in for the system that the file declares."""
+    has_file = find_settings(file)
+    for place, run in enumerate(runs):
+        if not (has_file and _is_made_without_file(store, run)):
+            yield run
+        elif not place:
+            say(
+                f"The newest run, {run}, was made by the SDK or `eval`, not from {file.name}, so "
+                "`latest` leaves it out here. To use it, give its id."
+            )
+
+
+def _is_made_without_file(store: ProjectStore, run: str) -> bool:
+    """The first event of a format-1 run does not tell."""
+    if store.journal.entries[run].opened.imported or not (started := run_start(store, run)):
+        return False
+    return started.checks > 1 and started.system.was_called and not started.written
 
 
 def made_from(state: RunState, file: Path) -> Path:

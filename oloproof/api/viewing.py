@@ -16,7 +16,7 @@ from oloproof_events.results import Gate
 from oloproof_events.run import EvaluatorInfo
 from oloproof_events.vocabulary import Reason
 from oloproof_projections.gate.release import Baseline, decide_release, refuse_part
-from oloproof_projections.journal.fold import runs_back
+from oloproof_projections.journal.fold import BASELINE, runs_back
 from oloproof_projections.judges.trust import current_trust
 from oloproof_projections.run.state import RunState
 
@@ -67,6 +67,7 @@ def comparison_view(
     criteria: Sequence[str] = (),
     shared_cases: bool = False,
     judge_again: JudgeAgain | None = None,
+    overrides: Overrides = NO_OVERRIDES,
 ) -> ComparisonView:
     """Two runs, by name. If their evaluators differ, a run that holds the baseline's outputs under
     the candidate's evaluators stands in for it: a stored one, or else one from `judge_again`."""
@@ -75,7 +76,13 @@ def comparison_view(
         baselines.refuse_own_system(store, ours, theirs)
     file = staleness.made_from(ours, file)  # the two runs may each have a project file
     # Two runs often differ by a parameter or a variable that was set for the one command alone.
-    changes = [change for change in staleness.changes(store, ours, file) if not change.is_override]
+    # Against the project's baseline, though, `latest` stands for the project, as it does in `gate`.
+    is_held = bool(overrides) or (baseline == BASELINE and runs_back(candidate) == 0)
+    changes = [
+        change
+        for change in staleness.changes(store, ours, file, overrides)
+        if is_held or not change.is_override
+    ]
     blocked_by = deciding.blocking(candidate, [c for c in changes if not c.is_variable])
     against = Baseline(theirs, criteria, shared_cases)
     view = _compared(store, ours, against, file, policy, blocked_by, judge_again, named=False)

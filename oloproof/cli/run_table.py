@@ -39,6 +39,12 @@ def _score(row: ListedRun) -> str:
     return f"{metric.metric} {numbers.estimate(metric)}{interval}"
 
 
+def _status(row: ListedRun) -> str:
+    if row.dropped:
+        return "dropped from the race"
+    return "" if row.part and row.status is RunStatus.DECIDED else row.status
+
+
 _COLUMNS: dict[str, Callable[[ListedRun], str]] = {
     "Run": lambda row: row.run_id,
     "Name": lambda row: row.name or "",
@@ -46,11 +52,11 @@ _COLUMNS: dict[str, Callable[[ListedRun], str]] = {
     "Gate": lambda row: f"{row.release_action} (exit {row.exit_code})" * bool(row.release_action),
     "Parameters": lambda row: params_words(row.params),
     "System": _system,
-    "Cases": lambda row: str(row.cases),
+    "Cases": lambda row: "some of " * row.dropped + str(row.cases),
     "Cost": lambda row: (
         "" if row.cost_usd is None else dollars(row.cost_usd, floor=row.cost_is_floor)
     ),
-    "Status": lambda row: "" if row.part and row.status is RunStatus.DECIDED else row.status,
+    "Status": _status,
     "Started": lambda row: f"{row.started.astimezone():%Y-%m-%d %H:%M}",
 }
 

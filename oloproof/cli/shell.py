@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial, wraps
 from pathlib import Path
@@ -79,7 +79,14 @@ def store_of(
 
         return project_names(project_file(config))
 
+    def speaking(runs: list[str]) -> Iterable[str]:
+        from oloproof.api.staleness import speaking_for_project
+
+        return speaking_for_project(store, project_file(config), say_once, runs)
+
+    say_once = cache(lambda note: err().line(f"oloproof: {note}"))
     store = ProjectStore.of(root_of(config), create=create)
+    store.journal.speaking_for_project = speaking
     store.journal.own_projects, store.journal.latest_is_any = own_projects, any_latest
     return store
 

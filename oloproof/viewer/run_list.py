@@ -62,13 +62,15 @@ class RunList:
         matching = [
             entry
             for entry in self.entries
-            if by_gate.admits(entry) and (by_name.admits(entry) or part_of_id in entry.opened.run)
+            if by_gate.admits(store, entry)
+            and (by_name.admits(store, entry) or part_of_id in entry.opened.run)
         ]
         self.paged = Paged(matching, query.page, last_first=True)
 
     @property
     def rows(self) -> list[RunRow]:
-        compared = {e.candidate.run: e for e in self._store.journal.of_type(ComparisonRecorded)}
+        comparisons = self._store.journal.of_type(ComparisonRecorded)
+        compared = {e.candidate.run: e for e in comparisons if not e.is_stale}
         return [
             RunRow(
                 run,
@@ -89,7 +91,7 @@ class RunList:
             match event:
                 case RunClosed():
                     decided[event.run] = place
-                case ComparisonRecorded(named_baseline=True):
+                case ComparisonRecorded(is_release_gate=True):
                     decided[event.candidate.run] = place
                 case EvaluatorValidated() | EvaluatorRetired():
                     changed[event.version], any_validated = place, True

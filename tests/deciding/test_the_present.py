@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import Project, loopback
+from oloproof import evaluate
 
 HOLD = {"metric": "ok", "kind": "non_inferiority", "margin": 0.2}
 FLOOR = {"metric": "ok", "min": 0.7}
@@ -75,6 +76,25 @@ def test_latest_is_of_this_project_in_a_shared_store(project, tmp_path):
     project.call("gate", expect=1)
     assert project.inspect()["project"] == "test"
     assert "and 1 of other projects" in project.call("gate", "latest~1", expect=2).err
+
+
+def test_a_tests_own_run_does_not_stand_in_for_the_projects(project):
+    def of_test(system):
+        checks = [{"type": "exact_match", "criterion": "ok"}]
+        return evaluate(system=system, dataset="cases.jsonl", evaluators=checks).run.id
+
+    project.set_up("def answer(n): return -1")
+    of_test(lambda n: n)
+    assert "There is no latest" in project.call("gate", expect=2).err
+    project.cli("run", expect=1)
+    good = of_test(lambda n: n)
+    assert f"{good}, was made by the SDK" in project.call("gate", expect=1).err
+    project.call("gate", good, expect=0)
+    assert project.inspect()["run_id"] == good
+    assert "2 that the SDK" in project.call("gate", "latest~1", expect=2).err
+    project.set_up().cli("run", expect=0)
+    of_test(lambda n: -1)
+    project.call("gate", expect=0)
 
 
 def test_a_second_run_does_not_compare_a_regression_with_itself(project):

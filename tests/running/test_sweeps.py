@@ -99,6 +99,11 @@ def test_a_race_drops_the_losers_and_a_dropped_run_cannot_pass(project):
     assert all(v.cases_run < 100 and not v.could_be_best for v in losers)
     assert [result.result(v).gate.exit_code for v in result.variants] == [0, 5, 5]
     assert result.records()[0]["params.skill"] == 90
+    listed = {run.params["skill"]: (run.dropped, run.exit_code) for run in oloproof.list_runs()}
+    assert listed == {90: (False, 0), 70: (True, None), 50: (True, None)}
+    assert not oloproof.list_runs(gate="BLOCK")
+    table = project.call("runs", expect=0).out
+    assert table.count("dropped") == 2 and "BLOCK" not in table and "CANCELLED" not in table
     project.call("verify", expect=0)
 
 
@@ -272,6 +277,17 @@ def test_a_run_made_with_set_or_dataset_speaks_only_for_what_it_ran(project):
     project.call("gate", "--dataset", "other.jsonl", expect=0)
     project.write("other.jsonl", rows(51))
     project.call("gate", "--dataset", "other.jsonl", expect=3)
+
+
+def test_gate_compare_and_runs_agree_on_a_run_made_with_set(project):
+    set_up(project, (50, 95)).policy({"metric": "ok", "kind": "superiority"})
+    project.cli("run", expect=0)
+    project.call("baseline", "set", expect=0)
+    project.cli("run", "--set", "skill=95", expect=0)
+    for command in "gate", "compare":
+        project.call(command, "--set", "skill=95", expect=0)
+        assert "as by --set" in project.call(command, expect=3).out
+        assert project.call("runs", "--json").json[0]["release_action"] == "ALLOW"
 
 
 @posix_only

@@ -440,15 +440,14 @@ def test_a_fail_stands_after_its_scores_are_erased(bot, team):
 
     commit(bot.project)
     baseline = run()
-    bot.call("policy", "set", "release.yaml", expect=0)
+    bot.call("policy", "set", "release.yaml", "--like", baseline, expect=0)
     bot.call("policy", "baseline", baseline, expect=0)
     commit(bot.project)
     sign[0] = -1
     failed = run()
-    bot.call("push", "--gate", expect=1)
+    bot.call("push", failed, "--gate", expect=1)
     order = {"categories": ["raw_outputs"]}
     team.http(team.owner).post(f"{team.api}/runs/{failed}/erasures", json=order).raise_for_status()
     assert reasons(bot.remote(failed, expect=1)) == ["upper_bound_below_margin"]
     sign[0] = 1
-    run()
-    assert "another_attempt_failed" in bot.call("push", "--gate", expect=1).out
+    assert "another_attempt_failed" in bot.call("push", run(), "--gate", expect=1).out

@@ -105,7 +105,7 @@ def test_erasing_scores_changes_no_decision_on_a_difference_in_auc(bot, team):
         return evaluate(system=score, dataset=rows, evaluators=evaluators, project="test").run.id
 
     baseline = run()
-    bot.call("policy", "set", "release.yaml", expect=0)
+    bot.call("policy", "set", "release.yaml", "--like", baseline, expect=0)
     bot.call("policy", "baseline", baseline, expect=0)
     candidate = run()
     before = bot.call("push", candidate, "--gate", "--json", expect=0).json["gate"]["decisions"]

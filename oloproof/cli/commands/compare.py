@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from oloproof.cli.output import Junit, Output, Summary
-from oloproof.cli.running import SharedCases
+from oloproof.cli.running import Assignments, OtherDataset, SharedCases
 from oloproof.cli.shell import (
     AsJson,
     Config,
@@ -27,6 +27,8 @@ def command(
     criterion: Annotated[
         list[str] | None, typer.Option(help="Compare only this. Repeatable.")
     ] = None,
+    assignments: Assignments = None,
+    dataset: OtherDataset = None,
     shared_cases: SharedCases = False,
     yes: Annotated[
         bool, typer.Option("--yes", help="Let a changed judge, or a pairwise one, make its calls.")
@@ -38,6 +40,7 @@ def command(
     """Compare two runs case by case, and decide every rule of the policy."""
     from oloproof.api import viewing
     from oloproof.cli.comparing import judge_again
+    from oloproof.config.overrides import Overrides
     from oloproof.config.policy import Policy
     from oloproof.report.terminal.comparison import show_comparison
 
@@ -53,6 +56,7 @@ def command(
             criteria=criterion or (),
             shared_cases=shared_cases,
             judge_again=partial(judge_again, store, yes),
+            overrides=Overrides.given(assignments or (), dataset, root_of(config)),
         )
     output.present(view, view.document, lambda: show_comparison(out(), view, chosen.name))
     return exit_code(view.gate)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
+from itertools import islice
 from typing import Self, TypeVar
 
 from msgspec import Struct
@@ -45,7 +46,7 @@ class RunEntry(Struct):
     withheld: tuple[Category, ...] = ()
     signatures: tuple[Signature, ...] = ()
     against_baseline: ComparisonRecorded | None = None
-    """Its latest comparison with the project's baseline."""
+    """Its latest comparison with the project's baseline, other than a stale one."""
 
 
 class PrunedRun(Struct):
@@ -82,6 +83,8 @@ class Journal:
         self.store = store
         self.own_projects: Callable[[], Container[str] | None] = lambda: None
         """Whose runs `latest` counts, where several projects share the store. None is anyone's."""
+        self.speaking_for_project: Callable[[list[str]], Iterable[str]] = lambda runs: runs
+        """Of the project's whole runs, newest first, those that a gate's `latest` counts."""
         self.latest_is_any = False
         """Whether `latest` counts parts and variants too, as it does where runs are only read."""
         self.share_cases: dict[tuple[str, str], bool] = {}
@@ -224,8 +227,9 @@ class Journal:
             case BaselineNamed():
                 self._baselines.pop(event.project, None)
                 self._baselines[event.project] = event
-            case ComparisonRecorded(named_baseline=True) if event.candidate.run in self._entries:
-                self._entries[event.candidate.run].against_baseline = event
+            case ComparisonRecorded() if event.candidate.run in self._entries:
+                if event.is_release_gate:
+                    self._entries[event.candidate.run].against_baseline = event
             case StreamPruned():
                 self._pruned_streams[event.stream] = event
                 if entry := self._entries.get(event.stream):
@@ -337,13 +341,17 @@ class Journal:
         made = [run for run in opened if not (run.rejudges or run.diagnoses)]
         projects = self._own_projects()
         own = [run for run in made if projects is None or run.project in projects]
-        counted = [run for run in own if self.latest_is_any or run.is_ordinary]
+        whole = [run.run for run in reversed(own) if self.latest_is_any or run.is_ordinary]
+        speaking = whole if self.latest_is_any else self.speaking_for_project(whole)
+        counted = list(islice(speaking, back + 1))
         if back < len(counted):
-            return counted[-1 - back].run
+            return counted[back]
         held = f"{len(counted)} run(s) of this project"
         if len(own) < len(made):
             held += f", and {len(made) - len(own)} of other projects"
-        if len(counted) < len(own):
+        if len(counted) < len(whole):
+            held += f", and {len(whole) - len(counted)} that the SDK or `eval` made"
+        if len(whole) < len(own):
             held += (
                 ". A part of a suite and a sweep's variant do not count here: make a whole run "
                 "with `oloproof run`"
