@@ -6,7 +6,8 @@ import sys
 import pytest
 
 SAME_FUNCTIONS = """
-import scipy.special, scipy.stats
+import scipy.linalg.cython_lapack, scipy.special, scipy.stats
+assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.det([[2.0]]) == 2
 assert all(getattr(special, name) is getattr(scipy.special, name) for name in special.__all__)
 assert abs(scipy.stats.beta.ppf(0.5, 2, 2) - 0.5) < 1e-12
 """

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import time
 from collections import Counter
 
@@ -312,7 +313,9 @@ def test_a_pool_of_processes_is_not_trusted(project):
     """
     project.write("offset.txt", "0")
     good_until(project, app, lambda: project.write("offset.txt", "1"), "offset.txt changed")
-    assert "starts a child process" in project.cli("run", expect=1).out
+    # From Python 3.14 a pool talks to a fork server through a socket, which is seen first.
+    why = "uses the network" if sys.version_info >= (3, 14) else "starts a child process"
+    assert why in project.cli("run", expect=1).out
 
 
 @pytest.mark.fresh_processes
