@@ -43,6 +43,7 @@ def test_two_clicks_lead_from_a_block_to_why_any_kind_of_case_broke(support, vis
     page.emulate_media(color_scheme=scheme)
 
     def fits():
+        page.wait_for_load_state()  # a click does not wait for the new page's style sheets
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
     fits()
