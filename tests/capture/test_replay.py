@@ -218,8 +218,10 @@ APPS = {
 def test_no_sequence_of_reruns_raises_the_pass_rate(server, kind):
     draws, app = random.Random(kind), APPS[kind]()
     server.answer = lambda _: draws.choice(FAULTS) if draws.random() < 0.6 else Answer("good")
-    first, *reruns = (outputs(run(app, 16, concurrency={"system": 16})) for _ in range(3))
+    first = outputs(run(app, 16, concurrency={"system": 16}))
     assert "good" in first and len(set(first)) > 2
+    server.answer = lambda _: Answer("good")  # so that any call that is drawn again passes
+    reruns = [outputs(run(app, 16, concurrency={"system": 16})) for _ in range(2)]
     passed = {n for n, output in enumerate(first) if output == "good"}
     for rerun in reruns:
         still = {n for n, output in enumerate(rerun) if output == "good"}
