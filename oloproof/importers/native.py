@@ -18,7 +18,7 @@ _COLUMNS = (
     *("score_min", "score_max", "judge", "judge_version", "replicate"),
 )
 _ANSWER_COLUMNS = ("case_id", "input", "expected", "output")
-_CRITERION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+_CRITERION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,499}")
 
 
 def read_native(path: Path) -> Scores:
@@ -31,7 +31,7 @@ def read_native(path: Path) -> Scores:
         if not _CRITERION.fullmatch(name):
             raise row.error(
                 f"the criterion {shown(name)} cannot name a metric. "
-                "Use letters, digits, '_', '.' and '-', and start with a letter or digit."
+                "Use up to 500 letters, digits, '_', '.' and '-', and start with a letter or digit."
             )
         # A slip in the name would split one criterion in two, so such names share a draft.
         key = name.lower().rstrip("._-")

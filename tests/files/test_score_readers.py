@@ -79,6 +79,7 @@ def test_our_form_is_read_with_blanks_and_absent_rows_missing(read, name, conten
         (HEADER + "a,tone,,2,,,", 2, "no range"),
         (HEADER + "a,tone,,2,2,2,", 2, "not below"),
         (HEADER + "a,two words,1,,,,", 2, "cannot name a metric"),
+        (HEADER + f"a,{'x' * 501},1,,,,", 2, "up to 500 letters"),
         ("case_id,criterion,pased\na,b,1", 1, "Did you mean 'passed'?"),
         (HEADER, 1, "no results"),
     ],
