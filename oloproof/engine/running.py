@@ -19,6 +19,7 @@ from oloproof.engine.session import RunContext, Session, open_evaluators
 from oloproof.engine.setup.prepare import Prepared, TrackedSystem, prepare
 from oloproof.engine.setup.request import RunRequest
 from oloproof.engine.setup.started import run_started
+from oloproof.engine.sharing import SharedState
 from oloproof.engine.verdicts.baseline_answers import BaselineAnswers
 from oloproof.engine.verdicts.shared import SharedVerdicts
 from oloproof.errors import ConfigError, within
@@ -97,6 +98,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
             evaluators=open_evaluators(prepared, services),
             judge_threads=services.threads_wanted,
             shared_verdicts=SharedVerdicts(store) if shares_verdicts else None,
+            shared_state=SharedState(prepared.systems, store, control),
             baseline=BaselineAnswers(store, request.against) if request.against else None,
         )
         for tracked in prepared.systems:
@@ -122,9 +124,10 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
                 if request.rejudges:
                     _repeat(sessions[0], request.rejudges)
                 elif request.sweep:
-                    sweeping.run_variants(sessions, request, control)
+                    sweeping.run_variants(sessions, request, context)
                 else:
                     _advance(sessions, context, stopping, request.policy.value)
+                context.shared_state.check([s.state for s in sessions], whole=not control.cause)
             finally:
                 control.stop(StopCause.fault)
                 control.ended = True
@@ -141,7 +144,7 @@ def run(request: RunRequest, store: ProjectStore, control: Control) -> list[RunS
 def _place(
     request: RunRequest, systems: list[TrackedSystem], control: Control, stack: ExitStack
 ) -> None:
-    """Send the calls to other processes, which the variants of a sweep share."""
+    """Send the calls to other processes, none of which serves two variants of a sweep."""
     from oloproof.engine.remote import placement
     from oloproof.engine.remote.messages import LoadRequest
 
@@ -163,7 +166,6 @@ def _place(
         place = placement.Processes(order, request.processes or 1)
     stack.callback(place.close)
     for tracked in systems:
-        assert isinstance(tracked.system, PythonSystem)
         tracked.system.concurrency = place.concurrency
         tracked.system.elsewhere = placement.Placement(
             place, system.timeout_s, tracked.tracker, control.warn, bool(request.cluster)

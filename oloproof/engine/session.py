@@ -21,6 +21,7 @@ from oloproof.engine.model_calls.recording import RunCapture
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.setup.prepare import Prepared, TrackedSystem
 from oloproof.engine.setup.slicing import SliceNumbers
+from oloproof.engine.sharing import SharedState
 from oloproof.engine.task import CaseTask, OpenEvaluator, TaskContext
 from oloproof.engine.verdicts.baseline_answers import BaselineAnswers
 from oloproof.engine.verdicts.held import HeldVerdicts
@@ -35,7 +36,6 @@ from oloproof.store.project import ProjectStore
 from oloproof.store.signing import Signer
 from oloproof.store.writer import Batch, RunWriter, run_lock
 from oloproof.systems.base import System
-from oloproof.systems.kept import sharing_warning
 from oloproof_events.content import Piece, keep_value
 from oloproof_events.run import (
     CHECKS,
@@ -72,6 +72,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     """Those that make calls."""
     judge_threads: Callable[[], int]
     shared_verdicts: SharedVerdicts | None
+    shared_state: SharedState
     baseline: BaselineAnswers | None = None
     simulator: "UserSimulator | None" = None
 
@@ -173,6 +174,8 @@ class Session:
             tracker.record.state(Kind.file, tracker.name_of(file)) for file, _ in system.sources
         ]
         scope: list[object] = [CHECKS, self._started.system.identity, code]
+        if self._started.variant and system.elsewhere:
+            scope.append("apart")  # variants that shared a process may have answered for each other
         if any(metric.source == "cost_usd" for metric in self._started.metrics):
             scope.append(
                 self._run.prepared.plan.settings.pricing
@@ -200,20 +203,16 @@ class Session:
 
     def advance(self, cases: Sequence[int]) -> None:
         """Run these cases, committing whatever is waiting as soon as the last commit is done."""
-        kept = None
         for tracker in (tracked.tracker for tracked in self._run.prepared.systems):
             # Systems that share a module also share whatever one of them has read and kept.
             shares = self._tasks.system.runs_here and (
                 self._started.variant or tracker.shares_code(self._tracker)
             )
             tracker.pause(tracker is not self._tracker and not shares)
-            if shares and tracker is not self._tracker:
-                kept = kept or self._tracker.kept_state()
         self._write_strays()
         self._feed.offer(cases)
-        self._work(self._take, len(cases) * self._started.replicates)
-        if kept and (names := kept.changed()):
-            self._run.control.warn(sharing_warning(names))
+        with self._run.shared_state.turn_of(self._tasks.system):
+            self._work(self._take, len(cases) * self._started.replicates)
         standing, stale = self._tasks.held.release()
         # After a stop, some may be of cases whose results were never written.
         written = (
@@ -273,9 +272,9 @@ class Session:
         """Decide and seal. A run stopped by an error is sealed undecided."""
         control, journal, state = self._run.control, self._run.store.journal, self.state
         self._write_strays()
-        if fault := self._tasks.system.finish():
+        if fault := self._tasks.system.finish() or self._run.shared_state.fault:
             control.stop(StopCause.misconfigured, fault)
-            self._tracker.void("the order of the system's answers")
+            self._tracker.void("which call an answer belongs to")
         self._tracker.finish()
         if (left := self._dependencies())[0]:
             self._writer.append([left])

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from oloproof.engine.control import Control
-from oloproof.engine.session import Session
+from oloproof.engine.session import RunContext, Session
 from oloproof.engine.setup.prepare import Prepared
 from oloproof.engine.setup.request import RunRequest
 from oloproof.errors import ConfigError, nearest
@@ -13,7 +12,7 @@ from oloproof_events.vocabulary import StopCause
 from oloproof_projections.metrics.standings import Standings, race_obstacle
 
 _LARGEST_FIRST_TURN = 64
-_GROWTH, _RACE_GROWTH = 4, 16
+_GROWTH, _RACE_GROWTH, _RELOADING_GROWTH = 4, 16, 1
 """A turn adds one part in so many of the cases so far. Each turn waits for its slowest call, but
 in a race a long turn drops a loser late."""
 
@@ -47,9 +46,10 @@ def planned_variants(request: RunRequest, prepared: Prepared) -> list[Variant]:
     ]
 
 
-def run_variants(sessions: Sequence[Session], request: RunRequest, control: Control) -> None:
+def run_variants(sessions: Sequence[Session], request: RunRequest, context: RunContext) -> None:
     """Turns start small, so that a budget which runs out leaves the variants about level."""
     assert request.sweep
+    control = context.control
     control.variants = [session.state for session in sessions]
     standings = Standings(control.variants)
     order, done = standings.order, 0
@@ -58,12 +58,19 @@ def run_variants(sessions: Sequence[Session], request: RunRequest, control: Cont
         each = budget.model_calls // (len(sessions) * request.settings.replicates)
         first_turn = max(min(first_turn, each // _GROWTH), 1)
     growth = _RACE_GROWTH if request.sweep.races else _GROWTH
+    if request.processes or request.cluster:  # each turn loads the app again
+        growth = _RELOADING_GROWTH
+        first_turn = first_turn if budget or request.sweep.races else len(order)
     while done < len(order) and (running := [one for one in sessions if not one.halted]):
         size = max(first_turn, done // growth) if len(running) > 1 else len(order)
         for session in running:
             session.advance(order[done : done + size])
             if session.halted is StopCause.shared_loop:  # the others run the same code
                 control.stop(session.halted)
+            if control.cause:
+                return
+        if not done:  # so as not to pay for a whole sweep that will be refused
+            context.shared_state.check(control.variants, whole=False)
             if control.cause:
                 return
         done += size

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from msgspec import Struct
 
-from oloproof.calls.steps import Failure, Steps
+from oloproof.calls.steps import Call, Failure, Steps
 from oloproof.capture.replay import ReplayHosts
 from oloproof.errors import ConfigError
 from oloproof.network.ramp import Auto
@@ -17,6 +17,7 @@ from oloproof_events.vocabulary import CallStatus
 if TYPE_CHECKING:
     from oloproof.capture.tape import TapeResult, TapeSetup
     from oloproof.datasets.media import MediaLibrary
+    from oloproof.systems.recorder import CaseRecorder
 
 NO_USAGE = Usage()
 
@@ -112,6 +113,8 @@ class System:
     code_paths: Sequence[Path] = ()
     index_unversioned: bool = False
     """It retrieves from an index that could be rebuilt without any declaration changing."""
+    elsewhere: "Callable[[CaseRecorder, tuple[Any, ...]], Call] | None" = None
+    """Makes a Python system's calls instead, when they run in other processes."""
     concurrency: int | None = None
     """How many calls may be in flight, where that is not the project's to say."""
 

@@ -79,9 +79,7 @@ class PythonSystem(System):
     """What the systems that run in this process share."""
 
     def __init__(self, settings: SystemSettings, target: Any, root: Path) -> None:
-        self._target = target
-        self.elsewhere: Callable[[CaseRecorder, tuple[Any, ...]], Call] | None = None
-        """Makes the calls instead, when they run in other processes."""
+        self.target = target
         self.settings: SystemSettings = merged(settings, getattr(target, DECLARED, None))
         self.name, self.version = self.settings.name, self.settings.version
         self.timeout_s = self.settings.timeout_s or TIMEOUT_S
@@ -111,7 +109,7 @@ class PythonSystem(System):
             recorder.params = json.decode(json.encode(self.params))
         if self.elsewhere:
             return self.elsewhere(recorder, args)
-        function = getattr(self._target, recorder.stage) if recorder.stage else self._target
+        function = getattr(self.target, recorder.stage) if recorder.stage else self.target
         if self.params:
             function = partial(
                 function, **self._keywords[recorder.stage].among({**recorder.params})

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
@@ -81,6 +82,11 @@ def loaded_code(function: Callable[..., Any]) -> str:
     """A digest of the code in memory, which in a notebook no file describes, and of the plain
     values that it holds: its defaults, its closure and a partial's arguments."""
     return sha256(repr(_held(function, _DEPTH, {})).encode()).hexdigest()
+
+
+def words_in(function: Callable[..., Any]) -> set[str]:
+    """Every name that its code, or the code that it holds, may look up."""
+    return set(re.findall(r"\w+", repr(_held(function, _DEPTH, {}))))
 
 
 def _held(value: Any, depth: int, met: dict[int, object]) -> object:

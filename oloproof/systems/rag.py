@@ -122,7 +122,7 @@ class StagedSystem(PythonSystem):
                     "rag",
                     "object",
                 )
-        self._target, self._rag, self._top_k = target, rag, rag.top_k
+        self.target, self._rag, self._top_k = target, rag, rag.top_k
         self._code = getattr(target, CODE, {}) if imported else {}
         self.unstored = [self._code, name_of(type(target))]
         self._identity = [dict(self.declaration), rag.object, name_of(type(target))]
@@ -137,7 +137,7 @@ class StagedSystem(PythonSystem):
     @property
     def corpus(self) -> Callable[[str], Any] | None:
         """Its own way of looking up a document's passages, if it has one."""
-        method = getattr(self._target, "passages_of", None)
+        method = getattr(self.target, "passages_of", None)
         return method if callable(method) else None
 
     def answering_from(self, given: Mapping[str, Given]) -> "StagedSystem":
@@ -210,7 +210,7 @@ class StagedSystem(PythonSystem):
 
     def _count_tokens(self, candidates: list[Any]) -> Steps[list[int]]:
         passages = _passages(candidates)
-        count = self._target.count_tokens
+        count = self.target.count_tokens
         counts = yield Call(lambda: [count(p) for p in passages], (), self.timeout_s, metered=False)
         if not all(type(n) is not bool and isinstance(n, Integral) and int(n) >= 0 for n in counts):
             raise ConfigError("count_tokens must be sync, and return a whole number of 0 or more.")

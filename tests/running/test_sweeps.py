@@ -183,23 +183,6 @@ def test_a_file_read_on_import_counts_for_every_variant(project):
     assert "The app keeps" not in done.text
 
 
-@pytest.mark.parametrize("options", [(), ("--processes", 1)])
-def test_a_model_that_one_variant_loaded_and_kept_passes_no_other(project, options):
-    app = """
-    model, calls = None, 0
-
-    def answer(n, *, skill):
-        global model, calls
-        model, calls = model or {"skill": skill}, calls + 1
-        return n if n < model["skill"] else -1
-    """
-    done = set_up(project, (30, 1), 30, app).cli("sweep", *options, expect=0)
-    assert done.text.count("The app keeps app.model between calls") == 1
-    assert (
-        "30 miss: it was drawn in a sweep" in project.cli("run", "--set", "skill=1", expect=1).out
-    )
-
-
 def test_a_judge_is_paid_once_for_an_output_that_variants_share(project):
     def judge(request):
         content = '{"rationale": "fine", "pass": true}'

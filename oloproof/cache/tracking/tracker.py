@@ -18,7 +18,6 @@ from oloproof.cache.tracking.record import UsageRecord, source_files
 from oloproof.cache.tracking.sources import reachable, read_module
 from oloproof.cache.tracking.watcher import Watcher
 from oloproof.systems.base import System
-from oloproof.systems.kept import KeptState
 from oloproof_events.keys import DIGEST_BYTES
 from oloproof_events.run import OnlyFor
 
@@ -119,9 +118,10 @@ class Tracker:
             if file.endswith(tuple(EXTENSION_SUFFIXES)) and not only_ours:
                 watcher.use_native(name, file)
 
-    def kept_state(self) -> KeptState:
-        """To tell later what the calls have left in the project's modules."""
-        return KeptState(self._watcher.modules)
+    @property
+    def modules(self) -> Collection[str]:
+        """The paths of the project's modules that are loaded."""
+        return self._watcher.modules
 
     def shares_code(self, other: "Tracker") -> bool:
         return not self._own_modules().isdisjoint(other._own_modules())

@@ -1,4 +1,7 @@
-"""Keeps one `hosted` process, and replaces it when a call crashes it or hangs."""
+"""Keeps one `hosted` process, and replaces it when a call crashes it or hangs.
+
+A process serves one variant of a sweep, since what the app keeps in it may depend on `params`.
+"""
 
 import os
 import pickle
@@ -36,12 +39,14 @@ class Host:
         self._order, self._cwd = order, cwd
         self._process: subprocess.Popen[bytes] | None = None
         self._deadline = inf
+        self._params = ""
 
     def ask(self, ask: CallRequest) -> CallResult:
         self._deadline = inf
-        strays = []
-        if self._process is None or self._process.poll() is not None:
+        strays, params = [], repr(ask.params)  # as text, in which True is not 1
+        if self._process is None or self._process.poll() is not None or params != self._params:
             self.close()
+            self._params = params
             loaded = self._start()
             if loaded.violation or loaded.failure:
                 self.close()

@@ -160,15 +160,10 @@ def main() -> None:
         register_settings(system.declaration)
         send(CallResult())
         dead_mans_switch.limit_s = order.timeout_s + _FROZEN_S
-        kept = tracker.kept_state()
-        params: dict[str, Any] | None = None
         while asks.peek(1):
-            ask: CallRequest = pickle.load(asks)
-            shared = [] if params is None or params == ask.params else kept.changed()
-            call, params = _HostedCall(system, ask, served, send), ask.params
+            call = _HostedCall(system, pickle.load(asks), served, send)
             with tracker.running_user_code():
                 answer = call.run()
-            answer.kept = shared
             call.answer(answer)
     leave(0, with_descendants=True)
 

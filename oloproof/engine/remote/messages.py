@@ -38,7 +38,7 @@ class CallRequest(Struct, frozen=True):
     args: tuple[Any, ...]
     replay: ReplayKit
     params: dict[str, Any] = {}
-    """Those of the variant being called, since the variants of a sweep share the processes."""
+    """Those of the variant being called."""
 
 
 class CallResult(Struct, kw_only=True):
@@ -58,7 +58,5 @@ class CallResult(Struct, kw_only=True):
     served: dict[bytes, str | None] = {}
     """What the process has newly learnt of the served models."""
     strays: list[ModelCall] = []
-    kept: list[str] = []
-    """The app's variables that calls with other `params` have set."""
     used: list[Dependency] = []
     """What the process has newly been seen to use, with states that are not yet keyed."""

@@ -21,7 +21,6 @@ from oloproof.engine.remote.host import Host
 from oloproof.engine.remote.messages import CallRequest, CallResult, LoadRequest, ReplayKit
 from oloproof.errors import ConfigError, TransientError
 from oloproof.masking import is_credential
-from oloproof.systems.kept import sharing_warning
 from oloproof.systems.recorder import CaseRecorder
 
 _MACHINE_VARIABLE = re.compile(
@@ -113,8 +112,6 @@ class Placement:
         recorder.artifacts = answer.artifacts
         recorder.tapes += answer.tapes
         recorder.memory = answer.memory
-        if answer.kept:
-            self._warn(sharing_warning(answer.kept))
         for call in answer.strays:
             scope.stray_listeners[-1](call)
         if answer.timed_out:

@@ -1,0 +1,207 @@
+"""Systems that run in one process, and what the app keeps between their calls."""
+
+import json
+import sys
+import textwrap
+
+import pytest
+
+GLOBAL = """
+model = None
+
+def load(skill):
+    global model
+    if model is None:
+        model = {"skill": skill}
+    return model
+"""
+LEAKS = {
+    "global": GLOBAL,
+    "class": """
+        class Model:
+            only = None
+
+            @classmethod
+            def get(cls, skill):
+                cls.only = cls.only or {"skill": skill}
+                return cls.only
+
+        def load(skill):
+            return Model.get(skill)
+        """,
+    "closure": """
+        def once(function):
+            made = None
+            def call(*args):
+                nonlocal made
+                if made is None:
+                    made = function(*args)
+                return made
+            return call
+
+        @once
+        def load(skill):
+            return {"skill": skill}
+        """,
+    "dict": """
+        held = {}
+
+        def load(skill):
+            return held.setdefault("model", {"skill": skill})
+        """,
+    "library": """
+        import decimal
+        ready = False
+
+        def load(skill):
+            global ready
+            if not ready:
+                decimal.DefaultContext.prec = skill
+                ready = True
+            return {"skill": decimal.DefaultContext.prec}
+        """,
+}
+HARMLESS = {
+    "lazy client": """
+        client = None
+
+        def load(skill):
+            global client
+            client = client or object()
+            return {"skill": skill}
+        """,
+    "keyed": """
+        models = {}
+
+        def load(skill):
+            return models.setdefault(skill, {"skill": skill})
+        """,
+    "reloaded": """
+        model = None
+
+        def load(skill):
+            global model
+            if model is None or model["skill"] != skill:
+                model = {"skill": skill}
+            return model
+        """,
+    "cached": """
+        from functools import cache
+
+        @cache
+        def load(skill):
+            return {"skill": skill}
+        """,
+}
+ANSWER = """
+def answer(n, *, skill):
+    return n if n < load(skill)["skill"] else -1
+"""
+COMPARE = """
+import oloproof
+from oloproof.evaluators import ExactMatch
+
+def candidate(n):
+    return answer(n, skill=100)
+
+def baseline(n):
+    return answer(n, skill=200)
+
+def compare():
+    rule = {"id": "kept", "metric": "ok", "kind": "non_inferiority", "margin": 0.1}
+    try:
+        return oloproof.evaluate_comparison(
+            candidate_system=candidate,
+            baseline_system=baseline,
+            dataset=[{"id": str(n), "input": n, "expected": n} for n in range(200)],
+            evaluators=[ExactMatch(criterion="ok")],
+            policy={"rules": [rule]},
+        ).gate.exit_code
+    except oloproof.ConfigError as error:
+        return error
+"""
+
+
+def sweep_of(project, app):
+    app = textwrap.dedent(app) + ANSWER
+    return project.set_up(app, 30, system={"params": {"skill": 3}}, variants={"skill": [3, 30]})
+
+
+def estimates(done):
+    board = json.loads(done.out.splitlines()[-1])
+    return {v["params"]["skill"]: v["metrics"][0]["estimate"] for v in board["variants"]}
+
+
+def compared(project, app, then="print(compare())"):
+    project.write("check.py", textwrap.dedent(app) + ANSWER + COMPARE + then)
+    return project.cli("check.py", program=sys.executable, expect=0).out.splitlines()
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_candidate_whose_model_answered_for_the_baseline_is_not_released(project, name):
+    first, second = compared(project, LEAKS[name], "print(compare()); print(compare())")
+    assert "The app keeps __main__." in first and "nothing is decided" in first
+    assert second == first
+
+
+def test_that_is_seen_though_their_answers_differ(project):
+    then = "def baseline(n): return answer(n, skill=200) if n else -2\nprint(compare())"
+    assert "set it from its own arguments" in compared(project, GLOBAL, then)[0]
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_what_does_not_depend_on_the_system_or_is_keyed_may_be_shared(project, name):
+    assert compared(project, HARMLESS[name]) == ["1"]
+
+
+def test_a_candidate_may_keep_what_the_baseline_never_uses(project):
+    then = "def baseline(n): return n if n < 100 else -1\nprint(compare())"
+    assert compared(project, GLOBAL, then) == ["0"]
+
+
+def test_two_copies_of_an_app_share_nothing(project):
+    for name in "new", "old":
+        project.write(f"{name}.py", GLOBAL + ANSWER)
+    then = """
+import new, old
+candidate = lambda n: new.answer(n, skill=100)
+baseline = lambda n: old.answer(n, skill=200)
+print(compare())
+"""
+    assert compared(project, "", then) == ["1"]
+
+
+def test_a_model_that_is_loaded_again_when_it_changes_stops_no_sweep(project):
+    app = textwrap.dedent(HARMLESS["reloaded"]) + ANSWER.replace("skill):", "skill, cut):")
+    app = app.replace("if n <", "if cut <= n <")
+    for skills in [3, 30], [3, 30, 9]:
+        project.set_up(app, 30, variants={"skill": skills, "cut": [0, 1]}).cli("sweep", expect=0)
+    project.set_up(app, 30, variants=[{"skill": n, "cut": 0} for n in (3, 30, 5)])
+    assert estimates(project.cli("sweep", "--json", expect=0))[5] == pytest.approx(5 / 30)
+
+
+@pytest.mark.parametrize("name", ["global", "dict"])
+def test_variants_that_answered_for_each_other_are_not_ranked(project, name):
+    sweep_of(project, LEAKS[name])
+    for _ in range(2):
+        assert "The app keeps app." in project.cli("sweep", expect=2).err
+
+
+def test_a_variants_outputs_pass_no_run_and_no_sweep_in_processes(project):
+    unseen = """
+    import os
+
+    def load(skill):
+        return vars(os).setdefault("model", {"skill": skill})
+    """
+    sweep_of(project, unseen).cli("sweep", expect=0)
+    assert "30 miss: it was drawn in a sweep" in project.cli("run", "--set", "skill=30").out
+    for options in (), ("--race", "--no-cache"):
+        done = project.cli("sweep", "--json", "--processes", 1, *options, expect=0)
+        assert estimates(done)[30] == 1 and estimates(done)[3] < 0.3
+
+
+def test_a_lazy_client_stops_no_sweep(project):
+    done = sweep_of(project, HARMLESS["lazy client"]).cli("sweep", "--json", expect=0)
+    assert estimates(done) == {3: 0.1, 30: 1}
+    assert done.text.count("The app keeps app.client between calls") == 1
