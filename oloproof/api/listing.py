@@ -12,9 +12,10 @@ from oloproof.store.project import ProjectStore
 from oloproof.store.writer import closed
 from oloproof_events.content import Content
 from oloproof_events.results import Metric
-from oloproof_events.run import RunSealed, RunStarted
+from oloproof_events.run import RunSealed
 from oloproof_events.vocabulary import Action, RunStatus, StopCause
 from oloproof_projections.journal.fold import RunEntry
+from oloproof_projections.journal.starts import run_start
 from oloproof_projections.run.reader import READER
 from oloproof_projections.run.state import declared_params
 
@@ -135,14 +136,6 @@ def _gate(store: ProjectStore, entry: RunEntry) -> tuple[Action | None, int | No
         return None, None
     decided = (entry.against_baseline and entry.against_baseline.gate) or entry.closed
     return (decided.release_action, decided.exit_code) if decided else (None, None)
-
-
-def run_start(store: ProjectStore, run: str) -> RunStarted | None:
-    """A run's first event, unchecked, so it is only for showing."""
-    with suppress(VerificationError):
-        started = READER.event(run, 1, store.block_at(run, 1).lines[0])
-        return started if isinstance(started, RunStarted) else None
-    return None
 
 
 def _params(store: ProjectStore, entry: RunEntry) -> dict[str, Any]:

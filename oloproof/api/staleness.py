@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from oloproof.api.listing import run_start
 from oloproof.cache.changes import changed_since
 from oloproof.cache.dependencies import Kind
 from oloproof.cache.tracking.places import project_path
@@ -23,6 +22,7 @@ from oloproof.settings.loading import find_settings
 from oloproof.store.project import ProjectStore
 from oloproof_events.keys import ProjectKey
 from oloproof_events.run import ProjectPart
+from oloproof_projections.journal.starts import is_made_without_file
 from oloproof_projections.run.state import RunState
 
 IMPORTED_PROJECT = "imported"
@@ -51,20 +51,13 @@ def speaking_for_project(
     anything on any cases, so it must not stand in for the system that the file declares."""
     has_file = find_settings(file)
     for place, run in enumerate(runs):
-        if not (has_file and _is_made_without_file(store, run)):
+        if not (has_file and is_made_without_file(store.journal, run)):
             yield run
         elif not place:
             say(
                 f"The newest run, {run}, was made by the SDK or `eval`, not from {file.name}, so "
                 "`latest` leaves it out here. To use it, give its id."
             )
-
-
-def _is_made_without_file(store: ProjectStore, run: str) -> bool:
-    """The first event of a format-1 run does not tell."""
-    if store.journal.entries[run].opened.imported or not (started := run_start(store, run)):
-        return False
-    return started.checks > 1 and started.system.was_called and not started.written
 
 
 def made_from(state: RunState, file: Path) -> Path:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from oloproof.api.listing import ListedRun, RunFilter, listed_run, run_start
+from oloproof.api.listing import ListedRun, RunFilter, listed_run
 from oloproof.report.wording.params import params_words
 from oloproof.store.project import ProjectStore
 from oloproof.web.paging import Paged, PageNumber
@@ -21,6 +21,7 @@ from oloproof_events.policy import Rule
 from oloproof_events.results import Metric
 from oloproof_events.vocabulary import Action, LocalAction, RunStatus
 from oloproof_projections.journal.fold import RunEntry
+from oloproof_projections.journal.starts import run_start
 
 _TREND_RUNS, _TRENDS, _SWEEPS = 30, 4, 5
 

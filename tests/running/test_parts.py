@@ -68,6 +68,13 @@ def test_a_part_shows_its_cases_and_never_stands_for_a_release(project):
     project.call("verify", expect=0)
 
 
+def test_the_failures_are_the_projects_own_and_not_those_of_a_test(project):
+    project.set_up(CRASHES, ROWS).cli("run")
+    oloproof.evaluate(system=lambda n: n % 28, dataset=ROWS, evaluators=OK, project="test")
+    shown = project.cli("run", "--failed", expect=5).out
+    assert "c3: failed" in shown and "c28:" not in shown
+
+
 def test_a_whole_run_keeps_no_luck_that_a_part_drew(project):
     app = """
     import random

@@ -10,6 +10,7 @@ from oloproof.errors import ConfigError, nearest
 from oloproof_events.case import Case
 from oloproof_events.vocabulary import RunStatus
 from oloproof_projections.journal.fold import Journal
+from oloproof_projections.journal.starts import is_made_without_file
 from oloproof_projections.run.cases import failed_units
 from oloproof_projections.run.state import RunState, stopping_order
 
@@ -49,16 +50,21 @@ class Part(Struct, frozen=True, kw_only=True):
         return sorted(picked)
 
 
-def last_whole_run(journal: Journal, project: str, params: bytes | None) -> RunState | None:
+def last_whole_run(
+    journal: Journal, project: str, params: bytes | None, *, from_file: bool
+) -> RunState | None:
     """The last that was finished, or else the last that was stopped. A sweep's variant counts only
-    for the system that has its `params`."""
+    for the system that has its `params`, and a run of the SDK not for a project file."""
     runs = {
         run: entry.closed.status in (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
         for run, entry in reversed(journal.runs.items())
         if entry.closed and (opened := entry.opened).project == project and not opened.imported
         if opened.is_ordinary or (opened.variant and opened.params == params)
     }
-    return journal.evidence(max(runs, key=runs.__getitem__)).fold() if runs else None
+    for run in sorted(runs, key=runs.__getitem__, reverse=True):
+        if not (from_file and is_made_without_file(journal, run)):
+            return journal.evidence(run).fold()
+    return None
 
 
 def _named(suite: Suite, ids: Sequence[str]) -> set[int]:

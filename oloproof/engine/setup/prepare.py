@@ -94,8 +94,10 @@ def prepare(
             request.policy.check_rules(definitions.check_rule, compares=True)
         if request.part:
             params = params_digest(systems[0].system, key) if systems else None
-            asked = journal if request.part.failed else None
-            last = last_whole_run(asked, request.project, params) if asked else None
+            last = None
+            if journal and request.part.failed:
+                from_file = bool(request.written)
+                last = last_whole_run(journal, request.project, params, from_file=from_file)
             suite.keep(request.part.pick(suite, last), folder)
         if request.reanswers:
             suite.ask_only(request.reanswers.criteria)
