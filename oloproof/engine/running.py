@@ -19,7 +19,7 @@ from oloproof.engine.session import RunContext, Session, open_evaluators
 from oloproof.engine.setup.prepare import Prepared, TrackedSystem, prepare
 from oloproof.engine.setup.request import RunRequest
 from oloproof.engine.setup.started import run_started
-from oloproof.engine.sharing import SharedState
+from oloproof.engine.sharing.check import SharedState
 from oloproof.engine.verdicts.baseline_answers import BaselineAnswers
 from oloproof.engine.verdicts.shared import SharedVerdicts
 from oloproof.errors import ConfigError, within

@@ -21,7 +21,7 @@ from oloproof.engine.model_calls.recording import RunCapture
 from oloproof.engine.resume import ResumedWork
 from oloproof.engine.setup.prepare import Prepared, TrackedSystem
 from oloproof.engine.setup.slicing import SliceNumbers
-from oloproof.engine.sharing import SharedState
+from oloproof.engine.sharing.check import SharedState
 from oloproof.engine.task import CaseTask, OpenEvaluator, TaskContext
 from oloproof.engine.verdicts.baseline_answers import BaselineAnswers
 from oloproof.engine.verdicts.held import HeldVerdicts

@@ -60,9 +60,124 @@ LEAKS = {
                 ready = True
             return {"skill": decimal.DefaultContext.prec}
         """,
+    "singleton": """
+        class Model:
+            only = None
+
+            def __new__(cls):
+                if cls.only is None:
+                    cls.only = super().__new__(cls)
+                return cls.only
+
+            def load(self, skill):
+                if not hasattr(self, "weights"):
+                    self.weights = {"skill": skill}
+                return self.weights
+
+        def load(skill):
+            return Model().load(skill)
+        """,
+    "function attribute": """
+        def load(skill):
+            if not hasattr(load, "model"):
+                load.model = {"skill": skill}
+            return load.model
+        """,
+    "default argument": """
+        def load(skill, held=[]):
+            if not held:
+                held.append({"skill": skill})
+            return held[0]
+        """,
+    "namespace": """
+        from types import SimpleNamespace
+        state = SimpleNamespace(model=None)
+
+        def load(skill):
+            state.model = state.model or {"skill": skill}
+            return state.model
+        """,
+    "slot": """
+        state = {"model": None, "calls": 0}
+
+        def load(skill):
+            state["calls"] += 1
+            if state["model"] is None:
+                state["model"] = {"skill": skill}
+            return state["model"]
+        """,
+    "cached, by a variable": """
+        import functools, os
+
+        @functools.cache
+        def model():
+            return {"skill": int(os.environ["SKILL"])}
+
+        def load(skill):
+            os.environ["SKILL"] = str(skill)
+            return model()
+        """,
+    "by another global": """
+        chosen, held = 0, None
+
+        def build():
+            return {"skill": chosen}
+
+        def model():
+            global held
+            if held is None:
+                held = build()
+            return held
+
+        def load(skill):
+            global chosen
+            chosen = skill
+            return model()
+        """,
+    "by a context variable": """
+        from contextvars import ContextVar
+        chosen, held = ContextVar("skill"), None
+
+        def model():
+            global held
+            held = held or {"skill": chosen.get()}
+            return held
+
+        def load(skill):
+            chosen.set(skill)
+            return model()
+        """,
+    "set in two places": """
+        model = None
+
+        def small():
+            global model
+            model = model or {"skill": 100}
+            return model
+
+        def large():
+            global model
+            model = model or {"skill": 200}
+            return model
+
+        def load(skill):
+            return small() if skill == 100 else large()
+        """,
+    "left switched on": """
+        small = None
+
+        def shrink():
+            global small
+            small = small or {"skill": 100}
+
+        def load(skill):
+            if skill == 100:
+                shrink()
+            return small or {"skill": 200}
+        """,
 }
-HARMLESS = {
-    "lazy client": """
+LAZY = {
+    "in place": """
         client = None
 
         def load(skill):
@@ -70,6 +185,100 @@ HARMLESS = {
             client = client or object()
             return {"skill": skill}
         """,
+    "by a getter": """
+        import os, threading
+        PATH, held, lock = "index", None, threading.Lock()
+
+        def index(path, key=None):
+            global held
+            with lock:
+                if held is None:
+                    key = key or os.environ.get("KEY")
+                    held = [path, key]
+            return held
+
+        def load(skill):
+            return index(PATH) and {"skill": skill}
+        """,
+    "behind a flag": """
+        ready, table = False, None
+
+        def prepare():
+            global ready, table
+            if ready:
+                return
+            rows = [1]
+            table, ready = rows, True
+
+        def load(skill):
+            prepare()
+            return table and {"skill": skill}
+        """,
+    "by functools": """
+        import functools
+
+        class Service:
+            @functools.cached_property
+            def client(self):
+                return object()
+
+        @functools.cache
+        def service():
+            return shared
+
+        shared = Service()
+
+        def load(skill):
+            return service().client and {"skill": skill}
+        """,
+    "on each object": """
+        class Model:
+            def __init__(self, skill):
+                self.skill = skill
+                self.weights = None
+
+            def load(self):
+                if self.weights is None:
+                    self.weights = {"skill": self.skill}
+                return self.weights
+
+        small, large = Model(200), Model(300)
+
+        def load(skill):
+            return (small if skill == 200 else large).load()
+        """,
+    "import": """
+        def load(skill):
+            global fractions
+            import fractions
+            return {"skill": fractions.Fraction(skill)}
+        """,
+    "notes of the calls": """
+        seen, last = set(), None
+
+        def load(skill):
+            global last
+            last = "called"
+            seen.add(1)
+            return {"skill": skill}
+        """,
+    "beside a proxy": """
+        class Proxy:
+            def __call__(self): ...
+
+            def __getattribute__(self, name):
+                raise RuntimeError("outside a request")
+
+        request, client = Proxy(), None
+
+        def load(skill):
+            global client
+            client = client or object()
+            return {"skill": skill} or request
+        """,
+}
+HARMLESS = {
+    "lazy client": LAZY["in place"],
     "keyed": """
         models = {}
 
@@ -154,6 +363,12 @@ def test_what_does_not_depend_on_the_system_or_is_keyed_may_be_shared(project, n
     assert compared(project, HARMLESS[name]) == ["1"]
 
 
+@pytest.mark.parametrize("name", LAZY)
+def test_what_is_made_alike_for_any_caller_stops_no_systems_that_answer_alike(project, name):
+    then = "def candidate(n): return answer(n, skill=300)\nprint(compare())"
+    assert compared(project, LAZY[name], then) == ["0"]
+
+
 def test_a_candidate_may_keep_what_the_baseline_never_uses(project):
     then = "def baseline(n): return n if n < 100 else -1\nprint(compare())"
     assert compared(project, GLOBAL, then) == ["0"]
@@ -204,4 +419,17 @@ def test_a_variants_outputs_pass_no_run_and_no_sweep_in_processes(project):
 def test_a_lazy_client_stops_no_sweep(project):
     done = sweep_of(project, HARMLESS["lazy client"]).cli("sweep", "--json", expect=0)
     assert estimates(done) == {3: 0.1, 30: 1}
-    assert done.text.count("The app keeps app.client between calls") == 1
+    assert "The app keeps" not in done.text
+
+
+def test_what_may_depend_on_the_variant_is_named_once_when_their_answers_differ(project):
+    app = """
+    seen = []
+
+    def load(skill):
+        if not seen:
+            seen.append(skill)
+        return {"skill": skill}
+    """
+    done = sweep_of(project, app).cli("sweep", expect=0)
+    assert done.text.count("The app keeps app.seen between calls") == 1

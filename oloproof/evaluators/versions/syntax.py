@@ -20,7 +20,7 @@ Import = ast.Import | ast.ImportFrom
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _BRANCHES = ("body", "handlers", "orelse", "finalbody", "cases")
 _NOT_MEANING = frozenset({"ctx", "kind", "type_comment"})
-_MUTATORS = frozenset(
+MUTATORS = frozenset(
     "add append clear discard extend insert pop register remove setdefault update".split()  # noqa: SIM905
 )
 
@@ -95,9 +95,22 @@ def _bound(nodes: Iterable[ast.AST]) -> set[str]:
     return names
 
 
-def _declared_outside(nodes: Iterable[ast.AST]) -> set[str]:
+def declared_outside(nodes: Iterable[ast.AST]) -> set[str]:
     declarations = (node for node in nodes if isinstance(node, ast.Global | ast.Nonlocal))
     return {name for node in declarations for name in node.names}
+
+
+def _body(function: Function) -> list[ast.AST]:
+    return [*function.body] if isinstance(function.body, list) else [function.body]
+
+
+def parameters(function: Function) -> set[str]:
+    return {each.arg for each in _children(function.args) if isinstance(each, ast.arg)}
+
+
+def local_names(function: Function) -> set[str]:
+    body = _body(function)
+    return (parameters(function) | _bound(body)) - declared_outside(_own_scope(body))
 
 
 def used_chains(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[Chain]:
@@ -113,13 +126,12 @@ def used_chains(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[
     body: list[ast.AST] = []
     inner = local
     if isinstance(node, Function):
-        body = [*node.body] if isinstance(node.body, list) else [node.body]
+        body = _body(node)
         inside = list(_own_scope(body))
-        arguments = {each.arg for each in _children(node.args) if isinstance(each, ast.arg)}
         imported = {alias_name(each) for each in inside if isinstance(each, ast.alias)}
-        shared = _declared_outside(each for each in inside if isinstance(each, ast.Global))
-        inner = (local | arguments | _bound(body)) - shared - imported
-        inner -= _declared_outside(inside) - local
+        shared = declared_outside(each for each in inside if isinstance(each, ast.Global))
+        inner = (local | parameters(node) | _bound(body)) - shared - imported
+        inner -= declared_outside(inside) - local
     elif isinstance(node, _Comprehension):
         yield from used_chains(node.generators[0].iter, local)
         local |= _bound(generator.target for generator in node.generators)
@@ -128,19 +140,19 @@ def used_chains(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[
         yield from used_chains(child, inner if id(child) in in_body else local)
 
 
-def _changed_paths(nodes: Iterable[ast.AST]) -> Iterator[Chain]:
+def changed_paths(nodes: Iterable[ast.AST]) -> Iterator[Chain]:
     """The objects that are changed in place, as in `a[0] = 1` or `a.append(1)`."""
     for node in nodes:
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
             yield _path(node)
-        elif isinstance(node, ast.Call) and (path := _path(node))[1:] and path[-1] in _MUTATORS:
+        elif isinstance(node, ast.Call) and (path := _path(node))[1:] and path[-1] in MUTATORS:
             yield path[:-1]
 
 
 def changed_names(node: ast.AST) -> set[str]:
     """The outer variables that a function assigns, or changes in place, when it is called."""
     inside = list(ast.walk(node))
-    changed = {path[0] for path in _changed_paths(inside) if path} | _declared_outside(inside)
+    changed = {path[0] for path in changed_paths(inside) if path} | declared_outside(inside)
     return changed & {chain[0] for chain in used_chains(node)}
 
 
@@ -160,7 +172,7 @@ class Statement:
     @cached_property
     def changes(self) -> set[str]:
         """The names of what it changes in place."""
-        return {name for path in _changed_paths(_own_scope([self.node])) for name in path}
+        return {name for path in changed_paths(_own_scope([self.node])) for name in path}
 
     @cached_property
     def calls(self) -> set[str]:
@@ -223,7 +235,7 @@ class SourceFile:
         """The global variables that a function counts with, as in `calls += 1`."""
         nodes = list(ast.walk(self._tree))
         raised = {_path(node.target)[:1] for node in nodes if isinstance(node, ast.AugAssign)}
-        return {name for name in _declared_outside(nodes) if (name,) in raised}
+        return {name for name in declared_outside(nodes) if (name,) in raised}
 
     def is_top_level(self, node: ast.AST) -> bool:
         return node in self._tree.body

@@ -1,21 +1,26 @@
 """Python systems that run in one process share its modules, so one may answer for another.
 
 A lazily made client is shared harmlessly, and a lazily loaded model is not. Both are set by the
-calls of one system and left alone by the other's, so it takes a further sign to refuse a run.
+calls of one system and left alone by the other's. The source clears what cannot depend on the
+caller, and of the rest it takes a further sign to refuse a run.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import permutations
+from contextvars import ContextVar
+from functools import cache, partial
+from itertools import filterfalse, permutations
 from typing import Any
 
 from oloproof.engine.control import Control
 from oloproof.engine.setup.prepare import TrackedSystem
+from oloproof.engine.sharing.kept import ENVIRONMENT, KeptState, last_word
+from oloproof.engine.sharing.source import AppSource
 from oloproof.errors import ConfigError
 from oloproof.systems.base import System
-from oloproof.systems.callable import PythonSystem
-from oloproof.systems.kept import KeptState
+from oloproof.systems.callable import PythonSystem, name_of
 from oloproof_events.run import CaseExecuted
 from oloproof_events.storage.store import Store
 from oloproof_events.vocabulary import StopCause
@@ -38,7 +43,8 @@ class SharedState:
             for number, system in enumerate(self._systems)
             if isinstance(system, PythonSystem) and not system.elsewhere
         }
-        self._set_by: defaultdict[int, set[str]] = defaultdict(set)
+        self._changed_by: defaultdict[int, set[str]] = defaultdict(set)
+        self._kept = set[str]()
         self.fault: ConfigError | None = None
 
     def _now(self) -> KeptState:
@@ -49,23 +55,37 @@ class SharedState:
         before = self._now() if len(self._functions) > 1 else None
         yield
         if before:
-            self._set_by[self._systems.index(system)].update(before.changed())
+            changed = before.changed()
+            self._changed_by[self._systems.index(system)].update(changed)
+            self._kept.update(filter(changed.get, changed))
 
     def check(self, states: Sequence[RunState], *, whole: bool) -> None:
         """Stop the run, or warn. Runs that are not `whole` may have too few answers to differ."""
-        called = [number for number in self._set_by if states[number].cache.execution_misses]
-        kept = set[str]().union(*self._set_by.values())
-        if self.fault or len(called) < 2 or not (kept or _refused):
+        called = [number for number in self._changed_by if states[number].cache.execution_misses]
+        if self.fault or len(called) < 2 or not (self._kept or _refused):
             return
         now = self._now()
-        named = {number: now.named_by(self._functions[number]) for number in called}
+        reach = {number: now.reach([self._functions[number]]) for number in called}
+        source = AppSource(
+            set().union(*(each.code for each in reach.values())),
+            {name_of(self._functions[number]) for number in called},
+        )
         again = {name for name, value in _refused.items() if now.values.get(name, now) is value}
-        from_arguments = now.made_from_arguments(kept | again)
+        made_with = cache(partial(_made_with, now, source))
+        is_only_written = cache(lambda name: source.is_only_written(last_word(name)))
+        is_from_arguments = cache(lambda name: source.is_set_from_arguments(last_word(name)))
         doubted = set[str]()
         for one, other in permutations(called, 2):
-            private = named[one] - named[other]
-            left = (self._set_by[one] | again) - self._set_by[other] - private
-            if blamed := left & from_arguments:
+            private = reach[one].variables - reach[other].variables
+            left = ((self._changed_by[one] & self._kept) | again) - self._changed_by[other]
+            steering = {name for name in self._changed_by[other] if not is_only_written(name)}
+            steering = set(filterfalse(now.cached_function, steering))
+            left = {
+                name
+                for name in filterfalse(is_only_written, left - private)
+                if (inputs := made_with(name)) is None or inputs & steering
+            }
+            if blamed := set(filter(is_from_arguments, left)):
                 self._refuse(blamed, now, "The first call set it from its own arguments")
                 return
             if left and whole and _answered_alike(states[one], states[other], self._store):
@@ -87,6 +107,20 @@ class SharedState:
             "change to the app."
         )
         self._control.stop(StopCause.misconfigured, self.fault)
+
+
+def _made_with(now: KeptState, source: AppSource, name: str) -> set[str] | None:
+    """The variables that decide what is kept there. None, if the caller may have a say too."""
+    if cached := now.cached_function(name):
+        reach = now.reach([cached])
+    elif (words := source.made_with(last_word(name))) is not None:
+        reach = now.reach(now.modules, words)
+    else:
+        return None
+    kinds = {type(now.values.get(variable)) for variable in reach.variables}
+    by_caller = "current_case" in reach.words or kinds & {ContextVar, threading.local}
+    others = {variable for variable in reach.variables if last_word(variable) != last_word(name)}
+    return None if by_caller else {ENVIRONMENT, *others}
 
 
 def _keeps(names: Iterable[str]) -> str:

@@ -1,0 +1,1 @@
+"""What the Python systems of one run share, since they share a process."""
