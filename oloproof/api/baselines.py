@@ -37,6 +37,8 @@ def name_baseline(store: ProjectStore, name: str) -> RunState:
     """Make a run the baseline of its project."""
     state = checked(store, name)
     refuse_part(state.started)
+    if state.refused:
+        raise ConfigError(f"An error stopped {state.run}, so it cannot be the baseline.")
     if not state.sealed or state.partial or state.stopped_early:
         raise ConfigError(
             f"{state.run} did not run every case, so it cannot be the baseline. Name one that did."
@@ -126,7 +128,8 @@ def has_answers(store: ProjectStore, state: RunState) -> bool:
 
 
 def can_judge_again(store: ProjectStore, candidate: RunState, baseline: RunState) -> bool:
-    return candidate.started.system.was_called and has_answers(store, baseline)
+    is_sound = candidate.started.system.was_called and not baseline.refused
+    return is_sound and has_answers(store, baseline)
 
 
 class CaseRows:

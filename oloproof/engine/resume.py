@@ -40,6 +40,8 @@ def resumable(store: ProjectStore, name: str) -> RunState:
         )
     if state.started.part:
         raise ConfigError(f"{state.run} is a part of a suite. Run that part again instead.")
+    if state.refused:
+        raise ConfigError(f"An error stopped {state.run} with nothing owed. Mend it and run again.")
     if not state.partial:
         raise ConfigError(
             f"{state.run} is complete, so nothing is owed. `oloproof gate` decides it."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, structs
 
+from oloproof.errors import ConfigError
 from oloproof.store.costs import costs
 from oloproof_events.policy import GLOBAL, ReleasePolicy
 from oloproof_events.results import Gate, Metric
@@ -92,6 +93,11 @@ def leaderboard(states: Sequence[RunState]) -> Leaderboard:
     """From the runs of one sweep alone, so it is the same whenever and wherever it is made."""
     started = states[0].started
     assert started.variant
+    if any(state.sealed and state.sealed.cause is StopCause.misconfigured for state in states):
+        raise ConfigError(
+            f"A mistake in its set-up stopped the sweep {started.variant.sweep}, so it ranks "
+            "nothing. Mend that, and sweep again."
+        )
     variant, policy = started.variant, recorded(states[0]).policy
     by, sign = variant.by, -1 if variant.lower_is_better else 1
     metrics = [_metrics(state, policy) for state in states]

@@ -353,6 +353,18 @@ def test_a_candidate_whose_model_answered_for_the_baseline_is_not_released(proje
     assert second == first
 
 
+def test_the_runs_of_a_refused_comparison_release_nothing_afterwards(project):
+    compared(project, GLOBAL)
+    project.policy({"metric": "ok", "kind": "non_inferiority", "margin": 0.1})
+    one, other = (run["run_id"] for run in project.call("runs", "--json").json)
+    said = project.call("compare", one, other, expect=5).text
+    assert "Mend the error that stopped it" in said and "oloproof resume" not in said
+    assert "An error stopped" in project.call("baseline", "set", other, expect=2).text
+    project.policy({"metric": "ok", "min": 0.1})
+    project.call("gate", one, expect=5)
+    project.call("verify", expect=0)
+
+
 def test_that_is_seen_though_their_answers_differ(project):
     then = "def baseline(n): return answer(n, skill=200) if n else -2\nprint(compare())"
     assert "set it from its own arguments" in compared(project, GLOBAL, then)[0]
@@ -400,6 +412,7 @@ def test_variants_that_answered_for_each_other_are_not_ranked(project, name):
     sweep_of(project, LEAKS[name])
     for _ in range(2):
         assert "The app keeps app." in project.cli("sweep", expect=2).err
+    assert "ranks nothing" in project.call("sweep", "--show", "latest", expect=2).text
 
 
 def test_a_variants_outputs_pass_no_run_and_no_sweep_in_processes(project):

@@ -77,6 +77,7 @@ def test_an_extra_line_never_gives_a_case_anothers_answer(project, pause):
     set_up(project, step, rows=4, system={"version": "1"})
     for _ in range(2):
         assert "more lines than it was sent" in " ".join(project.call("run", expect=2).text.split())
+        project.call("gate", "latest", expect=5)
 
 
 def test_outputs_are_reused_only_with_a_version_and_unchanged_files(project):

@@ -327,7 +327,8 @@ def _is_shown_worse(rule: Rule, difference: Interval) -> bool:
 
 
 def _finishing(run: RunState) -> str:
-    if run.sealed and run.sealed.cause in (StopCause.failing, StopCause.shared_loop):
+    cause = run.sealed.cause if run.sealed else None
+    if run.refused or cause in (StopCause.failing, StopCause.shared_loop):
         return "Mend the error that stopped it, and run again."
     if run.started.against:
         return "Judge the other pairs by comparing the two runs again."
@@ -369,7 +370,7 @@ def staleness(changed: Sequence[str], *, with_content: bool) -> str:
 
 def _can_resume(state: RunState) -> bool:
     beaten = state.sealed and state.sealed.cause is StopCause.beaten
-    return state.started.system.was_called and not (beaten or state.started.part)
+    return state.started.system.was_called and not (beaten or state.started.part or state.refused)
 
 
 def run_notes(state: RunState) -> list[str]:

@@ -46,7 +46,14 @@ from oloproof_events.run import (
     Work,
 )
 from oloproof_events.trust import Trust
-from oloproof_events.vocabulary import CallStatus, Completeness, Exclusion, RunStatus, ValueKind
+from oloproof_events.vocabulary import (
+    CallStatus,
+    Completeness,
+    Exclusion,
+    RunStatus,
+    StopCause,
+    ValueKind,
+)
 from oloproof_projections.run.definitions import Definitions
 from oloproof_projections.run.model_calls import ModelCalls
 from oloproof_projections.run.slices import Slices
@@ -171,9 +178,19 @@ class RunState:
         return self.started.cases * self._replicates
 
     @property
-    def partial(self) -> bool:
+    def _owes_work(self) -> bool:
         finished = self.stopped_early or self.executed == self.units
         return not finished or self.judgments_owed > 0
+
+    @property
+    def refused(self) -> bool:
+        """Its work was done when a mistake in its set-up showed, so its answers may be others'."""
+        is_mistaken = self.sealed is not None and self.sealed.cause is StopCause.misconfigured
+        return is_mistaken and self.started.checks > 1 and not self._owes_work
+
+    @property
+    def partial(self) -> bool:
+        return self._owes_work or self.refused
 
     @property
     def completeness(self) -> Completeness:
