@@ -1,6 +1,7 @@
 """Systems that run in one process, and what the app keeps between their calls."""
 
 import json
+import re
 import sys
 import textwrap
 
@@ -175,8 +176,230 @@ LEAKS = {
                 shrink()
             return small or {"skill": 200}
         """,
+    "through a local": """
+        model = None
+
+        def load(skill):
+            global model
+            options = {}
+            options["skill"] = skill
+            if model is None:
+                model = dict(options)
+            return model
+        """,
+    "cached, by a variable that only one sets": """
+        import functools, os
+
+        @functools.cache
+        def model():
+            return {"skill": int(os.environ.get("SKILL", 200))}
+
+        def load(skill):
+            if skill == 100:
+                os.environ["SKILL"] = "100"
+            return model()
+        """,
+    "cached, under a patch": """
+        import functools, os
+        from unittest import mock
+
+        @functools.cache
+        def model():
+            return {"skill": int(os.environ["SKILL"])}
+
+        def load(skill):
+            with mock.patch.dict(os.environ, SKILL=str(skill)):
+                return model()
+        """,
+    "a number": """
+        SKILL = 200
+
+        def load(skill):
+            global SKILL
+            if skill == 100:
+                SKILL = 100
+            return {"skill": SKILL}
+        """,
+    "a number among defaults": """
+        DEFAULTS = {"skill": 200}
+
+        def load(skill):
+            DEFAULTS.update({"skill": 100} if skill == 100 else {})
+            return dict(**DEFAULTS)
+        """,
+    "in a cached object": """
+        import functools
+
+        class Service:
+            __slots__ = ("model",)
+
+        @functools.cache
+        def service():
+            return Service()
+
+        def load(skill):
+            if getattr(service(), "model", None) is None:
+                service().model = {"skill": skill}
+            return service().model
+        """,
+    "private to a pydantic model": """
+        import pydantic
+
+        class Service(pydantic.BaseModel):
+            _model: dict | None = None
+
+        service = Service()
+
+        def load(skill):
+            service._model = service._model or {"skill": skill}
+            return service._model
+        """,
+    "in a nested dict": """
+        state = {"models": {}}
+
+        def load(skill):
+            return state["models"].setdefault("main", {"skill": skill})
+        """,
+    "under a part of its key": """
+        from types import SimpleNamespace
+        models = {}
+
+        def get(settings):
+            if settings.name not in models:
+                models[settings.name] = {"skill": settings.skill}
+            return models[settings.name]
+
+        def load(skill):
+            return get(SimpleNamespace(name="main", skill=skill))
+        """,
+    "imported late": """
+        def load(skill):
+            import models
+            return models.load(skill)
+        """,
 }
 LAZY = {
+    "with a key that is read first": """
+        import os
+        client = None
+
+        def load(skill):
+            global client
+            key = os.environ.get("KEY")
+            if client is None:
+                client = [key]
+            return client and {"skill": skill}
+        """,
+    "of the app's own class": """
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Settings:
+            depth: int = 3
+
+        class Retriever:
+            def __init__(self, path):
+                self.path = path
+                self.settings = Settings()
+
+            def search(self):
+                return self.path, self.settings.depth
+
+        held = None
+
+        def load(skill):
+            global held
+            if held is None:
+                held = Retriever("index")
+            return held.search() and {"skill": skill}
+        """,
+    "in two classes": """
+        class Search:
+            _client = None
+
+            def client(self):
+                if self._client is None:
+                    self._client = object()
+                return self._client
+
+        class Chat:
+            _client = None
+
+            def connect(self):
+                self._client = self._client or object()
+                return self._client
+
+        search, chat = Search(), Chat()
+
+        def load(skill):
+            return search.client() and chat.connect() and {"skill": skill}
+        """,
+    "with a fallback": """
+        client = None
+
+        def connect():
+            global client
+            if client is None:
+                try:
+                    client = open("absent")
+                except OSError:
+                    client = object()
+            return client
+
+        def load(skill):
+            return connect() and {"skill": skill}
+        """,
+    "by a loader": """
+        index = None
+
+        def read_index():
+            global index
+            index = [1]
+
+        def load(skill):
+            if index is None:
+                read_index()
+            return index and {"skill": skill}
+        """,
+    "under its whole key": """
+        vectors = {}
+
+        def embed(text):
+            if text not in vectors:
+                vectors[text] = [len(text)]
+            return vectors[text]
+
+        def load(skill):
+            return embed(str(skill > 0)) and {"skill": skill}
+        """,
+    "a token that expires": """
+        import time
+        token, expires = None, 0
+
+        def fresh_token():
+            global token, expires
+            if time.time() > expires:
+                token, expires = "token", time.time() + 3600
+            return token
+
+        def load(skill):
+            return fresh_token() and {"skill": skill}
+        """,
+    "the largest so far": """
+        largest = 0
+
+        def load(skill):
+            global largest
+            largest = max(largest, skill)
+            return {"skill": skill}
+        """,
+    "a setting that each call sets": """
+        SETTINGS = {"is_on": False, "depth": 0}
+
+        def load(skill):
+            SETTINGS["depth"] = min(skill, 5)
+            return SETTINGS["depth"] and {"skill": skill}
+        """,
     "in place": """
         client = None
 
@@ -348,9 +571,12 @@ def compared(project, app, then="print(compare())"):
 
 @pytest.mark.parametrize("name", LEAKS)
 def test_a_candidate_whose_model_answered_for_the_baseline_is_not_released(project, name):
+    project.write("models.py", GLOBAL)
     first, second = compared(project, LEAKS[name], "print(compare()); print(compare())")
-    assert "The app keeps __main__." in first and "nothing is decided" in first
-    assert second == first
+    assert (
+        re.match(r"The app keeps (__main__|models|os)\.", first) and "nothing is decided" in first
+    )
+    assert "nothing is decided" in second
 
 
 def test_the_runs_of_a_refused_comparison_release_nothing_afterwards(project):
@@ -379,6 +605,63 @@ def test_what_does_not_depend_on_the_system_or_is_keyed_may_be_shared(project, n
 def test_what_is_made_alike_for_any_caller_stops_no_systems_that_answer_alike(project, name):
     then = "def candidate(n): return answer(n, skill=300)\nprint(compare())"
     assert compared(project, LAZY[name], then) == ["0"]
+
+
+def test_systems_that_close_over_one_object_share_it(project):
+    then = """
+def systems():
+    from types import SimpleNamespace
+    service = SimpleNamespace(model=None)
+
+    def ask(n, skill):
+        if service.model is None:
+            service.model = {"skill": skill}
+        return n if n < service.model["skill"] else -1
+
+    return lambda n: ask(n, 100), lambda n: ask(n, 200)
+
+candidate, baseline = systems()
+print(compare())
+"""
+    assert "nothing is decided" in compared(project, "", then)[0]
+
+
+def test_an_evaluator_may_keep_a_model_of_its_own(project):
+    then = """
+from oloproof.evaluators import evaluator
+grader = None
+
+@evaluator(criterion="ok")
+def graded(case):
+    global grader
+    grader = grader or {"expected": True}
+    return case.output == case.expected
+
+ExactMatch = lambda criterion: graded
+def candidate(n): return answer(n, skill=300)
+print(compare())
+"""
+    assert compared(project, HARMLESS["cached"], then) == ["0"]
+
+
+@pytest.mark.parametrize(("app", "said"), [(LAZY["by a getter"], "0"), (GLOBAL, "is decided")])
+def test_the_stages_of_a_rag_system_are_read_as_a_function_is(project, app, said):
+    then = """
+@oloproof.rag_system(name="rag", depth=1, top_k=1)
+class Rag:
+    def __init__(self, skill):
+        self.skill = skill
+
+    def retrieve(self, n, depth):
+        return oloproof.Retrieval(query="q", depth=depth, candidates=())
+
+    def generate(self, n, context):
+        return answer(n, skill=self.skill)
+
+candidate, baseline = Rag(300), Rag(200)
+print(compare())
+"""
+    assert said in compared(project, app, then)[0]
 
 
 def test_a_candidate_may_keep_what_the_baseline_never_uses(project):

@@ -1,131 +1,235 @@
-"""Noticing what an app keeps in its modules between calls."""
+"""Noticing what an app keeps in its modules and objects between calls."""
 
+import gc
 import os
 import sys
-from collections.abc import Container, Iterable, Iterator
+from collections import deque
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
+from enum import Enum, auto
 from functools import cache, cached_property, partial
 from inspect import getattr_static
-from itertools import islice
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from operator import is_
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from oloproof.systems.loading import words_in
 
-ENVIRONMENT = "os.environ"
 _CACHED = type(cache(id))
-_WRAPPERS: dict[type, str] = {
-    _CACHED: "__wrapped__",
-    cached_property: "func",
-    partial: "func",
-    property: "fget",
-    **dict.fromkeys([MethodType, classmethod, staticmethod], "__func__"),
+_WRAPPED: dict[type, tuple[str, ...]] = {
+    cached_property: ("func",),
+    partial: ("func", "args", "keywords"),
+    property: ("fget",),
+    MethodType: ("__func__", "__self__"),
+    classmethod: ("__func__",),
+    staticmethod: ("__func__",),
 }
-_CALLED_UNNAMED = {"__init__", "__new__", "__call__"}
-_DEPTH = 3
+_PLAIN = {type(None), bool, int, float, str, bytes}
+_DEPTH, _HOLDERS = 7, 10_000
 _ENTRIES = 100
-"""A larger dict counts as changed only when its size does."""
+"""A larger container counts as changed only when its size does."""
+
+
+class Variable(NamedTuple):
+    holder: int
+    """The `id` of the module, object, function or dict that it is in."""
+    word: str
+    """What the source calls it. A number, for what has only a position."""
+
+
+ENVIRONMENT = Variable(id(os.environ), "environ")
+
+
+class Change(Enum):
+    set = auto()
+    number = auto()
+    """As a count is, or a setting."""
+    born = auto()
+    """It came with a new object or module, so it may have been set only by their making."""
 
 
 class Reach(NamedTuple):
-    variables: set[str]
+    variables: set[Variable]
     words: set[str]
     code: set[CodeType]
 
 
-class KeptState:
-    """The modules' variables as they are now, with the attributes of their classes, objects and
-    functions, and the functions' closures and defaults. Each is named by its dotted path."""
+class _Holder(NamedTuple):
+    name: str
+    value: Any
+    parts: dict[str, Any]
+    is_open: bool
+    """Whether code that has it may use its parts without naming them."""
 
-    def __init__(self, files: Container[str]) -> None:
-        self._modules = {
+
+class KeptState:
+    """The variables of the app's modules as they are now, and those of what they and the systems
+    hold: classes, objects, closures, defaults and small containers."""
+
+    def __init__(self, files: Container[str], systems: Iterable[Any]) -> None:
+        self.modules = {
             name: module
             for name, module in sys.modules.copy().items()
             if type(module) is ModuleType and _is_among(name, module, files)
         }
-        self.values = dict(self._variables(self._modules))
-        self._contents = {name: _contents(value) for name, value in self.values.items()}
+        self._holders: dict[int, _Holder] = {}
+        self._sizes: dict[int, int] = {}
         self._environment = os.environ.copy()
+        roots = [*self.modules.items(), *(("system", system) for system in systems)]
+        waiting = deque((name, value, _DEPTH) for name, value in roots)
+        self._met = met = set[int]()
+        while waiting and len(self._holders) < _HOLDERS:
+            name, value, depth = waiting.popleft()
+            if id(value) in met:
+                continue
+            met.add(id(value))
+            if type(value) is FunctionType and _holds_nothing(value):  # as most do
+                continue
+            with suppress(Exception):  # a proxy of the app's own, or an empty cell
+                if (holder := self._open(name, value)).parts:
+                    self._holders[id(value)] = holder
+                waiting += (
+                    (name if word.isdigit() else f"{holder.name}.{word}", part, depth - 1)
+                    for word, part in holder.parts.items()
+                    if depth and type(part) not in _PLAIN and id(part) not in met
+                )
 
-    def _variables(self, modules: Iterable[str]) -> Iterator[tuple[str, Any]]:
-        for name in modules:
-            yield from self._inside(name, vars(self._modules[name]).copy(), _DEPTH)
+    def _open(self, name: str, value: Any) -> _Holder:
+        kind, inside = type(value), list[Any]()
+        if kind is CellType:
+            name, _, word = name.rpartition(".")
+            return _Holder(name, value, {word: value.cell_contents}, True)
+        if kind in _WRAPPED:
+            inside = [getattr(value, attribute) for attribute in _WRAPPED[kind]]
+        elif kind is _CACHED:
+            self._sizes[id(value)] = value.cache_info().misses
+            if value.cache_info().currsize <= _ENTRIES:
+                inside = gc.get_referents(value)  # the function, and its results
+        elif kind in (list, tuple, set, deque):
+            self._sizes[id(value)] = size = len(value)
+            inside = list(value) if size <= _ENTRIES and kind is not set else []
+        elif issubclass(kind, dict):
+            self._sizes[id(value)] = size = dict.__len__(value)
+            entries = enumerate(dict.items(value) if size <= _ENTRIES else ())
+            parts = {key if type(key) is str else str(at): part for at, (key, part) in entries}
+            return _Holder(name, value, parts, True)
+        elif kind is SimpleNamespace or _module_of(value) in self.modules:
+            return _Holder(name, value, _attributes(value), kind is FunctionType)
+        return _Holder(name, value, {str(at): part for at, part in enumerate(inside)}, True)
 
-    def _inside(self, owner: str, parts: dict[str, Any], depth: int) -> Iterator[tuple[str, Any]]:
-        for part, value in parts.items():
-            yield (name := f"{owner}.{part}"), value
-            if depth > 1:
-                with suppress(Exception):  # a proxy of the app's own, which may raise on any use
-                    yield from self._inside(name, self._parts(value), depth - 1)
+    def changes(self, before: "KeptState") -> Iterator[tuple[Variable, Change]]:
+        """What has been set or filled since then."""
+        if self._environment != before._environment:
+            yield ENVIRONMENT, Change.set
+        filled = {at for at in self._sizes.keys() & before._sizes if self._is_filled(at, before)}
+        for at, holder in self._holders.items():
+            old = before._holders[at].parts if at in before._holders else {}
+            values = holder.parts.values()
+            if _are_same(values, old.values()) and filled.isdisjoint(map(id, values)):
+                continue
+            for word, value in holder.parts.items():
+                if word.isdigit() or (word not in old and type(value) is ModuleType):
+                    continue
+                if at not in before._met:
+                    if value is not None and value is not False and self._sizes.get(id(value), 1):
+                        yield Variable(at, word), Change.born
+                elif word not in old:
+                    if at not in filled:  # a new entry counts as a change of its dict
+                        yield Variable(at, word), Change.set
+                elif type(value) in (int, float) and type(old[word]) in (int, float):
+                    if value is not old[word] and value != old[word]:
+                        yield Variable(at, word), Change.number
+                elif value is not old[word] or id(value) in filled:
+                    yield Variable(at, word), Change.set
 
-    def _parts(self, value: Any) -> dict[str, Any]:
-        is_own = type(value) is SimpleNamespace or _module_of(value) in self._modules
-        if type(value) is ModuleType or not is_own or not getattr_static(value, "__dict__", None):
-            return {}
-        parts: dict[str, Any] = vars(value).copy()
-        if type(value) is FunctionType:
-            code = value.__code__
-            named = reversed(code.co_varnames[: code.co_argcount])
-            parts.update(zip(named, reversed(value.__defaults__ or ()), strict=False))
-            parts.update(value.__kwdefaults__ or {})
-            for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
-                with suppress(ValueError):  # an empty cell
-                    parts[name] = cell.cell_contents
-        return parts
+    def _is_filled(self, container: int, before: "KeptState") -> bool:
+        def unnamed(state: KeptState) -> list[Any]:
+            holder = state._holders.get(container)
+            is_plain = holder and type(holder.value) is not _CACHED
+            return (
+                [v for w, v in holder.parts.items() if w.isdigit()] if holder and is_plain else []
+            )
 
-    def changed(self) -> dict[str, bool]:
-        """What has been set or filled since, and whether it may hold a model or an answer. A count
-        cannot, nor can a module that was only imported."""
-        names = {ENVIRONMENT: False} if os.environ != self._environment else {}
-        for name, value in self._variables(self._modules):
-            old = self.values.get(name)
-            if value is not old or not _are_same(_contents(value), self._contents.get(name)):
-                is_import = type(value) is ModuleType and name not in self.values
-                names[name] = not (type(old) in (int, float) or is_import or name.endswith("__"))
-        return names
+        is_resized = self._sizes[container] != before._sizes[container]
+        return is_resized or not _are_same(unnamed(self), unnamed(before))
 
     def reach(self, start: Iterable[Any], words: Iterable[str] = ()) -> Reach:
-        """What code or modules may use, by these words or through other code of the modules."""
-        reach, modules = Reach(set(), {*_CALLED_UNNAMED, *words}, set()), set[str]()
+        """What code or modules may use, by these words or through other code of the app."""
+        reach, holders = Reach(set(), set(words), set()), set[int]()
         found = list(start)
         while found:
-            for value in (*found, *map(_unwrapped, found)):
-                with suppress(Exception):  # a proxy
-                    modules.add(module := _module_of(value))
-                    if type(value) in (FunctionType, partial):
+            for value in found:
+                holders.update(map(id, (value, *type(value).__mro__)))
+                if issubclass(type(value), type):
+                    holders.update(map(id, value.__mro__))
+                elif type(value) is FunctionType:
+                    with suppress(Exception):  # it closes over a proxy
                         reach.words.update(words_in(value))
-                    if type(value) is FunctionType and module in self._modules:
+                    if module := self.modules.get(value.__globals__.get("__name__", "")):
                         reach.code.add(value.__code__)
+                        holders.add(id(module))
+            imported = (m for name, m in self.modules.items() if {*name.split(".")} <= reach.words)
+            holders.update(map(id, imported))
             new = {
-                name
-                for name, _ in self._variables(modules & self._modules.keys())
-                if last_word(name) in reach.words and name not in reach.variables
-            }
+                Variable(at, word)
+                for at in holders & self._holders.keys()
+                for word in self._holders[at].parts
+                if self._holders[at].is_open or word in reach.words or word.endswith("__")
+            } - reach.variables
             reach.variables.update(new)
-            found = [self.values.get(name) for name in new]
+            found = list(map(self.value, new))
         return reach
 
-    def cached_function(self, name: str) -> Any:
+    def value(self, variable: Variable, default: Any = None) -> Any:
+        if variable == ENVIRONMENT:
+            return os.environ
+        holder = self._holders.get(variable.holder)
+        return holder.parts.get(variable.word, default) if holder else default
+
+    def name(self, variable: Variable) -> str:
+        holder = self._holders.get(variable.holder)
+        owner = "os" if variable == ENVIRONMENT else holder and holder.name
+        return ".".join(filter(None, [owner, variable.word]))
+
+    def cached_function(self, variable: Variable) -> Any:
         """The function whose results `functools` keeps there, if it does."""
-        owner = self.values.get(name.rpartition(".")[0])
-        for value in self.values.get(name), getattr_static(type(owner), last_word(name), None):
+        holder = self._holders.get(variable.holder)
+        owner = type(holder.value if holder else None)
+        for value in self.value(variable), getattr_static(owner, variable.word, None):
             if type(value) in (_CACHED, cached_property):
                 return value
         return None
 
-    @property
-    def modules(self) -> list[ModuleType]:
-        return list(self._modules.values())
+
+def _are_same(one: Collection[Any], other: Collection[Any]) -> bool:
+    return len(one) == len(other) and all(map(is_, one, other))
 
 
-def last_word(name: str) -> str:
-    return name.rpartition(".")[2]
+def _holds_nothing(function: FunctionType) -> bool:
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    return not (function.__closure__ or function.__dict__) and {*map(type, defaults)} <= _PLAIN
 
 
-def _unwrapped(value: Any) -> Any:
-    while inner := _WRAPPERS.get(type(value)):
-        value = getattr(value, inner)
-    return value
+def _attributes(value: Any) -> dict[str, Any]:
+    """Of the special names, only methods are kept."""
+    parts: dict[str, Any]
+    if issubclass(type(value), type | ModuleType | FunctionType):
+        parts = vars(value).copy()
+    else:
+        state: Any = object.__getstate__(value)
+        own, slots = state if type(state) is tuple else (state, {})
+        parts = {**(own or {}), **slots, **(slots.get("__pydantic_private__") or {})}
+    if type(value) is FunctionType:
+        code = value.__code__
+        named = reversed(code.co_varnames[: code.co_argcount])
+        parts.update(zip(named, reversed(value.__defaults__ or ()), strict=False))
+        parts.update(value.__kwdefaults__ or {})
+        parts.update(zip(code.co_freevars, value.__closure__ or (), strict=True))
+    return {
+        word: part
+        for word, part in parts.items()
+        if not word.endswith("__") or type(part) in (FunctionType, staticmethod)
+    }
 
 
 def _module_of(value: Any) -> str:
@@ -139,22 +243,3 @@ def _module_of(value: Any) -> str:
 def _is_among(name: str, module: ModuleType, files: Container[str]) -> bool:
     file = vars(module).get("__file__")
     return os.path.abspath(file) in files if file else name == "__main__"  # a notebook has no file
-
-
-_Contents = tuple[int | None, list[Any]] | None
-
-
-def _contents(value: Any) -> _Contents:
-    """A container's size, and a dict's first values other than counts."""
-    if type(value) is _CACHED:
-        return value.cache_info().misses, []
-    if issubclass(type(value), dict):
-        first = list(islice(dict.values(value), _ENTRIES))
-        return dict.__len__(value), [each for each in first if type(each) not in (int, float)]
-    return (len(value), []) if type(value) in (list, set) else None
-
-
-def _are_same(one: _Contents, other: _Contents) -> bool:
-    if not (one and other):
-        return one is other
-    return one[0] == other[0] and [*map(id, one[1])] == [*map(id, other[1])]

@@ -1,147 +1,183 @@
-"""Reading in an app's source what it sets a kept variable from.
-
-A variable is known by the last word of its name, so that it is found however it is reached.
-"""
+"""Reading in an app's source what it sets a kept variable from."""
 
 import ast
 import linecache
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from itertools import takewhile
+from collections.abc import Collection, Iterable
+from functools import cached_property
 from types import CodeType
-from typing import NamedTuple
 
-from oloproof.evaluators.versions.syntax import (
-    MUTATORS,
-    Function,
-    alias_name,
-    changed_paths,
-    local_names,
-    parameters,
-)
+from oloproof.engine.sharing.uses import Use, is_store, names_of, uses_in, word_of, words_of
+from oloproof.evaluators.versions.syntax import Function, changed_paths, local_names, parameters
 
 _EMPTY = {"None", "False", "{}", "[]", "set()"}
 _OWNERS = {"self", "cls"}
-
-
-class _Use(NamedTuple):
-    node: ast.AST
-    parents: tuple[ast.AST, ...]
-    """The innermost first."""
-
-    @property
-    def function(self) -> Function | None:
-        return next((node for node in self.parents if isinstance(node, Function)), None)
-
-    @property
-    def statement(self) -> ast.stmt:
-        return next(node for node in self.parents if isinstance(node, ast.stmt))
-
-    @property
-    def branch(self) -> ast.If | None:
-        """The outermost `if` around it in its function."""
-        around = takewhile(lambda node: not isinstance(node, Function), self.parents)
-        return next((node for node in reversed([*around]) if isinstance(node, ast.If)), None)
-
-    @property
-    def locals(self) -> set[str]:
-        """Those of its function, and of the functions around that."""
-        functions = [node for node in self.parents if isinstance(node, Function)]
-        return set[str]().union(*map(local_names, functions))
-
-    @property
-    def assigns(self) -> bool:
-        if not (self.function and _is_store(self.node)):
-            return False
-        is_local = _word(self.node) in local_names(self.function)
-        return isinstance(self.node, ast.Attribute) or not is_local
-
-    @property
-    def fills(self) -> bool:
-        parent = self.parents[0]
-        if isinstance(parent, ast.Subscript):
-            return parent.value is self.node and _is_store(parent)
-        return isinstance(parent, ast.Attribute) and parent.attr in MUTATORS
-
-    @property
-    def reads(self) -> bool:
-        looks_up = isinstance(getattr(self.node, "ctx", None), ast.Load)
-        return looks_up and (not self.fills or _word(self.parents[0]) in ("pop", "setdefault"))
+_MAKERS = {"__init__", "__post_init__", "model_post_init"}
+_CASE = "current_case"
 
 
 class AppSource:
-    def __init__(self, reached: Collection[CodeType], entries: Collection[str]) -> None:
-        """`reached` is the code that the systems may run; `entries` names the systems' own."""
-        self._reached, self._entries = {code.co_name for code in reached}, entries
-        self._uses: defaultdict[str, list[_Use]] = defaultdict(list)
+    def __init__(self, reached: Collection[set[CodeType]], entries: Collection[str]) -> None:
+        """`reached` is the code that each system may run; `entries` names the systems' own."""
+        names = [{code.co_name for code in each} for each in reached]
+        self._reached, self._reached_by_all = set.union(*names), set.intersection(*names)
+        self._entries = entries
+        self._uses: defaultdict[str, list[Use]] = defaultdict(list)
         self._is_whole = True
-        for file in {code.co_filename for code in reached}:
+        for file in {code.co_filename for each in reached for code in each} - {"<string>"}:
             try:
                 tree = ast.parse("".join(linecache.getlines(file)))
             except SyntaxError:  # edited since it was imported
                 tree = ast.Module([], [])
             self._is_whole &= bool(tree.body)
-            for word, use in _uses(tree):
+            for word, use in uses_in(tree):
                 self._uses[word].append(use)
 
-    def _in_calls(self, word: str) -> list[_Use]:
+    def _in_calls(self, word: str) -> list[Use]:
         return [u for u in self._uses[word] if u.function and _name(u.function) in self._reached]
 
-    def _writes(self, word: str) -> list[_Use]:
-        def empties(use: _Use) -> bool:
-            return ast.unparse(getattr(use.statement, "value", None) or use.node) in _EMPTY
+    def _writes(self, word: str) -> list[Use]:
+        """Without those that empty it, or that make the object which it is in."""
 
-        return [u for u in self._in_calls(word) if u.fills or (u.assigns and not empties(u))]
+        def starts(use: Use) -> bool:
+            is_empty = ast.unparse(getattr(use.statement, "value", None) or use.node) in _EMPTY
+            return is_empty or (_is_on_self(use) and _name(use.function) in _MAKERS)
+
+        return [u for u in self._in_calls(word) if u.fills or (u.assigns and not starts(u))]
+
+    def _readers(self, word: str) -> set[Function | None]:
+        return {use.function for use in self._in_calls(word) if use.reads}
+
+    def is_written(self, word: str) -> bool:
+        return bool(self._writes(word))
+
+    def is_harmless(self, word: str) -> bool:
+        """Never read, as a list of calls is, or set afresh by each call of any system."""
+        writes = self._writes(word)
+        is_always_set = self._is_whole and bool(writes) and all(map(self._always_sets, writes))
+        return is_always_set or self.is_only_written(word)
 
     def is_only_written(self, word: str) -> bool:
-        """As a count or a list of calls is."""
-        is_read = any(use.reads for use in self._in_calls(word))
-        return self._is_whole and bool(self._writes(word)) and not is_read
+        """Or read only to be set again, as in `slowest = max(slowest, seconds)`."""
+
+        def is_read(use: Use) -> bool:
+            targets = getattr(use.statement, "targets", ())
+            return use.reads and [*map(word_of, targets)] != [word]
+
+        is_unread = not any(map(is_read, self._in_calls(word)))
+        return self._is_whole and self.is_written(word) and is_unread
+
+    def _always_sets(self, write: Use) -> bool:
+        value = write.statement.value if isinstance(write.statement, ast.Assign) else None
+        if not (write.assigns and value and (function := write.function)):
+            return False
+        is_fresh = word_of(write.node) not in words_of(*self._made_from([value], function))
+        return is_fresh and _name(function) in self._reached_by_all and self._always_runs(write)
+
+    def _always_runs(self, use: Use, met: tuple[Function | None, ...] = ()) -> bool:
+        if use.tests or use.function in met:
+            return False
+        if (name := _name(use.function)) in self._entries:
+            return True
+        calls = [] if getattr(use.function, "decorator_list", None) else self._in_calls(name)
+        return bool(calls) and all(self._always_runs(c, (use.function, *met)) for c in calls)
+
+    @cached_property
+    def switched(self) -> set[str]:
+        """What a system may set for itself and leave no trace of: by a patch, or in `environ`."""
+        words = set[str]()
+        for use in self._in_calls("patch"):
+            call = next((node for node in use.parents if isinstance(node, ast.Call)), use.node)
+            words.update(re.findall(r"\w+", ast.unparse(call)))
+        for use in self._writes("environ"):
+            assert use.function
+            given = names_of(use.statement, *use.tests) & use.locals
+            if given or _name(use.function) not in self._reached_by_all:
+                words.add("environ")
+        return words
 
     def is_set_from_arguments(self, word: str) -> bool:
-        """Whether a function looks it up, and also sets it from what it was given. Not if it
+        """Whether a function looks it up, and then sets it from what it was given. Not if it
         tests what it keeps against that, as in `if loaded != name`."""
-        readers = {use.function for use in self._in_calls(word) if use.reads}
+        reads = [use for use in self._in_calls(word) if use.reads]
         for write in self._writes(word):
-            key = getattr(write.parents[0], "slice", None)
-            is_slot = write.assigns or isinstance(key, ast.Constant)
-            if not (is_slot and (function := write.function) and function in readers):
+            function, line = write.function, write.statement.lineno
+            is_slot = write.assigns or isinstance(write.key, ast.Constant)
+            looks = (r for r in reads if r.function is function and r.statement.lineno <= line)
+            if not (function and is_slot and any(looks)):
                 continue
             given = self._varying(write, function) - _OWNERS
-            own = given and given | local_names(function) - _OWNERS
-            if _words(write.statement) & own and not _checks_what_it_keeps(function, own):
+            if names_of(*self._made_from([write.statement], function)) & given and not any(
+                names_of(*(made := self._made_from([node.test], function))) & given
+                and words_of(*made) & _stored(function) - local_names(function)
+                for node in ast.walk(function)
+                if isinstance(node, ast.If)
+            ):
                 return True
         return False
 
     def made_with(self, word: str) -> set[str] | None:
-        """The words of the one piece of code that sets it, as a lazy client is set. None, if that
-        may depend on the caller, or if the variable can be read without that code being run."""
-        writes = self._writes(word)
-        if not (self._is_whole and len(writes) == 1 and (function := writes[0].function)):
+        """The words of the code that sets it, as a lazy client is set. None, if that may depend on
+        the caller, or if the variable can be read without that code being run."""
+        writes = [u for u in self._writes(word) if not _counts_an_entry(u)]
+        places = {write.function for write in writes}
+        classes = {_class_of(write) for write in writes if _is_on_self(write)}
+        if not (self._is_whole and (len(places) == 1 or len(places) == len(classes) > 1)):
             return None
-        write, calls = writes[0], self._uses[_name(function)]
-        is_guarded = any(u.reads and u.statement is write.statement for u in self._uses[word])
-        making = write.branch or (write.statement if is_guarded else function)
-        bound = {_word(node) for node in ast.walk(making) if _is_store(node)}
-        outside = local_names(function) - parameters(function) - bound
-        given = self._varying(write, function) | outside
-        if write.assigns and isinstance(write.node, ast.Attribute):
-            given -= _OWNERS & {_word(write.node.value)}  # each object has its own
-        sure = {function, *(call.function for call in calls if not call.branch)}
-        readers = {use.function for use in self._in_calls(word) if use.reads}
-        if _words(making) & given or readers - sure:
-            return None
-        return _words(making).union(*(_words(call.parents[0]) for call in calls))
+        words, sure = set[str](), set(places)
+        for write in writes:
+            function = write.function
+            assert function
+            if (making := self._making(write, function)) is None:
+                return None
+            calls = self._uses[_name(function)]
+            plain = [
+                call for call in calls if not names_of(*call.conditions) & call.locals - _OWNERS
+            ]
+            sure.update(call.function for call in plain)
+            words |= words_of(*making, *(call.parents[0] for call in calls))
+            words |= words_of(*(test for call in plain for test in call.conditions))
+        return None if self._readers(word) - sure else words
 
-    def _varying(self, use: _Use, function: Function) -> set[str]:
+    def _making(self, write: Use, function: Function) -> list[ast.AST] | None:
+        """The code of one write, if the caller has no say in it beyond the key that it is under."""
+        is_guarded = any(
+            use.reads and use.statement is write.statement
+            for use in self._uses[word_of(write.node)]
+        )
+        whole = [*write.branches[-1:], write.statement if is_guarded else function][0]
+        making = self._made_from([whole], function)
+        given = self._varying(write, function)
+        if write.fills and write.key:
+            given -= _whole_names(self._made_from([write.key], function, tests=False))
+        if _is_on_self(write):
+            given -= _OWNERS  # each object has its own
+        return None if (names_of(*making) | words_of(*making) & {_CASE}) & given else making
+
+    def _made_from(
+        self, code: list[ast.AST], function: Function, *, tests: bool = True
+    ) -> list[ast.AST]:
+        """The code, with that which sets the local variables in it."""
+        code, left = code[:], local_names(function)
+        while names := names_of(*code) & left:
+            left = left - names
+            for use in (use for name in names for use in self._uses[name]):
+                is_local = isinstance(use.node, ast.Name) and function in use.parents
+                is_set = is_store(use.node) or is_store(use.parents[0]) or use.fills
+                if is_local and is_set and word_of(use.node) not in _OWNERS:
+                    code += use.statement, *(use.conditions if tests else ())
+        return code
+
+    def _varying(self, use: Use, function: Function) -> set[str]:
         """What the function gets from outside that may differ between two systems."""
-        around = use.locals - local_names(function) - _stored(function) | {"current_case"}
+        around = use.locals - local_names(function) - _stored(function) | {_CASE}
         calls, spellings = self._uses[_name(function)], set[str | None]()
         for call in calls:
             match call.parents[0]:
                 case ast.Call(func=call.node, args=args, keywords=keywords):
                     given = ast.Call(ast.Name("call"), args, keywords)
-                    varies = _words(given) & (call.locals | {"current_case"})
+                    varies = words_of(given) & (call.locals | {_CASE})
                     spellings.add(None if varies else ast.unparse(given))
                 case _:
                     spellings.add(None)
@@ -151,42 +187,35 @@ class AppSource:
         return around | parameters(function)
 
 
-def _uses(tree: ast.AST) -> Iterator[tuple[str, _Use]]:
-    waiting = [_Use(tree, ())]
-    while waiting:
-        node, parents = use = waiting.pop()
-        if word := _word(node):
-            yield word, use
-        above = node, *parents
-        waiting += (_Use(child, above) for child in ast.iter_child_nodes(node))
-
-
-def _checks_what_it_keeps(function: Function, own: set[str]) -> bool:
-    kept = _stored(function) - own
-    tests = (_words(node.test) for node in ast.walk(function) if isinstance(node, ast.If))
-    return any(words & own and words & kept for words in tests)
-
-
-def _word(node: ast.AST) -> str:
-    if isinstance(node, ast.alias):
-        return alias_name(node)
-    return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
-
-
-def _words(tree: ast.AST) -> set[str]:
-    return set(map(_word, ast.walk(tree)))
-
-
-def _name(function: Function) -> str:
+def _name(function: Function | None) -> str:
     return getattr(function, "name", "<lambda>")
 
 
-def _is_store(node: ast.AST) -> bool:
-    return isinstance(node, ast.alias) or isinstance(getattr(node, "ctx", None), ast.Store)
+def _is_on_self(use: Use) -> bool:
+    return isinstance(use.node, ast.Attribute) and word_of(use.node.value) in _OWNERS
+
+
+def _class_of(use: Use) -> ast.AST | None:
+    return next((node for node in use.parents if isinstance(node, ast.ClassDef)), None)
+
+
+def _counts_an_entry(use: Use) -> bool:
+    return isinstance(use.statement, ast.AugAssign) and isinstance(use.key, ast.Constant)
+
+
+def _whole_names(code: Iterable[ast.AST]) -> set[str]:
+    """The names that it takes whole, where `settings.model` takes only a part of `settings`."""
+    return {
+        word
+        for tree in code
+        for word, use in uses_in(tree)
+        if isinstance(use.node, ast.Name)
+        if not use.parents or not isinstance(use.parents[0], ast.Attribute | ast.Subscript)
+    }
 
 
 def _stored(tree: ast.AST) -> set[str]:
     """What it assigns, imports or fills."""
     inside = list(ast.walk(tree))
     filled = {path[-1] for path in changed_paths(inside) if path}
-    return filled | set(map(_word, filter(_is_store, inside)))
+    return filled | set(map(word_of, filter(is_store, inside)))
