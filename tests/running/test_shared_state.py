@@ -626,6 +626,19 @@ print(compare())
     assert "nothing is decided" in compared(project, "", then)[0]
 
 
+def test_a_dicts_keys_are_never_printed(project):
+    app = """
+    models = {"secret_key": None}
+
+    def load(skill):
+        [key] = models
+        models[key] = models[key] or {"skill": skill}
+        return models[key]
+    """
+    [said] = compared(project, app)
+    assert "The app keeps __main__.models between" in said and "secret_key" not in said
+
+
 def test_an_evaluator_may_keep_a_model_of_its_own(project):
     then = """
 from oloproof.evaluators import evaluator

@@ -61,6 +61,11 @@ class _Holder(NamedTuple):
     is_open: bool
     """Whether code that has it may use its parts without naming them."""
 
+    def name_of(self, word: str) -> str:
+        """Never by a dict's key, which may be a secret or a case's text."""
+        is_entry = word.isdigit() or issubclass(type(self.value), dict)
+        return self.name if is_entry else f"{self.name}.{word}"
+
 
 class KeptState:
     """The variables of the app's modules as they are now, and those of what they and the systems
@@ -89,7 +94,7 @@ class KeptState:
                 if (holder := self._open(name, value)).parts:
                     self._holders[id(value)] = holder
                 waiting += (
-                    (name if word.isdigit() else f"{holder.name}.{word}", part, depth - 1)
+                    (holder.name_of(word), part, depth - 1)
                     for word, part in holder.parts.items()
                     if depth and type(part) not in _PLAIN and id(part) not in met
                 )
@@ -188,8 +193,9 @@ class KeptState:
 
     def name(self, variable: Variable) -> str:
         holder = self._holders.get(variable.holder)
-        owner = "os" if variable == ENVIRONMENT else holder and holder.name
-        return ".".join(filter(None, [owner, variable.word]))
+        if holder:
+            return holder.name_of(variable.word)
+        return "os.environ" if variable == ENVIRONMENT else "something"
 
     def cached_function(self, variable: Variable) -> Any:
         """The function whose results `functools` keeps there, if it does."""
