@@ -361,8 +361,9 @@ def _reduce(scores: Scores, log: _EvalLog, names: CriterionNames) -> None:
         for source, criterion in scores.criteria.items():
             if (reducer, source) not in reduced and observed(scores, source):
                 raise ConfigError(
-                    f"{scores.file}: the log has no scores of {source} from its epochs reducer "
-                    f"{shown(reducer)}. Finish the evaluation, with a reducer that gives one score."
+                    f"{scores.file}: the log has no scores of {shown(source)} from its epochs "
+                    f"reducer {shown(reducer)}. Finish the evaluation, with a reducer that gives "
+                    "one score."
                 )
             name = names.of(f"{source}.{reducer}") if index else source
             column = reduced.get((reducer, source), {})

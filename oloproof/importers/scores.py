@@ -86,7 +86,7 @@ class CriterionNames:
             if self._owners.setdefault(name, metric) != metric:
                 raise ConfigError(
                     f"{self._file}: the metrics {shown(self._owners[name])} and {shown(metric)} "
-                    f"would both be named '{name}'. Rename one."
+                    f"would both be named {shown(name)}. Rename one."
                 )
             self._names[metric] = name
         return self._names[metric]

@@ -178,6 +178,18 @@ def test_inspect_reducer_is_followed_or_refused_by_name(project):
     )
 
 
+@pytest.mark.parametrize(
+    ("ends", "cause"), [("a", "from its epochs reducer 'max'"), ("aA", "would both be named")]
+)
+def test_a_refusal_shortens_a_long_scorer_name(project, ends, cause):
+    grades = {"x" * 5000 + end: "C" for end in ends}
+    config = {"epochs": 2, "epochs_reducer": ["max"]}
+    file = inspect(project, [sample(1, k, grades) for k in (1, 2)], config=config)
+    refusal = imported(project, file, expect=2).err
+    assert cause in refusal
+    assert len(refusal) < 400
+
+
 def test_inspect_scorers_are_named_as_their_scores_are(project):
     scorers = [{"name": "includes", "score_name": "holds"}, {"name": "match"}, {"name": "match"}]
     samples = [sample(1, scores=dict.fromkeys(["holds", "match", "match1"], "C"))]
