@@ -83,8 +83,8 @@ def _agree(name: str, files: list[Scores]) -> None:
             here, there = (getattr(one.criteria[name], fact) for one in (scores, first))
             if here != there:
                 raise ConfigError(
-                    f"{scores.file}: the {fact} of {shown(name)} is {_said(here)}, but "
-                    f"{_said(there)} in {first.file}. Score both the same way."
+                    f"{scores.file}: the {fact} of {name} is {_said(here)}, but {_said(there)} in "
+                    f"{first.file}. Score both the same way."
                 )
     for scores in files:
         scores.criteria[name] = first.criteria[name]
