@@ -105,6 +105,7 @@ def test_markup_stays_text_and_a_picture_that_could_hold_script_is_not_drawn(pro
         page.click(".case")
         expect(page.locator("#explorer-detail")).to_contain_text(svg)
         expect(page.locator("#explorer-problem")).to_be_hidden()
+        page.close()  # before the viewer stops, or a late request logs an error
 
 
 def test_one_person_labels_blind_and_validates_a_judge(project, visit):
@@ -149,4 +150,5 @@ def test_one_person_labels_blind_and_validates_a_judge(project, visit):
         page.click("text=Validate the judge")
         expect(page.locator(".verdict h2")).to_have_text("The evidence supports release")
         assert "Out of date" in client.get("").text
+        page.close()
     project.call("gate", expect=0)
